@@ -1,0 +1,37 @@
+"""Pick the few object detectors worth running together.
+
+The names in ``__all__`` are the public interface. They load on first use, so that deploying a
+``Team`` imports neither optuna, pandas nor torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .data.version import __version__
+
+if TYPE_CHECKING:
+    from .data.errors import InputError
+    from .fusion.team import Team
+    from .pool.pool import Pool
+    from .search.result import Selection
+    from .search.select import select_team
+
+__all__ = ["InputError", "Pool", "Selection", "Team", "__version__", "select_team"]
+
+_HOMES = {
+    "InputError": ".data.errors",
+    "Pool": ".pool.pool",
+    "Selection": ".search.result",
+    "Team": ".fusion.team",
+    "select_team": ".search.select",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,66 @@
+"""The entry point."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from ..data.errors import InputError
+from ..data.version import __version__
+from ..report.text import console, say
+
+#: Each command's module, which has a function ``command``. Modules import the library only when run.
+COMMANDS = {
+    "search": "search",
+    "import": "import_",
+    "info": "info",
+    "remove": "remove",
+    "score": "score",
+    "diversity": "diversity",
+    "prune": "prune",
+    "fuse": "fuse",
+    "run": "run",
+    "attack": "attack",
+    "vulnerability": "vulnerability",
+}
+
+_HELP = """Pick the few object detectors worth running together, and measure what they gain.
+
+The main job is `search`, and its name may be left out:
+
+    select-team --pool coco --max-size 4
+
+`select-team search --help` lists its options."""
+
+
+def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help=_HELP)(lambda: None)
+    for name in names:
+        app.command(name)(import_module(f".{COMMANDS[name]}", __package__).command)
+    return app
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if arguments[0] == "--version":
+        print(f"select-team {__version__}")
+        sys.exit(0)
+    # A typer callback would swallow the main job's flags, so it is a command whose name is inserted.
+    if arguments[0].startswith("-") and arguments[0] not in ("--help", "-h"):
+        arguments.insert(0, "search")
+    app = build_app(arguments[:1]) if arguments[0] in COMMANDS else build_app()
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="select-team", help_option_names=["--help", "-h"])
+    except InputError as error:
+        say(console(stderr=True), f"Error: {error}", "red")
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

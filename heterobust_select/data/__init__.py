@@ -1,0 +1,1 @@
+"""Validated columns, names, limits and errors: what every other folder builds on."""

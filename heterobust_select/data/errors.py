@@ -1,0 +1,30 @@
+"""The one error that bad input raises, and helpers to word it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message names the place, the cause and the remedy."""
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, for a message."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    """``1 image``, ``1,000 images``."""
+    plural = "es" if noun.endswith(("s", "x")) else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among ``known``."""
+    choices = list(known)
+    close = get_close_matches(name, choices, n=1)
+    hint = f" Did you mean '{close[0]}'?" if close else ""
+    listing = f"Choose from: {some(choices, 20)}." if choices else "There is none."
+    return InputError(f"Unknown {kind} '{name}'.{hint} {listing}")

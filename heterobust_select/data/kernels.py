@@ -1,0 +1,71 @@
+"""How numba kernels are compiled and cached, and the scratch memory they work in.
+
+Kernels live in files whose names start with one underscore. They are serial, release the GIL, never
+allocate and never raise: callers check the input, lend the memory and bring the threads.
+"""
+
+import hashlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Without numba's runtime there are no reference counts, which threads would fight over.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@cache
+def kernel_digest() -> str:
+    """Changes whenever any kernel's source does."""
+    sources = [Path(__file__), *sorted(Path(__file__).parents[1].glob("*/_[a-z]*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
+@cache
+def _cache_folder() -> str | None:
+    # numba misses an edit to a callee in another file, so the folder is named after all the sources.
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("heterobust-select")
+    folder = Path(root, f"kernels-{kernel_digest()}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return str(folder)
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. Cached on disk where there is a folder to write to."""
+    folder = _cache_folder()
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder or ""
+    try:
+        return cast(F, numba.njit(cache=folder is not None, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = before
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels call. It becomes part of its caller."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+_local = threading.local()
+
+
+def scratch(name: str, dtype: type, *shape: int) -> np.ndarray:
+    """An uninitialised array that belongs to this thread until it asks for ``name`` again."""
+    size = prod(shape)
+    buffer = _local.__dict__.get(name)
+    if buffer is None or len(buffer) < size:
+        buffer = _local.__dict__[name] = np.empty(size + size // 4, dtype)
+    return buffer[:size].reshape(shape)

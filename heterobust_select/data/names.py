@@ -1,0 +1,85 @@
+"""When two spellings mean the same image, or the same class."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+_EXTENSION = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|ppm|pgm|jp2|avif|heic|dcm)$", re.IGNORECASE)
+_NUMBER = re.compile(r"([0-9]{1,100})(\.0+)?")
+_SEPARATORS = re.compile(r"[\s_-]+")
+_VOC_TO_COCO = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
+
+
+def image_key(spelling: str) -> str:
+    """What is left of an image id without folders, extension and leading zeros."""
+    stem = _EXTENSION.sub("", spelling.strip().replace("\\", "/").rpartition("/")[2])
+    number = _NUMBER.fullmatch(stem)
+    return str(int(number[1])) if number else unicodedata.normalize("NFC", stem)
+
+
+def image_order(image_id: str) -> tuple[int, int, str]:
+    """Sort key: numeric ids by value, as pycocotools sorts them, then the others as text."""
+    number = _NUMBER.fullmatch(image_id)
+    return (0, int(number[1]), image_id) if number else (1, 0, image_id)
+
+
+def class_key(name: str) -> str:
+    """A class name without case and separators, with VOC's names turned into COCO's."""
+    key = _SEPARATORS.sub("", unicodedata.normalize("NFC", name).casefold()).replace("tv/m", "tvm")
+    return _VOC_TO_COCO.get(key, key)
+
+
+#: What an index gives for a spelling that fits nothing, and for one that fits several entries.
+UNKNOWN, AMBIGUOUS = -1, -2
+
+
+def _table(entries: Iterable[tuple[str, int]]) -> dict[str, int]:
+    table: dict[str, int] = {}
+    for key, position in entries:
+        table[key] = position if table.get(key, position) == position else AMBIGUOUS
+    return table
+
+
+class ImageIndex:
+    """Finds images by id, file name or path. An exact spelling wins over a loose one."""
+
+    def __init__(self, ids: Sequence[str], file_names: Sequence[str]) -> None:
+        named = [(name.replace("\\", "/"), i) for i, name in enumerate(file_names) if name]
+        self._ids = {image_id: i for i, image_id in enumerate(ids)}
+        self._paths = _table(named)
+        self._id_keys = _table((image_key(image_id), i) for i, image_id in enumerate(ids))
+        self._file_keys = _table((image_key(name), i) for name, i in named)
+
+    def find(self, spelling: str) -> int:
+        """The image's position, ``UNKNOWN`` or ``AMBIGUOUS``."""
+        if spelling in self._ids:
+            return self._ids[spelling]
+        path = spelling.strip().replace("\\", "/")
+        while path:
+            if path in self._paths:
+                return self._paths[path]
+            path = path.partition("/")[2]
+        key = image_key(spelling)
+        # With ids 1, 2, ... and files 0001.jpg, 0002.jpg, ... in another order, "0002" is a file's stem.
+        tables = (self._id_keys, self._file_keys) if key == spelling else (self._file_keys, self._id_keys)
+        return tables[0].get(key, tables[1].get(key, UNKNOWN))
+
+    def find_all(self, spellings: Iterable[str]) -> np.ndarray:
+        return np.array([self.find(spelling) for spelling in spellings], np.int32)
+
+
+class ClassIndex:
+    """Finds classes by name. An exact spelling wins over a loose one."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = _table((name, i) for i, name in enumerate(names))
+        self._loose = _table((class_key(name), i) for i, name in enumerate(names))
+
+    def find(self, name: str) -> int:
+        """The class's position, ``UNKNOWN`` or ``AMBIGUOUS``."""
+        return self._exact[name] if name in self._exact else self._loose.get(class_key(name), UNKNOWN)
+
+    def find_all(self, names: Iterable[str]) -> np.ndarray:
+        return np.array([self.find(name) for name in names], np.int32)

@@ -1,0 +1,1 @@
+"""Diversity measures. Boolean matrices go in: one row per model, True where it is right."""

@@ -1,0 +1,1 @@
+"""The fusions, score calibration, and the Team that a user deploys."""

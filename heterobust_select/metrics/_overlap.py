@@ -1,0 +1,155 @@
+"""Finding the boxes that overlap a given box. Matching and every fusion go through this.
+
+A ``Shelf`` holds the boxes of one cell (one image and class). A few boxes are simply all compared.
+A crowded cell is cut into strips along each axis, and each strip keeps a bitset of the boxes that
+reach into it, so a search looks only at boxes found in both of its strips.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.kernels import helper, scratch
+from ._bits import lowest_bit
+
+Box = tuple[float, float, float, float]
+
+CROWDED = 192
+_STRIPS = 64
+# Searches are a little generous, so that rounding here never hides a pair from the exact test.
+_SLACK = 1 - 1e-6
+
+
+class Shelf(NamedTuple):
+    """Scratch memory for up to N boxes."""
+
+    sides: np.ndarray  # (5, N) x1, y1, x2, y2, area
+    strips: np.ndarray  # (2, strips, N / 64) bitsets
+    frame: np.ndarray  # (5,) origin and strips per pixel on each axis; words per bitset, 0 if not crowded
+    found: np.ndarray  # (N + 1,) the result of the last search
+
+
+def new_shelf(capacity: int) -> Shelf:
+    return Shelf(
+        scratch("shelf.sides", np.float64, 5, capacity),
+        scratch("shelf.strips", np.int64, 2, _STRIPS, capacity // 64 + 1),
+        scratch("shelf.frame", np.float64, 5),
+        scratch("shelf.found", np.int64, capacity + 1),
+    )
+
+
+@helper
+def box_at(boxes: np.ndarray, row: int) -> Box:
+    r = np.uint64(row)
+    return boxes[r, 0], boxes[r, 1], boxes[r, 2], boxes[r, 3]
+
+
+@helper
+def set_box(boxes: np.ndarray, row: int, box: Box) -> None:
+    r = np.uint64(row)
+    boxes[r, 0], boxes[r, 1], boxes[r, 2], boxes[r, 3] = box
+
+
+@helper
+def area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+@helper
+def low(a: float, b: float) -> float:
+    """``min`` in one instruction: it does not look for NaN."""
+    return a if a < b else b
+
+
+@helper
+def high(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@helper
+def intersection(a: Box, b: Box) -> float:
+    width = low(a[2], b[2]) - high(a[0], b[0])
+    height = low(a[3], b[3]) - high(a[1], b[1])
+    return high(width, 0.0) * high(height, 0.0)
+
+
+@helper
+def iou(a: Box, b: Box) -> float:
+    shared = intersection(a, b)
+    return shared / high(area(a) + area(b) - shared, 5e-324)
+
+
+@helper
+def clear(shelf: Shelf, boxes: np.ndarray, start: int, end: int) -> None:
+    """Empty the shelf, and size its strips for ``boxes[start:end]``."""
+    words = (end - start + 63) // 64 if end - start > CROWDED else 0
+    shelf.frame[4] = words
+    for axis in range(2 if words else 0):
+        first, last = np.inf, -np.inf
+        for row in range(start, end):
+            first, last = low(first, boxes[row, axis]), high(last, boxes[row, axis + 2])
+        shelf.frame[axis] = first
+        shelf.frame[axis + 2] = _STRIPS / high(last - first, 1e-9)
+        for strip in range(_STRIPS):
+            for word in range(words):
+                shelf.strips[axis, strip, word] = 0
+
+
+@helper
+def _strip(shelf: Shelf, axis: int, at: float) -> int:
+    return int(low(high((at - shelf.frame[axis]) * shelf.frame[axis + 2], 0.0), _STRIPS - 1.0))
+
+
+@helper
+def put(shelf: Shelf, slot: int, box: Box) -> None:
+    """Store a box, or move the one in this slot. Old strips keep their bit, which only costs a comparison."""
+    s, sides = np.uint64(slot), shelf.sides
+    sides[0, s], sides[1, s], sides[2, s], sides[3, s] = box
+    sides[4, s] = area(box)
+    if shelf.frame[4]:
+        for axis in range(2):
+            for strip in range(_strip(shelf, axis, box[axis]), _strip(shelf, axis, box[axis + 2]) + 1):
+                shelf.strips[axis, strip, slot >> 6] |= 1 << (slot & 63)
+
+
+@helper
+def stored(shelf: Shelf, slot: int) -> Box:
+    s, sides = np.uint64(slot), shelf.sides
+    return sides[0, s], sides[1, s], sides[2, s], sides[3, s]
+
+
+@helper
+def _core_strips(shelf: Shelf, axis: int, box: Box, threshold: float) -> tuple[int, int]:
+    """The strips of the box's middle part, which whatever covers ``threshold`` of its side must touch."""
+    margin = low(threshold * _SLACK, 0.5) * (box[axis + 2] - box[axis])
+    a, b = _strip(shelf, axis, box[axis] + margin), _strip(shelf, axis, box[axis + 2] - margin)
+    return min(a, b), max(a, b) + 1
+
+
+@helper
+def search(shelf: Shelf, slots: int, box: Box, threshold: float) -> int:
+    """List in ``shelf.found``, rising, the first ``slots`` slots whose IoU with ``box`` may reach
+    ``threshold``. Returns how many there are."""
+    # IoU >= t is intersection >= t / (1 + t) * (sum of the areas): no division per pair.
+    share, own, n = _SLACK * threshold / (1 + threshold), area(box), 0
+    if not shelf.frame[4]:
+        for slot in range(slots):
+            shelf.found[np.uint64(n)] = slot
+            n += intersection(box, stored(shelf, slot)) > share * (own + shelf.sides[4, np.uint64(slot)])
+        return n
+    left, right = _core_strips(shelf, 0, box, threshold)
+    top, bottom = _core_strips(shelf, 1, box, threshold)
+    for word in range((slots + 63) >> 6):
+        across = down = 0
+        for strip in range(left, right):
+            across |= shelf.strips[0, strip, word]
+        for strip in range(top, bottom):
+            down |= shelf.strips[1, strip, word]
+        bits = across & down
+        while bits:
+            slot = 64 * word + lowest_bit(bits)
+            bits &= bits - 1
+            shelf.found[n] = slot
+            near = intersection(box, stored(shelf, slot)) > share * (own + shelf.sides[4, slot])
+            n += near & (slot < slots)
+    return n

@@ -1,0 +1,126 @@
+"""Matches detections to one truth under one metric."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.detections import Detections
+from ..data.kernels import scratch
+from ..data.truth import Truth
+from ._matching import LARGEST_AREA, Objects, Outcome, Room, match_cells
+from ._overlap import new_shelf
+from .matches import Matches
+from .metric import Metric
+
+NO_SIZES = np.empty((0, 2))
+
+
+class Ranked(NamedTuple):
+    """Detections on the truth's images and classes, sorted by cell, falling score and file order."""
+
+    rows: np.ndarray  # positions in the Detections
+    cells: np.ndarray  # each row's cell: class * images + image
+
+
+class Correctness(NamedTuple):
+    """Per object of the truth, the detection that matched it at IoU 0.5. NaN where none did."""
+
+    score: np.ndarray
+    iou: np.ndarray
+
+
+def runs_of(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of sorted ``keys``, and the offsets at which their runs begin and end."""
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    return keys[starts], np.append(starts, len(keys))
+
+
+class Evaluator:
+    """
+    Args:
+        classes: A mask of the classes that count. All of them by default.
+    """
+
+    def __init__(self, truth: Truth, metric: Metric, classes: np.ndarray | None = None) -> None:
+        self.truth, self.metric = truth, metric
+        self.classes = np.ones(len(truth.class_names), bool) if classes is None else classes
+        self.images = len(truth.image_ids)
+        cells = truth.label.astype(np.int64) * self.images + truth.image
+        order = np.argsort(cells, kind="stable")
+        self._order = order = order[self.classes[truth.label[order]]]
+        self._cells = cells[order]
+        self._most_objects = int(np.diff(runs_of(self._cells)[1]).max(initial=0))
+
+        boxes, sizes, ignored = truth.boxes[order], truth.sizes[order], ~truth.counted[order]
+        if metric.voc:
+            area, crowd = (boxes[:, 2:] - boxes[:, :2] + 1).prod(axis=1), np.zeros(len(order), bool)
+        else:
+            boxes[:, 2:] = boxes[:, :2] + sizes
+            area, crowd = sizes.prod(axis=1), truth.crowd[order]
+            ignored |= (truth.area[order] < 0) | (truth.area[order] > LARGEST_AREA)
+        self._objects = Objects(boxes, area, ignored, crowd)
+        self.object_image, self.object_label = truth.image[order][~ignored], truth.label[order][~ignored]
+
+    def rank(self, detections: Detections) -> Ranked:
+        image, label = self.truth.locate(detections)
+        rows = np.flatnonzero((image >= 0) & np.append(self.classes, [False, False])[label])
+        cells = label[rows].astype(np.int64) * self.images + image[rows]
+        order = np.lexsort((-detections.scores[rows], cells))
+        return Ranked(rows[order], cells[order])
+
+    def spans(self, cells: np.ndarray) -> np.ndarray:
+        """(cells, 2) where each cell's objects begin and end."""
+        return np.stack([np.searchsorted(self._cells, cells, side) for side in ("left", "right")], axis=1)
+
+    def match_into(
+        self,
+        boxes: np.ndarray,
+        sizes: np.ndarray,
+        scores: np.ndarray,
+        offsets: np.ndarray,
+        spans: np.ndarray,
+        largest: int,
+        out: Outcome,
+    ) -> None:
+        """Run ``match_cells``. No cell holds more than ``largest`` detections."""
+        room = Room(
+            scratch("sort.keys", np.float64, 2 * largest),
+            scratch("sort.rows", np.int64, 2 * largest),
+            scratch("match.overlaps", np.float64, self._most_objects),
+            scratch("match.taken", np.int64, self._most_objects),
+        )
+        metric, shelf = self.metric, new_shelf(self._most_objects)
+        match_cells(
+            boxes, sizes, scores, offsets, spans, self._objects,
+            metric.thresholds, metric.voc, metric.max_dets, shelf, room, out,
+        )  # fmt: skip
+
+    def match(self, detections: Detections, ranked: Ranked | None = None) -> tuple[Matches, Correctness]:
+        """Match one model on all images. ``Matches.on`` narrows the result to those it covers."""
+        rows, row_cells = ranked or self.rank(detections)
+        cells, offsets = runs_of(row_cells)
+        scores, objects = detections.scores[rows], len(self._order)
+        out = Outcome(
+            np.empty(len(rows), np.uint16),
+            np.empty(len(rows), np.uint16),
+            np.full(objects, -1),
+            np.full(objects, np.nan),
+        )
+        boxes, sizes = detections.boxes.take(rows, axis=0), detections.sizes.take(rows, axis=0)
+        self.match_into(
+            boxes, sizes, scores, offsets, self.spans(cells), int(np.diff(offsets).max(initial=0)), out
+        )
+        correctness = Correctness(np.full(len(self.truth), np.nan), np.full(len(self.truth), np.nan))
+        correctness.score[self._order] = np.append(scores, np.nan)[out.found_by]
+        correctness.iou[self._order] = out.found_iou
+        matches = Matches(
+            self.metric,
+            np.searchsorted(row_cells, np.arange(len(self.classes) + 1) * self.images),
+            (row_cells % max(self.images, 1)).astype(np.int32),
+            scores,
+            out.hit,
+            out.ignored,
+            self.object_image,
+            self.object_label,
+        )
+        return matches, correctness

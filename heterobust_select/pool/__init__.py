@@ -1,0 +1,1 @@
+"""The Parquet cache: where pools live, their manifest, and atomic writes."""

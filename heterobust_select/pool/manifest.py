@@ -1,0 +1,111 @@
+"""The manifest: the one file of a pool that is ever replaced. It lists all the others."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from ..data.errors import InputError
+from ..data.reading import Reading
+from .location import MANIFEST
+
+FORMAT_VERSION = 1
+CLEAN = "clean"
+
+#: Data files are named after their content, never after anything a user typed.
+FILE_PATTERN = r"^[a-z]+-[0-9a-f]{24}\.parquet$"
+FileName = Annotated[str, msgspec.Meta(pattern=FILE_PATTERN)]
+Task = Literal["detection", "segmentation"]
+
+
+class TruthRecord(msgspec.Struct, frozen=True, kw_only=True):
+    source: str
+    metric: Literal["coco", "voc07"]
+    images: FileName
+    classes: FileName
+    objects: FileName
+
+
+class Derived(msgspec.Struct, frozen=True, kw_only=True):
+    """What follows from a run and the truth. ``rule`` names the matching behind it."""
+
+    correctness: FileName
+    rule: str
+    map: float | None
+
+
+class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """One model under one condition. ``exact`` says that the coverage is known, not assumed."""
+
+    source: str
+    reading: Reading
+    detections: FileName
+    coverage: FileName
+    exact: bool
+    rows: Annotated[int, msgspec.Meta(ge=0)]
+    derived: Derived | None = None
+
+
+class ModelRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """
+    Attributes:
+        classes: The classes it knows; None for all of them.
+        runner: How to run it again, for a model that ``run`` added: its spec and options.
+    """
+
+    runs: dict[str, RunRecord]
+    task: Task = "detection"
+    cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    classes: list[str] | None = None
+    runner: dict[str, str | int | float | bool | None] | None = None
+
+
+class ConditionRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """How a condition's images were made. All None if that is not known."""
+
+    kind: str | None = None
+    victim: str | None = None
+    level: float | None = None
+    seed: int | None = None
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """``sample_note`` is shown with every result until the truth is replaced."""
+
+    format_version: int = FORMAT_VERSION
+    truth: TruthRecord
+    models: dict[str, ModelRecord] = {}
+    conditions: dict[str, ConditionRecord] = {}
+    sample_note: str | None = None
+
+    def files(self) -> set[str]:
+        runs = [run for model in self.models.values() for run in model.runs.values()]
+        return {
+            *(self.truth.images, self.truth.classes, self.truth.objects),
+            *(name for run in runs for name in (run.detections, run.coverage)),
+            *(run.derived.correctness for run in runs if run.derived),
+        }
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self, order="deterministic"), indent=1) + b"\n"
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        content = path.read_bytes()
+        version = msgspec.json.decode(content, type=_Version).format_version
+        if version <= FORMAT_VERSION:
+            return msgspec.json.decode(content, type=Manifest)
+    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged or unreadable ({error}). Restore it from a copy, or import into a new pool."
+        ) from error
+    raise InputError(
+        f"{folder} is a pool of format version {version}, and this release reads up to version "
+        f"{FORMAT_VERSION}. Upgrade heterobust-select to open it."
+    )

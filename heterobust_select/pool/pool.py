@@ -1,0 +1,188 @@
+"""A pool, opened for reading."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from ..data.detections import Detections
+from ..data.errors import InputError, unknown
+from ..data.truth import Truth
+from ..metrics.evaluator import Correctness, Evaluator
+from ..metrics.metric import get_metric
+from . import tables
+from .location import PoolName, folder_to_read
+from .manifest import CLEAN, Manifest, ModelRecord, RunRecord, read_manifest
+from .tables import DamagedFileError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+
+#: The matching behind stored correctness, by the truth's kind. Correctness under another rule is rebuilt.
+MATCHING_RULES = {"coco": "pycocotools, IoU 0.5, 100 per image and class", "voc07": "VOC devkit, IoU 0.5"}
+
+
+class Pool:
+    """Truth, and each model's detections and per-object correctness, as they were when opened.
+
+    ``open``, ``name``, ``path``, ``models``, ``conditions`` and ``correctness`` are public.
+    """
+
+    def __init__(self, path: Path, manifest: Manifest, spelling: str) -> None:
+        self.path, self.manifest = path, manifest
+        self.name = path.resolve().name
+        #: The pool as it would be typed after ``--pool``.
+        self.argument = shlex.quote(spelling)
+
+    @classmethod
+    def open(cls, pool: PoolName) -> "Pool":
+        """Open a pool by name, or by path (a ``Path``, or text with a slash in it)."""
+        path = folder_to_read(pool)
+        return cls(path, read_manifest(path), pool if isinstance(pool, str) else os.path.abspath(pool))
+
+    def __repr__(self) -> str:
+        return f"<Pool {self.name!r}: {len(self.models)} models>"
+
+    @property
+    def models(self) -> list[str]:
+        """The models' names, sorted."""
+        return sorted(self.manifest.models)
+
+    @property
+    def conditions(self) -> list[str]:
+        """``clean`` first, then every attack or corruption that some model has."""
+        names = {name for model in self.manifest.models.values() for name in model.runs}
+        return [CLEAN, *sorted(names - {CLEAN})]
+
+    def correctness(self, condition: str = CLEAN) -> "pd.DataFrame":
+        """One row per model and object on the images that the model covers.
+
+        Columns: ``model``, ``object_id``, ``image_id``, ``label``, ``ignored`` (a crowd or difficult
+        object), and the raw ``score`` and ``iou`` of the detection that matched it at IoU 0.5, or NaN.
+        """
+        import pandas as pd
+
+        truth, models = self.truth, self.models_under(condition)
+        covered = np.array([self.covered([name], [condition])[truth.image] for name in models], bool)
+        model, row = np.nonzero(covered.reshape(len(models), len(truth)))
+        matched = np.array([self.matched(name, condition) for name in models]).reshape(-1, 2, len(truth))
+        return pd.DataFrame(
+            {
+                "model": np.array(models, object)[model],
+                "object_id": truth.object_ids[row],
+                "image_id": np.array(truth.image_ids, object)[truth.image[row]],
+                "label": np.array(truth.class_names, object)[truth.label[row]],
+                "ignored": ~truth.counted[row],
+                "score": matched[model, 0, row],
+                "iou": matched[model, 1, row],
+            }
+        )
+
+    @cached_property
+    def truth(self) -> Truth:
+        record = self.manifest.truth
+        remedy = f"Import the truth again: select-team import --pool {self.argument} --truth FILE"
+        files = [record.images, record.classes, record.objects]
+        return self._load(files, lambda *parts: tables.truth_of(record.metric, *parts), remedy)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever anything in the pool does."""
+        return hashlib.sha256(self.manifest.encode()).hexdigest()[:16]
+
+    def record(self, model: str) -> ModelRecord:
+        if model not in self.manifest.models:
+            raise unknown("model", model, self.models)
+        return self.manifest.models[model]
+
+    def run(self, model: str, condition: str = CLEAN) -> RunRecord:
+        if condition not in self.record(model).runs:
+            self.models_under(condition)
+            raise InputError(
+                f"Model '{model}' has no detections under condition '{condition}'. Add them with: "
+                f"select-team import --pool {self.argument} --condition {shlex.quote(condition)} NAME=FILE"
+            )
+        return self.record(model).runs[condition]
+
+    def models_under(self, condition: str) -> list[str]:
+        if condition not in self.conditions:
+            raise unknown("condition", condition, self.conditions)
+        return [name for name in self.models if condition in self.record(name).runs]
+
+    def detections(self, model: str, condition: str = CLEAN) -> Detections:
+        run = self.run(model, condition)
+        return self._load([run.detections], tables.detections_of, self._remedy(model, condition))
+
+    def coverage(self, model: str, condition: str = CLEAN) -> list[str]:
+        """The ids of the images that the model was run on, with or without truth."""
+        run = self.run(model, condition)
+        return self._load([run.coverage], tables.coverage_of, self._remedy(model, condition))
+
+    def covered(self, models: Iterable[str], conditions: Iterable[str] = (CLEAN,)) -> np.ndarray:
+        """A mask of the truth's images that all these models cover under all these conditions."""
+        mask = np.ones(len(self.truth.image_ids), bool)
+        # Models that cover the same images share one file.
+        runs = {self.run(m, c).coverage: (m, c) for c in conditions for m in models}
+        for model, condition in runs.values():
+            mask &= self.truth.image_mask(self.coverage(model, condition))
+        return mask
+
+    def known_classes(self, model: str) -> np.ndarray:
+        """A mask of the truth's classes that the model knows. It abstains on the others."""
+        names = self.record(model).classes
+        if names is None:
+            return np.ones(len(self.truth.class_names), bool)
+        return np.isin(np.arange(len(self.truth.class_names)), self.truth.classes.find_all(names))
+
+    def matched(self, model: str, condition: str = CLEAN) -> Correctness:
+        """The stored correctness. If its file is damaged or outdated, it is derived again."""
+        derived = self.run(model, condition).derived
+        if derived and derived.rule == MATCHING_RULES[self.truth.metric]:
+            try:
+                stored = self._load([derived.correctness], tables.correctness_of, "")
+                if len(stored.score) == len(self.truth):
+                    return stored
+            except DamagedFileError:
+                pass
+        return Evaluator(self.truth, get_metric(self.truth.metric)).match(self.detections(model, condition))[
+            1
+        ]
+
+    def damage(self, model: str, condition: str = CLEAN) -> str | None:
+        """What is wrong with the model's files and how to mend it, or None if they are sound."""
+        run = self.run(model, condition)
+        try:
+            for name in (run.detections, run.coverage):
+                tables.read_checked(self.path / name, self._remedy(model, condition))
+        except DamagedFileError as error:
+            self._refuse_if_changed()
+            return str(error)
+        return None
+
+    def _remedy(self, model: str, condition: str) -> str:
+        name = shlex.quote(model)
+        flag = "" if condition == CLEAN else f" --condition {shlex.quote(condition)}"
+        return (
+            f"It belongs to model '{model}'. Mend it with: select-team import --pool {self.argument}{flag} "
+            f"--replace {name}=FILE, or drop it with: select-team remove --pool {self.argument} {name}"
+        )
+
+    def _load(self, files: list[str], convert: Callable[..., T], remedy: str) -> T:
+        try:
+            return convert(*(tables.read_table(self.path / name, remedy) for name in files))
+        except DamagedFileError:
+            self._refuse_if_changed()
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise DamagedFileError(f"{self.path / files[-1]} cannot be used ({error}). {remedy}") from error
+
+    def _refuse_if_changed(self) -> None:
+        if not self.manifest.files() <= read_manifest(self.path).files():
+            raise InputError(f"Pool {self.path} was changed while it was being read. Try again.")

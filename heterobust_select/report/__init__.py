@@ -1,0 +1,1 @@
+"""Renders a result for the terminal, spreadsheets and the browser. Computes nothing."""

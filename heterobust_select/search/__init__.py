@@ -1,0 +1,1 @@
+"""Scoring teams, the search strategies, tuning and pruning."""
