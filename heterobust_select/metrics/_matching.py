@@ -75,7 +75,7 @@ def _claim_coco(
     row: int, near: int, first: int, objects: Objects, thresholds: np.ndarray, shelf: Shelf, room: Room,
     out: Outcome,
 ) -> None:  # fmt: skip
-    """At each threshold take the free object with the largest IoU; an ignored one only if there is no other."""
+    """At each threshold take the free object with the largest IoU, ignored objects last."""
     unmatched = (1 << len(thresholds)) - 1
     for _ in range(near):
         best = -1

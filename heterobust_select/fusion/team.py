@@ -1,0 +1,153 @@
+"""The thing a user deploys."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ..data.detections import Detections
+from ..data.errors import InputError, some, unknown
+from ..data.files import write_file
+from ..data.names import image_order
+from .apply import as_detections, fuse_columns
+from .member import PASSED_OVER, Member
+from .methods import Fusion
+from .teamfile import TeamRecord, read_team
+
+Threshold = float | Literal["auto"] | None
+
+
+class Team:
+    """Members, and how their boxes are read, calibrated and fused. Safe to share between threads.
+
+    ``load``, ``save``, ``fuse``, ``members``, ``classes`` and ``threshold`` are public.
+    """
+
+    def __init__(self, record: TeamRecord) -> None:
+        self.record = record
+        self._fusion = Fusion.of(record.fusion, record.iou, record.quorum)
+        self._class_names = [entry.name for entry in record.classes]
+        self._class_ids = np.array([entry.id for entry in record.classes], np.int64)
+        wanted = np.array([record.only is None or name in record.only for name in self._class_names])
+        self._members = {
+            member.name: Member(member, self._class_names, wanted)
+            for member in sorted(record.members, key=lambda member: member.name)
+            if member.weight > 0
+        }
+        self._whole = self._weights_and_floors(list(self._members.values()))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Team":
+        return cls(read_team(Path(path)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_file(Path(path), self.record.encode())
+
+    def __reduce__(self) -> tuple[type, tuple[TeamRecord]]:
+        return Team, (self.record,)
+
+    def __repr__(self) -> str:
+        return f"<Team {' + '.join(self.members)}>"
+
+    @property
+    def members(self) -> list[str]:
+        """The members' names, sorted."""
+        return list(self._members)
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """The name of each label that ``fuse`` returns."""
+        return {entry.id: entry.name for entry in self.record.classes}
+
+    @property
+    def threshold(self) -> float | None:
+        """The operating threshold: the fused score with the best F1 where the team was chosen."""
+        return self.record.threshold
+
+    def fuse(
+        self, outputs: Mapping[str, Any], *, threshold: Threshold = None, allow_missing: bool = False
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Fuse one image.
+
+        Args:
+            outputs: Per member, ``(boxes, scores, labels)`` as arrays, tensors or lists: (N, 4) x1, y1,
+                x2, y2 in pixels, (N,) scores, and (N,) labels as the member was imported, or class names.
+            threshold: Leave out fused boxes below this score. ``"auto"`` is the operating threshold.
+            allow_missing: Fuse the members that are there, instead of raising ``InputError``.
+
+        Returns:
+            ``(boxes, scores, labels)``, strongest first, with the truth's class ids as labels.
+        """
+        cut, members = self.cut(threshold), self._present(outputs, allow_missing)
+        parts = []
+        for member in members:
+            label, boxes, scores = member.read(outputs[member.name])
+            if len(label) and label.min() == PASSED_OVER:
+                used = label != PASSED_OVER
+                label, boxes, scores = label[used], boxes[used], scores[used]
+            parts.append((label, boxes, scores))
+        label, boxes, scores = parts[0] if len(self._members) == 1 else self._fuse(members, parts)
+        order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= cut)]
+        return boxes.take(order, axis=0), scores[order], self._class_ids[label[order]]
+
+    def fuse_detections(
+        self, outputs: Mapping[str, Detections], *, threshold: Threshold = None, allow_missing: bool = False
+    ) -> Detections:
+        """Fuse many images. The inputs are already read: pixels, class names, scaled scores, and one
+        spelling per image. The result's ``image_ids`` are all those of the inputs."""
+        cut, members = self.cut(threshold), self._present(outputs, allow_missing)
+        image_ids = sorted({i for member in members for i in outputs[member.name].image_ids}, key=image_order)
+        position = {image_id: i for i, image_id in enumerate(image_ids)}
+        parts = []
+        for member in members:
+            found = outputs[member.name]
+            image = np.array([position[i] for i in found.image_ids], np.int64)[found.image]
+            label = np.array([member.class_of(name) for name in found.class_names], np.int64)[found.label]
+            used = label != PASSED_OVER
+            if len(self._members) == 1:
+                columns = (image, label, found.boxes, found.sizes, found.scores)
+                used &= found.scores >= cut
+                return Detections(image_ids, self._class_names, *(column[used] for column in columns))
+            parts.append(((image * len(self._class_names) + label)[used], found.boxes[used], found.scores[used]))
+        fused = as_detections(image_ids, self._class_names, *self._fuse(members, parts))
+        return fused.take(fused.scores >= cut)
+
+    def cut(self, threshold: Threshold) -> float:
+        """The lowest score to keep."""
+        if threshold is None:
+            return -np.inf
+        if threshold == "auto":
+            if self.threshold is None:
+                raise InputError("This team has no operating threshold. Give the threshold as a number.")
+            return self.threshold
+        if isinstance(threshold, str) or np.isnan(threshold):
+            raise InputError(f"The threshold is {threshold!r}. Give a number, or 'auto'.")
+        return float(threshold)
+
+    def _present(self, outputs: Mapping[str, Any], allow_missing: bool) -> list[Member]:
+        if not isinstance(outputs, Mapping):
+            raise InputError(f"Give the outputs as a dict with these keys: {some(self.members)}.")
+        for name in outputs:
+            if name not in self._members and all(name != member.name for member in self.record.members):
+                raise unknown("member", str(name), self._members)
+        missing = [name for name in self._members if name not in outputs]
+        if len(missing) == len(self._members) or (missing and not allow_missing):
+            raise InputError(
+                f"No output was given for {some(missing)}. A member that found nothing still needs an empty "
+                "one. To fuse without a member, pass --allow-missing (allow_missing=True in Python)."
+            )
+        return [member for name, member in self._members.items() if name in outputs]
+
+    def _weights_and_floors(self, members: list[Member]) -> tuple[np.ndarray, np.ndarray]:
+        knows = np.column_stack([member.knows for member in members])
+        weights = self._fusion.class_weights(np.array([member.weight for member in members]), knows)
+        return weights, np.array([member.floor for member in members], np.float64)
+
+    def _fuse(
+        self, members: list[Member], parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        settings = self._whole if len(members) == len(self._members) else self._weights_and_floors(members)
+        columns = [member.columns(*part) for member, part in zip(members, parts, strict=True)]
+        return fuse_columns(self._fusion, columns, *settings)
