@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True):
@@ -13,6 +13,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     Attributes:
         format: The file format, or ``run`` for a model that was run into the pool.
         box_format: The meaning of a box's four numbers.
+        declared: The layout that the file's format or header claimed. Evidence may have overruled it.
         normalized: Whether they are shares of the image's size instead of pixels.
         score_scale: Scores are divided by this: 100 for percentages.
         numbering: The label numbering, in words.
@@ -26,6 +27,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
 
     format: str = "run"
     box_format: BoxFormat = "xyxy"
+    declared: BoxFormat | None = None
     normalized: bool = False
     score_scale: float = 1.0
     numbering: str = "names"

@@ -1,0 +1,89 @@
+"""JSON and JSON Lines, decoded into typed records."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.limits import JSON_DEPTH
+from .sources import File
+from .text import decode, utf8
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_STEP = np.zeros(256, np.int8)
+_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+_CHUNK = 2**20
+_START = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*([\[\]{"0-9-]|$))""")
+
+
+def is_json(file: File) -> bool:
+    head = file.content[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    return bool(_START.match(head.decode("latin-1")))
+
+
+def _top_level_values(content: bytes, place: str) -> int:
+    """How many lists and objects stand side by side. Refuses deep nesting before a parser meets it."""
+    if b"\\" in content:
+        content = content.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(content.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
+    depth = quotes = values = 0
+    for start in range(0, len(marks), _CHUNK):
+        chunk = marks[start : start + _CHUNK]
+        quoted = np.bitwise_xor.accumulate(chunk == ord('"')) ^ bool(quotes)
+        steps = _STEP[chunk] * ~quoted
+        depths = depth + np.cumsum(steps, dtype=np.int64)
+        JSON_DEPTH.check(int(depths.max()), place)
+        values += int(((depths == 1) & (steps == 1)).sum())
+        depth, quotes = int(depths[-1]), int(quoted[-1])
+    return values
+
+
+class Document:
+    """A JSON file. ``lines`` says that it is JSON Lines, and ``is_list`` that it holds rows."""
+
+    def __init__(self, file: File) -> None:
+        self.place = file.place
+        self._content = utf8(file.content, file.place)
+        self.lines = _top_level_values(self._content, file.place) > 1
+        self.is_list = self.lines or self._content[:4096].lstrip()[:1] == b"["
+
+    def as_type(self, kind: Any) -> Any:
+        """The document as ``kind``, or for a list or JSON Lines, as a list of them."""
+        whole = list[kind] if self.is_list else kind
+        try:
+            if self.lines:
+                return msgspec.json.Decoder(kind, strict=False).decode_lines(self._content)
+            return msgspec.json.decode(self._content, type=whole, strict=False)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            pass
+        # The slow way reads NaN and loosely spelled keys, and finds the place of whatever else is wrong.
+        try:
+            return msgspec.convert(self.plain(tidy_keys=True), whole, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            cause, _, path = str(error).partition(" - at ")
+            path = re.sub(r"\[(\d+)\]", lambda at: f", row {int(at[1]) + 1}", path.strip("`$"), count=1)
+            raise InputError(f"{self.place}{path.replace('.', ', ')}: {cause}. Mend or remove it.") from error
+
+    def plain(self, tidy_keys: bool = False) -> Any:
+        """The document as lists and dicts."""
+        hook = (lambda pairs: {key.strip().lower(): value for key, value in pairs}) if tidy_keys else None
+        decoder, text = json.JSONDecoder(object_pairs_hook=hook), decode(self._content, self.place)
+        values, at = [], 0
+        try:
+            if not self.lines:
+                return decoder.decode(text)
+            while start := re.compile(r"\S").search(text, at):
+                value, at = decoder.raw_decode(text, start.start())
+                values += value if isinstance(value, list) else [value]
+        except json.JSONDecodeError as error:
+            cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+            cause = "the file is cut short" if cut else f"this is not valid JSON ({error.msg})"
+            raise InputError(
+                f"{self.place}, line {error.lineno}, column {error.colno}: {cause}. Export it again."
+            ) from error
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{self.place} cannot be read as JSON ({error}). Export it again.") from error
+        return values

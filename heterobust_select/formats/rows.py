@@ -1,0 +1,98 @@
+"""What every reader of detections takes and gives."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+import numpy as np
+
+from ..data.errors import InputError, unknown
+from ..data.reading import BoxFormat
+from .text import spelling
+
+FORMATS = ("coco", "table", "yolo", "text", "devkit", "score-maps", "label-maps", "rle")
+MIN_PIXELS = 200
+
+#: The label of every row of a table that has no class column.
+NO_LABEL = "object"
+
+Size = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What the user says about a file. None leaves it to be detected.
+
+    Attributes:
+        labels: The key of a numbering.
+        class_names: The model's own class names, by number.
+        background: A segmenter's background class: a name, a number or ``none``.
+    """
+
+    format: str | None = None
+    box_format: str | None = None
+    normalized: bool | None = None
+    labels: str | None = None
+    class_names: dict[int, str] | None = None
+    score_scale: float | None = None
+    min_pixels: int = MIN_PIXELS
+    background: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise unknown("--format", str(self.format), FORMATS)
+        if self.box_format not in (None, *get_args(BoxFormat)):
+            raise unknown("--box-format", str(self.box_format), get_args(BoxFormat))
+        if self.score_scale is not None and not 1e-9 <= self.score_scale <= 1e9:
+            raise InputError(
+                f"--score-scale is {self.score_scale}. Give a positive number, such as 1 or 100."
+            )
+        if self.min_pixels < 1:
+            raise InputError(f"--min-pixels is {self.min_pixels}. It must be at least 1.")
+
+
+@dataclass(eq=False, kw_only=True)
+class Rows:
+    """N detections as a file has them, before anything is decided about their meaning.
+
+    Attributes:
+        images, labels: The distinct spellings. An image may have no rows.
+        image, label: (N,) positions among those.
+        values: (N, 4) finite numbers, in the layout ``box_format`` if the format is to be believed.
+        scores: (N,)
+        exact: ``images`` lists all that the model was run on.
+        file_names, sizes: What the file says about an image, by its spelling.
+        class_names: What the file calls its label numbers.
+        frames: For a segmenter, (images, 2) the size of the map that an image's values are pixels of.
+        channels, background: For a segmenter, the number of its channels if known, and the one left out.
+        rival: The same file read as another format, where only the truth can tell the two apart.
+    """
+
+    format: str
+    place: str
+    images: list[str]
+    labels: list[str]
+    image: np.ndarray
+    label: np.ndarray
+    values: np.ndarray
+    scores: np.ndarray
+    box_format: BoxFormat
+    exact: bool = False
+    file_names: dict[str, str] = field(default_factory=dict)
+    sizes: dict[str, Size] = field(default_factory=dict)
+    class_names: dict[int, str] | None = None
+    frames: np.ndarray | None = None
+    channels: int | None = None
+    background: int | None = None
+    rival: "Rows | None" = None
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+def coded(values: Sequence[Hashable], listed: Iterable[Hashable] = ()) -> tuple[list[str], np.ndarray]:
+    """The distinct spellings of ``listed`` and ``values``, and each value's position among them."""
+    texts: dict[str, int] = {}
+    distinct = dict.fromkeys(listed) | dict.fromkeys(values)
+    position = {value: texts.setdefault(spelling(value), len(texts)) for value in distinct}
+    return list(texts), np.fromiter(map(position.__getitem__, values), np.int32, len(values))

@@ -1,0 +1,234 @@
+"""An input as a list of files, be it one file, a folder or an archive. Nothing is unpacked to disk."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from ..data.errors import InputError
+from ..data.limits import INPUT_BYTES
+
+PathLike = str | os.PathLike[str]
+Opener = Callable[[], IO[bytes]]
+
+_PACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKED = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
+_DAMAGE = (
+    *(OSError, EOFError, ValueError, OverflowError, IndexError, RuntimeError, struct.error),
+    *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
+)
+_CHUNK = 2**20
+#: A stream longer than this is measured before it is held.
+_HELD_UNMEASURED = 2**28
+
+
+class File(NamedTuple):
+    """``name`` is its path inside the input, and ``place`` names it in a message."""
+
+    name: str
+    place: str
+    content: bytes
+
+
+def suffix(name: str) -> str:
+    """The extension in lower case, not counting that of a compression."""
+    return os.path.splitext(_PACKED.sub("", name))[1].lower()
+
+
+def stem(name: str) -> str:
+    return os.path.splitext(_PACKED.sub("", name.rpartition("/")[2]))[0]
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"Cannot read {place}: {error.strerror}. Check the path.") from error
+        raise InputError(f"{place} is damaged or cut short ({error}). Copy or export it again.") from error
+
+
+@contextmanager
+def _unpacked(opener: Opener) -> Iterator[IO[bytes]]:
+    with opener() as stream:
+        head = stream.read(6)
+        stream.seek(0)
+        unpack = next((how for magic, how in _PACKERS.items() if head.startswith(magic)), None)
+        yield unpack(stream) if unpack else stream
+
+
+def _content(opener: Opener, spent: int, place: str) -> bytes:
+    limit = INPUT_BYTES.value
+    with _unpacked(opener) as stream:
+        held, size = io.BytesIO(), 0
+        while chunk := stream.read(min(_CHUNK, limit + 1)):
+            size += len(chunk)
+            INPUT_BYTES.check(spent + size, place)
+            if size <= _HELD_UNMEASURED:
+                held.write(chunk)
+        if size <= _HELD_UNMEASURED:
+            return held.getvalue()
+        stream.seek(0)
+        return stream.read(size)
+
+
+class _Bounded:
+    """Keeps tarfile, which believes every size in a header, within the limit."""
+
+    def __init__(self, stream: IO[bytes], place: str) -> None:
+        self._stream, self._place, self.tell = stream, place, stream.tell
+
+    def read(self, size: int) -> bytes:
+        INPUT_BYTES.check(self.tell() + size, self._place)
+        return self._stream.read(max(size, 0))
+
+    def seek(self, position: int) -> int:
+        INPUT_BYTES.check(position, self._place)
+        return self._stream.seek(position)
+
+    def seekable(self) -> bool:
+        return True
+
+
+class Source:
+    """The files of one input. ``single`` says that the user named one file, not a folder or an archive."""
+
+    def __init__(self, place: str, openers: dict[str, Opener], single: bool = False) -> None:
+        self.place, self._openers, self.single = place, openers, single
+        self.names = sorted(openers)
+
+    def ending(self, *suffixes: str) -> list[str]:
+        return [name for name in self.names if suffix(name) in suffixes]
+
+    def place_of(self, name: str) -> str:
+        return self.place if self.single else f"{self.place.rstrip('/')}/{name}"
+
+    def read(self, names: Iterable[str], together: bool = True) -> Iterator[File]:
+        """The files in stored order. The size limit is on their sum, or on each if not ``together``."""
+        wanted, spent = set(names), 0
+        for name in (name for name in self._openers if name in wanted):
+            with _reading(self.place_of(name)):
+                content = _content(self._openers[name], spent, self.place)
+            spent += len(content) * together
+            yield File(name, self.place_of(name), content)
+
+    def one(self, name: str) -> File:
+        return next(self.read([name]))
+
+
+def _visible(name: str) -> bool:
+    return not any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.split("/"))
+
+
+def _folder(path: Path) -> dict[str, Opener]:
+    openers: dict[str, Opener] = {}
+    visited = set()
+    for folder, below, names in os.walk(path, followlinks=True):
+        real = os.path.realpath(folder)
+        below[:] = [] if real in visited else sorted(filter(_visible, below))
+        for name in [] if real in visited else sorted(filter(_visible, names)):
+            file = Path(folder, name)
+            if file.is_file():
+                openers[file.relative_to(path).as_posix()] = partial(open, file, "rb")
+        visited.add(real)
+    return openers
+
+
+def _members(opener: Opener, place: str, stack: ExitStack) -> dict[str, Opener] | None:
+    """The files of a zip or tar, or None if it is neither."""
+    stream = stack.enter_context(_unpacked(opener))
+    head = stream.read(512)
+    stream.seek(0)
+    members: list[tuple[str, Any]]
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        zipped = stack.enter_context(zipfile.ZipFile(stream))
+        members = [(i.filename, partial(zipped.open, i)) for i in zipped.infolist() if i.filename[-1:] != "/"]
+    elif head[257:262] == b"ustar":
+        bounded: Any = _Bounded(stream, place)
+        tar = stack.enter_context(tarfile.open(fileobj=bounded, mode="r:"))  # noqa: SIM115
+        members = [(info.name, partial(tar.extractfile, info)) for info in tar if info.isfile()]
+        # tarfile takes a missing or damaged header for the end of the archive.
+        bounded.seek(tar.offset)
+        if bounded.read(512) != bytes(512):
+            raise EOFError("the archive has no end mark")
+        while stream.read(_CHUNK):  # a compressed stream is checked at its end
+            INPUT_BYTES.check(stream.tell(), place)
+    else:
+        return None
+    named = ((name.replace("\\", "/").removeprefix("./"), how) for name, how in members)
+    return {name: how for name, how in named if _visible(name)}
+
+
+def _holder(path: Path) -> Path | None:
+    """The path itself if it exists, or the archive that it points into."""
+    return path if os.path.exists(path) else next(filter(os.path.isfile, path.parents), None)
+
+
+def exists(path: PathLike) -> bool:
+    return bool(os.fspath(path)) and _holder(Path(os.path.expanduser(path))) is not None
+
+
+@contextmanager
+def open_source(path: PathLike) -> Iterator[Source]:
+    """Open a file, a folder, an archive, or a place inside one: ``annotations.zip/val.json``."""
+    place, whole = os.fspath(path), Path(os.path.expanduser(path))
+    holder = _holder(whole) if place else None
+    missing = InputError(f"Cannot read '{place}': there is no such file or folder. Check the path.")
+    if holder is None:
+        raise missing
+    with ExitStack() as stack:
+        with _reading(place):
+            opener: Opener = partial(open, holder, "rb")
+            if holder.is_dir():
+                members: dict[str, Opener] | None = _folder(holder)
+            else:
+                if not holder.is_file():  # a pipe can be read only once
+                    with opener() as pipe:
+                        held = io.BytesIO()
+                        while chunk := pipe.read(_CHUNK):
+                            INPUT_BYTES.check(held.tell() + held.write(chunk), place)
+                    opener = partial(io.BytesIO, held.getvalue())
+                members = None if suffix(holder.name) == ".npz" else _members(opener, place, stack)
+        inner = whole.relative_to(holder).as_posix()
+        if inner == ".":
+            yield Source(place, {holder.name: opener}, True) if members is None else Source(place, members)
+        elif members and inner in members:
+            yield Source(place, {whole.name: members[inner]}, True)
+        elif below := {
+            n[len(inner) + 1 :]: how for n, how in (members or {}).items() if n.startswith(inner + "/")
+        }:
+            yield Source(place, below)
+        else:
+            raise missing
+
+
+def unzipped(file: File) -> Iterator[File]:
+    """The files of a zip that is already in memory, such as an ``.npz``."""
+    with ExitStack() as stack:
+        with _reading(file.place):
+            members = _members(partial(io.BytesIO, file.content), file.place, stack)
+        if not members:
+            raise InputError(f"{file.place} is not a zip of arrays, or is empty. Export it again.")
+        yield from Source(file.place, members).read(members, together=False)
+
+
+def read_file(path: PathLike) -> File:
+    """The one file that ``path`` names or holds."""
+    with open_source(path) as source:
+        if len(source.names) != 1:
+            raise InputError(f"{source.place} holds {len(source.names):,} files. Name one of them.")
+        return source.one(source.names[0])

@@ -1,0 +1,161 @@
+"""Tables with one box to a row, under the usual column names."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.reading import BoxFormat
+from ..data.truth import Truth
+from .objects import build_truth
+from .rows import NO_LABEL, Rows, Size
+from .sheets import Sheet, find_header, read_sheet
+from .sources import File
+from .text import decode, whole_number
+
+FILE = ("filename", "imagename", "imagepath", "imgname", "imgpath", "filepath", "imagefile", "file", "path")
+IMAGE = ("imageid", "imgid", "image", "img", *FILE, "frame", "frameid", "id")
+SCORE = ("score", "confidence", "conf", "scores", "probability", "prob", "confidencescore")
+_NAME = ("classname", "categoryname", "labelname", "label", "name", "class", "category", "labels", "cls")
+_NUMBER = ("categoryid", "classid", "labelid", "catid", "classindex", "classidx", "class", "cls", "label")
+_BOX = ("bbox", "box", "boxes", "bboxes")
+_WIDTH, _HEIGHT = ("imagewidth", "imgwidth", "imgw", "width"), ("imageheight", "imgheight", "imgh", "height")
+
+_CORNERS = (
+    "x0 y0 x1 y1",
+    "x1 y1 x2 y2",
+    "xmin ymin xmax ymax",
+    "minx miny maxx maxy",
+    "left top right bottom",
+)
+_ORIGINS = ("x y", "x1 y1", "xmin ymin", "left top", "x0 y0")
+_CENTRES = ("cx cy", "xc yc", "xcenter ycenter", "centerx centery", "xcentre ycentre")
+_LAYOUTS: list[tuple[BoxFormat, str]] = [
+    *(("xyxy", names) for names in (*_CORNERS, "xtl ytl xbr ybr")),
+    *(("cxcywh", f"{centre} {size}") for size in ("w h", "width height") for centre in _CENTRES),
+    *(("xywh", f"{origin} {size}") for size in ("w h", "width height") for origin in _ORIGINS),
+]  # fmt: skip
+_NEEDED = "columns for the image (image_id), the class (label) and the box (x1,y1,x2,y2 or x,y,w,h or bbox)"
+
+
+def _layout(keys: list[str]) -> tuple[BoxFormat, list[str]] | None:
+    for prefix in ("bbox", "box", "bb", ""):
+        for layout, names in _LAYOUTS:
+            wanted = [prefix + name for name in names.split()]
+            if all(key in keys for key in wanted):
+                return layout, wanted
+    return next((("xywh", [key]) for key in _BOX if key in keys), None)
+
+
+def _is_header(keys: list[str]) -> bool:
+    return any(key in keys for key in IMAGE) and _layout(keys) is not None
+
+
+def has_header(file: File) -> bool:
+    return find_header(decode(file.content, file.place), _is_header, file.place) is not None
+
+
+class _Table(NamedTuple):
+    sheet: Sheet
+    rows: Rows
+    numbers: dict[str, int] | None  # each class name's own number, where the table has both
+
+
+def sizes_in(sheet: Sheet, images: list[str], image: np.ndarray, taken: list[str]) -> dict[str, Size]:
+    """The image sizes in columns that are not ``taken`` by the box."""
+    width, height = (sheet.find([key for key in keys if key not in taken]) for keys in (_WIDTH, _HEIGHT))
+    if width is None or height is None or sheet.blank(width).any() or sheet.blank(height).any():
+        return {}
+    values, sizes = sheet.numbers([width, height]), np.zeros((len(images), 2))
+    sizes[image] = values
+    if (sizes[image] != values).any():  # they vary within an image, so they are the boxes' sizes
+        return {}
+    return {name: (w, h) for name, (w, h) in zip(images, sizes.tolist(), strict=True) if w > 0 and h > 0}
+
+
+def _read(file: File, scored: bool) -> _Table:
+    sheet = read_sheet(file, _is_header, _NEEDED)
+    layout, keys = _layout(sheet.keys) or ("xywh", [])
+    box = [column for key in keys if (column := sheet.find([key])) is not None]
+    id_column, file_column, score = sheet.find(IMAGE) or 0, sheet.find(FILE), sheet.find(SCORE)
+    if scored and score is None:
+        raise InputError(
+            f"{file.place} has no score column. Add one, or if this is truth, pass it as --truth."
+        )
+    score_columns = [score] if scored and score is not None else []
+    images, image = sheet.coded(id_column)
+    names = [] if file_column is None else sheet.texts(file_column, required=False)
+    file_names = {images[i]: name for i, name in zip(image.tolist(), names, strict=False)}
+    sizes = sizes_in(sheet, images, image, keys)
+
+    # A row with an image and nothing else says that the image has no boxes.
+    name_column, number_column = sheet.find(_NAME), sheet.find(_NUMBER)
+    label_column = number_column if name_column is None else name_column
+    boxed = ~np.all([sheet.blank(column) for column in box + score_columns], axis=0)
+    if not boxed.all():
+        sheet.keep(boxed)
+    if len(box) == 1:
+        values = np.hstack([sheet.boxes(box[0]), *(sheet.numbers([column]) for column in score_columns)])
+    else:
+        values = sheet.numbers(box + score_columns)
+    labels, label = [NO_LABEL], np.zeros(len(sheet), np.int32)
+    numbers = None
+    if label_column is not None:
+        labels, label = sheet.coded(label_column)
+    if number_column not in (None, label_column):
+        texts = sheet.texts(number_column or 0, required=False)
+        pairs = {(labels[i], whole_number(text)) for i, text in set(zip(label.tolist(), texts, strict=True))}
+        numbers = {name: number for name, number in pairs if number is not None}
+        if not len(pairs) == len(set(numbers.values())) == len(labels):
+            numbers = None
+    rows = Rows(
+        format="table",
+        place=file.place,
+        images=images,
+        labels=labels,
+        image=image[boxed],
+        label=label,
+        values=values[:, :4],
+        scores=values[:, 4] if scored else np.ones(len(values)),
+        box_format=layout,
+        file_names=file_names,
+        sizes=sizes,
+    )
+    return _Table(sheet, rows, numbers)
+
+
+def read_table(file: File) -> Rows:
+    return _read(file, scored=True).rows
+
+
+def _flags(sheet: Sheet, keys: tuple[str, ...]) -> np.ndarray | None:
+    column = sheet.find(keys)
+    return None if column is None else flags(sheet, column, blank=False)
+
+
+def flags(sheet: Sheet, column: int, blank: bool | None = None) -> np.ndarray:
+    """A column of 0 and 1, or false and true. ``blank`` is what an empty cell means, if it is allowed."""
+    texts, codes = sheet.coded(column, required=blank is None)
+    words = {"true": 1, "yes": 1, "false": 0, "no": 0, "": int(bool(blank))}
+    values = [words.get(text.lower(), whole_number(text)) for text in texts]
+    for i, value in enumerate(values):
+        if value not in (0, 1):
+            row = int((codes == i).argmax())
+            raise InputError(f"{sheet.where(row, column)}: '{texts[i][:40]}' is neither 0 nor 1. Mend it.")
+    return np.array(values, bool)[codes]
+
+
+def read_table_truth(file: File, class_names: dict[int, str] | None, sizes: dict[str, Size]) -> Truth:
+    sheet, rows, numbers = _read(file, scored=False)
+    if numbers:
+        rows.class_names = {number: name for name, number in numbers.items()}
+        rows.labels = [str(numbers[name]) for name in rows.labels]
+    area = sheet.find(["area"])
+    return build_truth(
+        rows,
+        class_names,
+        sizes,
+        area=None if area is None or sheet.blank(area).any() else sheet.numbers([area])[:, 0],
+        crowd=_flags(sheet, ("iscrowd", "crowd", "isgroupof")),
+        difficult=_flags(sheet, ("difficult", "isdifficult")),
+    )

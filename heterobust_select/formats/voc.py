@@ -1,0 +1,102 @@
+"""VOC XML, one file to an image."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from xml.etree import ElementTree
+
+import defusedxml.ElementTree
+import numpy as np
+from defusedxml import DefusedXmlException
+
+from ..data.errors import InputError
+from ..data.truth import Truth
+from .objects import build_truth
+from .rows import Rows, Size, coded
+from .sources import File, stem
+from .text import decode, parse_numbers, spelling
+
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+
+
+def is_xml(file: File) -> bool:
+    return file.content[:200].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<")
+
+
+def _parse(file: File) -> ElementTree.Element:
+    text = None
+    if declared := _DECLARED.match(file.content):
+        with suppress(LookupError, ValueError):
+            text = file.content.decode(declared[1].decode()) if b"16" not in declared[1] else None
+    text = (text or decode(file.content, file.place)).lstrip()
+    try:
+        # Entities need a DOCTYPE. Without one, the parser written in C is as safe and far faster.
+        root = (defusedxml.ElementTree if "<!DOCTYPE" in text else ElementTree).fromstring(text)
+    except DefusedXmlException as error:
+        raise InputError(
+            f"{file.place} declares XML entities, which are never read. Remove its DOCTYPE."
+        ) from error
+    except (ElementTree.ParseError, ValueError) as error:
+        raise InputError(f"{file.place} is not valid XML, or is cut short ({error}). Mend it.") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise InputError(f"{file.place} starts with <{root.tag}>, not VOC's <annotation>. Export it as VOC.")
+    return root
+
+
+def _size(root: ElementTree.Element) -> Size | None:
+    with suppress(ValueError):
+        width, height = (float(root.findtext(f"size/{side}") or "") for side in ("width", "height"))
+        if 0 < width < 1e9 and 0 < height < 1e9:
+            return width, height
+    return None
+
+
+def read_voc_truth(
+    files: Iterable[File], place: str, class_names: dict[int, str] | None, sizes: dict[str, Size]
+) -> Truth:
+    """An image's id is its XML file's name. A ``<part>`` of an object is not an object."""
+    places: dict[str, str] = {}
+    file_names, own_sizes, objects = {}, {}, []
+    for file in files:
+        root, image = _parse(file), spelling(stem(file.name))
+        if image in places:
+            raise InputError(
+                f"{places[image]} and {file.place} would be one image. Name the folder of one split."
+            )
+        places[image], file_names[image] = file.place, (root.findtext("filename") or "").strip()
+        if size := _size(root):
+            own_sizes[image] = size
+        for number, element in enumerate(root.findall("object"), 1):
+            name, box = (element.findtext("name") or "").strip(), element.find("bndbox")
+            hard = (element.findtext("difficult") or "").strip().lower().removesuffix(".0")
+            where = f"{file.place}, object {number}"
+            if not name or box is None:
+                raise InputError(f"{where}: <{'bndbox' if name else 'name'}> is missing. Mend or remove it.")
+            if hard not in _FLAGS:
+                raise InputError(f"{where}: <difficult> is '{hard[:40]}'. Make it 0 or 1.")
+            objects.append((image, name, _FLAGS[hard], where, [box.findtext(c) or "" for c in _CORNERS]))
+    objects.sort(key=lambda found: found[0])  # object ids do not depend on the order inside an archive
+    values = parse_numbers(
+        [cell for found in objects for cell in found[4]],
+        lambda i: f"{objects[i // 4][3]}, <{_CORNERS[i % 4]}>",
+    )
+    images, image_codes = coded([found[0] for found in objects], places)
+    labels, label = coded([found[1] for found in objects])
+    rows = Rows(
+        format="voc",
+        place=place,
+        images=images,
+        labels=labels,
+        image=image_codes,
+        label=label,
+        values=values.reshape(-1, 4),
+        scores=np.ones(len(objects)),
+        box_format="xyxy",
+        file_names=file_names,
+        sizes=own_sizes,
+    )
+    return build_truth(rows, class_names, sizes, difficult=np.array([found[2] for found in objects], bool))
