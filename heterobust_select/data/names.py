@@ -19,6 +19,12 @@ def image_key(spelling: str) -> str:
     return str(int(number[1])) if number else unicodedata.normalize("NFC", stem)
 
 
+def image_suffix(spelling: str) -> str:
+    """The extension of an image file in lower case, or nothing if ``spelling`` has none."""
+    found = _EXTENSION.search(spelling.strip())
+    return found[1].lower() if found else ""
+
+
 def image_order(image_id: str) -> tuple[int, int, str]:
     """Sort key: numeric ids by value, as pycocotools sorts them, then the others as text."""
     number = _NUMBER.fullmatch(image_id)

@@ -115,9 +115,8 @@ def read_results(document: Document) -> Rows:
     records, lists = records_of(document, Result)
     rows = _rows(document.place, records, np.array([r.score for r in records], np.float64), lists)
     if records and records[0].file_name:  # Ultralytics
-        rows.file_names = {
-            spelling(i): name for i, name in {r.image_id: r.file_name for r in records}.items() if name
-        }
+        named = {record.image_id: record.file_name for record in records}
+        rows.file_names = {spelling(image): spelling(name) for image, name in named.items() if name}
     return rows
 
 
@@ -137,8 +136,8 @@ def read_coco_truth(document: Document, class_names: dict[int, str] | None, size
     if listed and len(rows.images) > len(listed):
         row = int((rows.image >= len(listed)).argmax())
         raise InputError(
-            f"{place}, annotations, row {row + 1}: image {rows.images[rows.image[row]]} is not among 'images'. "
-            "List it there, or remove its annotations."
+            f"{place}, annotations, row {row + 1}: image {rows.images[rows.image[row]]} is not among "
+            "'images'. List it there, or remove its annotations."
         )
     ids = [record.id for record in records]
     usable = all(isinstance(i, int) and abs(i) < 2**62 for i in ids)

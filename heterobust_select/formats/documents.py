@@ -46,17 +46,17 @@ class Document:
 
     def __init__(self, file: File) -> None:
         self.place = file.place
-        self._content = utf8(file.content, file.place)
-        self.lines = _top_level_values(self._content, file.place) > 1
-        self.is_list = self.lines or self._content[:4096].lstrip()[:1] == b"["
+        self.content = utf8(file.content, file.place)
+        self.lines = _top_level_values(self.content, file.place) > 1
+        self.is_list = self.lines or self.content[:4096].lstrip()[:1] == b"["
 
     def as_type(self, kind: Any) -> Any:
         """The document as ``kind``, or for a list or JSON Lines, as a list of them."""
         whole = list[kind] if self.is_list else kind
         try:
             if self.lines:
-                return msgspec.json.Decoder(kind, strict=False).decode_lines(self._content)
-            return msgspec.json.decode(self._content, type=whole, strict=False)
+                return msgspec.json.Decoder(kind, strict=False).decode_lines(self.content)
+            return msgspec.json.decode(self.content, type=whole, strict=False)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             pass
         # The slow way reads NaN and loosely spelled keys, and finds the place of whatever else is wrong.
@@ -70,7 +70,7 @@ class Document:
     def plain(self, tidy_keys: bool = False) -> Any:
         """The document as lists and dicts."""
         hook = (lambda pairs: {key.strip().lower(): value for key, value in pairs}) if tidy_keys else None
-        decoder, text = json.JSONDecoder(object_pairs_hook=hook), decode(self._content, self.place)
+        decoder, text = json.JSONDecoder(object_pairs_hook=hook), decode(self.content, self.place)
         values, at = [], 0
         try:
             if not self.lines:

@@ -19,7 +19,7 @@ SCORE = ("score", "confidence", "conf", "scores", "probability", "prob", "confid
 _NAME = ("classname", "categoryname", "labelname", "label", "name", "class", "category", "labels", "cls")
 _NUMBER = ("categoryid", "classid", "labelid", "catid", "classindex", "classidx", "class", "cls", "label")
 _BOX = ("bbox", "box", "boxes", "bboxes")
-_WIDTH, _HEIGHT = ("imagewidth", "imgwidth", "imgw", "width"), ("imageheight", "imgheight", "imgh", "height")
+WIDTH, HEIGHT = ("imagewidth", "imgwidth", "imgw", "width"), ("imageheight", "imgheight", "imgh", "height")
 
 _CORNERS = (
     "x0 y0 x1 y1",
@@ -63,7 +63,7 @@ class _Table(NamedTuple):
 
 def sizes_in(sheet: Sheet, images: list[str], image: np.ndarray, taken: list[str]) -> dict[str, Size]:
     """The image sizes in columns that are not ``taken`` by the box."""
-    width, height = (sheet.find([key for key in keys if key not in taken]) for keys in (_WIDTH, _HEIGHT))
+    width, height = (sheet.find([key for key in keys if key not in taken]) for keys in (WIDTH, HEIGHT))
     if width is None or height is None or sheet.blank(width).any() or sheet.blank(height).any():
         return {}
     values, sizes = sheet.numbers([width, height]), np.zeros((len(images), 2))

@@ -8,6 +8,7 @@ from .rows import Size
 from .sources import PathLike, Source, open_source, stem, suffix
 from .tables import read_table_truth
 from .voc import is_xml, read_voc_truth
+from .yolo import YAML, box_files, read_yolo_config, read_yolo_truth
 
 _WHOLE_FILES = (".json", ".csv", ".tsv", ".parquet", ".pq")
 
@@ -34,7 +35,12 @@ def read_truth(
     with open_source(path) as source:
         if not source.single and (names := source.ending(".xml")):
             return read_voc_truth(source.read(names), source.place, class_names, sizes)
+        whole = source.ending(*_WHOLE_FILES)
+        if not source.single and len(box_files(source)) > len(whole) * (not source.ending(*YAML)):
+            return read_yolo_truth(source, class_names, sizes)
         file = source.one(_the_file(source))
+    if suffix(file.name) in YAML:
+        return read_yolo_config(file, class_names, sizes)
     if is_json(file) or suffix(file.name) == ".json":
         return read_coco_truth(Document(file), class_names, sizes)
     if is_xml(file) or suffix(file.name) == ".xml":

@@ -1,0 +1,131 @@
+"""``select-team import``."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..data.errors import count
+from ..report.text import console, number, say, table
+from .console import JsonOption, PoolOption, print_json, progress, split_names
+
+if TYPE_CHECKING:
+    from ..pool.pool import Pool
+
+
+def _text(metavar: str, description: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=description, show_default=False)
+
+
+def command(
+    pool: PoolOption,
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME=]PATH...", help="Each model's output: a file, folder or archive."),
+    ] = None,
+    truth: Annotated[str | None, _text("PATH", "COCO JSON, VOC XML, YOLO labels or a table.")] = None,
+    costs: Annotated[str | None, _text("CSV", "A table with the columns model and cost.")] = None,
+    ran_on: Annotated[
+        str | None, _text("IDS|mentioned", "The images the models were run on. Default: all of the truth's.")
+    ] = None,
+    condition: Annotated[str, typer.Option(help="The attack or corruption that the images had.")] = "clean",
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite models of the same name.")] = False,
+    file_format: Annotated[
+        str | None,
+        _text("NAME", "coco, table, yolo, text, devkit, score-maps, label-maps or rle.", "--format"),
+    ] = None,
+    box_format: Annotated[str | None, _text("NAME", "xyxy, xywh, cxcywh or yxyx.")] = None,
+    normalized: Annotated[
+        bool | None, typer.Option("--normalized/--pixels", help="Coordinates are in 0-1, or in pixels.")
+    ] = None,
+    labels: Annotated[
+        str | None,
+        _text("NAME", "The numbering: ids, from0, from1, ids-1, ids+1, names, coco91, coco80-from0, ..."),
+    ] = None,
+    class_names: Annotated[
+        str | None, _text("FILE", "The models' class names in label order; without models, the truth's.")
+    ] = None,
+    score_scale: Annotated[float | None, _text("N", "Divide scores by this: 100 for percentages.")] = None,
+    sizes: Annotated[
+        str | None, _text("DIR|FILE", "Images or their sizes, where the truth has none.")
+    ] = None,
+    knows: Annotated[
+        list[str] | None, _text("A,B", "The classes the models know. They abstain on the others.")
+    ] = None,
+    min_pixels: Annotated[int, typer.Option(help="A segmenter's smallest component, in map pixels.")] = 200,
+    background: Annotated[
+        str | None, _text("CLASS", "A segmenter's background: a name, a number or none.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Create or extend a pool from files of truth and detections.
+
+    The format, box layout and label numbering are detected, and printed. The options override them.
+    """
+    from ..formats.lists import read_class_names
+    from ..formats.rows import Options
+    from ..pool.importing import import_files
+
+    options = Options(
+        format=file_format,
+        box_format=box_format,
+        normalized=normalized,
+        labels=labels,
+        class_names=None if class_names is None else read_class_names(class_names),
+        score_scale=score_scale,
+        min_pixels=min_pixels,
+        background=background,
+    )
+    with progress() as shown:
+        imported = import_files(
+            pool,
+            truth,
+            models or (),
+            costs=costs,
+            ran_on=ran_on,
+            condition=condition,
+            replace=replace,
+            options=options,
+            sizes=sizes,
+            knows=split_names(knows),
+            progress=shown,
+        )
+    # New truth or costs alone concern every model.
+    names = imported.models or imported.pool.models_under(condition)
+    _print(imported.pool, [_summary(imported.pool, name, condition) for name in names], condition, as_json)
+
+
+def _summary(pool: "Pool", name: str, condition: str) -> dict[str, Any]:
+    from ..formats.applying import describe
+
+    run = pool.run(name, condition)
+    return {
+        "name": name,
+        "detections": run.rows,
+        "images": 0 if pool.damage(name, condition) else int(pool.covered([name], [condition]).sum()),
+        "map": run.derived.map if run.derived else None,
+        "cost": pool.record(name).cost,
+        "read_as": describe(run.reading),
+    }
+
+
+def _print(pool: "Pool", models: list[dict[str, Any]], condition: str, as_json: bool) -> None:
+    truth = pool.truth
+    if as_json:
+        about = {"pool": pool.name, "metric": truth.metric, "condition": condition}
+        print_json({**about, "images": len(truth.image_ids), "objects": len(truth), "models": models})
+        return
+    out = console()
+    if models:
+        rows = ([m["name"], f"{m['detections']:,}", f"{m['images']:,}", number(m["map"])] for m in models)
+        out.print(table(["Model", "Detections", "Images", f"mAP ({truth.metric})"], rows))
+        say(out)
+    for words in dict.fromkeys(model["read_as"] for model in models):
+        say(out, f"{', '.join(m['name'] for m in models if m['read_as'] == words)}: read as {words}.", "dim")
+    say(
+        out,
+        f"Pool {pool.name} has {count(len(pool.models), 'model')}, and truth for "
+        f"{count(len(truth.image_ids), 'image')} with {count(len(truth), 'object')} of "
+        f"{count(len(truth.class_names), 'class')}. It is in {pool.path}",
+    )
+    if len(pool.models) > 1:
+        say(out, f"Next: select-team --pool {pool.argument}")

@@ -1,0 +1,97 @@
+"""From rows to detections under a given Reading. Import and deployment both come through here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..data.detections import Detections
+from ..data.errors import InputError, some
+from ..data.limits import BOXES_PER_IMAGE
+from ..data.names import AMBIGUOUS, image_key, image_suffix
+from ..data.reading import BoxFormat, Reading
+from .layouts import LAYOUT_WORDS, to_boxes
+from .rows import Rows
+
+
+def recorded_layout(rows: Rows, reading: Reading) -> BoxFormat:
+    """What was decided for a file of this kind holds again. Another kind of file has its own layout."""
+    same_kind = rows.format == reading.format and reading.declared in (None, rows.box_format)
+    return reading.box_format if same_kind else rows.box_format
+
+
+def scale_of(rows: Rows, normalized: bool, sizes: np.ndarray) -> np.ndarray | None:
+    """(images, 2) the factors that give pixels, 0 where the size is unknown. None if these are pixels."""
+    if rows.frames is not None:
+        return sizes / rows.frames
+    return sizes if normalized else None
+
+
+def _may_be_one(a: str, b: str) -> bool:
+    """Two spellings are of one image unless their names, folders or extensions contradict each other."""
+    folders = sorted(
+        (f"/{text}".replace("\\", "/").replace("/./", "/").rpartition("/")[0] for text in (a, b)), key=len
+    )
+    suffixes = {image_suffix(a), image_suffix(b)} - {""}
+    named = len({image_key(text) for text in (a, b) if image_suffix(text)})
+    return folders[1].endswith(folders[0]) and len(suffixes) < 2 and named < 2
+
+
+def refuse_collisions(place: str, spellings: Sequence[str], found: np.ndarray) -> None:
+    """``found`` holds each spelling's position in an ``ImageIndex``."""
+    remedy = "Give every image its own id or full path, the same in all files."
+    met: dict[int, list[str]] = {}
+    for text, position in zip(spellings, found.tolist(), strict=True):
+        if position == AMBIGUOUS:
+            raise InputError(f"{place}: image '{text}' fits several images. {remedy}")
+        for other in met.setdefault(position, [])[:8] if position >= 0 else ():
+            if not _may_be_one(other, text):
+                raise InputError(f"{place}: images '{other}' and '{text}' would collide as one. {remedy}")
+        met.setdefault(position, []).append(text)
+
+
+def _merged(names: Sequence[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
+    distinct = {name: i for i, name in enumerate(dict.fromkeys(names))}
+    return list(distinct), np.array([distinct[name] for name in names], np.int32)[codes]
+
+
+def detections_from(
+    rows: Rows, reading: Reading, images: Sequence[str], classes: Sequence[str], scale: np.ndarray | None
+) -> Detections:
+    """``images`` and ``classes`` hold the final name of each of the rows' spellings."""
+    image_ids, image = _merged(images, rows.image)
+    class_names, label = _merged(classes, rows.label)
+    if len(rows):
+        counts = np.bincount(image)
+        BOXES_PER_IMAGE.check(int(counts.max()), f"{rows.place}, image {image_ids[counts.argmax()]}")
+    boxes, sizes = to_boxes(rows.values, reading.box_format, None if scale is None else scale[rows.image])
+    try:
+        return Detections(
+            image_ids, class_names, image, label, boxes, sizes, rows.scores / reading.score_scale
+        )
+    except InputError as error:
+        raise InputError(f"{rows.place}: {error}") from error
+
+
+def no_sizes(rows: Rows, lacking: np.ndarray, remedy: str) -> InputError:
+    what = "boxes are in 0-1" if rows.frames is None else "maps are stretched over their images"
+    return InputError(
+        f"{rows.place}: {what}, and the size of these images is unknown: "
+        f"{some((rows.images[i] for i in np.flatnonzero(lacking)), 4)}. {remedy}"
+    )
+
+
+def describe(reading: Reading) -> str:
+    """A reading in words."""
+    parts = [reading.format, f"labels are {reading.numbering}"]
+    if reading.min_pixels is None:
+        parts.append(
+            f"boxes are {LAYOUT_WORDS[reading.box_format]} in {'0-1' if reading.normalized else 'pixels'}"
+        )
+    else:
+        channels, background = reading.channels or [], reading.background or ""
+        background = str(channels.index(background)) if background in channels else background
+        parts.append(f"components of {reading.min_pixels} pixels or more")
+        parts.append(f"background is class {background}" if reading.background else "no background")
+    if reading.score_scale != 1:
+        parts.append(f"scores are divided by {reading.score_scale:g}")
+    return "; ".join(parts)

@@ -1,0 +1,116 @@
+"""The one place that decides how a file's image ids, boxes, labels and scores are read."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.detections import Detections
+from ..data.errors import count, some
+from ..data.names import image_key
+from ..data.reading import Reading
+from ..data.truth import Truth
+from .applying import detections_from, no_sizes, refuse_collisions
+from .labelling import label, nameless
+from .placing import BY_FILE_NAME, BY_ID, place
+from .rows import Options, Rows, Size
+
+#: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
+_PERCENT = (20, 100)
+
+
+class Decided(NamedTuple):
+    """
+    Attributes:
+        images: The images that the file mentions, as the truth spells them.
+        exact: These are all that the model was run on.
+        known: The classes that the model knows, or None for all of the truth's.
+    """
+
+    detections: Detections
+    reading: Reading
+    images: list[str]
+    exact: bool
+    known: list[str] | None
+
+
+def score_scale(scores: np.ndarray, earlier: float = 1.0) -> float:
+    """100 for percentages. A model that gave percentages before does so even when it is unsure."""
+    if not len(scores) or scores.min() < 0 or not 1 < scores.max() <= max(earlier, _PERCENT[1]):
+        return 1.0
+    return earlier if earlier != 1 else 100.0 if scores.max() > _PERCENT[0] else 1.0
+
+
+def decide(
+    rows: Rows,
+    truth: Truth,
+    options: Options,
+    sizes: dict[str, Size],
+    prior: Reading | None,
+    notice: Callable[[str], None],
+) -> Decided:
+    """Read ``rows`` as the user says, and otherwise as the truth supports.
+
+    Args:
+        sizes: Image sizes, for images whose size the truth does not have.
+        prior: How the same model was read before. It stands unless the evidence against it is strong.
+    """
+    placed = place(rows, truth, options, sizes, prior, notice)
+    labelling = label(placed, truth, options, prior, notice)
+    rows, found, scale = placed.rows, placed.found, placed.scale
+    spellings = rows.images
+    if placed.matching == BY_FILE_NAME:
+        spellings = [rows.file_names.get(image) or image for image in spellings]
+    refuse_collisions(rows.place, spellings, found)
+    images = [
+        truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found.tolist(), strict=True)
+    ]
+
+    # An image without truth is kept for later, unless its boxes have no size or it would pass for another.
+    lost = np.zeros(len(images), bool)
+    if scale is not None:
+        lost = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
+        if (lost & (found >= 0)).any():
+            raise no_sizes(rows, lost & (found >= 0), "Pass --sizes with the folder of images, or a table.")
+        if lost.any():
+            notice(f"left out {count(int(lost.sum()), 'image')} without truth or size. --sizes keeps them.")
+    if placed.matching != BY_ID and (clash := (found < 0) & (truth.images.find_all(images) >= 0)).any():
+        notice(f"left out {count(int(clash.sum()), 'image')} whose file the truth does not list.")
+        lost |= clash
+    if len(rows) and (found < 0).all():
+        notice(
+            f"none of its images ({some(spellings, 3)}) is among the truth's ({some(truth.image_ids, 3)}). "
+            "Check that both are of the same split, and spell image ids alike."
+        )
+    elif strangers := len({image_key(images[i]) for i in np.flatnonzero((found < 0) & ~lost)}):
+        notice(f"the truth lacks {count(strangers, 'image')} of this file. They are kept, but not scored.")
+
+    segmenter = rows.frames is not None
+    channels = [
+        "background" if i == rows.background else labelling.table.get(str(i)) or nameless(i)
+        for i in range(rows.channels or 0)
+    ]
+    background = None if rows.background is None else "background" if channels else str(rows.background)
+    reading = Reading(
+        format=rows.format,
+        box_format=placed.layout,
+        declared=rows.box_format,
+        normalized=placed.normalized or bool(segmenter and scale is not None and (scale != 1).any()),
+        score_scale=options.score_scale or score_scale(rows.scores, prior.score_scale if prior else 1.0),
+        numbering=labelling.numbering,
+        labels=labelling.table,
+        min_pixels=options.min_pixels if segmenter else None,
+        background=background,
+        channels=channels or None,
+    )
+    if placed.normalized and options.normalized is None:
+        notice("coordinates are in 0-1, and are scaled by each image's size. --pixels overrides this.")
+    if reading.score_scale != 1 and options.score_scale is None:
+        notice(
+            f"scores are in 0-{reading.score_scale:g}, and are scaled to 0-1. --score-scale overrides this."
+        )
+    detections = detections_from(rows, reading, images, labelling.names, scale)
+    if lost.any():
+        detections = detections.take(~lost[rows.image])
+    kept = list(dict.fromkeys(images[i] for i in np.flatnonzero(~lost)))
+    return Decided(detections, reading, kept, rows.exact, labelling.known)

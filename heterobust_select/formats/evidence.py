@@ -1,0 +1,79 @@
+"""Which reading of a file the truth supports."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.truth import Truth
+
+_MOST_BOXES, _FEWEST_BOXES = 4000, 20
+_MOST_PAIRS = 1_000_000
+
+
+class Overlaps(NamedTuple):
+    """The pairs of a sampled box and an object that overlap at IoU 0.5, whatever their classes."""
+
+    box: np.ndarray
+    object_label: np.ndarray
+    boxes: int
+
+    def hits(self, pairs: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """A mask of the sampled boxes that are in one of these pairs."""
+        return np.bincount(self.box[pairs], minlength=self.boxes) > 0
+
+
+class Witness:
+    """Compares a sample of boxes with the truth's objects."""
+
+    def __init__(self, truth: Truth) -> None:
+        self._truth = truth
+        self._order = np.argsort(truth.image, kind="stable")
+        # The last two places are for the positions UNKNOWN and AMBIGUOUS.
+        self._objects = np.bincount(truth.image, minlength=len(truth.image_ids) + 2)
+        self._first = np.cumsum(self._objects) - self._objects
+
+    def sample(self, scores: np.ndarray, image: np.ndarray) -> np.ndarray:
+        """The top-scored rows on the truth's images: about as many as those images have objects."""
+        rows = np.flatnonzero(image >= 0)
+        objects = int(self._objects[np.flatnonzero(np.bincount(image[rows]))].sum())
+        size = min(max(objects, _FEWEST_BOXES), _MOST_BOXES)
+        if len(rows) > size:
+            rows = rows[scores[rows] >= np.partition(scores[rows], -size)[-size]]
+        rows = rows[np.argsort(-scores[rows], kind="stable")[:size]]
+        return rows[: max(_FEWEST_BOXES, np.searchsorted(np.cumsum(self._objects[image[rows]]), _MOST_PAIRS))]
+
+    def overlaps(self, boxes: np.ndarray, image: np.ndarray) -> Overlaps:
+        counts = self._objects[image]
+        box = np.repeat(np.arange(len(boxes)), counts)
+        objects = self._order[np.arange(len(box)) + (self._first[image] - np.cumsum(counts) + counts)[box]]
+        a, b = boxes[box], self._truth.boxes[objects]
+        shared = _area(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
+        close = (shared > 0) & (3 * shared >= _area(a) + _area(b))
+        return Overlaps(box[close], self._truth.label[objects[close]], len(boxes))
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(axis=1)
+
+
+class Verdict(NamedTuple):
+    """The reading to use, and one that looks better on too little evidence, if there is one."""
+
+    choice: int
+    doubt: int | None = None
+
+
+def weigh(hits: Sequence[np.ndarray], best: int, floor: float) -> Verdict:
+    """Keep the first reading unless ``best`` is clearly better: a sign test on the boxes where they differ.
+
+    Args:
+        hits: For each reading, which sampled boxes agree with the truth.
+        floor: The share of the boxes that a reading must get right to be believed at all.
+    """
+    wins, losses = int((hits[best] & ~hits[0]).sum()), int((hits[0] & ~hits[best]).sum())
+    if wins <= 2 * losses or hits[best].mean() < floor:
+        return Verdict(0)
+    significant = wins - losses >= 3 * sqrt(wins + losses)
+    return Verdict(best) if significant or (wins >= 3 and 2 * wins >= len(hits[0])) else Verdict(0, best)

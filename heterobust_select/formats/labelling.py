@@ -1,0 +1,137 @@
+"""Deciding what a file's labels mean."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.errors import InputError, some, unknown
+from ..data.names import AMBIGUOUS
+from ..data.reading import Reading
+from ..data.truth import Truth
+from .evidence import weigh
+from .numbering import Numbering, numberings
+from .placing import Placement
+from .rows import NO_LABEL, Options, Rows
+from .text import whole_number
+
+
+class Labelling(NamedTuple):
+    """
+    Attributes:
+        numbering, table: As ``Reading.numbering`` and ``Reading.labels``.
+        names: The class name of each of the file's labels.
+        known: The classes that the model knows, or None for all of the truth's.
+    """
+
+    numbering: str
+    table: dict[str, str | None]
+    names: list[str]
+    known: list[str] | None
+
+
+def nameless(number: int) -> str:
+    """What a label is stored as when no list names it."""
+    return f"label {number}"
+
+
+def _candidates(rows: Rows, truth: Truth, options: Options, prior: Reading | None) -> list[Numbering]:
+    own = options.class_names or rows.class_names
+    if own and all(name == str(number) for number, name in own.items()):
+        own = None
+    every = numberings(truth, own)
+    if options.labels not in (None, "auto"):
+        if chosen := [numbering for numbering in every if numbering.key == options.labels]:
+            return chosen
+        raise unknown("--labels", str(options.labels), (numbering.key for numbering in every))
+    if prior and not own:
+        table = {
+            n: name for text, name in prior.labels.items() if name and (n := whole_number(text)) is not None
+        }
+        every = [Numbering("as before", prior.numbering, table, True)] * bool(table) + every
+    return [every[0], *(n for n in every[1:] if (truth.classes.find_all(n.names.values()) >= 0).any())]
+
+
+def _choose(
+    candidates: list[Numbering],
+    numbers: list[int | None],
+    placed: Placement,
+    truth: Truth,
+    notice: Callable[[str], None],
+) -> Numbering:
+    rows, overlaps = placed.rows, placed.overlaps
+    uses = np.bincount(rows.label, minlength=len(numbers)) * [number is not None for number in numbers]
+    located, sampled = overlaps.hits(), rows.label[placed.sample]
+    hits, named, scored = [], [], []
+    for candidate in candidates:
+        names = [None if number is None else candidate.names.get(number) for number in numbers]
+        classes = np.array([-1 if name is None else truth.classes.find(name) for name in names])
+        hits.append(overlaps.hits(classes[sampled[overlaps.box]] == overlaps.object_label)[located])
+        named.append(int(uses[[name is not None for name in names]].sum()))
+        scored.append(int(uses[classes >= 0].sum()))
+    best = max(range(len(candidates)), key=lambda i: (hits[i].sum(), scored[i] >= scored[0], named[i], -i))
+    # With no evidence against it, a numbering that has all the labels beats one that lacks some.
+    if named[best] == uses.sum() > named[0] and scored[best] >= scored[0]:
+        return candidates[best]
+    earlier = candidates[0].key == "as before"
+    if earlier and len(set(sampled[located].tolist())) < 3:  # an attack can swap two classes outright
+        return candidates[0]
+    verdict = weigh(hits, best, 0.6 if earlier else 0.25)
+    if verdict.doubt is not None:
+        notice(
+            "too few boxes to be sure of the labels' numbering. They would fit the truth better with "
+            f"--labels {candidates[best].key} ({candidates[best].words})."
+        )
+    return candidates[verdict.choice]
+
+
+def _spelled(name: str, truth: Truth, place: str) -> str:
+    """A class name as the truth spells it, or as it is if the truth lacks it."""
+    position = truth.classes.find(name)
+    if position == AMBIGUOUS:
+        raise InputError(f"{place}: class '{name}' fits several of the truth's. Spell it as the truth does.")
+    return truth.class_names[position] if position >= 0 else name
+
+
+def label(
+    placed: Placement, truth: Truth, options: Options, prior: Reading | None, notice: Callable[[str], None]
+) -> Labelling:
+    """The plain numbering, unless another gives clearly more well-placed boxes their object's class."""
+    rows = placed.rows
+    if rows.labels == [NO_LABEL] and len(rows) and truth.classes.find(NO_LABEL) < 0:
+        if len(truth.class_names) > 1:
+            raise InputError(f"{rows.place} does not say each box's class. Add a column named label.")
+        return Labelling("all one class", {NO_LABEL: truth.class_names[0]}, [truth.class_names[0]], None)
+    numbers = [whole_number(text) for text in rows.labels]
+    texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]
+    strangers = [text for text in texts if truth.classes.find(text) < 0]
+    candidates = _candidates(rows, truth, options, prior)
+    numbering = candidates[0]
+    if len(texts) < len(numbers):
+        if strangers and len(strangers) == len(texts) and options.labels != "names":
+            row = int((rows.label == rows.labels.index(strangers[0])).argmax()) + 1
+            raise InputError(
+                f"{rows.place}, row {row}: labels are numbers, except for {some(map(repr, strangers))}. "
+                "Mend those, or pass --labels names if all of them are names."
+            )
+        numbering = _choose(candidates, numbers, placed, truth, notice)
+        if numbering.key not in ("ids", options.labels):
+            notice(f"labels are read as {numbering.words}. --labels or --class-names overrides this.")
+    elif texts and not (options.class_names or options.labels):
+        numbering = Numbering("names", "names", {})
+
+    classes = {
+        number: _spelled(name, truth, rows.place)
+        for number, name in numbering.names.items()
+        if number != rows.background and (rows.channels is None or number < rows.channels)
+    }
+    table: dict[str, str | None] = {str(number): name for number, name in classes.items()}
+    table |= {str(number): None for number in numbers if number is not None and number not in classes}
+    table |= {text: text for text in strangers}
+    names = [
+        _spelled(text, truth, rows.place) if number is None else classes.get(number, nameless(number))
+        for text, number in zip(rows.labels, numbers, strict=True)
+    ]
+    known = list(dict.fromkeys([*classes.values(), *names]))
+    partial = (numbering.own or rows.frames is not None) and not set(truth.class_names) <= set(known)
+    return Labelling(numbering.words, table, names, known if partial else None)

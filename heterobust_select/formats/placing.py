@@ -1,0 +1,130 @@
+"""Deciding where a file's boxes are: on which images, in which layout and in which units."""
+
+from collections.abc import Callable
+from typing import NamedTuple, cast, get_args
+
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.names import UNKNOWN, ImageIndex
+from ..data.reading import BoxFormat, Reading
+from ..data.truth import Truth
+from .applying import recorded_layout, scale_of
+from .evidence import Overlaps, Witness, weigh
+from .layouts import LAYOUT_WORDS, looks_normalized, sizes_of, to_boxes
+from .rows import Options, Rows, Size
+
+BY_ID, BY_STEM, BY_FILE_NAME = "id", "id as a file name", "file name"
+
+
+class Placement(NamedTuple):
+    """
+    Attributes:
+        matching, found: How images are matched, and the position of each among the truth's.
+        scale: As ``scale_of`` gives it.
+        sample, overlaps: The rows that were compared with the truth, and how they overlap its objects.
+    """
+
+    rows: Rows
+    layout: BoxFormat
+    normalized: bool
+    matching: str
+    found: np.ndarray
+    scale: np.ndarray | None
+    sample: np.ndarray
+    overlaps: Overlaps
+
+
+def _matchings(rows: Rows, truth: Truth) -> dict[str, np.ndarray]:
+    """The distinct ways to match the images, the one that matches most first."""
+    ways = {BY_ID: truth.images.find_all(rows.images)}
+    if any(truth.file_names):
+        # Ultralytics writes a file's stem as the id, and the truth may give that number to another image.
+        files = ImageIndex([], truth.file_names)
+        if rows.file_names:
+            ways = {BY_FILE_NAME: files.find_all(rows.file_names.get(i) or i for i in rows.images), **ways}
+        ways[BY_STEM] = files.find_all(rows.images)
+    elif rows.file_names:
+        ways[BY_FILE_NAME] = truth.images.find_all(rows.file_names.get(i) or i for i in rows.images)
+    distinct: dict[bytes, str] = {}
+    for way in sorted(ways, key=lambda way: -int((ways[way] != UNKNOWN).sum())):
+        if not distinct or (ways[way] >= 0).any():
+            distinct.setdefault(ways[way].tobytes(), way)
+    return {way: ways[way] for way in distinct.values()}
+
+
+def _layouts(rows: Rows, options: Options, prior: Reading | None) -> list[BoxFormat]:
+    if rows.frames is not None:
+        return ["xyxy"]
+    if options.box_format:
+        return [cast(BoxFormat, options.box_format)]
+    plain = recorded_layout(rows, prior) if prior else rows.box_format
+    return list(dict.fromkeys([plain, *get_args(BoxFormat)]))
+
+
+def _sizes(rows: Rows, truth: Truth, found: np.ndarray, given: dict[str, Size]) -> np.ndarray:
+    sizes = sizes_of(rows.images, rows.sizes, given)
+    known = np.vstack([truth.image_sizes, np.zeros((2, 2))])[found]
+    sizes = np.where(known.all(axis=1, keepdims=True), known, sizes)
+    if (truth.image_sizes == 1).all():
+        return np.ones_like(sizes)
+    sized = sizes.all(axis=1)
+    if rows.frames is not None and (sizes == rows.frames)[sized].all():
+        return rows.frames  # no map is known to differ from its image in size
+    return sizes
+
+
+def place(
+    rows: Rows,
+    truth: Truth,
+    options: Options,
+    sizes: dict[str, Size],
+    prior: Reading | None,
+    notice: Callable[[str], None],
+) -> Placement:
+    """The plain placement, unless another puts clearly more of the top-scored boxes on objects."""
+    witness, ways = Witness(truth), _matchings(rows, truth)
+    anywhere = np.max(list(ways.values()), axis=0)[rows.image]
+    twins = [rows, rows.rival] if rows.rival else [rows]
+    twins.sort(key=lambda twin: prior is None or twin.format != prior.format)
+    candidates = []
+    for twin in twins:
+        sample = witness.sample(twin.scores, anywhere)
+        normalized = looks_normalized(twin.values) if options.normalized is None else options.normalized
+        normalized &= twin.frames is None
+        for matching, found in ways.items():
+            scale = scale_of(twin, normalized, _sizes(twin, truth, found, sizes))
+            image = twin.image[sample]
+            for layout in _layouts(twin, options, prior):
+                boxes, _ = to_boxes(twin.values[sample], layout, None if scale is None else scale[image])
+                overlaps = witness.overlaps(boxes, found[image])
+                candidates.append(
+                    Placement(twin, layout, normalized, matching, found, scale, sample, overlaps)
+                )
+    compared = min(len(candidate.sample) for candidate in candidates)
+    hits = [candidate.overlaps.hits()[:compared] for candidate in candidates]
+    verdict = weigh(hits, int(np.argmax([hit.sum() for hit in hits])), 0.25 if prior else 0.05)
+    chosen = candidates[verdict.choice]
+
+    if chosen.scale is None and len(rows) and options.normalized is None and (truth.image_sizes == 1).all():
+        raise InputError(
+            f"{rows.place}: boxes are in pixels, but the truth is in 0-1 and has no image sizes. "
+            "Import the truth again with --sizes and the folder of images."
+        )
+    if chosen.layout != chosen.rows.box_format and not options.box_format:
+        notice(
+            f"boxes are read as {LAYOUT_WORDS[chosen.layout]}, "
+            f"not as {LAYOUT_WORDS[chosen.rows.box_format]}, "
+            f"{'as the truth shows' if verdict.choice else 'as before'}. --box-format overrides this."
+        )
+    if len(ways) > 1 and chosen.matching != BY_ID:
+        notice(f"images are matched by {chosen.matching}, which fits the truth better than by id.")
+    if verdict.doubt is not None:
+        other = candidates[verdict.doubt]
+        flag = (
+            f"--box-format {other.layout}" if other.rows is chosen.rows else f"--format {other.rows.format}"
+        )
+        if other.matching != chosen.matching:
+            flag = "file names in place of image ids"
+        notice(f"too few boxes to be sure of their layout. They would fit the truth better with {flag}.")
+    return chosen

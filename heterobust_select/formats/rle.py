@@ -1,0 +1,81 @@
+"""COCO results with run-length masks in place of boxes."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.limits import INPUT_BYTES
+from .alignment import components
+from .coco import Id, records_of
+from .documents import Document
+from .maps import Aligned, background_of, gather
+from .rows import Options, Rows
+from .text import checked, spelling, whole_number
+
+_Side = Annotated[int, msgspec.Meta(gt=0, lt=2**24)]
+
+
+class _Runs(msgspec.Struct):
+    size: tuple[_Side, _Side]
+    counts: str | list[Annotated[int, msgspec.Meta(ge=0, lt=2**48)]]
+
+
+class _Mask(msgspec.Struct):
+    image_id: Id
+    category_id: Id
+    segmentation: _Runs
+    score: float = 1.0
+
+
+def _lengths(text: str) -> np.ndarray:
+    """COCO's compressed runs: 5 bits to a character. From the fourth on, a run adds to the one two back."""
+    codes = np.frombuffer(text.encode(errors="replace"), np.uint8).astype(np.int64) - 48
+    if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
+        return np.array([-1])
+    last = np.flatnonzero(codes & 32 == 0)
+    first = np.append(0, last[:-1] + 1)
+    digits = last - first + 1
+    if digits.max() > 9:
+        return np.array([-1])
+    lengths = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - np.repeat(first, digits)), first)
+    lengths -= (codes[last] >> 4 & 1) << 5 * digits
+    for start in (1, 2):
+        lengths[start::2] = np.cumsum(lengths[start::2])
+    return lengths
+
+
+def _decode(runs: _Runs, where: str) -> np.ndarray:
+    # pycocotools' decoder trusts the counts, and writes past its buffer when they are damaged.
+    height, width = runs.size
+    INPUT_BYTES.check(8 * height * width, where)
+    lengths = _lengths(runs.counts) if isinstance(runs.counts, str) else np.array(runs.counts, np.int64)
+    if (lengths < 0).any() or sum(lengths.tolist()) != height * width:
+        raise InputError(f"{where}: the counts do not fill a mask of {height} x {width}. Export it again.")
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(width, height).T
+
+
+def _around(mask: np.ndarray) -> np.ndarray:
+    x, y = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
+    return np.array([[x[0], y[0], x[-1] + 1, y[-1] + 1]] if len(x) else [], np.float64).reshape(-1, 4)
+
+
+def read_rle(document: Document, options: Options, classes: int) -> Rows:
+    """One mask for each image and class is a semantic segmenter's. Several are instances, one box each."""
+    masks, lists = records_of(document, _Mask)
+    checked(np.array([mask.score for mask in masks]), lambda i: f"{document.place}, row {i + 1}, score")
+    own = lists.class_names(document.place)
+    background = background_of(replace(options, class_names=options.class_names or own), None, classes, None)
+    instances = len({(mask.image_id, mask.category_id) for mask in masks}) < len(masks)
+    maps = []
+    for row, mask in enumerate(masks, 1):
+        pixels, label = _decode(mask.segmentation, f"{document.place}, row {row}"), spelling(mask.category_id)
+        edges = _around(pixels) if instances else components(pixels, None, options.min_pixels)[0]
+        if background is not None and whole_number(label) == background:
+            edges = edges[:0]
+        found = (edges, np.full(len(edges), mask.score), np.array([label] * len(edges), object))
+        maps.append(Aligned(spelling(mask.image_id), pixels.shape[::-1], *found))
+    rows = gather("rle", document.place, maps, None, background)
+    return replace(rows, class_names=own, file_names=lists.file_names(), sizes=lists.sizes())
