@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from .data.errors import InputError
     from .fusion.team import Team
     from .pool.pool import Pool
+    from .report import plots
+    from .report.outputs import write_report
     from .search.result import Selection
     from .search.select import select_team
 
-__all__ = ["InputError", "Pool", "Selection", "Team", "__version__", "select_team"]
+__all__ = ["InputError", "Pool", "Selection", "Team", "__version__", "plots", "select_team", "write_report"]
 
 _HOMES = {
     "InputError": ".data.errors",
@@ -24,10 +26,13 @@ _HOMES = {
     "Selection": ".search.result",
     "Team": ".fusion.team",
     "select_team": ".search.select",
+    "write_report": ".report.outputs",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(".report.plots", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)

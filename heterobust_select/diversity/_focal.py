@@ -16,7 +16,9 @@ def _place(a: int, b: int, c: int) -> int:
 
 
 @kernel
-def count_joint_misses(misses: np.ndarray, first: int, step: int, both: np.ndarray, table: np.ndarray) -> None:
+def count_joint_misses(
+    misses: np.ndarray, first: int, step: int, both: np.ndarray, table: np.ndarray
+) -> None:
     """Fill the table for c = first, first + step, ... ``misses`` holds one bitset per model."""
     for c in range(first, len(misses), step):
         for b in range(c + 1):

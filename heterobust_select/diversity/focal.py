@@ -62,7 +62,9 @@ class FocalDiversity:
 
         def score(part: int, parts: int) -> None:
             rows, results = np.array_split(teams, parts)[part], np.array_split(out, parts)[part]
-            _focal.score_teams(self._table, rows, self._bounds[size], self._accuracy, np.empty((size, 3)), results)
+            _focal.score_teams(
+                self._table, rows, self._bounds[size], self._accuracy, np.empty((size, 3)), results
+            )
 
         self._spread(score, len(teams))
         return out

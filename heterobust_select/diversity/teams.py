@@ -35,3 +35,11 @@ def teams_or_sample(models: int, size: int, seed: int) -> np.ndarray:
         teams[:, column] = np.where((teams[:, :column] == pick[:, None]).any(axis=1), top, pick)
     teams.sort(axis=1)
     return np.unique(teams.view(f"V{2 * size}")).view(np.int16).reshape(-1, size)
+
+
+def largest(scores: np.ndarray, n: int) -> np.ndarray:
+    """The positions of the ``n`` largest scores, largest first, and earlier first among equals."""
+    rows = np.arange(len(scores))
+    if n < len(scores):
+        rows = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
+    return rows[np.argsort(-scores[rows], kind="stable")[:n]]

@@ -30,5 +30,14 @@ def vote_measures(correct: np.ndarray) -> dict[str, float | None]:
         return dict.fromkeys(VOTE_MEASURES)
     right = np.arange(len(correct) + 1) / len(correct)
     wins, margin = right > 0.5, 2 * right - 1
-    per_object = [~wins, 1 - right, wins * (1 - right), ~wins * right, margin, abs(margin), margin**2, right > 0]
+    per_object = [
+        ~wins,
+        1 - right,
+        wins * (1 - right),
+        ~wins * right,
+        margin,
+        abs(margin),
+        margin**2,
+        right > 0,
+    ]
     return dict(zip(VOTE_MEASURES, (np.array(per_object) @ vote_shares(correct)).tolist(), strict=True))

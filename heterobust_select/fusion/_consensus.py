@@ -30,7 +30,11 @@ def _find_edges(batch: Batch, start: int, end: int, threshold: float, shelf: She
     clear(shelf, batch.boxes, start, end)
     edges = others = 0
     for slot in range(end - start):
-        s, box, member = np.uint64(slot), box_at(batch.boxes, start + slot), batch.member[np.uint64(start + slot)]
+        s, box, member = (
+            np.uint64(slot),
+            box_at(batch.boxes, start + slot),
+            batch.member[np.uint64(start + slot)],
+        )
         others = others if member == batch.member[np.uint64(start + others)] else slot
         put(shelf, slot, box)
         graph.group[s] = graph.ring[s] = slot
@@ -40,7 +44,10 @@ def _find_edges(batch: Batch, start: int, end: int, threshold: float, shelf: She
             return -1
         for k in range(near):
             overlap = iou(stored(shelf, shelf.found[k]), box)
-            graph.weights[np.uint64(edges)], graph.ends[np.uint64(edges)] = overlap, slot << 32 | shelf.found[k]
+            graph.weights[np.uint64(edges)], graph.ends[np.uint64(edges)] = (
+                overlap,
+                slot << 32 | shelf.found[k],
+            )
             edges += overlap >= threshold
     return edges
 

@@ -42,12 +42,18 @@ def fuse_columns(
 
 
 def as_detections(
-    image_ids: Sequence[str], class_names: Sequence[str], cell: np.ndarray, boxes: np.ndarray, scores: np.ndarray
+    image_ids: Sequence[str],
+    class_names: Sequence[str],
+    cell: np.ndarray,
+    boxes: np.ndarray,
+    scores: np.ndarray,
 ) -> Detections:
     """Fused columns as detections: image by image, strongest first."""
     image, label = np.divmod(cell, max(len(class_names), 1))
     order = np.lexsort((-scores, image))
-    return Detections(image_ids, class_names, image[order], label[order], *from_xyxy(boxes[order]), scores[order])
+    return Detections(
+        image_ids, class_names, image[order], label[order], *from_xyxy(boxes[order]), scores[order]
+    )
 
 
 def fuse_folds(folds: Sequence[Detections]) -> Detections:
@@ -61,7 +67,9 @@ def fuse_folds(folds: Sequence[Detections]) -> Detections:
     if sum(len(np.unique(joined.image[rows])) for rows in parts) == len(np.unique(joined.image)):
         return joined
     if len(folds) > MAX_TEAM_SIZE:
-        raise InputError(f"{len(folds)} folds were given to one member. At most {MAX_TEAM_SIZE} can be fused.")
+        raise InputError(
+            f"{len(folds)} folds were given to one member. At most {MAX_TEAM_SIZE} can be fused."
+        )
     if joined.scores.min() < 0:
         raise InputError("Folds with negative scores cannot be averaged. Turn the scores into probabilities.")
     cell = joined.image.astype(np.int64) * len(joined.class_names) + joined.label

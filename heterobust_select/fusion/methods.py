@@ -31,7 +31,9 @@ class Fusion:
         if iou is not None and not 0 < iou <= 1:
             raise InputError(f"The IoU threshold is {iou}. It must be above 0 and at most 1.")
         if quorum < 1 or (quorum > 1 and name != "consensus"):
-            raise InputError(f"A quorum of {quorum} is not possible: it is at least 1, and for consensus only.")
+            raise InputError(
+                f"A quorum of {quorum} is not possible: it is at least 1, and for consensus only."
+            )
         default = METHODS[name].iou
         return cls(name, default if iou is None or default is None else float(iou), quorum)
 
@@ -84,7 +86,9 @@ def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges_per_box: in
         scratch("sums", np.float64, largest, _wbf.SUMS),
     )
     as_printed = fusion.name == "consensus-paper"
-    return _consensus.consensus(batch, fusion.iou or 0.0, fusion.quorum, as_printed, new_shelf(largest), graph)
+    return _consensus.consensus(
+        batch, fusion.iou or 0.0, fusion.quorum, as_printed, new_shelf(largest), graph
+    )
 
 
 def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _: int) -> bool:

@@ -110,7 +110,9 @@ class Team:
                 columns = (image, label, found.boxes, found.sizes, found.scores)
                 used &= found.scores >= cut
                 return Detections(image_ids, self._class_names, *(column[used] for column in columns))
-            parts.append(((image * len(self._class_names) + label)[used], found.boxes[used], found.scores[used]))
+            parts.append(
+                ((image * len(self._class_names) + label)[used], found.boxes[used], found.scores[used])
+            )
         fused = as_detections(image_ids, self._class_names, *self._fuse(members, parts))
         return fused.take(fused.scores >= cut)
 

@@ -15,8 +15,13 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def printable(text: str) -> str:
+    """With control codes spelled out."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
 def plain(text: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
+    return Text(printable(text), style)
 
 
 def say(out: Console, text: str = "", style: str = "") -> None:

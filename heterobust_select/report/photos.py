@@ -1,0 +1,57 @@
+"""The gallery's pictures: one crop per example, with boxes as shares of the crop."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..data.progress import Progress
+from ..data.truth import Truth
+from ..inference.decoding import UnreadableError, decode
+from ..inference.images import ImageFolder
+from .words import Document
+
+_PIXELS, _SURROUNDINGS = 440, 1.8
+
+
+class Photos:
+    def __init__(self, folder: Path, truth: Truth, progress: Progress) -> None:
+        self._folder, self._progress = ImageFolder(folder, truth), progress
+        self._files = {file.id: file for file in self._folder.with_truth}
+        self.ids = list(self._files)
+
+    def picture(self, example: Document) -> dict[str, Any] | None:
+        """The example with its crop, or None if its image cannot be read."""
+        (file,) = self._folder.inspect([self._files[example["image_id"]]], self._progress)
+        try:
+            image = Image.fromarray(decode(file))
+        except UnreadableError as error:
+            self._progress.notice(f"The gallery leaves out {file.path}: {error}")
+            return None
+        x1, y1, x2, y2 = example["box"]
+        reach = max(_SURROUNDINGS * max(x2 - x1, y2 - y1), 64)
+        width, height = min(reach, image.width), min(reach, image.height)
+        left = min(max((x1 + x2 - width) / 2, 0), image.width - width)
+        top = min(max((y1 + y2 - height) / 2, 0), image.height - height)
+        size = [max(1, round(_PIXELS * side / max(width, height))) for side in (width, height)]
+        area = (left, top, min(left + width, image.width), min(top + height, image.height))
+        jpeg = io.BytesIO()
+        image.resize((size[0], size[1]), Image.Resampling.LANCZOS, area).save(jpeg, "JPEG", quality=80)
+
+        def placed(box: list[float]) -> dict[str, float]:
+            return {
+                "left": 100 * (box[0] - left) / width,
+                "top": 100 * (box[1] - top) / height,
+                "width": 100 * (box[2] - box[0]) / width,
+                "height": 100 * (box[3] - box[1]) / height,
+            }
+
+        return {
+            **example,
+            "url": "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode(),
+            "ratio": f"{size[0]} / {size[1]}",
+            "box": placed(example["box"]),
+            "panels": [{**panel, "boxes": list(map(placed, panel["boxes"]))} for panel in example["panels"]],
+        }

@@ -1,0 +1,117 @@
+"""Wording that the terminal and the page share."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from ..data.errors import count
+from .text import number
+
+Document = Mapping[str, Any]
+
+BASELINES = {
+    "best_single": "best single",
+    "top_k": "best singles",
+    "greedy": "greedy",
+    "most_diverse": "most diverse",
+    "whole_pool": "whole pool",
+}
+ROLES = {
+    "victim": "victim",
+    "best_single": "best single",
+    "recommended": "recommended",
+    "with_victim": "best with the victim",
+    "best_available": "best that was run",
+}
+TWO_COLUMNS = (
+    "Selection and held-out mAP differ because they are taken on different images, and mAP reads higher on "
+    "fewer of them. Compare within a column, or compare gains."
+)
+ONE_VICTIM = "Only one member was attacked. This is no guarantee against an attack on the whole team."
+
+
+def team(row: Document) -> str:
+    return " + ".join(row["members"])
+
+
+def cost(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "-" if low is None else f"{low:+.2f} to {high:+.2f}"
+
+
+def percent(value: float | None) -> str:
+    return number(value, ".0%")
+
+
+def is_held_out(report: Document) -> bool:
+    return report["recommended"]["holdout_map"] is not None
+
+
+def scope(report: Document) -> str:
+    """What was measured, on what."""
+    images = f"{count(report['selection_images'], 'selection image')}, {report['holdout_images']:,} held out"
+    if not report["holdout_images"]:
+        images = f"{count(report['selection_images'], 'image')}, none held out"
+    settings, parts = report["settings"], [images, f"metric {report['metric']}"]
+    if settings["robust"]:
+        parts.append(f"{settings['robust']} of {count(len(report['conditions']), 'condition')}")
+    elif report["conditions"] != ["clean"]:
+        parts.append(f"condition {report['conditions'][0]}")
+    if settings["classes"]:
+        parts.append(f"{count(len(settings['classes']), 'class')} only")
+    if settings["max_cost"] is not None:
+        parts.append(f"cost up to {cost(settings['max_cost'])}")
+    if settings["require"]:
+        parts.append(f"teams and baselines with {' + '.join(settings['require'])}")
+    return "; ".join([*parts, f"{count(report['evaluations'], 'team')} scored"])
+
+
+def method(row: Document) -> str:
+    """How a team is fused."""
+    if not row["fusion"]:
+        return "one model, not fused"
+    parts = [row["fusion"] + ("" if row["iou"] is None else f" at IoU {row['iou']:g}")]
+    parts.append("calibrated scores" if row["calibrated"] else "raw scores")
+    equal = len(set(row["weights"])) == 1
+    weights = "equal weights" if equal else "weights " + ", ".join(f"{w:g}" for w in row["weights"])
+    return ", ".join([*parts, weights]) + (" (tuned)" if row.get("tuned") else "")
+
+
+def operating_point(report: Document) -> str:
+    point, prefix = report["operating_point"], "holdout_" if is_held_out(report) else ""
+    where = "held-out images" if prefix else "the images it was chosen on"
+    refit = " team.json was then fitted again on all images." if report["settings"]["refit"] else ""
+    return (
+        f"At its operating threshold of {point['threshold']:.3f}, precision is "
+        f"{percent(point[prefix + 'precision'])} and recall {percent(point[prefix + 'recall'])} "
+        f"on {where} (IoU 0.5).{refit}"
+    )
+
+
+def deploy_command(report: Document, team_file: PurePath) -> str:
+    names = report["recommended"]["members"]
+    files = [f"{name}={name.replace('/', '_')}.json" for name in names]
+    if any(name.startswith("-") for name in names):
+        files.insert(0, "--")
+    return shlex.join(["select-team", "fuse", "--team", str(team_file), "--out", "fused.json", *files])
+
+
+def pruning_verdict(result: Document) -> list[str]:
+    before, after = result["before"], result["after"]
+    if before["members"] == after["members"]:
+        return [f"They are the best team, with {result['map_after']:.2f} mAP on selection images. No smaller "
+                f"team {'comes' if result['exact'] else 'that was scored comes'} within {result['tolerance']:g} of it."]  # fmt: skip
+    lines = [
+        f"They reach {result['map_after']:.2f} mAP on selection images, within {result['tolerance']:g} of the "
+        f"best team, {team(before)}, at {result['map_before']:.2f}."
+    ]
+    if result["holdout_loss_low"] is not None:
+        lines.append(
+            f"On held-out images that team leads by {result['holdout_loss']:+.2f} "
+            f"(95% interval {interval(result['holdout_loss_low'], result['holdout_loss_high'])})."
+        )
+    return lines
