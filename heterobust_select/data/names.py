@@ -33,7 +33,9 @@ def image_order(image_id: str) -> tuple[int, int, str]:
 
 def class_key(name: str) -> str:
     """A class name without case and separators, with VOC's names turned into COCO's."""
-    key = _SEPARATORS.sub("", unicodedata.normalize("NFC", name).casefold()).replace("tv/m", "tvm")
+    key = _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold().rstrip(".")).replace(
+        "tv/m", "tvm"
+    )
     return _VOC_TO_COCO.get(key, key)
 
 

@@ -12,6 +12,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes:
         format: The file format, or ``run`` for a model that was run into the pool.
+        matching: How images were matched: by ``id``, by ``file name``, or by ``id as a file name``.
         box_format: The meaning of a box's four numbers.
         declared: The layout that the file's format or header claimed. Evidence may have overruled it.
         normalized: Whether they are shares of the image's size instead of pixels.
@@ -26,6 +27,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     format: str = "run"
+    matching: str = "id"
     box_format: BoxFormat = "xyxy"
     declared: BoxFormat | None = None
     normalized: bool = False

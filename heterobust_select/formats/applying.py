@@ -26,7 +26,7 @@ def scale_of(rows: Rows, normalized: bool, sizes: np.ndarray) -> np.ndarray | No
     return sizes if normalized else None
 
 
-def _may_be_one(a: str, b: str) -> bool:
+def may_be_one(a: str, b: str) -> bool:
     """Two spellings are of one image unless their names, folders or extensions contradict each other."""
     folders = sorted(
         (f"/{text}".replace("\\", "/").replace("/./", "/").rpartition("/")[0] for text in (a, b)), key=len
@@ -44,7 +44,7 @@ def refuse_collisions(place: str, spellings: Sequence[str], found: np.ndarray) -
         if position == AMBIGUOUS:
             raise InputError(f"{place}: image '{text}' fits several images. {remedy}")
         for other in met.setdefault(position, [])[:8] if position >= 0 else ():
-            if not _may_be_one(other, text):
+            if not may_be_one(other, text):
                 raise InputError(f"{place}: images '{other}' and '{text}' would collide as one. {remedy}")
         met.setdefault(position, []).append(text)
 

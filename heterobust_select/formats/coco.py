@@ -11,7 +11,7 @@ from ..data.errors import InputError, some
 from ..data.truth import Truth
 from .documents import Document
 from .objects import build_truth
-from .rows import Rows, Size, coded
+from .rows import Listing, Rows, Size, coded
 from .text import checked, spelling
 
 Id = int | str | float
@@ -45,7 +45,7 @@ class Annotation(msgspec.Struct, gc=False):
     bbox: Box
     id: Id | None = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class Lists(msgspec.Struct, kw_only=True):
@@ -120,7 +120,7 @@ def read_results(document: Document) -> Rows:
     return rows
 
 
-def read_coco_truth(document: Document, class_names: dict[int, str] | None, sizes: dict[str, Size]) -> Truth:
+def read_coco_truth(document: Document, class_names: dict[int, str] | None, sizes: Listing) -> Truth:
     place = document.place
     if document.is_list:
         raise InputError(
@@ -141,7 +141,8 @@ def read_coco_truth(document: Document, class_names: dict[int, str] | None, size
         )
     ids = [record.id for record in records]
     usable = all(isinstance(i, int) and abs(i) < 2**62 for i in ids)
-    area = np.array([record.area for record in records], np.float64)
+    areas = [record.bbox[2] * record.bbox[3] if record.area is None else record.area for record in records]
+    area = checked(np.array(areas, np.float64), lambda i: f"{place}, annotations, row {i + 1}, area")
     return build_truth(
         rows,
         class_names,

@@ -13,7 +13,7 @@ from ..data.truth import Truth
 from .applying import detections_from, no_sizes, refuse_collisions
 from .labelling import label, nameless
 from .placing import BY_FILE_NAME, BY_ID, place
-from .rows import Options, Rows, Size
+from .rows import Listing, Options, Rows
 
 #: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
 _PERCENT = (20, 100)
@@ -34,18 +34,16 @@ class Decided(NamedTuple):
     known: list[str] | None
 
 
-def score_scale(scores: np.ndarray, earlier: float = 1.0) -> float:
-    """100 for percentages. A model that gave percentages before does so even when it is unsure."""
-    if not len(scores) or scores.min() < 0 or not 1 < scores.max() <= max(earlier, _PERCENT[1]):
-        return 1.0
-    return earlier if earlier != 1 else 100.0 if scores.max() > _PERCENT[0] else 1.0
+def score_scale(scores: np.ndarray) -> float:
+    """100 for what look like percentages, otherwise 1."""
+    return 100.0 if len(scores) and scores.min() >= 0 and _PERCENT[0] < scores.max() <= _PERCENT[1] else 1.0
 
 
 def decide(
     rows: Rows,
     truth: Truth,
     options: Options,
-    sizes: dict[str, Size],
+    sizes: Listing,
     prior: Reading | None,
     notice: Callable[[str], None],
 ) -> Decided:
@@ -91,12 +89,15 @@ def decide(
         for i in range(rows.channels or 0)
     ]
     background = None if rows.background is None else "background" if channels else str(rows.background)
+    # A model that gave percentages before still does when an attack leaves it only low scores.
+    earlier = prior.score_scale if prior and prior.format == rows.format and prior.score_scale != 1 else None
     reading = Reading(
         format=rows.format,
+        matching=placed.matching,
         box_format=placed.layout,
         declared=rows.box_format,
         normalized=placed.normalized or bool(segmenter and scale is not None and (scale != 1).any()),
-        score_scale=options.score_scale or score_scale(rows.scores, prior.score_scale if prior else 1.0),
+        score_scale=options.score_scale or earlier or score_scale(rows.scores),
         numbering=labelling.numbering,
         labels=labelling.table,
         min_pixels=options.min_pixels if segmenter else None,

@@ -24,8 +24,8 @@ def is_json(file: File) -> bool:
     return bool(_START.match(head.decode("latin-1")))
 
 
-def _top_level_values(content: bytes, place: str) -> int:
-    """How many lists and objects stand side by side. Refuses deep nesting before a parser meets it."""
+def _outline(content: bytes, place: str) -> tuple[int, bool]:
+    """How many lists and objects stand side by side, and whether all are closed. Refuses deep nesting."""
     if b"\\" in content:
         content = content.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(content.translate(None, _NOT_STRUCTURE).replace(b'""', b""), np.uint8)
@@ -38,7 +38,7 @@ def _top_level_values(content: bytes, place: str) -> int:
         JSON_DEPTH.check(int(depths.max()), place)
         values += int(((depths == 1) & (steps == 1)).sum())
         depth, quotes = int(depths[-1]), int(quoted[-1])
-    return values
+    return values, depth <= 0
 
 
 class Document:
@@ -47,7 +47,8 @@ class Document:
     def __init__(self, file: File) -> None:
         self.place = file.place
         self.content = utf8(file.content, file.place)
-        self.lines = _top_level_values(self.content, file.place) > 1
+        values, self._closed = _outline(self.content, file.place)
+        self.lines = values > 1
         self.is_list = self.lines or self.content[:4096].lstrip()[:1] == b"["
 
     def as_type(self, kind: Any) -> Any:
@@ -79,7 +80,7 @@ class Document:
                 value, at = decoder.raw_decode(text, start.start())
                 values += value if isinstance(value, list) else [value]
         except json.JSONDecodeError as error:
-            cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+            cut = error.pos >= len(text.rstrip()) or (not self._closed and len(text) - error.pos < 200)
             cause = "the file is cut short" if cut else f"this is not valid JSON ({error.msg})"
             raise InputError(
                 f"{self.place}, line {error.lineno}, column {error.colno}: {cause}. Export it again."

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.truth import Truth
 
-_MOST_BOXES, _FEWEST_BOXES = 4000, 20
+_MOST_BOXES, _FEWEST_BOXES = 3000, 20
 _MOST_PAIRS = 1_000_000
 
 
@@ -16,12 +16,17 @@ class Overlaps(NamedTuple):
     """The pairs of a sampled box and an object that overlap at IoU 0.5, whatever their classes."""
 
     box: np.ndarray
-    object_label: np.ndarray
+    object: np.ndarray
     boxes: int
 
-    def hits(self, pairs: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """A mask of the sampled boxes that are in one of these pairs."""
-        return np.bincount(self.box[pairs], minlength=self.boxes) > 0
+    def hits(self) -> np.ndarray:
+        """A mask of the sampled boxes that lie on an object."""
+        return np.bincount(self.box, minlength=self.boxes) > 0
+
+    def leaders(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each object that some box lies on, the top-scored such box, and the object."""
+        objects, first = np.unique(self.object, return_index=True)
+        return self.box[first], objects
 
 
 class Witness:
@@ -34,11 +39,11 @@ class Witness:
         self._objects = np.bincount(truth.image, minlength=len(truth.image_ids) + 2)
         self._first = np.cumsum(self._objects) - self._objects
 
-    def sample(self, scores: np.ndarray, image: np.ndarray) -> np.ndarray:
-        """The top-scored rows on the truth's images: about as many as those images have objects."""
+    def sample(self, scores: np.ndarray, image: np.ndarray, times: int = 1) -> np.ndarray:
+        """The top-scored rows on the truth's images: ``times`` as many as those images have objects."""
         rows = np.flatnonzero(image >= 0)
         objects = int(self._objects[np.flatnonzero(np.bincount(image[rows]))].sum())
-        size = min(max(objects, _FEWEST_BOXES), _MOST_BOXES)
+        size = min(times * max(objects, _FEWEST_BOXES), _MOST_BOXES * min(times, 3))
         if len(rows) > size:
             rows = rows[scores[rows] >= np.partition(scores[rows], -size)[-size]]
         rows = rows[np.argsort(-scores[rows], kind="stable")[:size]]
@@ -51,7 +56,7 @@ class Witness:
         a, b = boxes[box], self._truth.boxes[objects]
         shared = _area(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
         close = (shared > 0) & (3 * shared >= _area(a) + _area(b))
-        return Overlaps(box[close], self._truth.label[objects[close]], len(boxes))
+        return Overlaps(box[close], objects[close], len(boxes))
 
 
 def _area(boxes: np.ndarray) -> np.ndarray:
@@ -69,7 +74,7 @@ def weigh(hits: Sequence[np.ndarray], best: int, floor: float) -> Verdict:
     """Keep the first reading unless ``best`` is clearly better: a sign test on the boxes where they differ.
 
     Args:
-        hits: For each reading, which sampled boxes agree with the truth.
+        hits: For each reading, which of the sampled boxes agree with the truth.
         floor: The share of the boxes that a reading must get right to be believed at all.
     """
     wins, losses = int((hits[best] & ~hits[0]).sum()), int((hits[0] & ~hits[best]).sum())

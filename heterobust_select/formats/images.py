@@ -10,10 +10,11 @@ from ..data.errors import InputError
 from ..data.names import image_suffix
 from .coco import Lists
 from .documents import Document, is_json
-from .rows import Size
+from .rows import Listing, Size
 from .sheets import read_sheet
 from .sources import File, PathLike, Source, open_source
-from .tables import HEIGHT, IMAGE, WIDTH
+from .tables import FILE, HEIGHT, IMAGE, WIDTH
+from .text import spelling
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -51,11 +52,11 @@ def _is_header(keys: list[str]) -> bool:
     return all(any(key in keys for key in wanted) for wanted in (IMAGE, WIDTH, HEIGHT))
 
 
-def read_sizes(path: PathLike) -> tuple[dict[str, Size], dict[str, str]]:
-    """Sizes by image id, and file names by image id. From a folder of images, a COCO file or a table."""
+def read_listing(path: PathLike) -> Listing:
+    """From a folder or archive of images, a COCO file, or a table."""
     with open_source(path) as source:
         if names := [name for name in source.names if image_suffix(name)]:
-            return measure(source, names), {}
+            return Listing({spelling(name): size for name, size in measure(source, names).items()})
         if len(source.names) != 1:
             raise InputError(f"{source.place} holds no images. Give images, a COCO file or a table of sizes.")
         file = source.one(source.names[0])
@@ -66,7 +67,8 @@ def read_sizes(path: PathLike) -> tuple[dict[str, Size], dict[str, str]]:
             raise InputError(
                 f"{file.place} has no 'images'. Give a COCO file, a table or a folder of images."
             )
-        return {str(image.id): (0, 0) for image in lists.images} | lists.sizes(), lists.file_names()
+        unsized: dict[str, Size] = {spelling(image.id): (0, 0) for image in lists.images}
+        return Listing(unsized | lists.sizes(), lists.file_names(), True)
     sheet = read_sheet(file, _is_header, "the columns image_id, width and height")
     columns = [sheet.find(keys) or 0 for keys in (WIDTH, HEIGHT)]
     values = sheet.numbers(columns)
@@ -74,10 +76,7 @@ def read_sizes(path: PathLike) -> tuple[dict[str, Size], dict[str, str]]:
         row, side = divmod(int((values <= 0).argmax()), 2)
         raise InputError(f"{sheet.where(row, columns[side])}: a size must be positive. Mend it.")
     ids = sheet.texts(sheet.find(IMAGE) or 0)
-    return {image: (w, h) for image, (w, h) in zip(ids, values.tolist(), strict=True)}, {}
-
-
-def sizes_by_any_name(path: PathLike) -> dict[str, Size]:
-    """``read_sizes`` as one table, with each size under the image's id and under its file name."""
-    sizes, file_names = read_sizes(path)
-    return sizes | {name: sizes[image] for image, name in file_names.items() if image in sizes}
+    file_column = sheet.find(FILE)
+    files = [] if file_column in (None, sheet.find(IMAGE)) else sheet.texts(file_column or 0, required=False)
+    sizes = {image: (w, h) for image, (w, h) in zip(ids, values.tolist(), strict=True)}
+    return Listing(sizes, dict(zip(ids, files, strict=False)), True)

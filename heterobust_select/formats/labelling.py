@@ -9,7 +9,7 @@ from ..data.errors import InputError, some, unknown
 from ..data.names import AMBIGUOUS
 from ..data.reading import Reading
 from ..data.truth import Truth
-from .evidence import weigh
+from .evidence import Witness, weigh
 from .numbering import Numbering, numberings
 from .placing import Placement
 from .rows import NO_LABEL, Options, Rows
@@ -41,7 +41,8 @@ def _candidates(rows: Rows, truth: Truth, options: Options, prior: Reading | Non
         own = None
     every = numberings(truth, own)
     if options.labels not in (None, "auto"):
-        if chosen := [numbering for numbering in every if numbering.key == options.labels]:
+        keys = (options.labels, f"{options.labels}-from0")
+        if chosen := [numbering for numbering in every if numbering.key in keys]:
             return chosen
         raise unknown("--labels", str(options.labels), (numbering.key for numbering in every))
     if prior and not own:
@@ -59,14 +60,17 @@ def _choose(
     truth: Truth,
     notice: Callable[[str], None],
 ) -> Numbering:
-    rows, overlaps = placed.rows, placed.overlaps
+    rows, witness = placed.rows, Witness(truth)
     uses = np.bincount(rows.label, minlength=len(numbers)) * [number is not None for number in numbers]
-    located, sampled = overlaps.hits(), rows.label[placed.sample]
+    # The sample goes deep, because the top boxes may be of classes that the truth lacks.
+    sample = witness.sample(rows.scores, placed.found[rows.image], times=50)
+    boxes, objects = placed.overlaps(witness, sample).leaders()
+    sampled = rows.label[sample[boxes]]
     hits, named, scored = [], [], []
     for candidate in candidates:
         names = [None if number is None else candidate.names.get(number) for number in numbers]
         classes = np.array([-1 if name is None else truth.classes.find(name) for name in names])
-        hits.append(overlaps.hits(classes[sampled[overlaps.box]] == overlaps.object_label)[located])
+        hits.append(classes[sampled] == truth.label[objects])
         named.append(int(uses[[name is not None for name in names]].sum()))
         scored.append(int(uses[classes >= 0].sum()))
     best = max(range(len(candidates)), key=lambda i: (hits[i].sum(), scored[i] >= scored[0], named[i], -i))
@@ -74,7 +78,7 @@ def _choose(
     if named[best] == uses.sum() > named[0] and scored[best] >= scored[0]:
         return candidates[best]
     earlier = candidates[0].key == "as before"
-    if earlier and len(set(sampled[located].tolist())) < 3:  # an attack can swap two classes outright
+    if earlier and len(set(sampled.tolist())) < 3:  # an attack can swap two classes outright
         return candidates[0]
     verdict = weigh(hits, best, 0.6 if earlier else 0.25)
     if verdict.doubt is not None:
@@ -96,7 +100,7 @@ def _spelled(name: str, truth: Truth, place: str) -> str:
 def label(
     placed: Placement, truth: Truth, options: Options, prior: Reading | None, notice: Callable[[str], None]
 ) -> Labelling:
-    """The plain numbering, unless another gives clearly more well-placed boxes their object's class."""
+    """The plain numbering, unless another gives clearly more objects' best boxes the right class."""
     rows = placed.rows
     if rows.labels == [NO_LABEL] and len(rows) and truth.classes.find(NO_LABEL) < 0:
         if len(truth.class_names) > 1:
@@ -115,7 +119,7 @@ def label(
                 "Mend those, or pass --labels names if all of them are names."
             )
         numbering = _choose(candidates, numbers, placed, truth, notice)
-        if numbering.key not in ("ids", options.labels):
+        if numbering.key != "ids" and options.labels in (None, "auto"):
             notice(f"labels are read as {numbering.words}. --labels or --class-names overrides this.")
     elif texts and not (options.class_names or options.labels):
         numbering = Numbering("names", "names", {})

@@ -10,7 +10,7 @@ from ..data.errors import InputError
 from ..data.names import ClassIndex
 from .rows import Rows, coded
 from .sources import File, stem
-from .text import decode, parse_numbers, whole_number
+from .text import decode, parse_numbers, spelling, whole_number
 
 _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+0-9.,eE]+")
@@ -37,7 +37,8 @@ def split_lines(file: File) -> Iterable[tuple[int, list[str]]]:
 
 
 def _read_lines(files: Iterable[File]) -> Lines:
-    names, places, counts, words, lines = [], [], [], [], []
+    names, places, counts, lines = [], [], [], []
+    words: list[str] = []
     cells: list[str] = []
     for file in files:
         before = len(words)
@@ -62,10 +63,10 @@ def _read_lines(files: Iterable[File]) -> Lines:
 
 def image_names(names: list[str]) -> list[str]:
     """The image that each file is for: its stem, with its folders only if stems repeat."""
-    stems = [stem(name) for name in names]
+    stems = [spelling(stem(name)) for name in names]
     if len(set(stems)) == len(stems):
         return stems
-    return [f"{name.rpartition('/')[0]}/{stem(name)}".lstrip("/") for name in names]
+    return [spelling(f"{name.rpartition('/')[0]}/{stem(name)}".lstrip("/")) for name in names]
 
 
 def _class_of(name: str, classes: ClassIndex) -> str | None:
@@ -89,7 +90,7 @@ def read_text(files: Iterable[File], place: str, forced: str | None, classes: Cl
     )
     devkit = forced == "devkit" or (forced is None and by_class)
     owners = (
-        [c or stem(n) for c, n in zip(per_class, lines.names, strict=True)]
+        [spelling(c or stem(n)) for c, n in zip(per_class, lines.names, strict=True)]
         if devkit
         else image_names(lines.names)
     )
@@ -114,7 +115,7 @@ def read_text(files: Iterable[File], place: str, forced: str | None, classes: Cl
         return yolo if forced == "yolo" else text
     first, last = (bool(((rows.scores >= 0) & (rows.scores <= 1)).all()) for rows in (text, yolo))
     if first and last and len(numbers):  # everything is in 0-1, but only corners are in order
-        first = len(numbers) >= 20 and np.mean((numbers[:, 3:] > numbers[:, 1:3]).all(axis=1)) > 0.98
+        first = len(numbers) >= 20 and float(np.mean((numbers[:, 3:] > numbers[:, 1:3]).all(axis=1))) > 0.98
         first |= any(whole_number(label) is None for label in words)
     elif first and np.abs(numbers[:, :4]).max(initial=0) <= 2:  # YOLO with scores in 0-100
         first = False

@@ -114,7 +114,7 @@ def read_oracle(path: PathLike) -> tuple[list[str], np.ndarray]:
     names = [sheet.headings[column] for column in columns]
     if len(names) < 2 or not len(sheet):
         raise InputError(f"{sheet.place} needs two or more classifiers as columns, and objects as rows.")
-    if len(set(names)) < len(names):
+    if len(set(names)) < len(names) or set(sheet.keys) <= {"0", "1", "true", "false"}:
         raise InputError(
             f"{sheet.place}: the first row must give each classifier its own name. Add or mend it."
         )

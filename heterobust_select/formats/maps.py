@@ -133,12 +133,15 @@ def _probabilities(values: np.ndarray, place: str, expected: int) -> np.ndarray:
         with np.errstate(over="ignore"):
             values = np.exp(logits - logits.max(axis=0))
         values /= values.sum(axis=0)
+    elif values.max() > 1:  # rounding
+        values = np.minimum(values, 1)
     return np.concatenate([1.0 - values, values]) if len(values) == 1 else values
 
 
 def read_maps(files: Iterable[File], names: list[str], place: str, options: Options, classes: int) -> Rows:
     """Score maps or label maps, one at a time. A label map has no scores, so each detection gets 1."""
-    images, maps = dict(zip(names, image_names(names), strict=True)), []
+    images = dict(zip(names, image_names(names), strict=True))
+    maps: list[Aligned] = []
     channels, background = None, None
     for file in files:
         for image, values in _arrays(file, images[file.name]):

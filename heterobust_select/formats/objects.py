@@ -7,8 +7,8 @@ import numpy as np
 from ..data.errors import InputError, some
 from ..data.names import class_key
 from ..data.truth import Truth
-from .layouts import looks_normalized, sizes_of, to_boxes
-from .rows import Rows, Size
+from .layouts import looks_normalized, to_boxes
+from .rows import Listing, Rows
 from .text import whole_number
 
 
@@ -36,14 +36,14 @@ def _classes(rows: Rows, names: dict[int, str] | None) -> tuple[dict[int, str], 
 def build_truth(
     rows: Rows,
     class_names: dict[int, str] | None,
-    sizes: dict[str, Size],
+    sizes: Listing,
     *,
     object_ids: np.ndarray | None = None,
     area: np.ndarray | None = None,
     crowd: np.ndarray | None = None,
     difficult: np.ndarray | None = None,
 ) -> Truth:
-    """The file's own class names and image sizes win over those given. NaN in ``area`` is width x height.
+    """The file's own class names and image sizes win over those given.
 
     Where boxes are in 0-1 and no size is known, every image is 1 x 1, which leaves each IoU as it is.
     """
@@ -51,12 +51,10 @@ def build_truth(
         raise InputError(f"{rows.place} holds no objects. Give the labelled boxes of the validation images.")
     classes, ids = _classes(rows, rows.class_names or class_names)
     file_names = [rows.file_names.get(image, "") for image in rows.images]
-    image_sizes = sizes_of(rows.images, rows.sizes, sizes)
-    unsized = ~image_sizes.all(axis=1)
-    image_sizes[unsized] = sizes_of(file_names, sizes)[unsized]
+    image_sizes = rows.image_sizes(sizes)
     scale = None
     if looks_normalized(rows.values):
-        unsized = ~image_sizes.all(axis=1)
+        unsized = image_sizes.min(axis=1) <= 0
         if unsized.all():
             image_sizes[:] = 1
         elif unsized[rows.image].any():
@@ -87,9 +85,7 @@ def build_truth(
             label=order[np.searchsorted(class_ids[order], ids)][rows.label],
             boxes=boxes,
             sizes=extents,
-            area=extents.prod(axis=1)
-            if area is None
-            else np.where(np.isnan(area), extents.prod(axis=1), area),
+            area=extents.prod(axis=1) if area is None else area,
             crowd=nothing if crowd is None else crowd,
             difficult=nothing if difficult is None else difficult,
         )

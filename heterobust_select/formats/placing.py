@@ -11,8 +11,8 @@ from ..data.reading import BoxFormat, Reading
 from ..data.truth import Truth
 from .applying import recorded_layout, scale_of
 from .evidence import Overlaps, Witness, weigh
-from .layouts import LAYOUT_WORDS, looks_normalized, sizes_of, to_boxes
-from .rows import Options, Rows, Size
+from .layouts import LAYOUT_WORDS, looks_normalized, to_boxes
+from .rows import Listing, Options, Rows
 
 BY_ID, BY_STEM, BY_FILE_NAME = "id", "id as a file name", "file name"
 
@@ -22,7 +22,6 @@ class Placement(NamedTuple):
     Attributes:
         matching, found: How images are matched, and the position of each among the truth's.
         scale: As ``scale_of`` gives it.
-        sample, overlaps: The rows that were compared with the truth, and how they overlap its objects.
     """
 
     rows: Rows
@@ -31,8 +30,11 @@ class Placement(NamedTuple):
     matching: str
     found: np.ndarray
     scale: np.ndarray | None
-    sample: np.ndarray
-    overlaps: Overlaps
+
+    def overlaps(self, witness: Witness, sample: np.ndarray) -> Overlaps:
+        image = self.rows.image[sample]
+        scale = None if self.scale is None else self.scale[image]
+        return witness.overlaps(to_boxes(self.rows.values[sample], self.layout, scale)[0], self.found[image])
 
 
 def _matchings(rows: Rows, truth: Truth) -> dict[str, np.ndarray]:
@@ -62,8 +64,8 @@ def _layouts(rows: Rows, options: Options, prior: Reading | None) -> list[BoxFor
     return list(dict.fromkeys([plain, *get_args(BoxFormat)]))
 
 
-def _sizes(rows: Rows, truth: Truth, found: np.ndarray, given: dict[str, Size]) -> np.ndarray:
-    sizes = sizes_of(rows.images, rows.sizes, given)
+def _sizes(rows: Rows, truth: Truth, found: np.ndarray, given: Listing) -> np.ndarray:
+    sizes = rows.image_sizes(given)
     known = np.vstack([truth.image_sizes, np.zeros((2, 2))])[found]
     sizes = np.where(known.all(axis=1, keepdims=True), known, sizes)
     if (truth.image_sizes == 1).all():
@@ -78,7 +80,7 @@ def place(
     rows: Rows,
     truth: Truth,
     options: Options,
-    sizes: dict[str, Size],
+    sizes: Listing,
     prior: Reading | None,
     notice: Callable[[str], None],
 ) -> Placement:
@@ -87,22 +89,17 @@ def place(
     anywhere = np.max(list(ways.values()), axis=0)[rows.image]
     twins = [rows, rows.rival] if rows.rival else [rows]
     twins.sort(key=lambda twin: prior is None or twin.format != prior.format)
-    candidates = []
+    candidates, hits = [], []
     for twin in twins:
         sample = witness.sample(twin.scores, anywhere)
         normalized = looks_normalized(twin.values) if options.normalized is None else options.normalized
         normalized &= twin.frames is None
         for matching, found in ways.items():
             scale = scale_of(twin, normalized, _sizes(twin, truth, found, sizes))
-            image = twin.image[sample]
             for layout in _layouts(twin, options, prior):
-                boxes, _ = to_boxes(twin.values[sample], layout, None if scale is None else scale[image])
-                overlaps = witness.overlaps(boxes, found[image])
-                candidates.append(
-                    Placement(twin, layout, normalized, matching, found, scale, sample, overlaps)
-                )
-    compared = min(len(candidate.sample) for candidate in candidates)
-    hits = [candidate.overlaps.hits()[:compared] for candidate in candidates]
+                candidates.append(Placement(twin, layout, normalized, matching, found, scale))
+                hits.append(candidates[-1].overlaps(witness, sample).hits())
+    hits = [hit[: min(map(len, hits))] for hit in hits]
     verdict = weigh(hits, int(np.argmax([hit.sum() for hit in hits])), 0.25 if prior else 0.05)
     chosen = candidates[verdict.choice]
 

@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 
 from ..data.errors import InputError, unknown
+from ..data.names import ImageIndex
 from ..data.reading import BoxFormat
 from .text import spelling
 
@@ -17,6 +18,24 @@ MIN_PIXELS = 200
 NO_LABEL = "object"
 
 Size = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Each image's size, 0 if unknown, and file name. Without ``has_ids``, images go by file name."""
+
+    sizes: dict[str, Size] = field(default_factory=dict)
+    file_names: dict[str, str] = field(default_factory=dict)
+    has_ids: bool = False
+
+    def sizes_of(self, images: Sequence[str], otherwise: np.ndarray | None = None) -> np.ndarray:
+        """(images, 2) width and height. Where one is unknown: that of ``otherwise``, or 0."""
+        sizes = np.zeros((len(images), 2)) if otherwise is None else otherwise
+        if not self.sizes:
+            return sizes
+        index = ImageIndex(list(self.sizes), [self.file_names.get(image, image) for image in self.sizes])
+        known = np.array([*self.sizes.values(), (0, 0), (0, 0)], float)[index.find_all(images)]
+        return np.where(known > 0, known, sizes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +107,14 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def image_sizes(self, listing: Listing) -> np.ndarray:
+        """(images, 2) as the file has them, else as the listing does, else 0."""
+        listed = listing.sizes_of(self.images)
+        if self.file_names:
+            listed = listing.sizes_of([self.file_names.get(image) or image for image in self.images], listed)
+        own = np.array([self.sizes.get(image, (0, 0)) for image in self.images], float).reshape(-1, 2)
+        return np.where(own > 0, own, listed)
 
 
 def coded(values: Sequence[Hashable], listed: Iterable[Hashable] = ()) -> tuple[list[str], np.ndarray]:

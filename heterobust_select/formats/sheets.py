@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..data.errors import InputError, some
+from ..data.errors import InputError, count, some
 from ..data.limits import INPUT_BYTES
 from .sources import File
 from .text import checked, decode, key_of, parse_numbers, spelling
@@ -197,8 +197,8 @@ def _delimited(file: File, is_header: IsHeader) -> Sheet:
                     continue
                 if len(cells) < named or any(cells[width:]):
                     raise InputError(
-                        f"{file.place}, line {line}: {len(cells)} cells, but the header has {named}. "
-                        "The row is cut short or has a stray delimiter: mend or remove it."
+                        f"{file.place}, line {line}: {count(len(cells), 'cell')}, but the header has "
+                        f"{named}. The row is cut short or has a stray delimiter: mend or remove it."
                     )
                 cells = (cells + [""] * width)[:width]
             if cells != headings:  # files that were joined repeat their header

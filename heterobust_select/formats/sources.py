@@ -130,6 +130,10 @@ class Source:
         return next(self.read([name]))
 
 
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
 def _visible(name: str) -> bool:
     return not any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.split("/"))
 
@@ -143,7 +147,7 @@ def _folder(path: Path) -> dict[str, Opener]:
         for name in [] if real in visited else sorted(filter(_visible, names)):
             file = Path(folder, name)
             if file.is_file():
-                openers[file.relative_to(path).as_posix()] = partial(open, file, "rb")
+                openers[file.relative_to(path).as_posix()] = partial(_open, file)
         visited.add(real)
     return openers
 
@@ -192,7 +196,7 @@ def open_source(path: PathLike) -> Iterator[Source]:
         raise missing
     with ExitStack() as stack:
         with _reading(place):
-            opener: Opener = partial(open, holder, "rb")
+            opener: Opener = partial(_open, holder)
             if holder.is_dir():
                 members: dict[str, Opener] | None = _folder(holder)
             else:

@@ -8,7 +8,7 @@ from ..data.errors import InputError
 from ..data.reading import BoxFormat
 from ..data.truth import Truth
 from .objects import build_truth
-from .rows import NO_LABEL, Rows, Size
+from .rows import NO_LABEL, Listing, Rows, Size
 from .sheets import Sheet, find_header, read_sheet
 from .sources import File
 from .text import decode, whole_number
@@ -145,7 +145,7 @@ def flags(sheet: Sheet, column: int, blank: bool | None = None) -> np.ndarray:
     return np.array(values, bool)[codes]
 
 
-def read_table_truth(file: File, class_names: dict[int, str] | None, sizes: dict[str, Size]) -> Truth:
+def read_table_truth(file: File, class_names: dict[int, str] | None, sizes: Listing) -> Truth:
     sheet, rows, numbers = _read(file, scored=False)
     if numbers:
         rows.class_names = {number: name for name, number in numbers.items()}

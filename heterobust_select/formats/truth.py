@@ -4,7 +4,7 @@ from ..data.errors import InputError, some
 from ..data.truth import Truth
 from .coco import read_coco_truth
 from .documents import Document, is_json
-from .rows import Size
+from .rows import Listing
 from .sources import PathLike, Source, open_source, stem, suffix
 from .tables import read_table_truth
 from .voc import is_xml, read_voc_truth
@@ -28,10 +28,10 @@ def _the_file(source: Source) -> str:
 
 
 def read_truth(
-    path: PathLike, class_names: dict[int, str] | None = None, sizes: dict[str, Size] | None = None
+    path: PathLike, class_names: dict[int, str] | None = None, sizes: Listing | None = None
 ) -> Truth:
     """COCO JSON, VOC XML, YOLO labels or a table. Names and sizes fill in what the file does not say."""
-    sizes = sizes or {}
+    sizes = sizes or Listing()
     with open_source(path) as source:
         if not source.single and (names := source.ending(".xml")):
             return read_voc_truth(source.read(names), source.place, class_names, sizes)

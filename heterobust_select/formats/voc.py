@@ -12,7 +12,7 @@ from defusedxml import DefusedXmlException
 from ..data.errors import InputError
 from ..data.truth import Truth
 from .objects import build_truth
-from .rows import Rows, Size, coded
+from .rows import Listing, Rows, Size, coded
 from .sources import File, stem
 from .text import decode, parse_numbers, spelling
 
@@ -56,7 +56,7 @@ def _size(root: ElementTree.Element) -> Size | None:
 
 
 def read_voc_truth(
-    files: Iterable[File], place: str, class_names: dict[int, str] | None, sizes: dict[str, Size]
+    files: Iterable[File], place: str, class_names: dict[int, str] | None, sizes: Listing
 ) -> Truth:
     """An image's id is its XML file's name. A ``<part>`` of an object is not an object."""
     places: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """Detections as COCO results, a table or a Kaggle submission. Rows keep their order and every digit."""
 
 import csv
+import gzip
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,8 +24,6 @@ _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 def _write(path: PathLike, content: bytes) -> None:
     if str(path).lower().endswith(".gz"):
-        import gzip
-
         content = gzip.compress(content, 6, mtime=0)
     write_file(Path(path), content)
 
@@ -106,8 +105,8 @@ def write_kaggle(
     columns = dict(zip(KAGGLE_FIELDS, (_ids(detections, class_ids), names, *numbers.T.tolist()), strict=True))
     strings: dict[str, list[str]] = {image: [] for image in images}
     chosen = (columns[field] for field in kaggle_fields(fields))
-    for image, *values in zip(detections.image.tolist(), *chosen, strict=True):
-        strings.setdefault(detections.image_ids[image], []).extend(map(str, values))
+    for image, row in zip(detections.image.tolist(), zip(*chosen, strict=True), strict=True):
+        strings.setdefault(detections.image_ids[image], []).extend(map(str, row))
     escape = spreadsheet_text if kaggle_fields(fields)[0] == "name" else str
     rows = ((spreadsheet_text(image), escape(" ".join(parts))) for image, parts in strings.items())
     _write_rows(path, ("image_id", "PredictionString"), rows)

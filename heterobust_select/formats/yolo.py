@@ -2,7 +2,9 @@
 
 import os
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,9 @@ from .images import measure
 from .lines import image_names, split_lines
 from .lists import class_names_in, read_yaml
 from .objects import build_truth
-from .rows import Rows, Size, coded
+from .rows import Listing, Rows, Size, coded
 from .sources import File, Source, open_source, read_file, stem, suffix
-from .text import decode, parse_numbers, whole_number
+from .text import decode, parse_numbers, spelling, whole_number
 
 YAML = (".yaml", ".yml")
 _CLASS_LISTS = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
@@ -42,25 +44,41 @@ def _splits(config: dict[Any, Any]) -> list[str]:
     return [posixpath.normpath("/" + entry.replace("\\", "/")).lstrip("/") for entry in entries]
 
 
+def _shared_end(a: str, b: str) -> int:
+    """How many folders two files have in common, counted from the files up."""
+    pairs = zip(a.split("/")[-2::-1], b.split("/")[-2::-1], strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _listed(source: Source, entry: str) -> set[str]:
+    """The files of the images that a text file lists. Where splits share a name, the closest path counts."""
+    by_stem = defaultdict(list)
+    for name in source.names:
+        by_stem[stem(name)].append(name)
+    found: set[str] = set()
+    for file in source.read(name for name in by_stem[stem(entry)] if suffix(name) == ".txt"):
+        for line in decode(file.content, file.place).splitlines():
+            path = _label_path(line.strip().replace("\\", "/"))
+            fit = {name: _shared_end(_label_path(name), path) for name in by_stem[stem(path)]}
+            found.update(name for name in fit if fit[name] == max(fit.values()))
+    return found
+
+
 def _in_split(source: Source, config: dict[Any, Any]) -> Callable[[str], bool]:
     """Whether an image or label file belongs to the validation split."""
+    entries, labels = _splits(config), [f"/{name}" for name in box_files(source)]
+    if not any(entries):
+        return lambda name: True
     folders, listed = [], set()
-    labels = [f"/{name}" for name in box_files(source)]
-    for entry in _splits(config):
+    for entry in entries:
         if suffix(entry) == ".txt":
-            for name in (
-                name for name in source.names if f"/{name}".endswith(f"/{posixpath.basename(entry)}")
-            ):
-                text = decode(source.one(name).content, source.place_of(name))
-                listed |= {stem(line.strip().replace("\\", "/")) for line in text.splitlines()}
+            listed |= _listed(source, entry)
             continue
         # The entry may be a full path on another machine, so its longest ending that exists here counts.
         parts = _label_path(f"{entry}/").strip("/").split("/")
         endings = ("/" + "/".join(parts[i:]) + "/" for i in range(max(1, len(parts) - 1)))
-        folders.append(next((end for end in endings if any(end in name for name in labels)), "\0"))
-    if not _splits(config) or _splits(config) == [""]:
-        return lambda name: True
-    return lambda name: stem(name) in listed or any(folder in f"/{_label_path(name)}" for folder in folders)
+        folders += [end for end in endings if any(end in name for name in labels)][:1]
+    return lambda name: name in listed or any(folder in f"/{_label_path(name)}" for folder in folders)
 
 
 def _boxes(files: list[File]) -> tuple[list[int], list[str], np.ndarray]:
@@ -99,11 +117,11 @@ def _beside(folder: Path) -> tuple[dict[int, str] | None, dict[str, Size]]:
     if head and os.path.isdir(images := f"{head}/images/{tail}"):
         with open_source(images) as source:
             sizes = measure(source, filter(image_suffix, source.names))
-    return found and class_names_in(read_file(found)), sizes
+    return class_names_in(read_file(found)) if found else None, sizes
 
 
 def read_yolo_truth(
-    source: Source, class_names: dict[int, str] | None, sizes: dict[str, Size], config: File | None = None
+    source: Source, class_names: dict[int, str] | None, sizes: Listing, config: File | None = None
 ) -> Truth:
     """The labels in a folder or archive. An image without a label file has no objects."""
     lists = [name for kind in _CLASS_LISTS for name in source.names if posixpath.basename(name) == kind]
@@ -124,7 +142,9 @@ def read_yolo_truth(
 
     images = image_names([file.name for file in files])
     by_path = {posixpath.splitext(file.name)[0]: image for file, image in zip(files, images, strict=True)}
-    pictures = {by_path.get(posixpath.splitext(_label_path(name))[0], stem(name)): name for name in measured}
+    pictures = {
+        by_path.get(posixpath.splitext(_label_path(name))[0], spelling(stem(name))): name for name in measured
+    }
     if len(pictures) < len(measured):
         clashing = set(measured) - set(pictures.values())
         raise InputError(f"{source.place}: {some(clashing, 3)} would collide with other images. Rename them.")
@@ -140,18 +160,18 @@ def read_yolo_truth(
         values=values,
         scores=np.ones(len(values)),
         box_format="cxcywh",
-        file_names=pictures,
+        file_names={image: spelling(name) for image, name in pictures.items()},
         sizes={image: measured[name] for image, name in pictures.items()},
     )
     return build_truth(rows, names, sizes)
 
 
-def read_yolo_config(config: File, class_names: dict[int, str] | None, sizes: dict[str, Size]) -> Truth:
+def read_yolo_config(config: File, class_names: dict[int, str] | None, sizes: Listing) -> Truth:
     """The data set that a ``data.yaml`` on disk describes."""
     settings, here = read_yaml(config), Path(os.path.expanduser(config.place)).parent
-    entry = settings.get("val")
-    entry = str(entry[0] if isinstance(entry, list) and entry else entry or "")
-    root = here / str(settings.get("path") or "")
+    entry, path = settings.get("val"), settings.get("path")
+    entry = entry[0] if isinstance(entry, list) and entry else entry
+    entry, root = entry if isinstance(entry, str) else "", here / path if isinstance(path, str) else here
     root = root if os.path.isdir(root) else here
     if entry.startswith(("../", "/")) and os.path.exists(root / entry):  # the split lies outside that folder
         above = Path(os.path.normpath((root / entry).absolute())).as_posix()

@@ -1,6 +1,7 @@
 """What may be wrong with a pool's models, judged from what the pool holds."""
 
 from collections import defaultdict
+from itertools import compress
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def _classes(pool: Pool, detections: Detections) -> list[str]:
     lacking = np.flatnonzero((pool.truth.classes.find_all(detections.class_names) < 0) & (uses > 0))
     if not len(lacking):
         return []
-    names = some(sorted(detections.class_names[i] for i in lacking), 5)
+    names = some(sorted(detections.class_names[i] for i in lacking.tolist()), 5)
     return [
         f"the truth lacks {len(lacking):,} of its classes ({names}), which leaves "
         f"{count(int(uses[lacking].sum()), 'detection')} unscored."
@@ -79,7 +80,7 @@ def _classes(pool: Pool, detections: Detections) -> list[str]:
 
 def _silence(pool: Pool, name: str, detections: Detections) -> list[str]:
     truth, covered = pool.truth, pool.covered([name])
-    heard = truth.image_mask(detections.image_ids[i] for i in np.flatnonzero(np.bincount(detections.image)))
+    heard = truth.image_mask(compress(detections.image_ids, np.bincount(detections.image).tolist()))
     silent = covered & ~heard
     findable = np.zeros(len(covered), bool)
     findable[truth.image[truth.counted & pool.known_classes(name)[truth.label]]] = True

@@ -3,35 +3,24 @@
 import os
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
-from msgspec import structs
-
-from ..data.detections import Detections
-from ..data.errors import InputError, count, some, unknown
+from ..data.errors import InputError, some, unknown
 from ..data.limits import MODELS
 from ..data.progress import SILENT, Progress
-from ..data.reading import Reading
 from ..data.truth import Truth
-from ..formats.applying import describe
 from ..formats.arguments import named_paths
-from ..formats.deciding import Decided, decide
-from ..formats.detections import read_rows
-from ..formats.images import sizes_by_any_name
-from ..formats.lists import read_costs, read_ids
-from ..formats.rows import Options, Size
+from ..formats.images import read_listing
+from ..formats.lists import read_costs
+from ..formats.rows import Listing, Options
 from ..formats.sources import PathLike
-from ..formats.text import spelling
 from ..formats.truth import read_truth
-from .health import copies, model_problems
+from .health import NEAR_ZERO, copies, model_problems
 from .location import PoolName, existing_folder
 from .manifest import CLEAN
 from .pool import Pool
-from .writing import Change, NewRun, changing, check_name
-
-#: The value of ``ran_on`` that stands for the images that a file mentions.
-MENTIONED = "mentioned"
+from .runs import RunReader, read_ran_on, source_of
+from .writing import Change, changing, check_name
 
 
 @dataclass(frozen=True)
@@ -40,99 +29,6 @@ class Imported:
 
     pool: Pool
     models: list[str]
-
-
-def _source(paths: Iterable[PathLike]) -> str:
-    # Pools get passed around, so they record a file's name and not where it was.
-    return ", ".join(spelling(os.path.basename(os.path.abspath(path))) for path in paths)
-
-
-def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
-    found = truth.images.find_all(spellings).tolist()
-    return [truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found, strict=True)]
-
-
-@dataclass(frozen=True)
-class _Reader:
-    """Reads one model after another against one truth."""
-
-    truth: Truth
-    options: Options
-    sizes: dict[str, Size]
-    ran_on: list[str] | str | None
-    progress: Progress
-
-    def _notice(self, name: str, text: str) -> None:
-        self.progress.notice(f"{name}: {text}")
-
-    def _folds(self, name: str, paths: list[str], prior: Reading | None) -> Decided:
-        """The model's files as one. The largest is read first, and sets the reading for the others."""
-        files = [read_rows(path, self.options, self.truth.class_names) for path in paths]
-        folds: list[Decided] = []
-        owners: dict[str, str] = {}
-        for rows in sorted(files, key=len, reverse=True):
-            notice = partial(self._notice, name if len(paths) == 1 else f"{name} ({rows.place})")
-            fold = decide(
-                rows, self.truth, self.options, self.sizes, folds[0].reading if folds else prior, notice
-            )
-            found = fold.detections
-            images = {found.image_ids[i] for i in set(found.image.tolist())} if len(paths) > 1 else set()
-            if shared := sorted(images & owners.keys()):
-                raise InputError(
-                    f"{owners[shared[0]]} and {rows.place} are both named '{name}', and share "
-                    f"{count(len(shared), 'image')} ({some(shared, 3)}). Folds are joined only if their "
-                    "images are disjoint: give each file its own name."
-                )
-            owners |= dict.fromkeys(images, rows.place)
-            folds.append(fold)
-        first, *rest = folds
-        if any(describe(fold.reading) != describe(first.reading) for fold in rest):
-            self._notice(name, f"its files are read in different ways. Recorded: {describe(first.reading)}.")
-        labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
-        alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
-        return Decided(
-            Detections.join([fold.detections for fold in folds]) if rest else first.detections,
-            structs.replace(first.reading, labels=labels) if alike else first.reading,
-            [image for fold in folds for image in fold.images],
-            all(fold.exact for fold in folds),
-            first.known,
-        )
-
-    def run(self, name: str, paths: list[str], prior: Reading | None) -> NewRun:
-        decided = self._folds(name, paths, prior)
-        coverage = decided.images
-        if isinstance(self.ran_on, list):
-            coverage = self.ran_on
-            if beyond := int(
-                (self.truth.image_mask(decided.images) & ~self.truth.image_mask(coverage)).sum()
-            ):
-                self._notice(
-                    name, f"--ran-on leaves out {count(beyond, 'image')} of its file. Those are not scored."
-                )
-        elif not (self.ran_on or decided.exact):
-            coverage = [*self.truth.image_ids, *coverage]
-        return NewRun(
-            model=name,
-            detections=decided.detections,
-            coverage=coverage,
-            exact=decided.exact or self.ran_on is not None,
-            source=_source(paths),
-            reading=decided.reading,
-            task="detection" if decided.reading.min_pixels is None else "segmentation",
-            classes=decided.known,
-        )
-
-
-def _covered(truth: Truth, ran_on: PathLike | None) -> list[str] | str | None:
-    if ran_on is None or ran_on == MENTIONED:
-        return ran_on and MENTIONED
-    ids = read_ids(ran_on)
-    if not truth.image_mask(ids).any():
-        raise InputError(
-            f"{os.fspath(ran_on)}: none of its images ({some(ids, 3)}) is among the truth's "
-            f"({some(truth.image_ids, 3)}). List the ids or file names that the truth uses."
-        )
-    return _as_in(truth, ids)
 
 
 def _known(truth: Truth, names: Sequence[str]) -> list[str]:
@@ -189,25 +85,25 @@ def import_files(
     prices = _costs(costs, {*present, *files}, progress) if costs else {}
 
     progress.start("Reading", len(files) + 1)
-    known_sizes = sizes_by_any_name(sizes) if sizes else {}
+    listing = read_listing(sizes) if sizes else Listing()
     if truth is not None:
-        # Beside detections, the list of names is the model's own.
-        labelled = read_truth(truth, None if files else options.class_names, known_sizes)
+        labelled = _truth(truth, options.class_names, listing, alone=not files)
     elif before:
         labelled = before.truth
-    reader = _Reader(labelled, options, known_sizes, _covered(labelled, ran_on), progress)
     classes = _known(labelled, knows) if knows else None
+    reader = RunReader(
+        labelled, options, listing, read_ran_on(labelled, ran_on), condition, classes, progress
+    )
     runs = []
     for name, paths in files.items():
         progress.advance()
         clean = present[name].runs.get(CLEAN) if name in present and condition != CLEAN else None
-        run = reader.run(name, paths, clean.reading if clean else None)
-        runs.append(_under(run, condition, classes))
+        runs.append(reader.run(name, paths, clean.reading if clean else None))
 
     progress.start("Matching and storing", len(runs))
     with changing(pool) as change:
         if truth is not None:
-            change.set_truth(labelled, _source([truth]))
+            change.set_truth(labelled, source_of([truth]))
         for run in runs:
             change.add(run, overwrite=replace)
             progress.advance()
@@ -218,8 +114,12 @@ def import_files(
     return Imported(change.pool, sorted(files))
 
 
-def _under(run: NewRun, condition: str, classes: list[str] | None) -> NewRun:
-    return replace(run, condition=condition, classes=classes or run.classes)
+def _truth(path: PathLike, names: dict[int, str] | None, sizes: Listing, alone: bool) -> Truth:
+    """Beside detections, ``names`` are the model's. They serve the truth too if it has only numbers."""
+    truth = read_truth(path, names if alone else None, sizes)
+    if names and not alone and list(truth.class_names) == [str(i) for i in truth.class_ids]:
+        return read_truth(path, names, sizes)
+    return truth
 
 
 def _check_request(
@@ -258,7 +158,8 @@ def _notices(change: Change, added: list[str], condition: str, new_truth: bool) 
                 "metrics do not apply. For pixels, import it with --sizes and the folder of images."
             )
         for name in sorted(set(pool.models_under(CLEAN)) - set(added)):
-            derived = pool.run(name).derived
-            if not (derived and derived.map and derived.map >= 1):
+            run = pool.run(name)
+            unnamed = None in run.reading.labels.values()
+            if unnamed or run.derived is None or (run.derived.map or 0) < NEAR_ZERO:
                 notices += model_problems(pool, name)
     return notices

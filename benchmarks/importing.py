@@ -1,0 +1,135 @@
+"""Importing: speed against pycocotools, growth with the rows, and how often a file is misread."""
+
+import contextlib
+import gzip
+import io
+import itertools
+import json
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from common import best_time, command, data, run_parts, show
+from pycocotools.coco import COCO
+
+from heterobust_select.formats.deciding import decide
+from heterobust_select.formats.detections import read_rows
+from heterobust_select.formats.rows import Listing, Options, Rows
+from heterobust_select.formats.truth import read_truth
+from heterobust_select.pool.importing import import_files
+
+
+def _import(truth: Path, files: list[Path]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        import_files(Path(folder), truth, files)
+
+
+def _unzipped(path: Path, folder: str) -> Path:
+    plain = Path(folder, path.stem)
+    plain.write_bytes(gzip.decompress(path.read_bytes()))
+    return plain
+
+
+def speed() -> None:
+    """pycocotools gets the files unzipped, and only loads them. Import also matches, scores and stores."""
+    truth, files = data() / "coco/truth-5000.json.gz", sorted(data().glob("coco/published/*.json.gz"))
+    with tempfile.TemporaryDirectory() as folder:
+        plain_truth, *plain = (_unzipped(path, folder) for path in (truth, *files))
+
+        def load() -> None:
+            with contextlib.redirect_stdout(io.StringIO()):
+                coco = COCO(str(plain_truth))
+                for path in plain:
+                    coco.loadRes(str(path))
+
+        def whole_command() -> None:
+            command("import", "--pool", "./pool", "--truth", truth.resolve(), *map(Path.resolve, files))
+
+        theirs = best_time(load)
+        times = {
+            "pycocotools, loading": theirs,
+            "import_files": best_time(lambda: _import(truth, files)),
+            "select-team import, with start-up": best_time(whole_command),
+        }
+    rows = [(name, seconds, seconds / theirs) for name, seconds in times.items()]
+    show("The four published files and their truth", ["", "Seconds", "Of pycocotools' time"], rows)
+
+
+def _repeated(truth: dict, results: list[dict], times: int, folder: str) -> tuple[Path, Path, Path]:
+    """The same data on ``times`` as many images: the truth, and the results as JSON and as CSV."""
+
+    def copies(rows: list[dict], key: str) -> list[dict]:
+        return [row | {key: row[key] + 10**7 * copy} for copy in range(times) for row in rows]
+
+    images = [{"id": image["id"]} for image in copies(truth["images"], "id")]
+    paths = Path(folder, "truth.json"), Path(folder, "model.json"), Path(folder, "model.csv")
+    paths[0].write_text(
+        json.dumps(truth | {"images": images, "annotations": copies(truth["annotations"], "image_id")})
+    )
+    rows = copies(results, "image_id")
+    paths[1].write_text(json.dumps(rows))
+    lines = (",".join(map(str, (r["image_id"], r["category_id"], r["score"], *r["bbox"]))) for r in rows)
+    paths[2].write_text("image_id,label,score,x,y,w,h\n" + "\n".join(lines))
+    return paths
+
+
+def growth() -> None:
+    sources = ("coco/truth-5000.json.gz", "coco/published/frcnn_r50_fpn.json.gz")
+    truth, results = (json.loads(gzip.decompress((data() / name).read_bytes())) for name in sources)
+    seconds = []
+    for times in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            labelled, *files = _repeated(truth, results, times, folder)
+            seconds.append([best_time(lambda: _import(labelled, [file])) for file in files])  # noqa: B023
+    rows = [(kind, a, b, b / a) for kind, a, b in zip(("JSON", "CSV"), *seconds, strict=True)]
+    show(
+        "Ten times the rows",
+        ["", f"{len(results):,} rows, s", f"{10 * len(results):,} rows, s", "Ratio"],
+        rows,
+    )
+
+
+def _disguises(rows: Rows, class_ids: list[int]) -> list[Rows]:
+    """A COCO results file under five numberings and four layouts."""
+    ids = [int(label) for label in rows.labels]
+    positions = [class_ids.index(i) for i in ids]
+    numberings = [ids, positions, *(np.add(a, b) for a, b in ((positions, 1), (ids, -1), (ids, 1)))]
+    origin, size = rows.values[:, :2], rows.values[:, 2:]
+    corners = np.hstack([origin, origin + size])
+    layouts = [rows.values, corners, np.hstack([origin + size / 2, size]), corners[:, [1, 0, 3, 2]]]
+    return [
+        replace(rows, labels=list(map(str, labels)), values=values)
+        for labels, values in itertools.product(numberings, layouts)
+    ]
+
+
+def readings() -> None:
+    """Each zoo model in 20 disguises, on the first images of the truth."""
+    truth, options, table = read_truth(data() / "coco/truth-1000.json"), Options(), []
+    zoo = [read_rows(path, options, truth.class_names) for path in sorted(data().glob("coco/zoo/*.json.gz"))]
+    for images in (5, 20, 100, 1000):
+        outcomes: Counter[str] = Counter()
+        for whole in zoo:
+            kept = truth.images.find_all(whole.images)[whole.image] < images
+            used, label = np.unique(whole.label[kept], return_inverse=True)
+            columns = {name: getattr(whole, name)[kept] for name in ("image", "values", "scores")}
+            rows = replace(whole, labels=[whole.labels[i] for i in used], label=label, **columns)
+            plain = decide(
+                rows, truth, Options(labels="ids", box_format="xywh"), Listing(), None, str
+            ).detections
+            for disguised in _disguises(rows, truth.class_ids.tolist()):
+                notices: list[str] = []
+                found = decide(disguised, truth, options, Listing(), None, notices.append).detections
+                same = (
+                    np.allclose(found.boxes, plain.boxes)
+                    and (truth.locate(found)[1] == truth.locate(plain)[1]).all()
+                )
+                outcomes["right" if same else "warned" if "too few" in "".join(notices) else "wrong"] += 1
+        table.append((images, *(outcomes[key] for key in ("right", "warned", "wrong"))))
+    show("Disguised files", ["Images", "Read right", "Wrong, with a notice of doubt", "Wrong"], table)
+
+
+if __name__ == "__main__":
+    run_parts([speed, growth, readings])

@@ -1,0 +1,86 @@
+"""``select-team fuse``."""
+
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+import typer
+
+from ..data.errors import InputError, count
+from ..report.text import console, say
+from .console import JsonOption, print_json, progress
+
+
+def _threshold(text: str | None) -> float | Literal["auto"] | None:
+    if text is None or text == "auto":
+        return None if text is None else "auto"
+    try:
+        if abs(value := float(text)) < float("inf"):
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"--threshold is '{text}'. Give a number, or auto.")
+
+
+def command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="NAME=PATH...", help="Each member's output. Repeat a name for its folds."),
+    ],
+    team: Annotated[str, typer.Option(metavar="FILE", help="The team.json that the search wrote.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write: .json, .csv, .tsv or .parquet.")],
+    out_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format", metavar="NAME", help="coco, table or kaggle. Default: by --out's extension."
+        ),
+    ] = None,
+    fields: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ORDER",
+            help="A PredictionString's fields, from label, name, score, x1, y1, x2, y2, x, y, w and h. "
+            "Default: 'label score x1 y1 x2 y2'.",
+        ),
+    ] = None,
+    sizes: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|FILE",
+            help="The images, a COCO file or a table of sizes: for inputs in 0-1, and a row for every image.",
+        ),
+    ] = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(
+            metavar="T|auto", help="Leave out lower scores. auto is the team's operating threshold."
+        ),
+    ] = None,
+    allow_missing: Annotated[
+        bool, typer.Option("--allow-missing", help="Fuse even if some members' files are not given.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Fuse new predictions with a team. Needs no pool and no truth."""
+    from ..fusion.files import fuse_files
+
+    with progress() as shown:
+        fused = fuse_files(
+            team,
+            inputs,
+            out,
+            out_format=out_format,
+            fields=fields,
+            sizes=sizes,
+            threshold=_threshold(threshold),
+            allow_missing=allow_missing,
+            progress=shown,
+        )
+    if as_json:
+        print_json({"out": out, **asdict(fused)})
+        return
+    cut = "" if fused.threshold is None else f", with scores of {fused.threshold:.3g} or more"
+    say(
+        console(),
+        f"Wrote {count(fused.detections, 'detection')} on {count(fused.images, 'image')} to {out} "
+        f"({fused.format}), fused from {', '.join(fused.members)}{cut}.",
+    )

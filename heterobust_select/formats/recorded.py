@@ -1,0 +1,100 @@
+"""Reading a member's file where there is no truth: as its Reading records."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..data.detections import Detections
+from ..data.errors import InputError, some
+from ..data.names import ClassIndex
+from ..data.reading import Reading
+from .applying import detections_from, no_sizes, recorded_layout, scale_of
+from .deciding import score_scale
+from .detections import read_rows
+from .labelling import nameless
+from .layouts import looks_normalized
+from .rows import MIN_PIXELS, Options, Rows
+from .sources import PathLike
+from .text import whole_number
+
+
+def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> Rows:
+    segmenter = reading.min_pixels is not None
+    options = Options(
+        class_names=dict(enumerate(reading.channels)) if reading.channels else None,
+        min_pixels=reading.min_pixels or MIN_PIXELS,
+        background=(reading.background or "none") if segmenter else None,
+    )
+    rows = read_rows(path, options, classes)
+    if rows.frames is not None and not segmenter:
+        raise InputError(f"{rows.place} holds masks, but this member was imported from boxes. Give boxes.")
+    twin = rows.rival
+    if twin and twin.format == reading.format:
+        shares = twin.scores / reading.score_scale
+        if ((shares >= 0) & (shares <= 1)).all() or not ((rows.scores >= 0) & (rows.scores <= 1)).all():
+            return twin
+    return rows
+
+
+def _class_names(rows: Rows, reading: Reading, classes: Sequence[str]) -> list[str]:
+    """The name of each of the rows' labels. A label that the member cannot have is refused."""
+    table: dict[str, str | None] = {str(i): name for i, name in enumerate(reading.channels or ())}
+    table |= reading.labels
+    named = {name for name in table.values() if name}
+    index, names = ClassIndex(list(dict.fromkeys([*classes, *sorted(named)]))), []
+    for position, text in enumerate(rows.labels):
+        number = whole_number(text)
+        key = text if number is None else str(number)
+        own = (rows.class_names or {}).get(-1 if number is None else number, key)
+        if own != key and index.find(own) >= 0:
+            names.append(own)
+        elif key in table:
+            names.append(table[key] or nameless(number or 0))
+        elif index.find(text) >= 0:
+            names.append(text)
+        elif not (rows.label == position).any():
+            names.append(nameless(position))
+        else:
+            numbers = sorted(n for label in table if (n := whole_number(label)) is not None)
+            known = f"Its numbers are {some(numbers, 4)}, up to {numbers[-1]}. " if numbers else ""
+            raise InputError(
+                f"{rows.place}, row {int((rows.label == position).argmax()) + 1}: this member cannot have "
+                f"the label '{text}'. {known}Give its labels as they were imported ({reading.numbering}), "
+                "or class names."
+            )
+    return names
+
+
+def apply_recorded(
+    rows: Rows,
+    reading: Reading,
+    classes: Sequence[str],
+    images: Sequence[str],
+    sizes: np.ndarray,
+    notice: Callable[[str], None],
+) -> Detections:
+    """``images`` and ``sizes`` hold the id to use and the size, or 0, for each of the rows' images."""
+    same_format, seen_scale = rows.format == reading.format, score_scale(rows.scores)
+    as_before = same_format and reading.normalized and np.abs(rows.values).max(initial=0) <= 1
+    normalized = rows.frames is None and (as_before or looks_normalized(rows.values))
+    if same_format and len(rows) and rows.frames is None and normalized != reading.normalized:
+        notice(
+            f"its coordinates are read as {'0-1' if normalized else 'pixels'}, unlike when it was imported."
+        )
+    if rows.frames is not None and not reading.normalized and same_format:  # its maps have the image's size
+        sizes = np.where(sizes > 0, sizes, rows.frames)
+    scale = scale_of(rows, normalized, sizes)
+    if scale is not None:
+        lacking = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
+        if lacking.any():
+            raise no_sizes(rows, lacking, "Pass --sizes with the folder of images, a COCO file or a table.")
+    highest = rows.scores.max(initial=-np.inf)
+    divisor = reading.score_scale if same_format or highest > 1 else 1.0
+    if len(rows) and (highest <= 1 < divisor or divisor == 1 < seen_scale):
+        notice(
+            f"its scores reach {highest:.3g}, but are divided by {divisor:g} as when it was imported. "
+            "Check that they are on the same scale."
+        )
+    now = replace(reading, box_format=recorded_layout(rows, reading), score_scale=divisor)
+    return detections_from(rows, now, images, _class_names(rows, reading, classes), scale)

@@ -1,0 +1,182 @@
+"""Applying a team to files of new predictions. It needs no pool and no truth."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..data.detections import Detections
+from ..data.errors import InputError, some, unknown
+from ..data.names import AMBIGUOUS, ImageIndex, image_order
+from ..data.progress import SILENT, Progress
+from ..data.reading import Reading
+from ..formats import writers
+from ..formats.applying import refuse_collisions
+from ..formats.arguments import named_paths
+from ..formats.images import read_listing
+from ..formats.placing import BY_STEM
+from ..formats.recorded import apply_recorded, read_recorded
+from ..formats.roster import common_ids
+from ..formats.rows import Listing, Rows
+from ..formats.sources import PathLike, suffix
+from .apply import fuse_folds
+from .team import Team, Threshold
+from .teamfile import MemberRecord
+
+OUT_FORMATS = ("coco", "table", "kaggle")
+_BY_SUFFIX = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "coco"),
+    **dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table"),
+}
+#: The lowest of a few scores says little about a cut, and a cut this much higher costs next to nothing.
+_BOXES_TO_JUDGE, _CUT_MARGIN = 10, 0.04
+
+
+@dataclass(frozen=True)
+class Fused:
+    """What was written. ``images`` counts those without detections too."""
+
+    format: str
+    members: list[str]
+    images: int
+    detections: int
+    threshold: float | None
+
+
+def _out_format(out: PathLike, chosen: str | None, fields: str | None) -> str:
+    ending = suffix(os.fspath(out))
+    chosen = chosen or ("kaggle" if fields else _BY_SUFFIX.get(ending))
+    if chosen is None:
+        raise InputError(
+            f"Cannot tell what to write to {os.fspath(out)}. End it in .json or .csv, or pass --format."
+        )
+    if chosen not in OUT_FORMATS:
+        raise unknown("--format", chosen, OUT_FORMATS)
+    if fields is not None:
+        writers.kaggle_fields(fields)
+        if chosen != "kaggle":
+            raise InputError("--fields orders a PredictionString. Pass --format kaggle, or leave it out.")
+    return chosen
+
+
+def _listed_as(rows: Rows, reading: Reading, listing: Listing) -> list[str]:
+    """The rows' images under the listing's ids, where it ties those to file names."""
+    if not listing.file_names:
+        return rows.images
+    ids = list(listing.sizes)
+    files = [listing.file_names.get(image, "") for image in ids]
+    named = [rows.file_names.get(image) or image for image in rows.images]
+    by_stem = reading.matching == BY_STEM and rows.format == reading.format
+    found = ImageIndex([] if by_stem else ids, files).find_all(rows.images)
+    if rows.file_names:
+        by_name = ImageIndex([], files).find_all(named)
+        found = np.where((by_name >= 0) | (by_name == AMBIGUOUS), by_name, found)
+    refuse_collisions(rows.place, named, found)
+    return [ids[i] if i >= 0 else text for text, i in zip(rows.images, found.tolist(), strict=True)]
+
+
+def _cut(member: MemberRecord, scores: np.ndarray) -> str | None:
+    chosen_with = member.reading.min_score
+    if chosen_with is None or chosen_with < 0 or member.reading.min_pixels or len(scores) < _BOXES_TO_JUDGE:
+        return None
+    if scores.min() <= max(chosen_with, member.floor or 0) + _CUT_MARGIN:
+        return None
+    return (
+        f"its scores seem to be cut at {scores.min():.2f}, but the team was chosen with scores down to "
+        f"{chosen_with:.3g}. That costs accuracy: lower the model's threshold, and cut with --threshold."
+    )
+
+
+def _strays(outputs: dict[str, Detections]) -> Iterable[str]:
+    for name, found in outputs.items():
+        others = {image for other, theirs in outputs.items() if other != name for image in theirs.image_ids}
+        if others and len(found) and others.isdisjoint(found.image_ids):
+            yield (
+                f"{name}: none of its images ({some(found.image_ids, 3)}) is among the other members' "
+                f"({some(sorted(others), 3)}). If they are the same images, pass --sizes with a COCO file "
+                "that ties ids to file names."
+            )
+
+
+def _read(
+    team: Team, files: dict[str, list[str]], listing: Listing, progress: Progress
+) -> tuple[dict[str, Detections], list[str]]:
+    """Each member's detections with its folds fused, and every image's id."""
+    members = {member.name: member for member in team.record.members}
+    classes, loaded = list(team.classes.values()), []
+    progress.start("Reading", sum(map(len, files.values())))
+    for name, paths in sorted(files.items()):
+        for path in paths:
+            loaded.append((name, read_recorded(path, members[name].reading, classes)))
+            progress.advance()
+    spelled = [(rows.place, _listed_as(rows, members[name].reading, listing)) for name, rows in loaded]
+    ids = common_ids(spelled, list(listing.sizes), listing.has_ids)
+    own = Listing({image: size for _, rows in loaded for image, size in rows.sizes.items()})
+
+    def notice(name: str, text: str | None) -> None:
+        if text:
+            progress.notice(f"{name}: {text}")
+
+    folds: dict[str, list[Detections]] = {name: [] for name in files}
+    for (name, rows), (_, spellings) in zip(loaded, spelled, strict=True):
+        known = listing.sizes_of(spellings, own.sizes_of(rows.images))
+        images = [ids[text] for text in spellings]
+        found = apply_recorded(rows, members[name].reading, classes, images, known, partial(notice, name))
+        notice(name, _cut(members[name], found.scores))
+        folds[name].append(found)
+    outputs = {name: parts[0] if len(parts) == 1 else fuse_folds(parts) for name, parts in folds.items()}
+    for text in _strays(outputs):
+        progress.notice(text)
+    return outputs, sorted(set(ids.values()), key=image_order)
+
+
+def _refuse_overwriting(out: PathLike, inputs: Iterable[PathLike]) -> None:
+    for path in inputs:
+        if os.path.isfile(out) and os.path.isfile(path) and os.path.samefile(out, path):
+            raise InputError(f"--out is {os.fspath(out)}, which is one of the inputs. Choose another file.")
+
+
+def fuse_files(
+    team_file: PathLike,
+    inputs: Sequence[PathLike],
+    out: PathLike,
+    *,
+    out_format: str | None = None,
+    fields: str | None = None,
+    sizes: PathLike | None = None,
+    threshold: Threshold = None,
+    allow_missing: bool = False,
+    progress: Progress = SILENT,
+) -> Fused:
+    """Fuse the members' files and write the result.
+
+    Args:
+        inputs: Each is ``[NAME=]PATH``. Several files under one name are folds, and are fused first.
+        fields: The order of a Kaggle ``PredictionString``, such as ``score x y w h``.
+        sizes: The images or a list of their sizes: for inputs in 0-1, and for a row for every image.
+    """
+    team, files = Team.load(team_file), named_paths(inputs)
+    out_format = _out_format(out, out_format, fields)
+    _refuse_overwriting(out, [team_file, sizes or "", *(path for paths in files.values() for path in paths)])
+    # With no detections, this checks the names and the threshold before any file is read.
+    nothing = dict.fromkeys(files, Detections.join([]))
+    team.fuse_detections(nothing, threshold=threshold, allow_missing=allow_missing)
+    if missing := [name for name in team.members if name not in files]:
+        progress.notice(f"Fusing without {some(missing)}. The team's mAP and threshold no longer hold.")
+
+    used = {name: paths for name, paths in files.items() if name in team.members}
+    outputs, images = _read(team, used, read_listing(sizes) if sizes else Listing(), progress)
+    progress.start("Fusing")
+    fused = team.fuse_detections(outputs, threshold=threshold, allow_missing=allow_missing)
+    class_ids = {name: number for number, name in team.classes.items()}
+    if out_format == "coco":
+        writers.write_coco_results(out, fused, class_ids)
+    elif out_format == "table":
+        writers.write_table(out, fused, class_ids, images)
+    else:
+        writers.write_kaggle(out, fused, class_ids, images, fields or writers.KAGGLE_DEFAULT)
+    return Fused(
+        out_format, sorted(used), len(images), len(fused), None if threshold is None else team.cut(threshold)
+    )

@@ -1,0 +1,121 @@
+"""From a model's files to a run that is ready to be stored."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec import structs
+
+from ..data.detections import Detections
+from ..data.errors import InputError, count, some
+from ..data.progress import Progress
+from ..data.reading import Reading
+from ..data.truth import Truth
+from ..formats.applying import describe
+from ..formats.deciding import Decided, decide
+from ..formats.detections import read_rows
+from ..formats.lists import read_ids
+from ..formats.rows import Listing, Options
+from ..formats.sources import PathLike
+from ..formats.text import spelling
+from .writing import NewRun
+
+#: The value of ``ran_on`` that stands for the images that a file mentions.
+MENTIONED = "mentioned"
+
+
+def source_of(paths: Iterable[PathLike]) -> str:
+    # Pools get passed around, so they record a file's name and not where it was.
+    return ", ".join(spelling(os.path.basename(os.path.abspath(path))) for path in paths)
+
+
+def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
+    found = truth.images.find_all(spellings).tolist()
+    return [truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found, strict=True)]
+
+
+@dataclass(frozen=True)
+class RunReader:
+    """Reads one model after another against one truth."""
+
+    truth: Truth
+    options: Options
+    sizes: Listing
+    ran_on: list[str] | str | None
+    condition: str
+    knows: list[str] | None
+    progress: Progress
+
+    def _notice(self, name: str, text: str) -> None:
+        self.progress.notice(f"{name}: {text}")
+
+    def _folds(self, name: str, paths: list[str], prior: Reading | None) -> Decided:
+        """The model's files as one. The largest is read first, and sets the reading for the others."""
+        files = [read_rows(path, self.options, self.truth.class_names) for path in paths]
+        folds: list[Decided] = []
+        owners: dict[str, str] = {}
+        for rows in sorted(files, key=len, reverse=True):
+            notice = partial(self._notice, name if len(paths) == 1 else f"{name} ({rows.place})")
+            fold = decide(
+                rows, self.truth, self.options, self.sizes, folds[0].reading if folds else prior, notice
+            )
+            found = fold.detections
+            images = {found.image_ids[i] for i in set(found.image.tolist())} if len(paths) > 1 else set()
+            if shared := sorted(images & owners.keys()):
+                raise InputError(
+                    f"{owners[shared[0]]} and {rows.place} are both named '{name}', and share "
+                    f"{count(len(shared), 'image')} ({some(shared, 3)}). Folds are joined only if their "
+                    "images are disjoint: give each file its own name."
+                )
+            owners |= dict.fromkeys(images, rows.place)
+            folds.append(fold)
+        first, *rest = folds
+        if any(describe(fold.reading) != describe(first.reading) for fold in rest):
+            self._notice(name, f"its files are read in different ways. Recorded: {describe(first.reading)}.")
+        labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
+        alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
+        return Decided(
+            Detections.join([fold.detections for fold in folds]) if rest else first.detections,
+            structs.replace(first.reading, labels=labels) if alike else first.reading,
+            [image for fold in folds for image in fold.images],
+            all(fold.exact for fold in folds),
+            first.known,
+        )
+
+    def run(self, name: str, paths: list[str], prior: Reading | None) -> NewRun:
+        decided = self._folds(name, paths, prior)
+        coverage = decided.images
+        if isinstance(self.ran_on, list):
+            coverage = self.ran_on
+            if beyond := int(
+                (self.truth.image_mask(decided.images) & ~self.truth.image_mask(coverage)).sum()
+            ):
+                self._notice(
+                    name, f"--ran-on leaves out {count(beyond, 'image')} of its file. Those are not scored."
+                )
+        elif not (self.ran_on or decided.exact):
+            coverage = [*self.truth.image_ids, *coverage]
+        return NewRun(
+            model=name,
+            detections=decided.detections,
+            coverage=coverage,
+            exact=decided.exact or self.ran_on is not None,
+            source=source_of(paths),
+            reading=decided.reading,
+            task="detection" if decided.reading.min_pixels is None else "segmentation",
+            classes=self.knows or decided.known,
+            condition=self.condition,
+        )
+
+
+def read_ran_on(truth: Truth, ran_on: PathLike | None) -> list[str] | str | None:
+    if ran_on is None or ran_on == MENTIONED:
+        return ran_on and MENTIONED
+    ids = read_ids(ran_on)
+    if not truth.image_mask(ids).any():
+        raise InputError(
+            f"{os.fspath(ran_on)}: none of its images ({some(ids, 3)}) is among the truth's "
+            f"({some(truth.image_ids, 3)}). List the ids or file names that the truth uses."
+        )
+    return _as_in(truth, ids)

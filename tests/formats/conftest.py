@@ -1,0 +1,30 @@
+import pytest
+
+from . import scene
+
+
+@pytest.fixture
+def put(tmp_path):
+    return lambda name, content: scene.save(tmp_path / name, content)
+
+
+@pytest.fixture
+def add(cli, put):
+    """Import into the pool ./p, which starts with the scene's truth unless another is given."""
+
+    def run(*arguments, truth=None):
+        truth = truth or put("truth.json", scene.truth())
+        return cli("import", "--pool", "./p", "--truth", truth, "--json", *arguments)
+
+    return run
+
+
+def only_map(result):
+    (model,) = result.json["models"]
+    return model["map"]
+
+
+def refused(result, *words):
+    assert result.code == 2, result.out + result.err
+    message = " ".join(result.err.split())
+    assert all(word in message for word in words), message
