@@ -1,0 +1,61 @@
+"""An Ultralytics YOLO detector that can be run and attacked.
+
+    pip install ultralytics
+    select-team run --pool P --model examples/ultralytics_factory.py:load --weights best.pt --images DIR
+    select-team attack --pool P --victim best --images DIR --kind vanishing --trust-code
+
+Ultralytics is licensed under the AGPL, and its .pt files are pickles: load only those that you trust.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch.nn import functional
+from ultralytics import YOLO
+from ultralytics.cfg import get_cfg
+
+
+class Yolo:
+    def __init__(self, weights: str, device: str, size: int, half: bool) -> None:
+        self.weights, self.device, self.size = weights, device, size
+        self.yolo = YOLO(weights)
+        self.classes = self.yolo.names
+        # Its default cut of 0.25 would handicap the model.
+        self.options = {"conf": 0.01, "imgsz": size, "device": device, "verbose": False}
+        if half:
+            self.options["half"] = True
+
+    def detect(self, images: list[np.ndarray]) -> list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
+        bgr = [np.ascontiguousarray(image[..., ::-1]) for image in images]
+        return [(r.boxes.xyxy, r.boxes.conf, r.boxes.cls) for r in self.yolo.predict(bgr, **self.options)]
+
+    @cached_property
+    def network(self) -> torch.nn.Module:
+        """A second copy: predict() fuses the first one's layers into tensors that take no gradient."""
+        network = YOLO(self.weights).model.float().eval().requires_grad_(False).to(self.device)
+        network.args, network.criterion = get_cfg(), None
+        return network
+
+    def loss(self, image: torch.Tensor, boxes: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Ultralytics' own training loss, on the image letterboxed as predict() does it."""
+        scale, stride = self.size / max(image.shape[1:]), int(self.network.stride.max())
+        height, width = (max(round(side * scale), 1) for side in image.shape[1:])
+        across, down = -width % stride, -height % stride
+        left, top = across // 2, down // 2
+        pixels = functional.interpolate(image[None], (height, width), mode="bilinear")
+        pixels = functional.pad(pixels, (left, across - left, top, down - top), value=114 / 255)
+
+        frame = boxes.new_tensor([width + across, height + down] * 2)
+        corners = (boxes * scale + boxes.new_tensor([left, top] * 2)) / frame
+        batch = {
+            "img": pixels,
+            "batch_idx": boxes.new_zeros(len(boxes)),
+            "cls": labels[:, None].float(),
+            "bboxes": torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1),
+        }
+        return self.network.loss(batch)[0].sum()
+
+
+def load(weights: str, device: str = "cpu", size: int = 640, half: bool = False) -> Yolo:
+    return Yolo(weights, device, size, half)

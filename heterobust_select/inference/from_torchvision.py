@@ -1,0 +1,128 @@
+"""``torchvision:NAME``: its detectors and semantic segmenters."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torchvision import models
+from torchvision.transforms.v2 import functional
+
+from ..data.errors import InputError, unknown
+from .losses import Attackable, Candidates
+from .model import MIN_SCORE
+from .networks import Network, by_shape, edges, load_weights
+from .spec import Spec
+
+
+class Detector(Network, Attackable):
+    """Faster, Mask and Keypoint R-CNN, RetinaNet, FCOS and SSD."""
+
+    def __init__(
+        self, module: Any, names: Mapping[int, str], device: str = "cpu", half: bool = False
+    ) -> None:
+        super().__init__(module, names, device, half)
+        self._two_stage = hasattr(module, "roi_heads")
+        if self.classes[0] == "__background__":
+            self.classes[0] = None
+        (module.roi_heads if self._two_stage else module).score_thresh = MIN_SCORE
+        if self._two_stage:  # Masks and keypoints change no box, and would count as cost.
+            module.roi_heads.mask_roi_pool = module.roi_heads.keypoint_roi_pool = None
+
+    def detect(self, images: list[np.ndarray]) -> list[Any]:
+        shapes = (self.module.transform.fixed_size or image.shape for image in images)
+        found = by_shape([self.pixels(image) / 255 for image in images], shapes, self.infer)
+        return [(one["boxes"], one["scores"], one["labels"]) for one in found]
+
+    def candidates(self, image: torch.Tensor) -> Candidates:
+        module = self.module
+        batch, _ = module.transform([image])
+        height, width = batch.image_sizes[0]
+        frame = image.new_tensor([width, height, width, height])
+        features = module.backbone(batch.tensors)
+        features = {"0": features} if isinstance(features, torch.Tensor) else features
+        if self._two_stage:
+            return self._second_stage(batch, features, frame)
+        levels = list(features.values())
+        head, anchors = module.head(levels), module.anchor_generator(batch, levels)[0]
+        # FCOS's coder has only decode(), which takes what the others' decode_single() does.
+        decode = getattr(module.box_coder, "decode_single", module.box_coder.decode)
+        boxes = decode(head["bbox_regression"][0], anchors) / frame
+        background = 0 if isinstance(module, models.detection.ssd.SSD) else None
+        return Candidates(boxes.clamp(0, 1), head["cls_logits"][0], background, queries=False)
+
+    def _second_stage(self, batch: Any, features: dict[str, torch.Tensor], frame: torch.Tensor) -> Candidates:
+        rpn, heads = self.module.rpn, self.module.roi_heads
+        with _outputs_of(rpn.head, rpn.anchor_generator) as seen:
+            proposals, _ = rpn(batch, features)
+        objectness, shifts = models.detection.rpn.concat_box_prediction_layers(*seen[rpn.head])
+        first = rpn.box_coder.decode_single(shifts, seen[rpn.anchor_generator][0]) / frame
+        logits, shifts = heads.box_predictor(
+            heads.box_head(heads.box_roi_pool(features, proposals, batch.image_sizes))
+        )
+        # There is one box per class; that of the likeliest class stands for the proposal.
+        rows = torch.arange(len(logits), device=logits.device)
+        shifts = shifts.unflatten(1, (-1, 4))[rows, logits[:, 1:].argmax(1) + 1]
+        boxes = heads.box_coder.decode_single(shifts, proposals[0]) / frame
+        stage_one = Candidates(first.clamp(0, 1), objectness, None, queries=False)
+        return Candidates(boxes.clamp(0, 1), logits, 0, queries=False, proposals=stage_one)
+
+
+class Segmenter(Network):
+    """DeepLabv3, FCN and LR-ASPP, with the resizing and scaling that their published weights expect."""
+
+    size: tuple[int, int | None] = (520, None)
+
+    def segment(self, images: list[np.ndarray]) -> list[Any]:
+        shortest, longest = self.size
+        items = []
+        for image in images:
+            scale = min(shortest / min(image.shape[:2]), (longest or np.inf) / max(image.shape[:2]))
+            pixels = functional.resize(
+                self.pixels(image), [max(1, int(side * scale + 1e-6)) for side in image.shape[:2]]
+            )
+            items.append(functional.normalize(pixels / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+        shapes = (item.shape for item in items)
+        return by_shape(items, shapes, lambda group: self.infer(torch.stack(group))["out"].float().softmax(1))
+
+
+@contextmanager
+def _outputs_of(*modules: Any) -> Iterator[dict[Any, Any]]:
+    seen: dict[Any, Any] = {}
+    with ExitStack() as hooks:
+        for module in modules:
+            hooks.enter_context(module.register_forward_hook(lambda at, _, out: seen.update({at: out})))
+        yield seen
+
+
+def build(spec: Spec, device: str) -> Detector | Segmenter:
+    detectors, segmenters = models.list_models(models.detection), models.list_models(models.segmentation)
+    if spec.target not in detectors + segmenters:
+        raise unknown("torchvision model", spec.target, detectors + segmenters)
+    published = models.get_model_weights(spec.target).DEFAULT
+    names = spec.names or published.meta["categories"]
+    if spec.weights:
+        module = models.get_model(spec.target, weights=None, weights_backbone=None, num_classes=len(names))
+        load_weights(module, spec.weights)
+    elif len(names) != len(published.meta["categories"]):
+        raise InputError(
+            f"--class-names lists {len(names)} classes, but {spec.text} has "
+            f"{len(published.meta['categories'])}. Give one line per label number, or your own --weights."
+        )
+    else:
+        module = models.get_model(spec.target, weights=published, progress=False)
+    if spec.target in segmenters:
+        module.aux_classifier = None
+        segmenter = Segmenter(module, dict(enumerate(names)), device, spec.half)
+        segmenter.size = spec.edges or segmenter.size
+        return segmenter
+    if spec.edges:
+        resize = module.transform
+        if resize.fixed_size:
+            raise InputError(
+                f"--size {spec.size}: {spec.text} takes images of one fixed shape. Leave it out."
+            )
+        shortest, resize.max_size = edges(spec.edges, resize.min_size[-1], resize.max_size)
+        resize.min_size = (shortest,)
+    return Detector(module, dict(enumerate(names)), device, spec.half)

@@ -1,0 +1,142 @@
+"""``hf:ID``: detectors and semantic segmenters of the transformers library."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torchvision.ops import box_convert
+from transformers.models.auto import modeling_auto
+
+from ..data.errors import InputError
+from .losses import Attackable, Candidates
+from .model import MIN_SCORE
+from .networks import Network, by_shape, edges, load_weights
+from .spec import Spec
+
+
+class _WholeGradient(torch.overrides.TorchFunctionMode):
+    """Undoes ``detach``. RT-DETR and its kin cut paths for training, which hides them from an attack."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0] if func is torch.Tensor.detach else func(*args, **(kwargs or {}))
+
+
+class _Processed(Network):
+    def __init__(self, module: Any, processor: Any, device: str = "cpu", half: bool = False) -> None:
+        super().__init__(module, module.config.id2label, device, half)
+        self.processor = processor
+
+    def inputs(self, pixels: torch.Tensor) -> tuple[dict[str, torch.Tensor], tuple[float, float]]:
+        """The model's inputs for (3, H, W) in 0-255, and how many times the image they are high and wide."""
+        made = self.processor(images=[pixels], return_tensors="pt", input_data_format="channels_first")
+        inputs = {key: made[key].to(self.device) for key in ("pixel_values", "pixel_mask") if key in made}
+        if "pixel_mask" not in inputs:
+            return inputs, (1.0, 1.0)
+        # With a fixed pad_size, the processor states a model's training boxes within the padded frame.
+        mask = inputs["pixel_mask"][0]
+        return inputs, (mask.shape[0] / int(mask[:, 0].sum()), mask.shape[1] / int(mask[0].sum()))
+
+    def outputs(self, inputs: list[dict[str, torch.Tensor]]) -> Any:
+        return self.infer(**{key: torch.cat([one[key] for one in inputs]) for key in inputs[0]})
+
+
+class Detector(_Processed, Attackable):
+    def detect(self, images: list[np.ndarray]) -> list[Any]:
+        def run(group: list[Any]) -> list[Any]:
+            outputs = self.outputs([inputs for inputs, _ in group])
+            outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
+            found = self.processor.post_process_object_detection(
+                outputs, threshold=MIN_SCORE, target_sizes=torch.tensor([frame for _, frame in group])
+            )
+            return [(one["boxes"], one["scores"], one["labels"]) for one in found]
+
+        items = []
+        for image in images:
+            inputs, (high, wide) = self.inputs(self.pixels(image))
+            items.append((inputs, (image.shape[0] * high, image.shape[1] * wide)))
+        return by_shape(items, (inputs["pixel_values"].shape for inputs, _ in items), run)
+
+    def candidates(self, image: torch.Tensor) -> Candidates:
+        inputs, (high, wide) = self.inputs(image * 255)
+        with _WholeGradient():
+            outputs = self.module(**inputs)
+        logits, boxes = outputs.logits[0], box_convert(outputs.pred_boxes[0], "cxcywh", "xyxy")
+        # A softmax head has one column more than there are classes.
+        background = len(self.classes) if logits.shape[1] > len(self.classes) else None
+        return Candidates(
+            boxes * boxes.new_tensor([wide, high, wide, high]), logits, background, queries=True
+        )
+
+
+class Segmenter(_Processed):
+    def segment(self, images: list[np.ndarray]) -> list[Any]:
+        def run(group: list[Any]) -> torch.Tensor:
+            logits = self.outputs(group).logits.float()
+            # Logits come at a fraction of the input's size, where small objects would be too few pixels.
+            size = group[0]["pixel_values"].shape[-2:]
+            return torch.nn.functional.interpolate(logits, size, mode="bilinear").softmax(1)
+
+        items = [self.inputs(self.pixels(image))[0] for image in images]
+        return by_shape(items, (inputs["pixel_values"].shape for inputs in items), run)
+
+
+def build(spec: Spec, device: str) -> Detector | Segmenter:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(spec.target, trust_remote_code=False)
+    adapter: type[Detector | Segmenter]
+    if config.model_type in modeling_auto.MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES:
+        adapter, loader = Detector, transformers.AutoModelForObjectDetection
+    elif config.model_type in modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING_NAMES:
+        adapter, loader = Segmenter, transformers.AutoModelForSemanticSegmentation
+    else:
+        raise InputError(
+            f"{spec.text} is a '{config.model_type}' model, which transformers offers neither as an object "
+            "detector nor as a semantic segmenter. Choose another, or wrap it in a factory."
+        )
+    if spec.names:
+        if len(spec.names) != config.num_labels and not spec.weights:
+            raise InputError(
+                f"--class-names lists {len(spec.names)} classes, but {spec.text} has {config.num_labels}. "
+                "Give one line per label number."
+            )
+        config.id2label = dict(enumerate(spec.names))
+    module, report = loader.from_pretrained(
+        spec.target,
+        config=config,
+        dtype=torch.float32,
+        trust_remote_code=False,
+        weights_only=True,
+        ignore_mismatched_sizes=bool(spec.weights),
+        output_loading_info=True,
+    )
+    if spec.weights:
+        load_weights(module, spec.weights)
+    elif untrained := sorted(set(report["missing_keys"]) & dict(module.named_parameters()).keys()):
+        raise InputError(
+            f"{spec.text} has no weights for {untrained[0]}, so its output would be random. "
+            "Choose a checkpoint that was trained for detection or semantic segmentation."
+        )
+    return adapter(module, _processor(spec), device, spec.half)
+
+
+def _processor(spec: Spec) -> Any:
+    from transformers.image_utils import SizeDict
+
+    processor = transformers.AutoImageProcessor.from_pretrained(spec.target, trust_remote_code=False)
+    # A crop would hide the objects near the edges, and shift all the others.
+    processor.do_center_crop = False
+    if size := spec.edges:
+        own = processor.size
+        if own.shortest_edge and (own.longest_edge or size[1]):
+            shortest, longest = edges(size, own.shortest_edge, own.longest_edge)
+            processor.size = SizeDict(shortest_edge=shortest, longest_edge=longest)
+        elif own.shortest_edge:
+            processor.size = SizeDict(shortest_edge=size[0])
+        elif own.height and not size[1] and not getattr(processor, "pad_size", None):
+            processor.size = SizeDict(height=size[0], width=size[0])
+        else:
+            remedy = "Give one number." if own.height and size[1] else "Leave it out."
+            raise InputError(f"--size {spec.size}: {spec.text} takes images of one fixed shape. {remedy}")
+    return processor

@@ -1,0 +1,140 @@
+"""A folder of images, matched to the truth."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..data.errors import InputError, count, some, unknown
+from ..data.names import AMBIGUOUS, image_order, image_suffix
+from ..data.progress import Progress
+from ..data.truth import Truth
+from .decoding import ImageFile, UnreadableError, header
+
+EXIF_RULES = ("auto", "apply", "ignore")
+
+
+class ImageFolder:
+    """
+    Attributes:
+        with_truth, without_truth: The images in it and its subfolders, in id order.
+    """
+
+    def __init__(self, folder: Path, truth: Truth, exif: str = "auto") -> None:
+        if exif not in EXIF_RULES:
+            raise unknown("--exif rule", exif, EXIF_RULES)
+        if not os.path.isdir(folder):
+            raise InputError(f"{folder} is not a folder. Give --images the folder that holds the images.")
+        self.path, self._exif = folder, exif
+        found: dict[int, ImageFile] = {}
+        self.without_truth: list[ImageFile] = []
+        for path in _walk(folder):
+            name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+            i = truth.images.find(name)
+            if i == AMBIGUOUS:  # The truth's file names may begin above the folder.
+                i = truth.images.find(Path(os.path.abspath(path)).as_posix())
+            if i == AMBIGUOUS:
+                raise InputError(f"{path} fits several images of the truth. Name it as the truth does.")
+            if i in found:
+                raise InputError(
+                    f"{found[i].path} and {path} are both image {truth.image_ids[i]} of the truth. "
+                    "Move one of them out of the folder."
+                )
+            if i < 0:
+                self.without_truth.append(ImageFile(name, name, str(path)))
+            else:
+                width, height = (round(side) for side in truth.image_sizes[i].tolist())
+                size = (width, height) if width > 0 and height > 0 else None
+                found[i] = ImageFile(truth.image_ids[i], name, str(path), size)
+        self.with_truth = [found[i] for i in sorted(found)]
+        self.without_truth.sort(key=lambda file: image_order(file.id))
+        if not found:
+            here = some((file.name for file in self.without_truth), 3) or "no image files"
+            wanted = some((name or i for name, i in zip(truth.file_names, truth.image_ids, strict=True)), 3)
+            raise InputError(
+                f"No image in {folder} belongs to the truth. It has {here}; the truth has {wanted}. "
+                "Give --images the truth's images."
+            )
+
+    def inspect(self, files: Sequence[ImageFile], progress: Progress) -> list[ImageFile]:
+        """Settle each image's frame from its header. Unreadable ones stay, to be named when they are read."""
+        progress.start("Looking at the images", len(files))
+        settled: list[ImageFile] = []
+        undecided, resized = [], []
+        for file in files:
+            with suppress(UnreadableError):
+                stored, orientation = header(file.path)
+                upright = _truth_is_upright(file, stored, orientation) if self._exif == "auto" else None
+                if self._exif == "auto" and upright is None and orientation > 1:
+                    undecided.append(len(settled))
+                file = replace(file, upright=self._exif != "ignore" if upright is None else upright)
+                if file.size not in (None, stored[::-1] if file.upright and orientation >= 5 else stored):
+                    resized.append(file.name)
+            settled.append(file)
+            progress.advance()
+        if undecided:
+            upright = self._mostly_upright()
+            for i in undecided:
+                settled[i] = replace(settled[i], upright=upright)
+            progress.notice(
+                f"The truth's sizes do not tell if it follows the EXIF orientation of "
+                f"{count(len(undecided), 'image')} ({some((settled[i].name for i in undecided), 3)}). It is "
+                + ("applied; if that is wrong, pass --exif ignore." if upright else "")
+                + (
+                    ""
+                    if upright
+                    else "ignored, as for the other images; if that is wrong, pass --exif apply."
+                )
+            )
+        if resized:
+            progress.notice(
+                f"{count(len(resized), 'image')} in {self.path} ({some(resized, 3)}) had another size than "
+                "the truth states, and got resized to it. Check that these are the truth's images."
+            )
+        return settled
+
+    def _mostly_upright(self) -> bool:
+        """All of the folder votes, so that the answer does not depend on --limit."""
+        votes = []
+        for file in self.with_truth:
+            with suppress(UnreadableError):
+                votes.append(_truth_is_upright(file, *header(file.path)))
+        return votes.count(True) >= votes.count(False)
+
+
+def _truth_is_upright(file: ImageFile, stored: tuple[int, int], orientation: int) -> bool | None:
+    """A quarter turn swaps width and height, so the truth's shape tells. None if it does not."""
+    if orientation < 5 or file.size is None:
+        return None
+    agreement = (file.size[0] - file.size[1]) * (stored[0] - stored[1])
+    return agreement < 0 if agreement else None
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if os.path.realpath(parent) in seen:
+            folders.clear()
+            continue
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            if image_suffix(name) and not name.startswith("."):
+                yield Path(parent, name)
+
+
+def sample(files: Sequence[ImageFile], limit: int | None, seed: int) -> list[ImageFile]:
+    """A seeded sample, in order. That of a larger limit contains it."""
+    return [files[i] for i in sorted(np.random.default_rng(seed).permutation(len(files))[:limit])]
+
+
+def report_skipped(problems: Mapping[str, str], total: int, progress: Progress) -> None:
+    """Name each unreadable image, by path, with its cause. Refuse if all ``total`` are."""
+    if len(problems) >= total:
+        causes = some((f"{path} ({cause})" for path, cause in problems.items()), 3)
+        raise InputError(f"No image can be read: {causes}. Check the files in --images.")
+    for path, cause in problems.items():
+        progress.notice(f"Skipped {path}: {cause.rstrip('.')}.")

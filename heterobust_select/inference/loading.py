@@ -1,0 +1,81 @@
+"""From a spec to a model."""
+
+import hashlib
+import inspect
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..data.errors import InputError, unknown
+from .devices import choose_device, require
+from .model import Model, blaming
+from .spec import Spec
+
+_ADAPTERS = {
+    "hf": (".from_transformers", ("torch", "torchvision", "transformers")),
+    "torchvision": (".from_torchvision", ("torch", "torchvision")),
+}
+
+
+def check_installed(spec: Spec) -> None:
+    if spec.kind != "factory":
+        require(spec.text, *_ADAPTERS[spec.kind][1])
+
+
+def load_model(spec: Spec, device: str | None = None) -> Model:
+    """This runs a factory's code: the caller has made sure that the user wants it."""
+    check_installed(spec)
+    spec.paths()
+    if spec.kind == "factory":
+        return _from_factory(spec, device)
+    device = choose_device(device)
+    remedy = "Check the name and the network. Without one, give a local folder to hf:, or --weights."
+    with blaming(f"Cannot load {spec.text}", remedy):
+        inner = import_module(_ADAPTERS[spec.kind][0], __package__).build(spec, device)
+    return Model(inner, spec.text, device)
+
+
+def _from_factory(spec: Spec, device: str | None) -> Model:
+    with blaming(f"Cannot load {spec.text}", "Mend the factory, or install what it imports.", spec.target):
+        module = _execute(Path(spec.target))
+        factory: Any = getattr(module, spec.function or "", None)
+        if not callable(factory):
+            own = [
+                k for k, value in vars(module).items() if getattr(value, "__module__", 0) == module.__name__
+            ]
+            raise InputError(f"{spec.target}: {unknown('factory', spec.function or '', own)}")
+        parameters = inspect.signature(factory).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        if spec.edges and spec.edges[1]:
+            raise InputError(f"--size is '{spec.size}', but a factory takes one number. Give only that.")
+        given = {"weights": spec.weights, "size": spec.edges and spec.edges[0], "half": spec.half}
+        options: dict[str, Any] = {key: value for key, value in given.items() if value}
+        if "device" in parameters or device not in (None, "cpu"):
+            options["device"] = choose_device(device)
+        for key in (*given, "device"):
+            if key in options and key not in parameters and not takes_any:
+                raise InputError(f"{spec.text} has no parameter '{key}'. Add one, or leave out --{key}.")
+            if (
+                key in parameters
+                and key not in options
+                and parameters[key].default is inspect.Parameter.empty
+            ):
+                raise InputError(f"{spec.text} needs --{key}. Give it, or give that parameter a default.")
+        inner = factory(**options)
+        if spec.names:
+            inner.classes = spec.names
+        return Model(inner, spec.text, options.get("device", "cpu"), spec.target)
+
+
+def _execute(path: Path) -> ModuleType:
+    """Run the file as Python runs a script: it can import its neighbours, and is never read from a cache."""
+    module = ModuleType(f"heterobust_factory_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))
+    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return module

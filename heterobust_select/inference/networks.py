@@ -1,0 +1,78 @@
+"""What the transformers and torchvision adapters share."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from ..data.errors import InputError, some
+from .model import blaming
+
+T = TypeVar("T")
+
+
+class Network:
+    """A torch module, frozen and on its device."""
+
+    def __init__(
+        self, module: Any, names: Mapping[int, str], device: str = "cpu", half: bool = False
+    ) -> None:
+        self.module = module.eval().requires_grad_(False).to(device)
+        # COCO's numbering has gaps, which these libraries fill with "N/A".
+        self.classes = {label: None if name == "N/A" else name for label, name in names.items()}
+        self.device, self._half = torch.device(device), half
+
+    def infer(self, *arguments: Any, **options: Any) -> Any:
+        # Not inference_mode: some models cache tensors, which a later loss could then not use.
+        with torch.no_grad(), torch.autocast(self.device.type, torch.float16, enabled=self._half):
+            return self.module(*arguments, **options)
+
+    def pixels(self, image: np.ndarray) -> torch.Tensor:
+        """(3, H, W) uint8."""
+        return torch.from_numpy(image).to(self.device).permute(2, 0, 1)
+
+
+def by_shape(
+    items: Sequence[T], shapes: Iterable[Hashable], run: Callable[[list[T]], Iterable[Any]]
+) -> list[Any]:
+    """Run items of equal shape together. Padding would make a result depend on the rest of its batch."""
+    groups = defaultdict(list)
+    for i, shape in enumerate(shapes):
+        groups[shape].append(i)
+    results: dict[int, Any] = {}
+    for group in groups.values():
+        results.update(zip(group, run([items[i] for i in group]), strict=True))
+    return [results[i] for i in range(len(items))]
+
+
+def edges(size: tuple[int, int | None], shortest: int, longest: int) -> tuple[int, int]:
+    """The shortest and longest edge for ``--size``. Without a longest, the model's own ratio is kept."""
+    return size[0], size[1] or round(size[0] * longest / shortest)
+
+
+def load_weights(module: Any, path: str) -> None:
+    """Load tensors and nothing else: a file that would run code is refused."""
+    remedy = "Save the state dict alone, with torch.save(model.state_dict(), FILE) or as safetensors."
+    with blaming(f"Cannot read the weights in {path}", remedy):
+        if path.endswith(".safetensors"):
+            from safetensors.torch import load_file
+
+            state = load_file(path)
+        else:
+            try:
+                state = torch.load(path, map_location="cpu", weights_only=True)
+            except pickle.UnpicklingError as error:
+                raise InputError(f"{path} holds more than tensors, so it is not loaded. {remedy}") from error
+        state = next((state[key] for key in ("model", "state_dict") if key in state), state)
+        state = {key.removeprefix("module."): value for key, value in state.items()}
+    own = module.state_dict()
+    needed = [key for key in own if not key.endswith("num_batches_tracked")]
+    if misfits := [key for key in needed if getattr(state.get(key), "shape", None) != own[key].shape]:
+        raise InputError(
+            f"{path} does not fit the model: missing or of another shape are {some(misfits, 3)}. For other "
+            "classes, give --class-names; for another architecture, write a factory."
+        )
+    module.load_state_dict({key: state[key] for key in needed}, strict=False)

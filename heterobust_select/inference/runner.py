@@ -1,0 +1,175 @@
+"""Running one model over images, resumably, and turning what it found into a run for the pool."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from ..data.boxes import from_xyxy
+from ..data.detections import Detections
+from ..data.errors import InputError, count, some
+from ..data.progress import Progress
+from ..data.reading import Reading
+from ..data.truth import Truth
+from ..formats.labelling import nameless
+from ..pool.manifest import CLEAN
+from ..pool.writing import NewRun
+from .checkpoints import Checkpoints, key_of, stamp
+from .decoding import ImageFile, Transform
+from .devices import release_memory
+from .images import report_skipped
+from .predictor import Found, Predictor, Profile
+from .remote import RemotePredictor, on_cluster
+from .spec import Spec
+
+#: Images per checkpoint and per task of a cluster. Fixed chunks give the same batches however a run goes.
+CHUNK = 8
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where and how a model is run. None picks the default."""
+
+    device: str | None = None
+    batch: int | None = None
+    scheduler: str | None = None
+
+    @contextmanager
+    def loaded(self, spec: Spec) -> Iterator[Predictor | RemotePredictor]:
+        if self.scheduler is None:
+            release_memory()
+            yield Predictor(spec, self.device, self.batch)
+        else:
+            with on_cluster(self.scheduler, spec, self.device, self.batch) as predictor:
+                yield predictor
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs models on the same images. ``transform`` changes each image once it is decoded."""
+
+    truth: Truth
+    files: Sequence[ImageFile]
+    hardware: Hardware
+    checkpoints: Checkpoints
+    progress: Progress
+    transform: Transform | None = None
+
+    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewRun:
+        self.progress.start(f"Loading {name}")
+        with self.hardware.loaded(spec) as predictor:
+            profile, record = predictor.profile, spec.stored()
+            labels = {k: None if k == profile.background else text for k, text in profile.classes.items()}
+            known = list(dict.fromkeys(filter(None, labels.values())))
+            self._check_classes(name, known)
+            key = key_of(record, profile, self.transform, probe(predictor, self.files, self.progress))
+            results = self._results(name, predictor, key)
+        pairs = list(zip(self.files, results, strict=True))
+        report_skipped(
+            {f.path: found.problem for f, found in pairs if found.problem}, len(pairs), self.progress
+        )
+        read = {file.id: found for file, found in pairs if not found.problem}
+        if (smallest := min(found.batch for found in read.values())) < profile.batch:
+            self.progress.notice(f"'{name}' ran out of memory, so its batch went down to {smallest}.")
+        detections = _detections(read, labels, known)
+        if strangers := int((self.truth.locate(detections)[1] < 0).sum()):
+            self.progress.notice(
+                f"'{name}': {count(strangers, 'detection')} of classes that the truth lacks will not count."
+            )
+        return NewRun(
+            model=name,
+            detections=detections,
+            coverage=list(read),
+            exact=True,
+            source=spec.text,
+            reading=_reading(profile, labels),
+            condition=condition,
+            task=profile.task,
+            cost=float(np.median([found.ms for found in read.values()])) if condition == CLEAN else None,
+            classes=known,
+            runner=record,
+        )
+
+    def _check_classes(self, name: str, known: list[str]) -> None:
+        shared = set(self.truth.classes.find_all(known).tolist())
+        lacking = [text for i, text in enumerate(self.truth.class_names) if i not in shared]
+        if len(lacking) == len(self.truth.class_names):
+            raise InputError(
+                f"No class of '{name}' ({some(known, 4)}) is one of the truth's ({some(lacking, 4)}). "
+                "Give run --class-names a file with the truth's name for each label number, one per line."
+            )
+        if lacking:
+            self.progress.notice(
+                f"'{name}' does not know {len(lacking):,} of the truth's classes ({some(lacking, 4)}). "
+                "If it only spells them otherwise, give run --class-names."
+            )
+
+    def _results(self, name: str, predictor: Predictor | RemotePredictor, key: str) -> list[Found]:
+        size = max(CHUNK, predictor.profile.batch)
+        chunks = [self.files[i : i + size] for i in range(0, len(self.files), size)]
+        keys = [key_of(key, [stamp(file) for file in chunk]) for chunk in chunks]
+        done: dict[int, list[Found]] = {}
+        for i, chunk_key in enumerate(keys):
+            with suppress(msgspec.DecodeError):
+                done[i] = msgspec.msgpack.decode(self.checkpoints.get(chunk_key) or b"", type=list[Found])
+        self.progress.start(f"Running {name} on {predictor.profile.device}", len(self.files))
+        if resumed := sum(map(len, done.values())):
+            self.progress.notice(f"Resuming '{name}' after {count(resumed, 'image')}.")
+            self.progress.advance(resumed)
+        todo, saving = [i for i in range(len(chunks)) if i not in done], True
+        for position, results in predictor.run([chunks[i] for i in todo], self.transform):
+            done[todo[position]] = results
+            # An unreadable image is tried again: mending its permissions does not change its stamp.
+            if saving and not any(found.problem for found in results):
+                saving = self._save(keys[todo[position]], results)
+            self.progress.advance(len(results))
+        return [found for i in range(len(chunks)) for found in done[i]]
+
+    def _save(self, key: str, results: list[Found]) -> bool:
+        try:
+            self.checkpoints.put(key, msgspec.msgpack.encode(results))
+        except InputError as error:
+            if self.checkpoints.in_pool:  # Then the result could not be stored either.
+                raise
+            self.progress.notice(f"This run cannot be resumed if it is stopped. {error}")
+            return False
+        return True
+
+
+def probe(predictor: Predictor | RemotePredictor, files: Sequence[ImageFile], progress: Progress) -> bytes:
+    """The output for the first readable image.
+
+    It warms the model up. In a checkpoint's key, it stands for what the spec cannot show: a new
+    revision on the hub, or a file that a factory opens by itself.
+    """
+    problems = {}
+    for file in files:
+        [(_, [found])] = predictor.run([[file]], None)
+        if not found.problem:
+            return found.rows
+        problems[file.path] = found.problem
+    report_skipped(problems, len(files), progress)
+    return b""
+
+
+def _detections(read: dict[str, Found], labels: dict[int, str | None], known: list[str]) -> Detections:
+    tables = [found.table for found in read.values()]
+    image, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.concatenate(tables)
+    position = {text: i for i, text in enumerate(known)}
+    positions = np.array([position[text] if text else -1 for text in labels.values()])
+    label = positions[np.searchsorted(list(labels), rows[:, 5])]
+    kept = label >= 0
+    return Detections(list(read), known, image[kept], label[kept], *from_xyxy(rows[kept, :4]), rows[kept, 4])
+
+
+def _reading(profile: Profile, labels: dict[int, str | None]) -> Reading:
+    channels = [text or nameless(label) for label, text in profile.classes.items()]
+    return Reading(
+        numbering="the model's own numbers",
+        labels={str(label): text for label, text in labels.items()},
+        min_pixels=profile.min_pixels,
+        background=None if profile.background is None else channels[profile.background],
+        channels=channels if profile.task == "segmentation" else None,
+    )
