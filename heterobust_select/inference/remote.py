@@ -1,5 +1,6 @@
 """A model on a dask cluster. Workers get its files once, and each image's bytes: they share no disk."""
 
+import logging
 import secrets
 import tempfile
 import threading
@@ -82,8 +83,10 @@ def on_cluster(address: str, spec: Spec, device: str | None, batch: int | None) 
         for file in files_in(path)
     }
     parcel = Parcel(secrets.token_hex(16), spec, device, batch, files)
-    remedy = "See that its workers have this version of heterobust-select and enough memory, then run again."
+    remedy = "See that it is up, and that its workers have memory and this version installed. Then run again."
     with connect(address) as client, blaming(f"The cluster at {address} failed", remedy):
+        # It would log a lost scheduler with a traceback, besides raising the error that is shown.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
             yield RemotePredictor(client, parcel)
         finally:
