@@ -34,11 +34,12 @@ class Yolo:
     def network(self) -> torch.nn.Module:
         """A second copy: predict() fuses the first one's layers into tensors that take no gradient."""
         network = YOLO(self.weights).model.float().eval().requires_grad_(False).to(self.device)
-        network.args, network.criterion = get_cfg(), None
+        # The box terms would only weaken an attack.
+        network.args, network.criterion = get_cfg(overrides={"box": 0.0, "dfl": 0.0}), None
         return network
 
     def loss(self, image: torch.Tensor, boxes: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """Ultralytics' own training loss, on the image letterboxed as predict() does it."""
+        """Ultralytics' own classification loss, on the image letterboxed as predict() does it."""
         scale, stride = self.size / max(image.shape[1:]), int(self.network.stride.max())
         height, width = (max(round(side * scale), 1) for side in image.shape[1:])
         across, down = -width % stride, -height % stride
