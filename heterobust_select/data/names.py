@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,8 @@ _VOC_TO_COCO = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "cou
 
 def image_key(spelling: str) -> str:
     """What is left of an image id without folders, extension and leading zeros."""
+    if spelling.isascii() and spelling.isdigit() and len(spelling) <= 100:
+        return spelling.lstrip("0") or "0"
     stem = _EXTENSION.sub("", spelling.strip().replace("\\", "/").rpartition("/")[2])
     number = _NUMBER.fullmatch(stem)
     return str(int(number[1])) if number else unicodedata.normalize("NFC", stem)
@@ -54,11 +57,27 @@ class ImageIndex:
     """Finds images by id, file name or path. An exact spelling wins over a loose one."""
 
     def __init__(self, ids: Sequence[str], file_names: Sequence[str]) -> None:
-        named = [(name.replace("\\", "/"), i) for i, name in enumerate(file_names) if name]
+        self._named = [(name.replace("\\", "/"), i) for i, name in enumerate(file_names) if name]
         self._ids = {image_id: i for i, image_id in enumerate(ids)}
-        self._paths = _table(named)
-        self._id_keys = _table((image_key(image_id), i) for i, image_id in enumerate(ids))
-        self._file_keys = _table((image_key(name), i) for name, i in named)
+
+    @cached_property
+    def _paths(self) -> dict[str, int]:
+        return _table(self._named)
+
+    @cached_property
+    def _id_keys(self) -> dict[str, int]:
+        return _table((image_key(image_id), i) for image_id, i in self._ids.items())
+
+    @cached_property
+    def _file_keys(self) -> dict[str, int]:
+        return _table((image_key(name), i) for name, i in self._named)
+
+    @cached_property
+    def by_file_name(self) -> "ImageIndex":
+        """The same index without the ids."""
+        index = ImageIndex([], [])
+        index._named = self._named
+        return index
 
     def find(self, spelling: str) -> int:
         """The image's position, ``UNKNOWN`` or ``AMBIGUOUS``."""

@@ -65,7 +65,7 @@ class Lists(msgspec.Struct, kw_only=True):
 
     def sizes(self) -> dict[str, Size]:
         sizes = {spelling(image.id): (image.width or 0, image.height or 0) for image in self.images}
-        return {image: size for image, size in sizes.items() if all(0 < side < 1e9 for side in size)}
+        return {image: size for image, size in sizes.items() if 0 < size[0] < 1e9 and 0 < size[1] < 1e9}
 
 
 class _Annotated(Lists, kw_only=True):

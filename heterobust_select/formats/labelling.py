@@ -15,6 +15,9 @@ from .placing import Placement
 from .rows import NO_LABEL, Options, Rows
 from .text import whole_number
 
+#: The key of the numbering that the same model was read with earlier.
+_AS_BEFORE = "as before"
+
 
 class Labelling(NamedTuple):
     """
@@ -49,35 +52,41 @@ def _candidates(rows: Rows, truth: Truth, options: Options, prior: Reading | Non
         table = {
             n: name for text, name in prior.labels.items() if name and (n := whole_number(text)) is not None
         }
-        every = [Numbering("as before", prior.numbering, table, True)] * bool(table) + every
+        every = [Numbering(_AS_BEFORE, prior.numbering, table, True)] * bool(table) + every
     return [every[0], *(n for n in every[1:] if (truth.classes.find_all(n.names.values()) >= 0).any())]
+
+
+def _votes(placed: Placement, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+    """For each object that a box lies on: the label of the best such box, and the object's class."""
+    rows, witness = placed.rows, Witness(truth)
+    # The sample goes deep, because the top boxes may be of classes that the truth lacks.
+    sample = witness.sample(rows.scores, placed.found[rows.image], times=50)
+    boxes, objects = placed.overlaps(witness, sample).leaders()
+    return rows.label[sample[boxes]], truth.label[objects]
 
 
 def _choose(
     candidates: list[Numbering],
     numbers: list[int | None],
-    placed: Placement,
+    rows: Rows,
+    votes: tuple[np.ndarray, np.ndarray],
     truth: Truth,
     notice: Callable[[str], None],
 ) -> Numbering:
-    rows, witness = placed.rows, Witness(truth)
     uses = np.bincount(rows.label, minlength=len(numbers)) * [number is not None for number in numbers]
-    # The sample goes deep, because the top boxes may be of classes that the truth lacks.
-    sample = witness.sample(rows.scores, placed.found[rows.image], times=50)
-    boxes, objects = placed.overlaps(witness, sample).leaders()
-    sampled = rows.label[sample[boxes]]
+    sampled, wanted = votes
     hits, named, scored = [], [], []
     for candidate in candidates:
         names = [None if number is None else candidate.names.get(number) for number in numbers]
         classes = np.array([-1 if name is None else truth.classes.find(name) for name in names])
-        hits.append(classes[sampled] == truth.label[objects])
+        hits.append(classes[sampled] == wanted)
         named.append(int(uses[[name is not None for name in names]].sum()))
         scored.append(int(uses[classes >= 0].sum()))
     best = max(range(len(candidates)), key=lambda i: (hits[i].sum(), scored[i] >= scored[0], named[i], -i))
     # With no evidence against it, a numbering that has all the labels beats one that lacks some.
     if named[best] == uses.sum() > named[0] and scored[best] >= scored[0]:
         return candidates[best]
-    earlier = candidates[0].key == "as before"
+    earlier = candidates[0].key == _AS_BEFORE
     if earlier and len(set(sampled.tolist())) < 3:  # an attack can swap two classes outright
         return candidates[0]
     verdict = weigh(hits, best, 0.6 if earlier else 0.25)
@@ -87,6 +96,21 @@ def _choose(
             f"--labels {candidates[best].key} ({candidates[best].words})."
         )
     return candidates[verdict.choice]
+
+
+def _confusions(
+    rows: Rows, names: list[str], votes: tuple[np.ndarray, np.ndarray], truth: Truth
+) -> list[str]:
+    """Labels that mostly lie on another class than their own, if that concerns many objects."""
+    found, affected = [], 0
+    for position in np.unique(votes[0]).tolist():
+        counts = np.bincount(votes[1][votes[0] == position])
+        usual = truth.class_names[int(counts.argmax())]
+        judged = names[position] in truth.class_names or names[position] == f"label {rows.labels[position]}"
+        if judged and usual != names[position] and counts.max() >= max(4, 0.8 * counts.sum()):
+            found.append(f"{rows.labels[position]} is read as '{names[position]}' but lies on '{usual}'")
+            affected += int(counts.max())
+    return found if affected >= 0.05 * len(votes[0]) else []
 
 
 def _spelled(name: str, truth: Truth, place: str) -> str:
@@ -110,7 +134,7 @@ def label(
     texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]
     strangers = [text for text in texts if truth.classes.find(text) < 0]
     candidates = _candidates(rows, truth, options, prior)
-    numbering = candidates[0]
+    numbering, votes = candidates[0], _votes(placed, truth)
     if len(texts) < len(numbers):
         if strangers and len(strangers) == len(texts) and options.labels != "names":
             row = int((rows.label == rows.labels.index(strangers[0])).argmax()) + 1
@@ -118,8 +142,8 @@ def label(
                 f"{rows.place}, row {row}: labels are numbers, except for {some(map(repr, strangers))}. "
                 "Mend those, or pass --labels names if all of them are names."
             )
-        numbering = _choose(candidates, numbers, placed, truth, notice)
-        if numbering.key != "ids" and options.labels in (None, "auto"):
+        numbering = _choose(candidates, numbers, rows, votes, truth, notice)
+        if numbering.key not in ("ids", _AS_BEFORE) and options.labels in (None, "auto"):
             notice(f"labels are read as {numbering.words}. --labels or --class-names overrides this.")
     elif texts and not (options.class_names or options.labels):
         numbering = Numbering("names", "names", {})
@@ -136,6 +160,11 @@ def label(
         _spelled(text, truth, rows.place) if number is None else classes.get(number, nameless(number))
         for text, number in zip(rows.labels, numbers, strict=True)
     ]
+    if prior is None and (confusions := _confusions(rows, names, votes, truth)):
+        notice(
+            f"its classes seem to be in an order of its own: {some(confusions, 3)}. "
+            "Pass --class-names with the model's list."
+        )
     known = list(dict.fromkeys([*classes.values(), *names]))
     partial = (numbering.own or rows.frames is not None) and not set(truth.class_names) <= set(known)
     return Labelling(numbering.words, table, names, known if partial else None)

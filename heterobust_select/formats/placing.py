@@ -6,7 +6,7 @@ from typing import NamedTuple, cast, get_args
 import numpy as np
 
 from ..data.errors import InputError
-from ..data.names import UNKNOWN, ImageIndex
+from ..data.names import UNKNOWN
 from ..data.reading import BoxFormat, Reading
 from ..data.truth import Truth
 from .applying import recorded_layout, scale_of
@@ -42,7 +42,7 @@ def _matchings(rows: Rows, truth: Truth) -> dict[str, np.ndarray]:
     ways = {BY_ID: truth.images.find_all(rows.images)}
     if any(truth.file_names):
         # Ultralytics writes a file's stem as the id, and the truth may give that number to another image.
-        files = ImageIndex([], truth.file_names)
+        files = truth.images.by_file_name
         if rows.file_names:
             ways = {BY_FILE_NAME: files.find_all(rows.file_names.get(i) or i for i in rows.images), **ways}
         ways[BY_STEM] = files.find_all(rows.images)

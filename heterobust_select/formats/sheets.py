@@ -9,6 +9,8 @@ from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
 from ..data.errors import InputError, count, some
@@ -177,6 +179,27 @@ def find_header(text: str, is_header: IsHeader, place: str) -> tuple[int, str] |
     return (min(found)[1], min(found)[3]) if found else None
 
 
+def _regular(text: str, start: int, delimiter: str, headings: list[str]) -> list[pa.Array] | None:
+    """The columns through Arrow's far faster parser, if each line after ``start`` is one plain row."""
+    if delimiter == " " or text.count("\r") != text.count("\r\n"):
+        return None
+    names = [str(i) for i in range(len(headings))]
+    body = "".join(text.split("\n", start)[start:]).rstrip("\r\n")
+    if '"' in body:
+        return None
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(body.encode()),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowException:
+        return None
+    columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+    return None if {"", headings[0]} & set(columns[0].unique().to_pylist()) else columns
+
+
 def _delimited(file: File, is_header: IsHeader) -> Sheet:
     text = decode(file.content, file.place)
     header = find_header(text, is_header, file.place)
@@ -185,6 +208,8 @@ def _delimited(file: File, is_header: IsHeader) -> Sheet:
     headings = next(rows, (0, []))[1]
     if header is None:
         return Sheet(file.place, headings, [], None)
+    if columns := _regular(text, start, delimiter, headings):
+        return Sheet(file.place, headings, columns, start + 1 + np.arange(len(columns[0])))
     width = len(headings)
     named = max(i for i, heading in enumerate(headings) if heading) + 1
     lines: list[int] = []

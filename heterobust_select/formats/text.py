@@ -64,7 +64,7 @@ def whole_number(text: str) -> int | None:
 
 def spelling(value: object) -> str:
     """An id or label as text."""
-    if isinstance(value, float) and value.is_integer():
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
     return str(value).strip().encode(errors="replace").decode()
 

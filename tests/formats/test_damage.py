@@ -153,6 +153,7 @@ HEADER = "image_id,label,score,x1,y1,x2,y2\n139,dog,0.5,1,2,30,40\n\n"
         ("m.json.gz", gzip.compress(scene.as_bytes(FEW))[:-9], ["cut short"]),
         ("m.tar", scene.tarred(scene.yolo())[:4096], ["cut short"]),
         ("m.csv", HEADER + "139,dog,nan,1,2,3,4\n", ["line 4", "score", "NaN"]),
+        ("m.csv", "Title\n" + HEADER[:-1] + "139,dog,0.5,1,x,3,4\n", ["line 4", "y1", "'x'"]),
         ("m.csv", HEADER + "139,dog,0.5,1,,3,4\n", ["line 4", "y1", "missing"]),
         ("m.csv", HEADER + "139,,0.5,1,2,3,4\n", ["line 4", "label", "missing"]),
         ("m.csv", HEADER + "139,dog,0.5,1,2", ["line 4", "cut short"]),

@@ -78,6 +78,13 @@ def test_own_class_list(add, put, file, first):
     assert Pool.open("./p").known_classes("m").sum() == len(scene.USED)
 
 
+def test_a_partly_different_order_is_noticed(add, put):
+    swapped = changed(category_id=lambda r: {4: 18, 18: 4}.get(r["category_id"], r["category_id"]))
+    result = add(put("m.json", swapped))
+    assert only_map(result) > 10
+    assert "18 is read as 'dog' but lies on 'motorcycle'" in result.err and "--class-names" in result.err
+
+
 def test_classes_the_truth_lacks_count_once_it_has_them(add, put):
     few = scene.truth()
     few["categories"] = [c for c in few["categories"] if c["id"] in (1, 18)]
