@@ -2,10 +2,15 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from heterobust_select import Pool
 from heterobust_select.commands.main import main
+from heterobust_select.pool.importing import import_files
+
+from . import cases
 
 
 @pytest.fixture(autouse=True)
@@ -47,3 +52,28 @@ def cli(capsys, tmp_path, monkeypatch):
         return Result(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """Six simulated models with costs on 240 images: enough to hold some out. Tests must not change it."""
+    truth = cases.coco_truth(0, images=240)
+    models, costs = cases.zoo(truth), dict(zip("abcdef", [100, 60, 30, 20, 10, 5], strict=True))
+    pool = cases.make_pool(tmp_path_factory.mktemp("world") / "zoo", truth, models, costs)
+    return SimpleNamespace(truth=truth, models=models, costs=costs, pool=pool, path=pool.path)
+
+
+@pytest.fixture(scope="session")
+def real_coco(data, tmp_path_factory):
+    folder, coco = tmp_path_factory.mktemp("real") / "coco", data / "coco"
+    import_files(
+        folder, coco / "truth-1000.json", sorted(coco.glob("zoo/*.gz")), costs=coco / "zoo/costs.csv"
+    )
+    return Pool.open(folder)
+
+
+@pytest.fixture(scope="session")
+def real_voc(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real") / "voc"
+    import_files(folder, data / "voc/Annotations.tar.gz", sorted(data.glob("voc/zoo/*.parquet")))
+    return Pool.open(folder)

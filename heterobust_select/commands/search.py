@@ -81,7 +81,7 @@ def command(
             from ..report.photos import Photos
 
             photos = Photos(images, opened.truth, shown)
-        result = run_search(opened, settings, folder / "journals", photos and photos.ids, shown)
+        result = run_search(opened, settings, folder / "journals", photos.ids if photos else None, shown)
         shown.start("Writing the report")
         write_outputs(result, folder, photos)
         for text in [*result.report["warnings"], result.report["sample_note"]] if as_json else ():

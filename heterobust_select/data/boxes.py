@@ -27,7 +27,7 @@ def is_solid(boxes: np.ndarray) -> np.ndarray:
 
 def column(values: np.ndarray, dtype: type, shape: tuple[int, ...], name: str) -> np.ndarray:
     """``values`` as a contiguous array of this type and shape, with finite entries."""
-    array = np.ascontiguousarray(values, dtype)
+    array: np.ndarray = np.ascontiguousarray(values, dtype)
     if array.shape != shape:
         raise InputError(f"{name} has shape {array.shape}, but {shape} was expected.")
     if array.dtype.kind == "f" and not np.isfinite(array).all():

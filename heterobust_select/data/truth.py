@@ -91,7 +91,7 @@ class Truth:
 
     def ids_of(self, mask: np.ndarray) -> list[str]:
         """The ids of the images in a mask."""
-        return [self.image_ids[i] for i in np.flatnonzero(mask)]
+        return [self.image_ids[i] for i in np.flatnonzero(mask).tolist()]
 
     def locate(self, detections: Detections) -> tuple[np.ndarray, np.ndarray]:
         """Each detection's position among these images and these classes; negative where it has none."""

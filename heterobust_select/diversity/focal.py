@@ -74,7 +74,7 @@ class FocalDiversity:
         sizes, out = np.array([len(team) for team in teams]), np.empty((len(teams), len(MEASURES)))
         for size in np.unique(sizes):
             rows = np.flatnonzero(sizes == size)
-            out[rows] = self.scores(np.array([teams[row] for row in rows]))
+            out[rows] = self.scores(np.array([teams[row] for row in rows.tolist()]))
         return out
 
     def _find_bounds(self, teams: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from ..data.kernels import helper, kernel
 from ..metrics._bits import popcount
 from ..metrics._overlap import Shelf, box_at, clear, iou, put, search, set_box, stored
-from ..metrics._sorting import sort_falling
+from ..metrics._sorting import SORT_ROOM, sort_falling
 from ._gather import Batch
 from ._wbf import SCORE, add_to_sum, mean_box, start_sum
 
@@ -16,8 +16,8 @@ from ._wbf import SCORE, add_to_sum, mean_box, start_sum
 class Graph(NamedTuple):
     """Scratch memory for one cell. A group is named after its strongest box."""
 
-    weights: np.ndarray  # (2 E,) each edge's IoU
-    ends: np.ndarray  # (2 E,) its two boxes, 32 bits each
+    weights: np.ndarray  # (E,) each edge's IoU
+    ends: np.ndarray  # (E,) its two boxes, 32 bits each
     group: np.ndarray  # (N,) each box's group
     ring: np.ndarray  # (N,) the next box of its group, in a circle
     members: np.ndarray  # (N,) per group, one bit per member
@@ -40,7 +40,7 @@ def _find_edges(batch: Batch, start: int, end: int, threshold: float, shelf: She
         graph.group[s] = graph.ring[s] = slot
         graph.members[s] = 1 << member
         near = search(shelf, others, box, threshold)
-        if 2 * (edges + near) > len(graph.ends):
+        if SORT_ROOM * (edges + near) > len(graph.ends):
             return -1
         for k in range(near):
             overlap = iou(stored(shelf, shelf.found[k]), box)

@@ -9,6 +9,7 @@ import numpy as np
 from ..data.errors import InputError, unknown
 from ..data.kernels import scratch
 from ..metrics._overlap import new_shelf
+from ..metrics._sorting import sorting_room
 from . import _consensus, _nms, _wbf
 from ._gather import Batch, Stack, gather
 
@@ -75,11 +76,9 @@ class Fusion:
 
 
 def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges_per_box: int) -> bool:
-    room = 2 * largest * edges_per_box
     group, ring, members = scratch("graph.boxes", np.int64, 3, largest)
     graph = _consensus.Graph(
-        scratch("sort.keys", np.float64, room),
-        scratch("sort.rows", np.int64, room),
+        *sorting_room(largest * edges_per_box),
         group,
         ring,
         members,

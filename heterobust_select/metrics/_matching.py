@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.kernels import helper, kernel
-from ._overlap import Box, Shelf, box_at, clear, high, intersection, low, put, search
+from ._overlap import Box, Shelf, box_at, clear, disregard_area, high, intersection, low, put, search
 from ._sorting import sort_falling
 
 #: pycocotools ignores what has an area below 0 or above this.
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 class Room(NamedTuple):
     """Scratch memory."""
 
-    keys: np.ndarray  # twice the detections of a cell
+    keys: np.ndarray  # to sort the detections of a cell
     rows: np.ndarray  # the same
     overlaps: np.ndarray  # the objects of a cell
     taken: np.ndarray  # the same: thresholds at which each is matched already
@@ -179,7 +179,7 @@ def match_cells(
             put(shelf, slot, _padded(box_at(objects.boxes, first + slot), voc))
             room.taken[slot] = 0
             if objects.crowd[first + slot]:
-                shelf.sides[4, slot] = 0.0  # a crowd's own area does not count against a match
+                disregard_area(shelf, slot)
 
         # Most detections are near no object, and their order does not matter.
         hopeful = 0

@@ -1,8 +1,8 @@
 """Finding the boxes that overlap a given box. Matching and every fusion go through this.
 
-A ``Shelf`` holds the boxes of one cell (one image and class). A few boxes are simply all compared.
-A crowded cell is cut into strips along each axis, and each strip keeps a bitset of the boxes that
-reach into it, so a search looks only at boxes found in both of its strips.
+A ``Shelf`` holds the boxes of one cell (one image and class). Usually they are simply all compared,
+several to an instruction. A crowded cell is cut into strips along each axis, and each strip keeps a
+bitset of the boxes that reach into it, so a search looks only at boxes found in both of its strips.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.kernels import helper, scratch
-from ._bits import lowest_bit
+from ._bits import LANES, lowest_bit, overlap_bits
 
 Box = tuple[float, float, float, float]
 
-CROWDED = 192
+CROWDED = 512
 _STRIPS = 64
 # Searches are a little generous, so that rounding here never hides a pair from the exact test.
 _SLACK = 1 - 1e-6
@@ -23,7 +23,7 @@ _SLACK = 1 - 1e-6
 class Shelf(NamedTuple):
     """Scratch memory for up to N boxes."""
 
-    sides: np.ndarray  # (5, N) x1, y1, x2, y2, area
+    sides: np.ndarray  # groups of LANES boxes: a row each of x1, y1, x2, y2 and area
     strips: np.ndarray  # (2, strips, N / 64) bitsets
     frame: np.ndarray  # (5,) origin and strips per pixel on each axis; words per bitset, 0 if not crowded
     found: np.ndarray  # (N + 1,) the result of the last search
@@ -31,7 +31,7 @@ class Shelf(NamedTuple):
 
 def new_shelf(capacity: int) -> Shelf:
     return Shelf(
-        scratch("shelf.sides", np.float64, 5, capacity),
+        scratch("shelf.sides", np.float64, 5 * (capacity + LANES)),
         scratch("shelf.strips", np.int64, 2, _STRIPS, capacity // 64 + 1),
         scratch("shelf.frame", np.float64, 5),
         scratch("shelf.found", np.int64, capacity + 1),
@@ -101,11 +101,18 @@ def _strip(shelf: Shelf, axis: int, at: float) -> int:
 
 
 @helper
+def _place(slot: int) -> int:
+    """Where a slot's x1 is. The mask tells the compiler that no index counts from the end."""
+    slot &= 0xFFFF_FFFF
+    return slot // LANES * 5 * LANES + slot % LANES
+
+
+@helper
 def put(shelf: Shelf, slot: int, box: Box) -> None:
     """Store a box, or move the one in this slot. Old strips keep their bit, which only costs a comparison."""
-    s, sides = np.uint64(slot), shelf.sides
-    sides[0, s], sides[1, s], sides[2, s], sides[3, s] = box
-    sides[4, s] = area(box)
+    sides, at = shelf.sides, _place(slot)
+    sides[at], sides[at + LANES], sides[at + 2 * LANES], sides[at + 3 * LANES] = box
+    sides[at + 4 * LANES] = area(box)
     if shelf.frame[4]:
         for axis in range(2):
             for strip in range(_strip(shelf, axis, box[axis]), _strip(shelf, axis, box[axis + 2]) + 1):
@@ -114,16 +121,24 @@ def put(shelf: Shelf, slot: int, box: Box) -> None:
 
 @helper
 def stored(shelf: Shelf, slot: int) -> Box:
-    s, sides = np.uint64(slot), shelf.sides
-    return sides[0, s], sides[1, s], sides[2, s], sides[3, s]
+    sides, at = shelf.sides, _place(slot)
+    return sides[at], sides[at + LANES], sides[at + 2 * LANES], sides[at + 3 * LANES]
 
 
 @helper
-def _core_strips(shelf: Shelf, axis: int, box: Box, threshold: float) -> tuple[int, int]:
-    """The strips of the box's middle part, which whatever covers ``threshold`` of its side must touch."""
+def disregard_area(shelf: Shelf, slot: int) -> None:
+    """Let searches find this box however large it is."""
+    shelf.sides[_place(slot) + 4 * LANES] = 0.0
+
+
+@helper
+def _in_strips(shelf: Shelf, axis: int, word: int, box: Box, threshold: float) -> int:
+    """The boxes in the strips of the box's middle part, which whatever covers ``threshold`` of it touches."""
     margin = low(threshold * _SLACK, 0.5) * (box[axis + 2] - box[axis])
-    a, b = _strip(shelf, axis, box[axis] + margin), _strip(shelf, axis, box[axis + 2] - margin)
-    return min(a, b), max(a, b) + 1
+    a, b, bits = _strip(shelf, axis, box[axis] + margin), _strip(shelf, axis, box[axis + 2] - margin), 0
+    for strip in range(min(a, b), max(a, b) + 1):
+        bits |= shelf.strips[axis, strip, word]
+    return bits
 
 
 @helper
@@ -131,25 +146,23 @@ def search(shelf: Shelf, slots: int, box: Box, threshold: float) -> int:
     """List in ``shelf.found``, rising, the first ``slots`` slots whose IoU with ``box`` may reach
     ``threshold``. Returns how many there are."""
     # IoU >= t is intersection >= t / (1 + t) * (sum of the areas): no division per pair.
-    share, own, n = _SLACK * threshold / (1 + threshold), area(box), 0
-    if not shelf.frame[4]:
-        for slot in range(slots):
-            shelf.found[np.uint64(n)] = slot
-            n += intersection(box, stored(shelf, slot)) > share * (own + shelf.sides[4, np.uint64(slot)])
-        return n
-    left, right = _core_strips(shelf, 0, box, threshold)
-    top, bottom = _core_strips(shelf, 1, box, threshold)
+    share = _SLACK * threshold / (1 + threshold)
+    own, n = share * area(box), 0
     for word in range((slots + 63) >> 6):
-        across = down = 0
-        for strip in range(left, right):
-            across |= shelf.strips[0, strip, word]
-        for strip in range(top, bottom):
-            down |= shelf.strips[1, strip, word]
-        bits = across & down
+        width, bits = min(slots - 64 * word, 64), 0
+        if shelf.frame[4]:
+            hints = _in_strips(shelf, 0, word, box, threshold) & _in_strips(shelf, 1, word, box, threshold)
+            while hints:
+                lane = lowest_bit(hints) // LANES * LANES
+                bits |= overlap_bits(shelf.sides, (64 * word + lane) // LANES, box, share, own) << lane
+                hints &= ~((2**LANES - 1) << lane)
+        else:
+            for group in range((width + LANES - 1) // LANES):
+                near = overlap_bits(shelf.sides, 64 // LANES * word + group, box, share, own)
+                bits |= near << (LANES * group)
+        bits &= (2 << (width - 1)) - 1
         while bits:
-            slot = 64 * word + lowest_bit(bits)
+            shelf.found[np.uint64(n)] = 64 * word + lowest_bit(bits)
             bits &= bits - 1
-            shelf.found[n] = slot
-            near = intersection(box, stored(shelf, slot)) > share * (own + shelf.sides[4, slot])
-            n += near & (slot < slots)
+            n += 1
     return n

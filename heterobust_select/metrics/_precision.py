@@ -4,43 +4,63 @@ Detections rank by falling score, then by row. Precision only matters at a hit, 
 detections (hit or ignored at some threshold) are sorted; the others are counted into the gaps between.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..data.kernels import helper, kernel
-from ._sorting import sort_falling
+from ..data.kernels import helper, kernel, scratch
+from ._sorting import bucket_shift, ordinal, sort_falling, sorting_room
+
+_BUCKETS = 16  # per marked detection, so that most are empty
+
+
+class Ranking(NamedTuple):
+    """Scratch memory for one class."""
+
+    keys: np.ndarray  # the marked detections' scores, falling
+    rows: np.ndarray  # their rows
+    ahead: np.ndarray  # per bucket of scores, how many marked detections lie in higher buckets
+
+
+def new_ranking(detections: int) -> Ranking:
+    return Ranking(*sorting_room(detections + 1), scratch("ap.index", np.int32, _BUCKETS * detections + 3))
 
 
 @helper
 def _rank_marked(
     scores: np.ndarray, hit: np.ndarray, ignored: np.ndarray, start: int, end: int, everywhere: int,
-    keys: np.ndarray, rows: np.ndarray,
-) -> int:  # fmt: skip
+    ranking: Ranking,
+) -> tuple[int, int, int, int]:  # fmt: skip
+    """Sort and index the marked detections. Returns their number, and the index's top, shift and size."""
+    keys, rows, index = ranking
     n = 0
     for row in range(start, end):
-        keys[n], rows[n] = scores[row], row
-        n += ((hit[row] | ignored[row]) != 0) & (ignored[row] != everywhere)
+        r = np.uint64(row)
+        keys[np.uint64(n)], rows[np.uint64(n)] = scores[r], row
+        n += ((hit[r] | ignored[r]) != 0) & (ignored[r] != everywhere)
     sort_falling(keys, rows, n)
-    return n
+    top, bottom = (ordinal(keys[0]), ordinal(keys[n - 1])) if n else (0, 0)
+    shift = bucket_shift(top - bottom, _BUCKETS * n + 1)
+    size = ((top - bottom) >> shift) + 1
+    for bucket in range(size + 2):
+        index[bucket] = 0
+    for k in range(n):
+        index[((top - ordinal(keys[k])) >> shift) + 1] += 1
+    for bucket in range(size + 1):
+        index[bucket + 1] += index[bucket]
+    return n, top, shift, size
 
 
 @helper
-def _gap(keys: np.ndarray, rows: np.ndarray, n: int, score: float, row: int) -> int:
-    """How many of the ``n`` marked detections rank ahead of this one."""
-    if n == 0 or score < keys[np.uint64(n - 1)]:
-        return n
-    at, span = 0, n
-    while span > 1:
-        half = span >> 1
-        at += half * (keys[np.uint64(at + half - 1)] > score)
-        span -= half
-    if keys[np.uint64(at)] == score:
-        end = n
-        while at < end:
-            middle = (at + end) >> 1
-            if keys[middle] == score and rows[middle] < row:
-                at = middle + 1
-            else:
-                end = middle
+def _gap(ranking: Ranking, top: int, shift: int, size: int, score: float, row: int) -> int:
+    """How many of the marked detections rank ahead of this one."""
+    bucket = min(max(top - ordinal(score), 0) >> shift, size)
+    at, end = int(ranking.ahead[np.uint64(bucket)]), int(ranking.ahead[np.uint64(bucket + 1)])
+    while at < end:
+        middle = (at + end) >> 1
+        key = ranking.keys[np.uint64(middle)]
+        ahead = (key > score) | ((key == score) & (ranking.rows[np.uint64(middle)] < row))
+        at, end = (middle + 1, end) if ahead else (at, middle)
     return at
 
 
@@ -53,24 +73,26 @@ def average_precision(
     objects: np.ndarray,
     thresholds: int,
     recalls: np.ndarray,
-    keys: np.ndarray,
-    rows: np.ndarray,
+    ranking: Ranking,
     gaps: np.ndarray,
     precision: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Class c holds detections ``offsets[c]:offsets[c + 1]`` and ``objects[c]`` objects. Precision is
     sampled at ``recalls``, or integrated if there are none. ``out[c]`` is NaN without objects."""
+    rows, everywhere = ranking.rows, (1 << thresholds) - 1
     for c in range(len(objects)):
         if objects[c] == 0:
             out[c] = np.nan
             continue
-        n = _rank_marked(scores, hit, ignored, offsets[c], offsets[c + 1], (1 << thresholds) - 1, keys, rows)
+        n, top, shift, size = _rank_marked(
+            scores, hit, ignored, offsets[c], offsets[c + 1], everywhere, ranking
+        )
         for k in range(n + 1):
             gaps[k] = 0
         for row in range(offsets[c], offsets[c + 1]):
             r = np.uint64(row)
-            gaps[np.uint64(_gap(keys, rows, n, scores[r], row))] += (hit[r] | ignored[r]) == 0
+            gaps[np.uint64(_gap(ranking, top, shift, size, scores[r], row))] += (hit[r] | ignored[r]) == 0
 
         total = 0.0
         for t in range(thresholds):
@@ -105,8 +127,7 @@ def weighted_average_precision(
     objects: np.ndarray,
     thresholds: int,
     points: int,
-    keys: np.ndarray,
-    rows: np.ndarray,
+    ranking: Ranking,
     gaps: np.ndarray,
     running: np.ndarray,
     out: np.ndarray,
@@ -117,13 +138,13 @@ def weighted_average_precision(
     recall points (0 to integrate). Walking up from the last detection keeps the precision envelope
     in ``running``, and the innermost loops over resamples vectorise.
     """
-    resamples = len(out)
-    n = _rank_marked(scores, hit, ignored, 0, len(scores), (1 << thresholds) - 1, keys, rows)
+    resamples, rows = len(out), ranking.rows
+    n, top, shift, size = _rank_marked(scores, hit, ignored, 0, len(scores), (1 << thresholds) - 1, ranking)
     for k in range(n + 1):
         for b in range(resamples):
             gaps[k, b] = 0.0
     for row in range(len(scores)):
-        k = _gap(keys, rows, n, scores[row], row)
+        k = _gap(ranking, top, shift, size, scores[row], row)
         if k < n and (hit[row] | ignored[row]) == 0:
             gap, weight = gaps[k], weights[image[row]]
             for b in range(resamples):

@@ -1,42 +1,101 @@
-"""A stable sort that allocates nothing."""
+"""A stable sort that allocates nothing, and takes linear time on keys that are spread out."""
 
 import numpy as np
 
-from ..data.kernels import helper, kernel
+from ..data.kernels import helper, kernel, scratch
 
-_RUN = 8
+#: Sorting n keys needs arrays of this many times n entries.
+SORT_ROOM = 4
+_FEW = 10
+
+
+def sorting_room(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """This thread's keys and items, for sorting up to ``n``."""
+    return scratch("sort.keys", np.float64, SORT_ROOM * n), scratch("sort.items", np.int64, SORT_ROOM * n)
 
 
 @helper
-def insertion_sort(keys: np.ndarray, items: np.ndarray, start: int, end: int) -> None:
-    """Sort ``keys[start:end]`` from high to low, and ``items`` along. Quick when they are nearly sorted."""
-    for i in range(start + 1, end):
-        key, item = keys[i], items[i]
-        j = i
-        while j > start and keys[j - 1] < key:
-            keys[j], items[j] = keys[j - 1], items[j - 1]
-            j -= 1
+def ordinal(key: float) -> int:
+    """A whole number that rises with ``key``, about as its logarithm does."""
+    bits = np.float64(key + 0.0).view(np.int64)
+    return (bits ^ (bits >> 63 & 0x7FFF_FFFF_FFFF_FFFF)) >> 1  # type: ignore[return-value]
+
+
+@helper
+def bucket_shift(span: int, buckets: int) -> int:
+    """The least shift for which ``span >> shift`` is below ``buckets``."""
+    shift = 0
+    for step in (32, 16, 8, 4, 2, 1):
+        shift += step * (span >> (shift + step) >= buckets)
+    return shift + (span >> shift >= buckets)
+
+
+@helper
+def _insertion_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
+    one = np.uint64(1)
+    for i in range(1, n):
+        j = np.uint64(i)
+        key, item = keys[j], items[j]
+        while j and keys[j - one] < key:
+            keys[j], items[j] = keys[j - one], items[j - one]
+            j -= one
         keys[j], items[j] = key, item
 
 
-@kernel
-def sort_falling(keys: np.ndarray, items: np.ndarray, n: int) -> None:
-    """Sort the first ``n`` keys from high to low, and ``items`` along. Both need room for ``2 n``."""
-    for start in range(0, n, _RUN):
-        insertion_sort(keys, items, start, min(start + _RUN, n))
-    source, target, width = 0, n, _RUN
+@helper
+def _merge_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
+    source, target, width = 0, n, 1
     while width < n:
         for start in range(0, n, 2 * width):
             left = source + start
             right = middle = source + min(start + width, n)
             end = source + min(start + 2 * width, n)
             for out in range(target + start, target + end - source):
-                from_right = (left == middle) | ((right < end) & (keys[min(right, end - 1)] > keys[left]))
+                from_right = left == middle or (right < end and keys[right] > keys[left])
                 pick = right if from_right else left
                 keys[out], items[out] = keys[pick], items[pick]
                 right += from_right
                 left += not from_right
         source, target, width = target, source, 2 * width
-    if source:
-        for i in range(n):
-            keys[i], items[i] = keys[n + i], items[n + i]
+    for i in range(n if source else 0):
+        keys[i], items[i] = keys[n + i], items[n + i]
+
+
+@helper
+def _bucket_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
+    """Deal the keys into 2 n buckets, which leaves little for insertion to do unless they bunch up."""
+    spare_keys, spare_items, places = keys[n:], items[n:], items[2 * n :]
+    top = bottom = ordinal(keys[0])
+    for i in range(n):
+        spare_keys[i], spare_items[i] = keys[i], items[i]
+        top, bottom = max(top, ordinal(keys[i])), min(bottom, ordinal(keys[i]))
+    shift = bucket_shift(top - bottom, 2 * n)
+    buckets = ((top - bottom) >> shift) + 1
+    for bucket in range(buckets):
+        places[bucket] = 0
+    for i in range(n):
+        places[np.uint64((top - ordinal(keys[i])) >> shift)] += 1
+    total = bunching = 0
+    for bucket in range(buckets):
+        size = places[bucket]
+        places[bucket] = total
+        total += size
+        bunching += size * size
+    if bunching > 64 * n:
+        _merge_sort(keys, items, n)
+        return
+    for i in range(n):
+        home = np.uint64((top - ordinal(spare_keys[i])) >> shift)
+        place = np.uint64(places[home])
+        keys[place], items[place] = spare_keys[i], spare_items[i]
+        places[home] += 1
+    _insertion_sort(keys, items, n)
+
+
+@kernel
+def sort_falling(keys: np.ndarray, items: np.ndarray, n: int) -> None:
+    """Sort the first ``n`` keys from high to low, and ``items`` along."""
+    if n > _FEW:
+        _bucket_sort(keys, items, n)
+    else:
+        _insertion_sort(keys, items, n)

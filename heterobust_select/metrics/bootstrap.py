@@ -4,8 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..data.kernels import scratch
-from ._precision import weighted_average_precision
+from ._precision import new_ranking, weighted_average_precision
 from .matches import Matches
 
 RESAMPLES = 400
@@ -30,16 +29,20 @@ class Bootstrap:
         self._row[images] = group
         self._weights = np.random.default_rng([seed, 95]).exponential(size=(self.groups, resamples))
 
-    def maps(self, matches: Matches) -> np.ndarray:
-        """(resamples,) mAP in points. ``matches`` lie on the resampled images."""
+    def class_aps(self, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
+        """For the classes with objects: (classes, resamples) AP in points, and how many groups hold each.
+
+        ``matches`` lie on the resampled images.
+        """
         resamples, metric = self._weights.shape[1], matches.metric
-        total, running = np.zeros(resamples), np.empty((3, resamples))
         labels, starts = np.unique(matches.object_label, return_index=True)
-        for label, objects in zip(labels, np.split(self._row[matches.object_image], starts[1:]), strict=True):
-            rows = slice(*matches.offsets[label : label + 2])
+        aps, held_by = np.zeros((len(labels), resamples)), np.zeros(len(labels))
+        for c, objects in enumerate(np.split(self._row[matches.object_image], starts[1:])):
+            rows = slice(*matches.offsets[labels[c] : labels[c] + 2])
             hit, ignored = matches.hit[rows], matches.ignored[rows]
-            room = np.count_nonzero(((hit | ignored) != 0) & (ignored != metric.everywhere)) + 1
+            marked = np.count_nonzero(((hit | ignored) != 0) & (ignored != metric.everywhere))
             holders, counts = np.unique(objects, return_counts=True)
+            held_by[c] = len(holders)
             weighted_average_precision(
                 matches.scores[rows],
                 hit,
@@ -49,13 +52,22 @@ class Bootstrap:
                 np.einsum("i,ib->b", counts, self._weights[holders]),
                 len(metric.thresholds),
                 len(metric.recalls),
-                scratch("sort.keys", np.float64, 2 * room),
-                scratch("sort.rows", np.int64, 2 * room),
-                np.empty((room, resamples)),
-                running,
-                total,
+                new_ranking(len(hit)),
+                np.empty((marked + 1, resamples)),
+                np.empty((3, resamples)),
+                aps[c],
             )
-        return 100 * total / len(labels)
+        return 100 * aps, held_by
+
+    def errors(self, matches: Matches) -> np.ndarray:
+        """(resamples,) how far mAP strays from its mean, in points.
+
+        Exponential weights give a mean of n values (n - 1) / (n + 1) of its true variance. Rare classes
+        have a small n and make most of mAP's variance, so each class is scaled back up by its own n.
+        """
+        aps, n = self.class_aps(matches)
+        n = np.maximum(n, 2)[:, None]
+        return ((aps - aps.mean(axis=1, keepdims=True)) * np.sqrt((n + 1) / (n - 1))).mean(axis=0)
 
 
 def interval(difference: float, resampled: np.ndarray) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from ..data.kernels import scratch
 from ..data.truth import Truth
 from ._matching import LARGEST_AREA, Objects, Outcome, Room, match_cells
 from ._overlap import new_shelf
+from ._sorting import sorting_room
 from .matches import Matches
 from .metric import Metric
 
@@ -84,8 +85,7 @@ class Evaluator:
     ) -> None:
         """Run ``match_cells``. No cell holds more than ``largest`` detections."""
         room = Room(
-            scratch("sort.keys", np.float64, 2 * largest),
-            scratch("sort.rows", np.int64, 2 * largest),
+            *sorting_room(largest),
             scratch("match.overlaps", np.float64, self._most_objects),
             scratch("match.taken", np.int64, self._most_objects),
         )

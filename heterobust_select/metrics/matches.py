@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.kernels import scratch
-from ._precision import average_precision
+from ._precision import average_precision, new_ranking
 from .metric import Metric
 
 
@@ -36,7 +36,10 @@ class Matches:
         return Matches(
             self.metric,
             np.searchsorted(rows, self.offsets),
-            *(values[rows] for values in (self.image, self.scores, self.hit, self.ignored)),
+            self.image[rows],
+            self.scores[rows],
+            self.hit[rows],
+            self.ignored[rows],
             self.object_image[objects],
             self.object_label[objects],
         )
@@ -54,8 +57,7 @@ class Matches:
             objects,
             len(self.metric.thresholds),
             self.metric.recalls,
-            scratch("sort.keys", np.float64, 2 * room),
-            scratch("sort.rows", np.int64, 2 * room),
+            new_ranking(room),
             scratch("ap.gaps", np.int64, room),
             scratch("ap.precision", np.float64, room),
             out,

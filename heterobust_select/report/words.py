@@ -12,7 +12,7 @@ Document = Mapping[str, Any]
 
 BASELINES = {
     "best_single": "best single",
-    "top_k": "best singles",
+    "top_k": "top singles",
     "greedy": "greedy",
     "most_diverse": "most diverse",
     "whole_pool": "whole pool",
@@ -103,11 +103,14 @@ def deploy_command(report: Document, team_file: PurePath) -> str:
 def pruning_verdict(result: Document) -> list[str]:
     before, after = result["before"], result["after"]
     if before["members"] == after["members"]:
-        return [f"They are the best team, with {result['map_after']:.2f} mAP on selection images. No smaller "
-                f"team {'comes' if result['exact'] else 'that was scored comes'} within {result['tolerance']:g} of it."]  # fmt: skip
+        scored = "" if result["exact"] else " that was scored"
+        return [
+            f"They are the best team, with {result['map_after']:.2f} mAP on selection images. "
+            f"No smaller team{scored} comes within {result['tolerance']:g} of it."
+        ]
     lines = [
-        f"They reach {result['map_after']:.2f} mAP on selection images, within {result['tolerance']:g} of the "
-        f"best team, {team(before)}, at {result['map_before']:.2f}."
+        f"They reach {result['map_after']:.2f} mAP on selection images, within {result['tolerance']:g} of "
+        f"the best team, {team(before)}, at {result['map_before']:.2f}."
     ]
     if result["holdout_loss_low"] is not None:
         lines.append(

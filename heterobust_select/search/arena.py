@@ -23,7 +23,8 @@ from .deploying import fit_calibration, floors_of, member_of, team_of
 from .field import Field, Members, Recipe
 from .settings import Settings
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:

@@ -31,7 +31,9 @@ def floors_of(pool: Pool, names: Sequence[str], floors: Mapping[str, float] | fl
 
 
 def knots_of(calibration: Calibration | None) -> CalibrationRecord | None:
-    return calibration and CalibrationRecord(calibration.scores.tolist(), calibration.values.tolist())
+    return (
+        CalibrationRecord(calibration.scores.tolist(), calibration.values.tolist()) if calibration else None
+    )
 
 
 def member_of(
@@ -64,7 +66,9 @@ def team_of(
         threshold=threshold,
         members=list(members),
         classes=[ClassRecord(*entry) for entry in zip(pool.truth.class_ids.tolist(), names, strict=True)],
-        only=None if classes is None or classes.all() else [names[c] for c in np.flatnonzero(classes)],
+        only=None
+        if classes is None or classes.all()
+        else [names[c] for c in np.flatnonzero(classes).tolist()],
     )
     return Team(record)
 

@@ -108,7 +108,9 @@ class Field:
             lent.metric,
             lent.offsets,
             np.repeat(self.image[view.cells], np.diff(offsets)),
-            *(values.copy() for values in (lent.scores, lent.hit, lent.ignored)),
+            lent.scores.copy(),
+            lent.hit.copy(),
+            lent.ignored.copy(),
             lent.object_image,
             lent.object_label,
         )

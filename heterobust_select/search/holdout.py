@@ -41,8 +41,11 @@ class Holdout:
         def work(recipe: Recipe) -> tuple[float, np.ndarray | None]:
             arena, combine = self._arena, self._scorer.combine
             matches = [arena.match(recipe, self.images, condition) for condition in arena.conditions]
-            resampled = combine([self.bootstrap.maps(m) for m in matches], axis=0) if resample else None
-            return float(combine([m.map() for m in matches])), resampled
+            maps = [m.map() or 0.0 for m in matches]
+            if not resample:
+                return float(combine(maps)), None
+            resampled = [value + self.bootstrap.errors(m) for value, m in zip(maps, matches, strict=True)]
+            return float(combine(maps)), combine(resampled, axis=0)
 
         self._progress.start("Scoring on held-out images", len(new))
         for recipe, (value, resampled) in zip(new, self._scorer.executor.map(work, new), strict=True):

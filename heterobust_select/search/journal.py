@@ -21,7 +21,7 @@ from ..data.files import cannot_write
 from .field import Members
 
 STUDY = "select-team"
-OBJECTIVES = ["maximize", "maximize"]
+OBJECTIVES = [optuna.study.StudyDirection.MAXIMIZE] * 2
 
 
 @contextmanager

@@ -90,14 +90,12 @@ def score_team(
         }
         members = [replace(m, calibration=knots_of(fitted.get(m.name))) for m in team.record.members]
         team = Team(replace(team.record, members=members))
-        warnings.append("Calibration was fitted on the images that are scored, so this figure is in-sample.")
+        warnings.append("Calibration was fitted on the scored images, so this figure is in-sample.")
 
     output = output_of(team, pool, settings.condition, images)
     matches = evaluator.match(output)[0].on(images)
     if matches.map() is None:
-        raise InputError(
-            "These images hold no object to find, so there is no mAP. Check --only and --classes."
-        )
+        raise InputError("These images hold no object, so there is no mAP. Check --only and --classes.")
     weight: Mapping[str, float] = {member.name: member.weight for member in team.record.members}
     aps = zip(truth.class_names, matches.class_ap().tolist(), strict=True)
     summary = {

@@ -72,7 +72,8 @@ def _search(contest: Contest) -> bool:
     ledger.progress.start("Scoring small teams", ledger.left)
     exhaustive(ledger)
     contest.warnings.append(
-        f"Only {len(ledger.listed):,} teams were scored, so a smaller set may exist. Raise --budget to look further."
+        f"Only {len(ledger.listed):,} teams were scored, so a smaller set may exist. "
+        "Raise --budget to look further."
     )
     return False
 

@@ -97,7 +97,7 @@ def rows_as_teams(rows: np.ndarray) -> list[Members]:
 def on_front(gains: Sequence[float], prices: Sequence[float]) -> np.ndarray:
     """True where no other entry has at least the gain at no higher price, and is better in one of them."""
     front, best, best_price = np.zeros(len(gains), bool), -np.inf, np.nan
-    for i in np.lexsort((np.negative(gains), prices)):
+    for i in np.lexsort((np.negative(gains), np.array(prices))):
         if gains[i] > best or (gains[i] == best and prices[i] == best_price):
             front[i], best, best_price = True, gains[i], prices[i]
     return front

@@ -64,7 +64,7 @@ class Scout:
         return maps.mean() + 10 * fitted[-1] + features @ slopes + effects[self._members].sum(axis=1)
 
     def propose(self, for_best: int, for_front: int) -> list[Members]:
-        """The teams most likely to be the best of all, and those most likely to be the best at their price."""
+        """The teams most likely to be the best of all, and to be the best at their price."""
         ledger, rules = self._ledger, self._ledger.rules
         ranking = ledger.ranking()
         known = [*ranking, *((m,) for m in range(rules.models) if rules.allows((m,)))]

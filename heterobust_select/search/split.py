@@ -39,7 +39,7 @@ def _group_numbers(truth: Truth, images: np.ndarray, groups: Mapping[str, str] |
     for image, name in zip(truth.images.find_all(map(str, groups)).tolist(), groups.values(), strict=True):
         if image >= 0 and names.setdefault(image, str(name)) != str(name):
             raise InputError(f"--groups puts image {truth.image_ids[image]} in two groups. Keep one.")
-    if missing := [truth.image_ids[i] for i in np.flatnonzero(images) if i not in names]:
+    if missing := [truth.image_ids[i] for i in np.flatnonzero(images).tolist() if i not in names]:
         raise InputError(
             f"--groups has no row for {count(len(missing), 'image')}: {some(missing)}. Give each a group."
         )
@@ -48,7 +48,7 @@ def _group_numbers(truth: Truth, images: np.ndarray, groups: Mapping[str, str] |
 
 def split_images(truth: Truth, images: np.ndarray, settings: Settings) -> Split:
     seed = settings.seed if settings.split_seed is None else settings.split_seed
-    groups, warnings = _group_numbers(truth, images, settings.groups), []
+    groups, warnings = _group_numbers(truth, images, settings.groups), list[str]()
     if settings.holdout_ids is None:
         default = DEFAULT_HOLDOUT if images.sum() >= FEWEST_TO_HOLD_OUT else 0.0
         share = default if settings.holdout is None else settings.holdout

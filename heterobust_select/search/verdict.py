@@ -19,8 +19,8 @@ def _against_single(team: Row, single: Row, any_team: bool) -> str:
         return f"No team beats {name} on the selection images, so run it alone."
     if team["gain"] is None:
         return (
-            f"It is {team['selection_gain']:+.2f} mAP against the best single model, {name}. These figures are "
-            "in-sample: they come from the images it was chosen on, which flatters it."
+            f"It is {team['selection_gain']:+.2f} mAP against the best single model, {name}. "
+            "These figures are in-sample: they come from the images it was chosen on, which flatters it."
         )
     figure = f"{team['gain']:+.2f} mAP{_interval(team['gain_low'], team['gain_high'])}"
     if team["gain_low"] is None:
@@ -37,11 +37,13 @@ def _against_single(team: Row, single: Row, any_team: bool) -> str:
 def _against_rival(team: Row, rival: Row) -> str:
     kind = "smaller" if len(rival["members"]) < len(team["members"]) else "cheaper"
     costs = (
-        "" if None in (team["cost"], rival["cost"]) else f" (cost {rival['cost']:g} against {team['cost']:g})"
+        ""
+        if None in (team["cost"], rival["cost"])
+        else f" (cost {rival['cost']:,g} against {team['cost']:,g})"
     )
     lead = f"{rival['lead']:+.2f}{_interval(rival['lead_low'], rival['lead_high'])}"
     if rival["lead_high"] < 0:
-        return f"The {kind} team {spelled(rival)}{costs} does better on held-out images: the lead over it is {lead}."
+        return f"The {kind} team {spelled(rival)}{costs} does better: the held-out lead over it is {lead}."
     return f"It cannot be told from the {kind} team {spelled(rival)}{costs}: its held-out lead is {lead}."
 
 

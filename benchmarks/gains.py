@@ -1,0 +1,105 @@
+"""What the recommendation gains on held-out images, against what people do today."""
+
+import numpy as np
+import optuna
+import today
+from common import SEEDS, real_pool, run_parts, show
+
+from heterobust_select import Pool, select_team
+from heterobust_select.data.progress import SILENT
+from heterobust_select.fusion.methods import Fusion
+from heterobust_select.search import baselines
+from heterobust_select.search.contest import open_contest
+from heterobust_select.search.field import Recipe
+from heterobust_select.search.prune import DEFAULT_BUDGET, prune
+from heterobust_select.search.settings import Settings
+
+TRIALS = 100
+
+
+def four_best_through_wbf(pool: Pool, seed: int) -> list[float]:
+    """Held-out mAP through ensemble-boxes itself: at its defaults, and with tuned weights and IoU.
+
+    The trials are scored with our own WBF kernel, on all selection images.
+    """
+    with open_contest(pool, Settings(seed=seed, calibrate=False).filled(), None, SILENT) as contest:
+        team, split = baselines.top_k(contest.ledger), contest.split
+
+        def objective(trial: optuna.Trial) -> float:
+            weights = tuple(trial.suggest_float(f"weight_{m}", 0.1, 3) for m in team)
+            recipe = Recipe(team, Fusion.of("wbf", trial.suggest_float("iou", 0.4, 0.9)), False, weights)
+            return contest.ledger.scorer.maps([recipe], split.selection)[0]
+
+        study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
+        study.optimize(objective, TRIALS)
+        best = study.best_params
+        tuned = {"weights": [best[f"weight_{m}"] for m in team], "iou_thr": best["iou"]}
+        inputs = today.prepare(pool, contest.arena.named(team), split.holdout)
+        outputs = [today.fuse(pool, inputs, **options) for options in ({}, tuned)]
+        return [contest.arena.evaluator.match(output)[0].on(split.holdout).map() for output in outputs]
+
+
+def held_out() -> None:
+    for name in ("coco", "voc"):
+        pool, rows, teams = real_pool(name), [], []
+        for seed in SEEDS:
+            report = select_team(pool, max_size=4, seed=seed).report
+            ours, bases = report["recommended"], report["baselines"]
+            others = [bases[key]["holdout_map"] for key in ("best_single", "whole_pool")]
+            others += four_best_through_wbf(pool, seed)
+            rows.append([ours["holdout_map"], *(ours["holdout_map"] - other for other in others)])
+            teams.append(", ".join(ours["members"]) + (" (tuned)" if ours["tuned"] else ""))
+        rows.append(np.mean(rows, axis=0).tolist())
+        show(
+            f"{name.upper()}: the recommended team's held-out mAP, and its lead over each alternative",
+            ["seed", "mAP", "best single", "whole pool", "four best, WBF", "four best, tuned WBF", "team"],
+            [
+                [seed, row[0], *(f"{lead:+.2f}" for lead in row[1:]), team]
+                for seed, row, team in zip([*SEEDS, "mean"], rows, [*teams, ""], strict=True)
+            ],
+        )
+
+
+def pruning() -> None:
+    """``prune`` against a separate exhaustive search."""
+    rows = []
+    for name in ("coco", "voc"):
+        pool = real_pool(name)
+        result = prune(pool, Settings(budget=DEFAULT_BUDGET))
+        teams = select_team(pool, search="exhaustive", min_size=1, tune=False).report["teams"]
+        smaller = max(team["map"] for team in teams if len(team["members"]) < len(result["keep"]))
+        copies = {
+            tuple(sorted((row["name"], twin))) for row in result["drop"] for twin in row["near_copy_of"]
+        }
+        behind = [f"{teams[0]['map'] - value:.2f}" for value in (result["map_after"], smaller)]
+        rows.append(
+            [name.upper(), ", ".join(result["keep"]), *behind, "; ".join(map(" / ".join, sorted(copies)))]
+        )
+    show(
+        "prune, tolerance 0.2", ["pool", "keeps", "behind the best", "best smaller set", "near-copies"], rows
+    )
+
+
+def segmenter() -> None:
+    """Teams with and without DeepLabv3, on its 20 classes, as the main job scores them."""
+    pool, name = real_pool("coco"), "deeplabv3_mnv2"
+    found = pool.detections(name)
+    classes = [found.class_names[c] for c in np.unique(found.label)]
+    rows = []
+    for team in (
+        ["yolo26n"],
+        ["yolo11n", "yolo26n"],
+        ["detr_r50", "yolo11n", "yolo26n"],
+        ["nanodet_plus_m", "picodet_s"],
+    ):
+        figures = []
+        for members in (team, [*team, name]):
+            with open_contest(pool, Settings(classes=classes).filled(), None, SILENT) as contest:
+                recipe = Recipe(contest.arena.members(members), Fusion.of("consensus"), calibrated=True)
+                figures += contest.ledger.scorer.maps([recipe], contest.split.holdout)
+        rows.append([", ".join(team), *figures, f"{figures[1] - figures[0]:+.2f}"])
+    show(f"Held-out mAP on {len(classes)} classes", ["detectors", "without", "with", "change"], rows)
+
+
+if __name__ == "__main__":
+    run_parts([held_out, pruning, segmenter])

@@ -1,0 +1,50 @@
+"""How often the 95% interval of a gain holds the true gain.
+
+Each run draws 300 of the 5,000 published images. The true gain is the one on all 5,000.
+"""
+
+import numpy as np
+from common import real_pool, show
+
+from heterobust_select.fusion.methods import Fusion
+from heterobust_select.metrics.bootstrap import Bootstrap, interval
+from heterobust_select.search.arena import Arena
+from heterobust_select.search.field import Recipe
+from heterobust_select.search.settings import Settings
+
+RUNS, IMAGES = 200, 300
+TEAMS = (
+    ["frcnn_r50_c4", "frcnn_r50_dc5", "frcnn_r50_fpn", "retinanet_r50"],
+    ["frcnn_r50_c4", "frcnn_r50_dc5", "frcnn_r50_fpn"],
+    ["frcnn_r50_dc5", "frcnn_r50_fpn"],
+)
+
+
+def main() -> None:
+    pool = real_pool("published")
+    everything = pool.covered(pool.models)
+    arena = Arena(pool, pool.models, ["clean"], everything, everything, Settings())
+    single = max(arena.alone["clean"], key=lambda matches: matches.map())
+    recipes = [Recipe(arena.members(names), Fusion.of("consensus"), calibrated=True) for names in TEAMS]
+    teams = [arena.match(recipe, everything, "clean") for recipe in recipes]
+    ends = np.empty((len(teams), RUNS, 2))
+    for run in range(RUNS):
+        images = np.random.default_rng(run).permutation(len(everything)) < IMAGES
+        bootstrap, base = Bootstrap(images, np.arange(len(images)), run), single.on(images)
+        resampled = bootstrap.errors(base)
+        for t, team in enumerate(team.on(images) for team in teams):
+            ends[t, run] = interval(team.map() - base.map(), bootstrap.errors(team) - resampled)
+    rows = []
+    for names, team, (low, high) in zip(TEAMS, teams, ends.transpose(0, 2, 1), strict=True):
+        true = team.map() - single.map()
+        covered = np.mean((low <= true) & (true <= high))
+        rows.append([", ".join(names), true, np.mean(low + high) / 2, f"{covered:.1%}", np.mean(high - low)])
+    show(
+        f"{RUNS} draws of {IMAGES} images",
+        ["team", "true gain", "mean estimate", "covered", "mean width"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""How time and memory grow, on simulated zoos. Run it on an idle machine with 2 GB of disk to spare."""
+
+from common import best_time, command, run_parts, show
+from simulate import zoo
+
+from heterobust_select.data.progress import SILENT
+from heterobust_select.fusion.methods import METHODS, Fusion
+from heterobust_select.search.contest import open_contest
+from heterobust_select.search.field import Recipe
+from heterobust_select.search.settings import Settings
+
+
+def images() -> None:
+    command("--pool", "coco", "--holdout", 0.5, "--budget", 2)
+    runs = {n: command("--pool", zoo(50, n).path, "--max-size", 5) for n in (500, 5000)}
+    rows = [
+        [f"{n:,}", run.seconds, run.seconds / runs[500].seconds, f"{run.megabytes:,.0f}"]
+        for n, run in runs.items()
+    ]
+    show("50 models, 100 boxes an image: the default run", ["images", "seconds", "ratio", "peak MB"], rows)
+
+
+def _one_team(per_image: int, fusion: str) -> float:
+    pool = zoo(4, 100, boxes=per_image, objects=per_image, classes=1, shelves=True)
+    settings = Settings(holdout=0, jobs=1, max_dets=10 * per_image).filled()
+    with open_contest(pool, settings, None, SILENT) as contest:
+        recipe = Recipe((0, 1, 2, 3), Fusion.of(fusion), calibrated=True)
+        return best_time(lambda: contest.ledger.scorer.maps([recipe], contest.split.selection), 5)
+
+
+def crowds() -> None:
+    """One team of four on 100 images, with --max-dets high enough for every box to be matched."""
+    rows = []
+    for fusion in METHODS:
+        few, many = _one_team(100, fusion), _one_team(1000, fusion)
+        rows.append([fusion, f"{1000 * few:.1f}", f"{1000 * many:.1f}", f"{many / few:.1f}"])
+    show(
+        "Objects, and boxes per member, side by side in one class",
+        ["fusion", "100: ms", "1,000: ms", "ratio"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    run_parts([images, crowds])

@@ -1,0 +1,89 @@
+"""Simulated zoos. Models come in families, which share misses, box errors and false alarms."""
+
+import numpy as np
+from common import WORK
+
+from heterobust_select import Pool
+from heterobust_select.data.boxes import from_xywh
+from heterobust_select.data.detections import Detections
+from heterobust_select.data.reading import Reading
+from heterobust_select.data.truth import Truth
+from heterobust_select.pool.location import is_pool
+from heterobust_select.pool.writing import NewRun, changing
+
+_FAMILIES = 6
+
+
+def _scattered(random: np.random.Generator, n: int) -> np.ndarray:
+    sizes = np.exp(random.uniform(np.log(20), np.log(300), (n, 2)))
+    return np.hstack([random.random((n, 2)) * (640 - sizes), sizes])
+
+
+def _shelved(random: np.random.Generator, images: int, per_image: int) -> np.ndarray:
+    """Rows of objects that touch."""
+    columns = int(np.ceil(np.sqrt(per_image)))
+    row, column = np.divmod(np.tile(np.arange(per_image), images), columns)
+    return np.column_stack([40.0 * column, 60.0 * row, random.uniform(0.9, 1, (len(row), 2)) * (40, 60)])
+
+
+def zoo(
+    models: int, images: int, boxes: int = 100, objects: int = 7, classes: int = 80, shelves: bool = False
+) -> Pool:
+    """A pool in which every model gives exactly ``boxes`` boxes an image. Built once."""
+    folder = WORK / f"zoo-{models}-{images}-{boxes}-{objects}-{classes}-{shelves:d}"
+    if is_pool(folder):
+        return Pool.open(folder)
+    random, n = np.random.default_rng(0), images * objects
+    frequency = 1 / np.arange(1, classes + 1)
+    ids, names = [str(i) for i in range(images)], [f"class{c}" for c in range(classes)]
+
+    def labels(count: int) -> np.ndarray:
+        return random.choice(classes, count, p=frequency / frequency.sum())
+
+    image, label = np.repeat(np.arange(images), objects), labels(n)
+    xywh = _shelved(random, images, objects) if shelves else _scattered(random, n)
+    truth = Truth(
+        "coco", ids, [""] * images, np.zeros((images, 2)), np.arange(classes), names, np.arange(n),
+        image, label, *from_xywh(xywh), xywh[:, 2:].prod(axis=1), np.zeros(n, bool), np.zeros(n, bool),
+    )  # fmt: skip
+
+    # An image's first boxes aim at its objects. Of the rest, half are loose repeats and half are decoys.
+    seat, box_image = np.tile(np.arange(boxes), images), np.repeat(np.arange(images), boxes)
+    target, total = box_image * objects + seat % objects, images * boxes
+    first, decoy = seat < objects, seat >= (objects + boxes) / 2
+    ease = random.normal(size=n)
+    families = [
+        (random.normal(size=n), random.normal(size=(total, 4)), _scattered(random, total), labels(total))
+        for _ in range(min(_FAMILIES, models))
+    ]
+    with changing(folder) as change:
+        change.set_truth(truth, "simulated")
+        for m in range(models):
+            family_ease, family_error, decoys, decoy_label = families[m % len(families)]
+            skill, own = random.uniform(0, 1), random.uniform(0.3, 0.8)
+            seen = (ease + 0.8 * family_ease + own * random.normal(size=n) + skill)[target]
+            missed = first & (seen < -0.6)
+            spread = np.where(first & ~missed, 0.085 - 0.035 * skill, np.where(decoy, 0.08, 0.3))
+            error = spread[:, None] * (
+                np.sqrt(1 - own**2) * family_error + own * random.normal(size=(total, 4))
+            )
+            base = np.where(decoy[:, None], decoys, xywh[target])
+            found = np.hstack([base[:, :2] + error[:, :2] * base[:, 2:], base[:, 2:] * np.exp(error[:, 2:])])
+            logit = np.where(first & ~missed, 1.2 * seen, -3.5 + 0.7 * family_error[:, 0])
+            scores = (1 + np.exp(-logit - 0.8 * random.normal(size=total))) ** -random.uniform(0.6, 1.6)
+            box_label = np.where(decoy, decoy_label, label[target])
+            detections = Detections(
+                ids, names, box_image, box_label, *from_xywh(found.round(2)), scores.round(5)
+            )
+            cost = round(10 * float(np.exp(3 * skill + random.normal(0, 0.4))), 1)
+            run = NewRun(
+                model=f"family{m % len(families)}_model{m:02d}",
+                detections=detections,
+                coverage=ids,
+                exact=True,
+                source="simulated",
+                reading=Reading(),
+                cost=cost,
+            )
+            change.add(run)
+    return Pool.open(folder)

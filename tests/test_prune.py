@@ -1,0 +1,41 @@
+import pytest
+
+from heterobust_select import Pool, select_team
+
+from . import cases
+
+
+@pytest.mark.parametrize("tolerance", [0, 3, 10, 100])
+def test_the_kept_set_is_within_tolerance_and_no_smaller_one_is(cli, world, tolerance):
+    result = cli("prune", "--pool", world.path, "--tolerance", tolerance, "--json").json
+    teams = select_team(world.pool, search="exhaustive", min_size=1, tune=False).report["teams"]
+    close = [team for team in teams if team["map"] >= teams[0]["map"] - tolerance]
+    assert result["map_before"] == teams[0]["map"]
+    assert (result["keep"], result["map_after"]) in [(team["members"], team["map"]) for team in close]
+    assert len(result["keep"]) == min(len(team["members"]) for team in close)
+    assert sorted(result["keep"] + [row["name"] for row in result["drop"]]) == list("abcdef")
+
+
+def test_reasons_and_the_pruned_pool(cli, world, tmp_path):
+    twin = [{**row, "score": row["score"] ** 2} for row in world.models["a"][5:]]
+    junk = cases.coco_results(world.truth, 9, recall=0.05, noise=0.3)
+    models = {**{name: world.models[name] for name in "abcde"}, "twin": twin, "junk": junk}
+    pool = cases.make_pool(tmp_path / "full", world.truth, models)
+    before = {path.name: path.read_bytes() for path in pool.path.iterdir()}
+    result = cli("prune", "--pool", pool.path, "--tolerance", 4, "--to", "small", "--json").json
+    reasons = {row["name"]: row["reason"] for row in result["drop"]}
+    assert "near-copy of a" in reasons.get("twin", "") or "near-copy of twin" in reasons["a"]
+    assert "no leading team" in reasons["junk"] or "adds" in reasons["junk"]
+    assert any(reason.startswith("adds ") for reason in reasons.values())
+    assert {path.name: path.read_bytes() for path in pool.path.iterdir()} == before
+    assert Pool.open("small").models == result["keep"]
+    assert select_team("small", tune=False).report["teams"][0]["map"] == result["map_after"]
+
+    refused = cli("prune", "--pool", pool.path, "--to", pool.path)
+    assert refused.code == 2 and "exists already" in refused.err
+
+
+def test_a_partial_search_says_so(cli, world):
+    result = cli("prune", "--pool", world.path, "--budget", 20, "--json")
+    assert not result.json["exact"] and result.json["evaluations"] == 20
+    assert "a smaller set may exist" in result.err

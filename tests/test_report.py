@@ -1,0 +1,178 @@
+import base64
+import csv
+import json
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from heterobust_select import plots, select_team, write_report
+from heterobust_select.report.page import report_page
+
+from . import cases
+
+HOSTILE = ["<script>alert(1)</script>", "=cmd()", "$x_{$ é/[red]", "\"'><img src=x onerror=alert(1)>"]
+PLOTS = [name for name in plots.__all__ if name != "pruning"]
+
+
+@pytest.fixture(scope="module")
+def result(world):
+    return select_team(world.pool, budget=30, tune=False)
+
+
+@pytest.fixture(scope="module")
+def folder(result, tmp_path_factory):
+    write_report(result, folder := tmp_path_factory.mktemp("report"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not found:
+        pytest.skip("needs Chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=found, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails the test on any console error, dialog or request."""
+    page, trouble = browser.new_page(), []
+    page.on("console", lambda message: trouble.append(message.text) if message.type == "error" else None)
+    page.on("pageerror", trouble.append)
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    page.on(
+        "request",
+        lambda r: None if r.is_navigation_request() or r.url[:5] == "data:" else trouble.append(r.url),
+    )
+
+    def go(path):
+        page.goto(path.as_uri())
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        return page
+
+    yield go
+    page.close()
+    assert trouble == []
+
+
+def column(page, i):
+    return page.locator(f"#teams tbody tr:visible td:nth-child({i})").all_inner_texts()
+
+
+def test_the_table_sorts_and_filters(visit, folder, result):
+    page, teams = visit(folder / "report.html"), result.report["teams"]
+    assert column(page, 2) == [" + ".join(team["members"]) for team in teams]
+    assert column(page, 3) == [f"{team['map']:.2f}" for team in teams]
+    for falling in (True, False):
+        page.click("#teams th:has-text('Cost')")
+        assert list(map(float, column(page, 7))) == sorted((team["cost"] for team in teams), reverse=falling)
+    page.click("#teams th:has-text('Gain')")
+    assert (
+        column(page, 5)[0] == f"{max(team['gain'] or 0 for team in teams):+.2f}"
+        and column(page, 5)[-1] == "-"
+    )
+    page.fill("#filter", "A c")
+    page.select_option("#size", "3")
+    wanted = {
+        " + ".join(t["members"]) for t in teams if {"a", "c"} <= set(t["members"]) and len(t["members"]) == 3
+    }
+    assert set(column(page, 2)) == wanted != set()
+
+
+def test_the_pages_fit_a_phone(visit, folder, cli, world, tmp_path):
+    assert cli("prune", "--pool", world.path).code == 0
+    for path in (folder / "report.html", tmp_path / "reports/zoo/prune.html"):
+        page = visit(path)
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_page_follows_from_report_json_alone(folder, result):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    report = json.loads((folder / "report.json").read_text())
+    assert report == result.report and report_page(report) == page
+    assert len(page) < 5e6
+    report["recommended"]["gain"] = 12.3456
+    assert "+12.35" in report_page(report) and "+12.35" not in page
+
+
+def test_a_huge_result_stays_under_5_mb(result):
+    report = {**result.report, "teams": result.report["teams"] * 3000, "pairs": result.report["pairs"] * 3000}
+    page = report_page(report)
+    assert len(page.encode()) < 5e6 and "the first 2,000 of 90,000" in page
+
+
+def test_names_stay_text(cli, visit, tmp_path):
+    truth = cases.coco_truth(0, images=30)
+    cases.make_pool(tmp_path / "p", truth, cases.zoo(truth, HOSTILE))
+    shown = cli("--pool", "./p", "--min-size", 1, "--out", "out")
+    assert "=cmd()" in shown.out and "é/[red]" in shown.out
+    with (tmp_path / "out/teams.csv").open(encoding="utf-8") as stream:
+        members = [row["members"] for row in csv.DictReader(stream)]
+    assert "'=cmd()" in members and not any(cell.startswith("=") for cell in members)
+    html = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    drawn = {
+        t
+        for svg in re.findall(r"svg\+xml;base64,([^\"]+)", html)
+        for t in ElementTree.fromstring(base64.b64decode(svg)).itertext()
+    }
+    assert drawn >= set(HOSTILE[:3])
+    assert set(column(visit(tmp_path / "out/report.html"), 2)) >= set(HOSTILE)
+    assert cli("prune", "--pool", "./p", "--out", "out").code == 0
+    assert all(name in visit(tmp_path / "out/prune.html").inner_text("main") for name in HOSTILE)
+
+
+@pytest.mark.parametrize("models", [2, 3, 50])
+def test_no_plot_has_overlapping_or_clipped_labels(tmp_path, models):
+    truth = cases.coco_truth(0, images=15)
+    names = [f"a_detector_with_a_long_name_{i}" for i in range(models)]
+    costs = {name: 3 * 1.2**i for i, name in enumerate(names)}
+    result = select_team(cases.make_pool(tmp_path / "p", truth, cases.zoo(truth, names), costs), budget=20)
+    for name in PLOTS:
+        figure = getattr(plots, name)(result)
+        assert isinstance(figure, Figure)
+        renderer, boxes = FigureCanvasAgg(figure).get_renderer(), []
+        renderer.draw_text = lambda *_, mtext, boxes=boxes, renderer=renderer, **__: boxes.append(
+            mtext.get_window_extent(renderer).padded(-1)
+        )
+        figure.draw(renderer)
+        assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes), name
+        assert boxes and all(box.count_overlaps(boxes) == 1 for box in boxes), name
+
+
+def test_the_gallery_shows_rescued_and_lost_objects(cli, world, tmp_path, visit):
+    (tmp_path / "images").mkdir()
+    for image in world.truth["images"]:
+        Image.new("RGB", (300, 300), "grey").save(tmp_path / "images" / image["file_name"])
+    report = cli("--pool", world.path, "--images", "images", "--budget", 5, "--no-tune", "--json").json
+    gallery = report["gallery"]
+    assert gallery["rescued_objects"] > gallery["lost_objects"] > 0
+    for kind in ("rescued", "lost"):
+        for example in gallery[kind]:
+            assert example["image_id"] in report["holdout_ids"]
+            found = {panel["name"]: panel["found"] for panel in example["panels"]}
+            assert (found[None], found[gallery["against"]]) == (kind == "rescued", kind == "lost")
+    examples = len(gallery["rescued"]) + len(gallery["lost"])
+    panels = visit(tmp_path / "reports/zoo/report.html").locator("#gallery .photo")
+    assert panels.count() == examples * (len(report["recommended"]["members"]) + 2)
+
+
+def test_the_explanations_agree_with_score(cli, world, result, folder, tmp_path):
+    report = result.report
+    (tmp_path / "ids.txt").write_text("\n".join(report["holdout_ids"]))
+    score = ("score", "--pool", world.path, "--team", folder / "team.json", "--only", "ids.txt", "--json")
+    assert {c["name"]: c["team"] for c in report["classes"]} == pytest.approx(cli(*score).json["per_class"])
+    assert np.mean([c["gain"] for c in report["classes"]]) == pytest.approx(report["recommended"]["gain"])
+    for row in report["leave_one_out"]:
+        weights = ",".join(str(int(name != row["name"])) for name in result.team.members)
+        assert row["loss"] == pytest.approx(
+            report["recommended"]["holdout_map"] - cli(*score, "--weights", weights).json["map"]
+        )
