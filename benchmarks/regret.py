@@ -41,6 +41,7 @@ class Searches:
     def run(self, search: str, **options: object) -> Table:
         with self._contest(search=search, **options) as contest:
             contest.search(search)
+            self.singles = {(m,): float(value) for m, value in enumerate(contest.ledger.singles)}
             return contest.ledger.listed
 
 
@@ -112,12 +113,12 @@ def front() -> None:
             Searches(pool, max_size=size, split_seed=0),
             [pool.record(m).cost for m in pool.models],
         )
-        table = searches.run("exhaustive")
+        table = searches.run("exhaustive") | searches.singles
         teams = sorted(table, key=lambda team: (sum(costs[m] for m in team), -table[team]))
         best = np.maximum.accumulate([table[team] for team in teams])
         on_front = np.diff(best, prepend=0) > 0
         for seed in SEEDS:
-            listed = searches.run("optuna", seed=seed)
+            listed = searches.run("optuna", seed=seed) | searches.singles
             short = (best - np.maximum.accumulate([listed.get(team, 0) for team in teams]))[on_front]
             rows.append(
                 [
@@ -128,7 +129,7 @@ def front() -> None:
                     f"{short.max():.2f}",
                 ]
             )
-    show("The front of teams", ["pool", "seed", "front teams found", "median shortfall", "worst"], rows)
+    show("The front of teams and single models", ["pool", "seed", "found", "median shortfall", "worst"], rows)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from ..data.files import write_file
 from ..data.limits import INPUT_BYTES
 from ..data.truth import Truth
 from ..metrics.evaluator import Correctness
+from .arrow import coded, decoded, table_of, texts, to_arrow, to_numpy
 
 
 class DamagedFileError(InputError):
@@ -61,54 +62,29 @@ def read_table(path: Path, remedy: str) -> pa.Table:
         raise DamagedFileError(f"{path} is not a Parquet file ({error}). {remedy}") from error
 
 
-def _coded(codes: np.ndarray, names: Sequence[str]) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()))
-
-
-def _decoded(table: pa.Table, name: str) -> tuple[list[str], np.ndarray]:
-    array = table[name].combine_chunks()
-    return array.dictionary.to_pylist(), _values(array.indices, np.int32)
-
-
-def _values(array: pa.Array | pa.ChunkedArray, dtype: type = np.float64) -> np.ndarray:
-    """A numeric column, with NaN for null. Arrow's own ``to_numpy`` would import pandas."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
-    if array.type != pa.from_numpy_dtype(dtype):
-        raise ValueError(f"a column holds {array.type}")
-    if array.null_count == len(array):
-        return np.full(len(array), np.nan).astype(dtype)
-    valid, data = array.buffers()
-    rows = slice(array.offset, array.offset + len(array))
-    values: np.ndarray = np.frombuffer(data, dtype, rows.stop)[rows].copy()
-    if array.null_count:
-        values[np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")[rows] == 0] = np.nan
-    return values
-
-
-def _box_columns(boxes: np.ndarray, sizes: np.ndarray) -> dict[str, pa.Array]:
+def _box_columns(boxes: np.ndarray, sizes: np.ndarray) -> dict[str, object]:
     # x2 and y2 are null unless x + w misses the corner by a last bit, which could change a VOC match.
     implied = boxes[:, :2] + sizes == boxes[:, 2:]
     return {
         **dict(zip("xywh", (*boxes[:, :2].T, *sizes.T), strict=True)),
-        "x2": pa.array(boxes[:, 2], mask=implied[:, 0]),
-        "y2": pa.array(boxes[:, 3], mask=implied[:, 1]),
+        "x2": to_arrow(boxes[:, 2], implied[:, 0]),
+        "y2": to_arrow(boxes[:, 3], implied[:, 1]),
     }
 
 
 def _boxes_of(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    boxes, sizes = from_xywh(np.column_stack([_values(table[name]) for name in "xywh"]))
+    boxes, sizes = from_xywh(np.column_stack([to_numpy(table[name]) for name in "xywh"]))
     for side, name in ((2, "x2"), (3, "y2")):
-        corner = _values(table[name])
+        corner = to_numpy(table[name])
         np.copyto(boxes[:, side], corner, where=~np.isnan(corner))
     return boxes, sizes
 
 
 def detections_table(detections: Detections) -> pa.Table:
-    return pa.table(
+    return table_of(
         {
-            "image_id": _coded(detections.image, detections.image_ids),
-            "label": _coded(detections.label, detections.class_names),
+            "image_id": coded(detections.image, detections.image_ids),
+            "label": coded(detections.label, detections.class_names),
             "score": detections.scores,
             **_box_columns(detections.boxes, detections.sizes),
         }
@@ -118,12 +94,12 @@ def detections_table(detections: Detections) -> pa.Table:
 def detections_of(table: pa.Table) -> Detections:
     if not len(table):
         return Detections.join([])
-    (image_ids, image), (class_names, label) = _decoded(table, "image_id"), _decoded(table, "label")
-    return Detections(image_ids, class_names, image, label, *_boxes_of(table), _values(table["score"]))
+    (image_ids, image), (class_names, label) = decoded(table, "image_id"), decoded(table, "label")
+    return Detections(image_ids, class_names, image, label, *_boxes_of(table), to_numpy(table["score"]))
 
 
 def coverage_table(image_ids: Sequence[str]) -> pa.Table:
-    return pa.table({"image_id": pa.array(image_ids, pa.string())})
+    return table_of({"image_id": texts(image_ids)})
 
 
 def coverage_of(table: pa.Table) -> list[str]:
@@ -132,37 +108,37 @@ def coverage_of(table: pa.Table) -> list[str]:
 
 def correctness_table(truth: Truth, correctness: Correctness) -> pa.Table:
     missed = np.isnan(correctness.score)
-    return pa.table(
+    return table_of(
         {
             "object_id": truth.object_ids,
-            "score": pa.array(correctness.score, mask=missed),
-            "iou": pa.array(correctness.iou, mask=missed),
+            "score": to_arrow(correctness.score, missed),
+            "iou": to_arrow(correctness.iou, missed),
         }
     )
 
 
 def correctness_of(table: pa.Table) -> Correctness:
-    return Correctness(_values(table["score"]), _values(table["iou"]))
+    return Correctness(to_numpy(table["score"]), to_numpy(table["iou"]))
 
 
 def truth_tables(truth: Truth) -> dict[str, pa.Table]:
     images = {
-        "image_id": pa.array(truth.image_ids, pa.string()),
-        "file_name": pa.array(truth.file_names, pa.string()),
+        "image_id": texts(truth.image_ids),
+        "file_name": texts(truth.file_names),
         "width": truth.image_sizes[:, 0],
         "height": truth.image_sizes[:, 1],
     }
     objects = {
         "object_id": truth.object_ids,
-        "image_id": _coded(truth.image, truth.image_ids),
-        "label": _coded(truth.label, truth.class_names),
+        "image_id": coded(truth.image, truth.image_ids),
+        "label": coded(truth.label, truth.class_names),
         **_box_columns(truth.boxes, truth.sizes),
         "area": truth.area,
         "crowd": truth.crowd,
         "difficult": truth.difficult,
     }
-    classes = {"class_id": truth.class_ids, "name": pa.array(truth.class_names, pa.string())}
-    return {"images": pa.table(images), "classes": pa.table(classes), "objects": pa.table(objects)}
+    classes = {"class_id": truth.class_ids, "name": texts(truth.class_names)}
+    return {"images": table_of(images), "classes": table_of(classes), "objects": table_of(objects)}
 
 
 def truth_of(metric: str, images: pa.Table, classes: pa.Table, objects: pa.Table) -> Truth:
@@ -170,23 +146,23 @@ def truth_of(metric: str, images: pa.Table, classes: pa.Table, objects: pa.Table
 
     def positions(name: str, among: list[str]) -> np.ndarray:
         position = {text: i for i, text in enumerate(among)}
-        texts, codes = _decoded(objects, name)
-        return np.array([position[text] for text in texts], np.int32)[codes]
+        names, codes = decoded(objects, name)
+        return np.array([position[text] for text in names], np.int32)[codes]
 
     boxes, sizes = _boxes_of(objects)
     return Truth(
         metric=metric,
         image_ids=image_ids,
         file_names=images["file_name"].to_pylist(),
-        image_sizes=np.column_stack([_values(images["width"]), _values(images["height"])]),
-        class_ids=_values(classes["class_id"], np.int64),
+        image_sizes=np.column_stack([to_numpy(images["width"]), to_numpy(images["height"])]),
+        class_ids=to_numpy(classes["class_id"], np.int64),
         class_names=class_names,
-        object_ids=_values(objects["object_id"], np.int64),
+        object_ids=to_numpy(objects["object_id"], np.int64),
         image=positions("image_id", image_ids),
         label=positions("label", class_names),
         boxes=boxes,
         sizes=sizes,
-        area=_values(objects["area"]),
+        area=to_numpy(objects["area"]),
         crowd=np.array(objects["crowd"].to_pylist(), bool),
         difficult=np.array(objects["difficult"].to_pylist(), bool),
     )

@@ -95,7 +95,7 @@ def score_team(
     output = output_of(team, pool, settings.condition, images)
     matches = evaluator.match(output)[0].on(images)
     if matches.map() is None:
-        raise InputError("These images hold no object, so there is no mAP. Check --only and --classes.")
+        raise InputError("These images hold no object to find. Check --only and --classes.")
     weight: Mapping[str, float] = {member.name: member.weight for member in team.record.members}
     aps = zip(truth.class_names, matches.class_ap().tolist(), strict=True)
     summary = {
@@ -125,7 +125,7 @@ def official_figures(scored: Scored) -> dict[str, float | None]:
     truth, output = scored.evaluator.truth, scored.output
     image, label = truth.locate(output)
     rows = label >= 0
-    # A difficult object is ignored but, unlike a crowd, matches once: pycocotools does so for a negative area.
+    # A difficult object is ignored, and matches only once. To pycocotools, that is a negative area.
     objects = {"area": np.where(truth.difficult, -1.0, truth.area), "iscrowd": truth.crowd.astype(int)}
     results = {"area": output.sizes[rows].prod(axis=1), "score": output.scores[rows]}
     with contextlib.redirect_stdout(io.StringIO()):

@@ -58,8 +58,8 @@ class Scout:
         present = np.zeros((len(rows), models + 1))
         np.put_along_axis(present, self._members[rows], 1.0, axis=1)
         design = np.hstack([features[rows], 0.3 * present[:, :models], np.full((len(rows), 1), 10.0)])
-        noise = _NOISE * (1 + 9 * np.arange(len(rows)) / len(rows))
-        fitted = design.T @ np.linalg.solve(design @ design.T + np.diag(noise), maps - maps.mean())
+        trusted = design.T / (_NOISE * (1 + 9 * np.arange(len(rows)) / len(rows)))
+        fitted = np.linalg.solve(trusted @ design + np.eye(design.shape[1]), trusted @ (maps - maps.mean()))
         slopes, effects = fitted[: features.shape[1]], np.append(0.3 * fitted[features.shape[1] : -1], 0.0)
         return maps.mean() + 10 * fitted[-1] + features @ slopes + effects[self._members].sum(axis=1)
 
