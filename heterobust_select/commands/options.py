@@ -85,15 +85,10 @@ def _floors(text: str) -> dict[str, float] | float:
 
 
 def settings_from(arguments: Mapping[str, Any], pool: "Pool | None") -> "Settings":
-    """The settings among a command's arguments, with their files read and their lists split."""
+    """The settings among a command's arguments, with their lists split."""
     from ..search.settings import Settings
 
     given = {f.name: arguments[f.name] for f in fields(Settings) if arguments.get(f.name) is not None}
-    for name, reader in {"groups": "read_groups", "holdout_ids": "read_ids", "costs": "read_costs"}.items():
-        if name in given:
-            from ..formats import lists
-
-            given[name] = getattr(lists, reader)(given[name])
     for name in {"require", "exclude", "classes"} & set(given):
         known = () if pool is None else pool.truth.class_names if name == "classes" else pool.models
         given[name] = split_names(given[name], known)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..data.kernels import kernel
+from ..data.kernels import helper, kernel
 from ..metrics._overlap import Shelf, box_at, clear, iou, put, search, set_box, stored
 from ._gather import Batch
 
@@ -31,28 +31,46 @@ def nms(batch: Batch, threshold: float, shelf: Shelf) -> None:
         batch.offsets[cell + 1] = written
 
 
+@helper
+def _sink(keys: np.ndarray, slots: np.ndarray, n: int, key: float, slot: int) -> None:
+    """Put an entry in the place of a heap's top. Among equal keys, the lower slot comes first."""
+    at, child = 0, 1
+    while child < n:
+        if child + 1 < n and (keys[child + 1], slots[child]) > (keys[child], slots[child + 1]):
+            child += 1
+        if (key, slots[child]) > (keys[child], slot):
+            break
+        keys[at], slots[at] = keys[child], slots[child]
+        at, child = child, 2 * child + 1
+    keys[at], slots[at] = key, slot
+
+
 @kernel
-def soft_nms(batch: Batch, shelf: Shelf, left: np.ndarray) -> None:
-    """Keep the strongest box that is left, and scale the others' scores by exp(-IoU² / sigma)."""
+def soft_nms(batch: Batch, shelf: Shelf, left: np.ndarray, keys: np.ndarray, slots: np.ndarray) -> None:
+    """Keep the strongest box that is left, and scale the others' scores by exp(-IoU² / sigma).
+
+    Scores only fall, so a heap entry is brought up to date only when it reaches the top.
+    """
     end = written = 0
     for cell in range(len(batch.voters)):
         start, end = end, batch.offsets[cell + 1]
-        n = end - start
+        waiting = n = end - start
         clear(shelf, batch.boxes, start, end)
         for slot in range(n):
             put(shelf, slot, box_at(batch.boxes, start + slot))
-            left[slot] = batch.scores[start + slot]
-        for _ in range(n):
-            best, top = -1, FLOOR
-            for slot in range(n):
-                if left[slot] > top:
-                    best, top = slot, left[slot]
-            if best < 0:
-                break
-            box, left[best] = stored(shelf, best), 0.0
+            keys[slot] = left[slot] = batch.scores[start + slot]
+            slots[slot] = slot
+        while waiting and keys[0] > FLOOR:
+            best = slots[0]
+            if left[best] < keys[0]:
+                _sink(keys, slots, waiting, left[best], best)
+                continue
+            box = stored(shelf, best)
             set_box(batch.boxes, written, box)
-            batch.scores[written] = top
+            batch.scores[written], left[best] = left[best], 0.0
             written += 1
+            waiting -= 1
+            _sink(keys, slots, waiting, keys[waiting], slots[waiting])
             for k in range(search(shelf, n, box, 0.0)):
                 slot = shelf.found[k]
                 if left[slot] > FLOOR:

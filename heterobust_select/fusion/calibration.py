@@ -23,13 +23,13 @@ class Calibration:
     values: np.ndarray
 
     def __call__(self, raw: np.ndarray) -> np.ndarray:
-        result = np.interp(raw, self.scores, self.values)
+        result = np.interp(raw, self.scores, self.values, left=-1.0, right=-1.0)
+        if not np.count_nonzero(result < 0):
+            return result
         first, last = self.scores[0], self.scores[-1]
         below, above = raw < first, raw > last
-        if below.any():
-            result[below] /= 1 + (first - raw[below]) / (last - first)
-        if above.any():
-            result[above] = 1 - (1 - result[above]) / (1 + (raw[above] - last) / (last - first))
+        result[below] = self.values[0] / (1 + (first - raw[below]) / (last - first))
+        result[above] = 1 - (1 - self.values[-1]) / (1 + (raw[above] - last) / (last - first))
         return result
 
     @classmethod

@@ -3,7 +3,7 @@
 import re
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class Member:
                 f"Member '{self.name}': boxes, scores and labels have shapes {boxes.shape}, {scores.shape} "
                 f"and {labels.shape}. They must be (N, 4), (N,) and (N,)."
             )
-        if not np.isfinite(boxes.sum() + scores.sum()):
+        if np.count_nonzero(np.isfinite(boxes)) + np.count_nonzero(np.isfinite(scores)) < 5 * n:
             raise InputError(f"Member '{self.name}': a box or a score is NaN or infinite.")
         scores /= self.reading.score_scale
         self._watch_for_cut(scores)
@@ -87,9 +87,12 @@ class Member:
             )
         return Columns(cell, boxes, raw, raw)
 
-    def _positions(self, labels: Iterable[object]) -> np.ndarray:
+    def _positions(self, labels: Sequence[object]) -> np.ndarray:
         classes = self._classes
-        return np.array([classes[x] if x in classes else self._loosely(x) for x in labels], np.int64)
+        try:
+            return np.fromiter(map(classes.__getitem__, labels), np.int64, len(labels))
+        except KeyError:
+            return np.array([classes[x] if x in classes else self._loosely(x) for x in labels], np.int64)
 
     def _loosely(self, label: object) -> int:
         if isinstance(label, str) and self._index.find(label) >= 0:

@@ -97,7 +97,7 @@ def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _: int) -> bool:
 
 def _run_nms(fusion: Fusion, batch: Batch, largest: int, _: int) -> bool:
     if fusion.iou is None:
-        _nms.soft_nms(batch, new_shelf(largest), scratch("sums", np.float64, largest))
+        _nms.soft_nms(batch, new_shelf(largest), scratch("sums", np.float64, largest), *sorting_room(largest))
     else:
         _nms.nms(batch, fusion.iou, new_shelf(largest))
     return True

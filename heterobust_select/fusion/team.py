@@ -84,7 +84,7 @@ class Team:
         parts = []
         for member in members:
             label, boxes, scores = member.read(outputs[member.name])
-            if len(label) and label.min() == PASSED_OVER:
+            if np.count_nonzero(label == PASSED_OVER):
                 used = label != PASSED_OVER
                 label, boxes, scores = label[used], boxes[used], scores[used]
             parts.append((label, boxes, scores))

@@ -15,7 +15,7 @@ from ._bits import LANES, lowest_bit, overlap_bits
 Box = tuple[float, float, float, float]
 
 CROWDED = 512
-_STRIPS = 64
+_STRIPS = 128
 # Searches are a little generous, so that rounding here never hides a pair from the exact test.
 _SLACK = 1 - 1e-6
 
@@ -24,7 +24,7 @@ class Shelf(NamedTuple):
     """Scratch memory for up to N boxes."""
 
     sides: np.ndarray  # groups of LANES boxes: a row each of x1, y1, x2, y2 and area
-    strips: np.ndarray  # (2, strips, N / 64) bitsets
+    strips: np.ndarray  # (2, strips + 1, N / 64) bitsets; a search works in the last
     frame: np.ndarray  # (5,) origin and strips per pixel on each axis; words per bitset, 0 if not crowded
     found: np.ndarray  # (N + 1,) the result of the last search
 
@@ -32,7 +32,7 @@ class Shelf(NamedTuple):
 def new_shelf(capacity: int) -> Shelf:
     return Shelf(
         scratch("shelf.sides", np.float64, 5 * (capacity + LANES)),
-        scratch("shelf.strips", np.int64, 2, _STRIPS, capacity // 64 + 1),
+        scratch("shelf.strips", np.int64, 2, _STRIPS + 1, capacity // 64 + 1),
         scratch("shelf.frame", np.float64, 5),
         scratch("shelf.found", np.int64, capacity + 1),
     )
@@ -132,13 +132,22 @@ def disregard_area(shelf: Shelf, slot: int) -> None:
 
 
 @helper
-def _in_strips(shelf: Shelf, axis: int, word: int, box: Box, threshold: float) -> int:
-    """The boxes in the strips of the box's middle part, which whatever covers ``threshold`` of it touches."""
+def _middle_strips(shelf: Shelf, axis: int, box: Box, threshold: float) -> tuple[int, int]:
+    """The strips of the box's middle part, which whatever covers ``threshold`` of its side must touch."""
     margin = low(threshold * _SLACK, 0.5) * (box[axis + 2] - box[axis])
-    a, b, bits = _strip(shelf, axis, box[axis] + margin), _strip(shelf, axis, box[axis + 2] - margin), 0
-    for strip in range(min(a, b), max(a, b) + 1):
-        bits |= shelf.strips[axis, strip, word]
-    return bits
+    a, b = _strip(shelf, axis, box[axis] + margin), _strip(shelf, axis, box[axis + 2] - margin)
+    return min(a, b), max(a, b) + 1
+
+
+@helper
+def _note(shelf: Shelf, n: int, word: int, bits: int, slots: int) -> int:
+    """Add a word's set bits to the ``n`` slots found so far."""
+    bits &= (2 << (min(slots - 64 * word, 64) - 1)) - 1
+    while bits:
+        shelf.found[np.uint64(n)] = 64 * word + lowest_bit(bits)
+        bits &= bits - 1
+        n += 1
+    return n
 
 
 @helper
@@ -147,22 +156,30 @@ def search(shelf: Shelf, slots: int, box: Box, threshold: float) -> int:
     ``threshold``. Returns how many there are."""
     # IoU >= t is intersection >= t / (1 + t) * (sum of the areas): no division per pair.
     share = _SLACK * threshold / (1 + threshold)
-    own, n = share * area(box), 0
-    for word in range((slots + 63) >> 6):
-        width, bits = min(slots - 64 * word, 64), 0
-        if shelf.frame[4]:
-            hints = _in_strips(shelf, 0, word, box, threshold) & _in_strips(shelf, 1, word, box, threshold)
-            while hints:
-                lane = lowest_bit(hints) // LANES * LANES
+    own, n, words = share * area(box), 0, (slots + 63) >> 6
+    if not shelf.frame[4]:
+        for word in range(words):
+            bits = 0
+            for group in range((min(slots - 64 * word, 64) + LANES - 1) // LANES):
+                bits |= overlap_bits(shelf.sides, 64 // LANES * word + group, box, share, own) << (
+                    LANES * group
+                )
+            n = _note(shelf, n, word, bits, slots)
+        return n
+
+    for axis in range(2):
+        hints, (first, last) = shelf.strips[axis, _STRIPS], _middle_strips(shelf, axis, box, threshold)
+        for word in range(words):
+            hints[word] = shelf.strips[axis, np.uint64(first), word]
+        for strip in range(first + 1, last):
+            for word in range(words):
+                hints[word] |= shelf.strips[axis, np.uint64(strip), word]
+    for word in range(words):
+        hinted, bits = shelf.strips[0, _STRIPS, word] & shelf.strips[1, _STRIPS, word], 0
+        if hinted:
+            while hinted:
+                lane = lowest_bit(hinted) // LANES * LANES
                 bits |= overlap_bits(shelf.sides, (64 * word + lane) // LANES, box, share, own) << lane
-                hints &= ~((2**LANES - 1) << lane)
-        else:
-            for group in range((width + LANES - 1) // LANES):
-                near = overlap_bits(shelf.sides, 64 // LANES * word + group, box, share, own)
-                bits |= near << (LANES * group)
-        bits &= (2 << (width - 1)) - 1
-        while bits:
-            shelf.found[np.uint64(n)] = 64 * word + lowest_bit(bits)
-            bits &= bits - 1
-            n += 1
+                hinted &= ~((2**LANES - 1) << lane)
+            n = _note(shelf, n, word, bits, slots)
     return n

@@ -1,5 +1,6 @@
 """How a result was made, and what its reader should be warned of."""
 
+import json
 from dataclasses import fields
 
 from ..data.errors import count
@@ -16,12 +17,15 @@ _LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
 def provenance(contest: Contest) -> Row:
     """The fields that the main job's report and ``prune``'s have in common."""
     arena, split, pool, ledger = contest.arena, contest.split, contest.arena.pool, contest.ledger
-    settings = {f.name: getattr(contest.settings, f.name) for f in fields(contest.settings)}
-    settings = {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+    given = {
+        f.name: getattr(contest.settings, f.name) for f in fields(contest.settings) if f.name not in _LEFT_OUT
+    }
+    # As JSON would hold them: lists for tuples, and plain numbers for NumPy's.
+    settings = json.loads(json.dumps(given, default=lambda value: value.item()))
     settings |= {
-        "max_size": ledger.rules.max_size,
+        "max_size": int(ledger.rules.max_size),
         "metric": arena.evaluator.metric.name,
-        "split_seed": split.seed,
+        "split_seed": int(split.seed),
     }
     warnings = list(contest.warnings)
     for name in arena.names:
@@ -45,7 +49,7 @@ def provenance(contest: Contest) -> Row:
         "warnings": warnings,
         "version": __version__,
         "pool_fingerprint": pool.fingerprint,
-        "settings": {name: value for name, value in settings.items() if name not in _LEFT_OUT},
+        "settings": settings,
         "grouped": contest.settings.groups is not None,
         "holdout_ids": pool.truth.ids_of(split.holdout),
     }

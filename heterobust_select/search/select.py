@@ -36,7 +36,7 @@ def select_team(
         journal_dir: A folder for the optuna journal, from which a killed search resumes. None writes nothing.
         options: The main job's flags, with underscores: ``max_size=4``, ``search="exhaustive"``,
             ``calibrate=False``, ``require=["a"]``. ``costs``, ``floors`` and ``groups`` are dicts, and
-            ``holdout_ids`` is a list.
+            ``holdout_ids`` is a list; all but ``floors`` may be a file instead.
 
     Raises:
         InputError: For an option or a pool that cannot be used.

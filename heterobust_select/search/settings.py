@@ -9,6 +9,7 @@ from typing import Any
 from ..data.errors import InputError, count, unknown
 from ..data.limits import MAX_TEAM_SIZE
 from ..diversity.focal import WEIGHTINGS
+from ..formats.lists import read_costs, read_groups, read_ids
 from ..fusion.methods import DEFAULT_FUSION, Fusion
 from ..metrics.metric import DEFAULT_MAX_DETS
 from ..pool.manifest import CLEAN
@@ -16,6 +17,7 @@ from ..pool.manifest import CLEAN
 SEARCHES = ("optuna", "exhaustive", "greedy", "diversity", "hierarchical")
 DEFAULT_MAX_SIZE, DEFAULT_BUDGET, DEFAULT_MIN_SCORE = 4, 200, 0.2
 
+_READERS = {"groups": read_groups, "holdout_ids": read_ids, "costs": read_costs}
 _CHOICES = {
     "search": SEARCHES,
     "cost_rule": ("sum", "max"),
@@ -77,6 +79,9 @@ class Settings:
         for name in ("require", "exclude", "classes"):
             value = getattr(self, name) or ()
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for name, read in _READERS.items():
+            if isinstance(getattr(self, name), str | os.PathLike):
+                object.__setattr__(self, name, read(getattr(self, name)))
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise unknown(flag(name), getattr(self, name), choices)
