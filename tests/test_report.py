@@ -104,6 +104,14 @@ def test_the_page_follows_from_report_json_alone(folder, result):
     assert "+12.35" in report_page(report) and "+12.35" not in page
 
 
+def test_a_tuned_recommendation_names_its_row_in_the_table(result):
+    second = result.report["teams"][1]
+    tuned = {**result.report["recommended"], "members": second["members"], "map": 99.0, "tuned": True}
+    page = report_page({**result.report, "recommended": tuned})
+    assert f"from {second['map']:.2f} (rank 2) to 99.00" in page
+    assert "Tuning lifts" not in report_page(result.report)
+
+
 def test_a_huge_result_stays_under_5_mb(result):
     report = {**result.report, "teams": result.report["teams"] * 3000, "pairs": result.report["pairs"] * 3000}
     page = report_page(report)

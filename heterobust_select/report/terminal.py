@@ -80,7 +80,7 @@ def show_selection(out: Console, report: Document, top: int, folder: Path) -> No
     say(out)
     paragraph(out, f"Recommended: {words.team(team)}", "bold green")
     cost = "" if team["cost"] is None else f"Cost {words.cost(team['cost'])}; "
-    paragraph(out, f"{cost}{words.method(team)}.")
+    paragraph(out, f"{cost}{words.method(team)}.{words.tuning(report)}")
     for line in (*report["verdict"], words.operating_point(report)):
         paragraph(out, line)
     _warnings(out, report)

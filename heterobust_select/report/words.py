@@ -81,6 +81,17 @@ def method(row: Document) -> str:
     return ", ".join([*parts, weights]) + (" (tuned)" if row.get("tuned") else "")
 
 
+def tuning(report: Document) -> str:
+    """Why the recommendation's figures are not those of the first row of the table."""
+    chosen = report["recommended"]
+    if not chosen["tuned"]:
+        return ""
+    row = next(row for row in report["teams"] if row["members"] == chosen["members"])
+    return (
+        f" Tuning lifts its selection mAP from {row['map']:.2f} (rank {row['rank']}) to {chosen['map']:.2f}."
+    )
+
+
 def operating_point(report: Document) -> str:
     point, prefix = report["operating_point"], "holdout_" if is_held_out(report) else ""
     where = "held-out images" if prefix else "the images it was chosen on"
@@ -114,7 +125,7 @@ def pruning_verdict(result: Document) -> list[str]:
     ]
     if result["holdout_loss_low"] is not None:
         lines.append(
-            f"On held-out images that team leads by {result['holdout_loss']:+.2f} "
+            f"On held-out images, that team minus the kept one is {result['holdout_loss']:+.2f} mAP "
             f"(95% interval {interval(result['holdout_loss_low'], result['holdout_loss_high'])})."
         )
     return lines
