@@ -232,6 +232,21 @@ def test_one_model_is_recommended_when_no_team_fits_or_beats_it(world, tmp_path)
     assert "No team beats good" in result.report["verdict"][0]
 
 
+def test_single_models_alone_are_not_said_to_beat_teams(world):
+    assert "No team was scored" in search(world.pool, min_size=1, max_size=1)["verdict"][0]
+
+
+def test_numpy_options_mean_what_plain_ones_do(world):
+    plain = {"tune": False, "calibrate": False, "budget": 4, "holdout": 0.25, "exclude": ["a", "b"]}
+    assert search(world.pool, **{k: np.array(v)[()] for k, v in plain.items()}) == search(world.pool, **plain)
+
+
+@pytest.mark.parametrize("option", [{"tune": "no"}, {"budget": 2.5}, {"seed": "1"}, {"jobs": float("inf")}])
+def test_an_option_of_the_wrong_kind_is_named(world, option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        search(world.pool, **option)
+
+
 def test_it_says_when_a_cheaper_team_is_as_good(world, tmp_path):
     chosen_on = set(map(int, search(world.pool, budget=1)["holdout_ids"])) ^ {
         i["id"] for i in world.truth["images"]

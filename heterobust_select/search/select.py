@@ -77,11 +77,12 @@ def run_search(
             contest.warnings.append("The held-out images hold no object, so there are no held-out figures.")
         holdout.measure([recommended, *plain.values()])
         tables = standings(contest, holdout, rows, recommended)
+        any_team = any(len(row["members"]) > 1 for row in tables["teams"])
         progress.start("Analysing the team")
         report = {
             "recommended": (chosen := rows.one(recommended)),
             "baselines": (bases := dict(zip(plain, rows.many(list(plain.values())), strict=True))),
-            "verdict": verdict(chosen, bases["best_single"], tables["rivals"], bool(tables["teams"])),
+            "verdict": verdict(chosen, bases["best_single"], tables["rivals"], any_team),
             "operating_point": _operating_point(contest, holdout, recommended, team),
             **tables,
             "sizes": analysis.sizes(contest, rows),

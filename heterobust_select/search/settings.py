@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from ..data.errors import InputError, count, unknown
 from ..data.limits import MAX_TEAM_SIZE
 from ..diversity.focal import WEIGHTINGS
@@ -24,6 +26,12 @@ _CHOICES = {
     "robust": ("worst", "mean"),
     "focal_weights": WEIGHTINGS,
 }
+_SWITCHES = ("calibrate", "tune", "paper", "refit")
+_WHOLE = ("min_size", "max_size", "budget", "quorum", "max_dets", "split_seed", "seed", "jobs")
+_LEAST = {
+    **dict.fromkeys(("min_size", "max_size", "budget", "jobs"), 1),
+    **dict.fromkeys(("seed", "split_seed", "max_cost", "timeout", "holdout"), 0),
+}
 _PAPER: dict[str, Any] = {
     "fusion": "consensus-paper",
     "search": "exhaustive",
@@ -36,6 +44,26 @@ _PAPER: dict[str, Any] = {
 
 def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
+
+
+def _plain(name: str, value: Any) -> Any:
+    """An option in the type of its field. Callers may pass NumPy values, or a file for a table."""
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    if name in ("require", "exclude", "classes"):
+        return (value,) if value and isinstance(value, str) else tuple(value or ())
+    if value is None:
+        return None
+    if name in _READERS and isinstance(value, str | os.PathLike):
+        return _READERS[name](value)
+    if name in _SWITCHES:
+        if value not in (True, False):
+            raise InputError(f"{name} is {value!r}. It must be True or False.")
+        return bool(value)
+    if name in _WHOLE:
+        if not isinstance(value, int | float) or value % 1 != 0:
+            raise InputError(f"{flag(name)} is {value!r}. It must be a whole number.")
+        return int(value)
+    return value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,25 +104,12 @@ class Settings:
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("require", "exclude", "classes"):
-            value = getattr(self, name) or ()
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
-        for name, read in _READERS.items():
-            if isinstance(getattr(self, name), str | os.PathLike):
-                object.__setattr__(self, name, read(getattr(self, name)))
+        for name, value in list(vars(self).items()):
+            object.__setattr__(self, name, _plain(name, value))
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise unknown(flag(name), getattr(self, name), choices)
-        least = {
-            "min_size": 1,
-            "max_size": 1,
-            "budget": 1,
-            "jobs": 1,
-            "seed": 0,
-            "split_seed": 0,
-            "max_cost": 0,
-        }
-        for name, bound in {**least, "timeout": 0, "holdout": 0}.items():
+        for name, bound in _LEAST.items():
             value = getattr(self, name)
             if value is not None and not (math.isfinite(value) and value >= bound):
                 raise InputError(f"{flag(name)} is {value}. It must be a number of at least {bound}.")
