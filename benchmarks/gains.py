@@ -1,9 +1,12 @@
 """What the recommendation gains on held-out images, against what people do today."""
 
+from collections import defaultdict
+
 import numpy as np
 import optuna
 import today
 from common import SEEDS, real_pool, run_parts, show
+from pycocotools import mask
 
 from heterobust_select import Pool, select_team
 from heterobust_select.data.progress import SILENT
@@ -101,5 +104,37 @@ def segmenter() -> None:
     show(f"Held-out mAP on {len(classes)} classes", ["detectors", "without", "with", "change"], rows)
 
 
+def second_boxes() -> None:
+    """At the operating threshold, the share of boxes that repeat an object found by a stronger box."""
+    pool = real_pool("coco")
+    truth, result = pool.truth, select_team(pool)
+    single = select_team(pool, min_size=1, max_size=1).team
+    objects, rows = np.hstack([truth.boxes[:, :2], truth.sizes]), []
+    for title, team, nms in (
+        ("best single", single, 1),
+        ("team", result.team, 1),
+        ("team, NMS", result.team, 0.6),
+    ):
+        found = team.fuse_detections({name: pool.detections(name) for name in team.members}, threshold="auto")
+        image, label = truth.locate(found)
+        boxes, kept, repeats = np.hstack([found.boxes[:, :2], found.sizes]), defaultdict(list), 0
+        taken = np.zeros(len(objects), bool)
+        for row in np.argsort(-found.scores, kind="stable"):
+            box, earlier = boxes[[row]], kept[image[row], label[row]]
+            if earlier and mask.iou(box, boxes[earlier], [0] * len(earlier)).max() > nms:
+                continue
+            earlier.append(row)
+            near = np.flatnonzero((truth.image == image[row]) & (truth.label == label[row]) & ~truth.crowd)
+            overlap = np.ravel(mask.iou(box, objects[near], [0] * len(near)))
+            free = np.where(taken[near], 0, overlap)
+            if np.any(free >= 0.5):
+                taken[near[free.argmax()]] = True
+            else:
+                repeats += np.any(overlap >= 0.5)
+        total = sum(map(len, kept.values()))
+        rows.append([title, total, int(taken.sum()), f"{repeats / total:.1%}"])
+    show("All 1,000 images, IoU 0.5", ["", "boxes", "objects found", "second boxes"], rows)
+
+
 if __name__ == "__main__":
-    run_parts([held_out, pruning, segmenter])
+    run_parts([held_out, pruning, segmenter, second_boxes])
