@@ -48,7 +48,7 @@ def command(
     metric: MetricOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Attack one model, and run the pool's models on the attacked images."""
+    """Attack one model, and test the others on those images."""
     from ..inference.choosing import named_specs
     from ..inference.devices import require
     from ..inference.runner import Hardware

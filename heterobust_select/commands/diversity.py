@@ -35,7 +35,7 @@ def command(
     top: o.Top = 5,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure how differently models fail, without fusing anything."""
+    """Measure how differently models fail. Nothing is fused."""
     arguments = dict(locals())
     if (pool is None) == (oracle is None):
         raise InputError("Give either --pool or --oracle.")

@@ -24,7 +24,7 @@ def _threshold(text: str | None) -> float | Literal["auto"] | None:
 def command(
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="NAME=PATH...", help="Each member's output. Repeat a name for its folds."),
+        typer.Argument(metavar="NAME=PATH", help="Each member's output. Repeat a name for its folds."),
     ],
     team: Annotated[str, typer.Option(metavar="FILE", help="The team.json that the search wrote.")],
     out: Annotated[str, typer.Option(metavar="FILE", help="Where to write: .json, .csv, .tsv or .parquet.")],

@@ -20,7 +20,7 @@ def command(
     pool: PoolOption,
     models: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME=]PATH...", help="Each model's output: a file, folder or archive."),
+        typer.Argument(metavar="[NAME=]PATH", help="Each model's output: a file, folder or archive."),
     ] = None,
     truth: Annotated[str | None, _text("PATH", "COCO JSON, VOC XML, YOLO labels or a table.")] = None,
     costs: Annotated[str | None, _text("CSV", "A table with the columns model and cost.")] = None,

@@ -12,7 +12,7 @@ def command(
     pool: Annotated[str | None, typer.Option(help="A pool's name or path. Default: list the pools.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the pools, or check one: its models, their coverage, and problems."""
+    """List the pools, or check the health of one."""
     from ..pool.pool import Pool
     from ..report.summaries import show_pool, show_pools
     from ..search.overview import describe_pool, list_pools

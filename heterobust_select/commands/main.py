@@ -32,7 +32,7 @@ The main job is `search`, and its name may be left out:
 
     select-team --pool coco --max-size 4
 
-`select-team search --help` lists its options."""
+`select-team search --help` lists its options. `select-team --version` prints the version."""
 
 
 def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:

@@ -10,7 +10,7 @@ from .console import JsonOption, PoolOption, print_json
 
 
 def command(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="The models to drop.")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="The models to drop.")],
     pool: PoolOption,
     as_json: JsonOption = False,
 ) -> None:
