@@ -33,6 +33,7 @@ ATTACKS = {
     f"vanishing-8-{VICTIM}": ["--kind", "vanishing"],
     f"mislabeling-8-{VICTIM}": ["--kind", "mislabeling"],
 }
+FUSIONS = ["nms", "consensus", "consensus --calibrate"]
 NOISE = "noise-8"
 CLI = Path(__file__).resolve().parents[1] / "cli.py"
 
@@ -126,8 +127,8 @@ class Study:
             "\n| Members | Fusion | " + " | ".join(conditions) + " |\n" + "|---" * (2 + len(conditions)) + "|"
         )
         rows = [([name], "consensus") for name in (VICTIM, OTHERS[0])]
-        for team, fusion in rows + [(team, fusion) for team in TEAMS for fusion in ("nms", "consensus")]:
-            flags = ["--team", ",".join(team), "--fusion", fusion, "--only", self.ids]
+        for team, fusion in rows + [(team, fusion) for team in TEAMS for fusion in FUSIONS]:
+            flags = ["--team", ",".join(team), "--fusion", *fusion.split(), "--only", self.ids]
             clean, *rest = (self.cli("score", *flags, "--condition", name)["map"] for name in conditions)
             cells = [f"{clean:.1f}", *(f"{value:.1f} ({value / clean:.0%})" for value in rest)]
             print(f"| {', '.join(team)} | {fusion if team[1:] else '-'} | {' | '.join(cells)} |", flush=True)

@@ -46,13 +46,14 @@ def _robustness(out: Console, report: Document) -> None:
     for entry in filter(lambda entry: entry["rows"], report["robustness"]):
         say(out)
         paragraph(out, f"Under {entry['condition']}, on {count(entry['images'], 'image')}", "bold")
+        teams = [f"{words.ROLES[row['role']]}: {', '.join(row['members'])}" for row in entry["rows"]]
         rows = [
             [
-                f"{words.ROLES[row['role']]}: {', '.join(row['members'])}",
+                "  the same team" if i and teams[i] == teams[i - 1] else teams[i],
                 row["fusion"] or "-",
                 *(number(row["clean_map"]), number(row["map"]), words.percent(row["kept"])),
             ]
-            for row in entry["rows"]
+            for i, row in enumerate(entry["rows"])
         ]
         out.print(table(["team", "fusion", "clean", "changed", "kept"], rows))
     if any(entry["victim"] for entry in report["robustness"]):
