@@ -1,7 +1,6 @@
 """How numba kernels are compiled and cached, and the scratch memory they work in.
 
-Kernels live in files whose names start with one underscore. They are serial, release the GIL, never
-allocate and never raise: callers check the input, lend the memory and bring the threads.
+docs/development.md has the rules that every kernel follows.
 """
 
 import hashlib
@@ -17,18 +16,28 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from numba.core.cpu import CPUTargetOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without numba's runtime there are no reference counts, which threads would fight over.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# The switch is private to numba. Should it go, kernels still compile, and only scale worse.
+_NO_RUNTIME = {"_nrt": False} if hasattr(CPUTargetOptions, "_nrt") else {}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **_NO_RUNTIME}
+
+
+def digest_of_kernels(package: Path) -> str:
+    """A digest of every file under ``package`` that holds compiled code, whatever its name or depth."""
+    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
+    markers = (b"@kernel", b"@helper", b"@intrinsic")
+    compiled = [source for source in sources if any(marker in source for marker in markers)]
+    return hashlib.sha256(b"".join(compiled)).hexdigest()[:16]
 
 
 @cache
 def kernel_digest() -> str:
-    """Changes whenever any kernel's source does."""
-    sources = [Path(__file__), *sorted(Path(__file__).parents[1].glob("*/_[a-z]*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+    """Changes whenever any kernel's source does, or this file."""
+    return digest_of_kernels(Path(__file__).parents[1])
 
 
 @cache
