@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from heterobust_select import Pool
-from heterobust_select.pool.importing import import_files
+from heterobust_select.api.importing import import_files
 from heterobust_select.pool.location import is_pool
+from heterobust_select.pool.stored import StoredPool
 
 #: Pools are built here once. Delete the folder to build them again.
 WORK = Path(
@@ -33,11 +33,11 @@ def data() -> Path:
     return Path(folder)
 
 
-def real_pool(name: str) -> Pool:
+def real_pool(name: str) -> StoredPool:
     if not is_pool(WORK / name):
         truth, models, costs = _REAL[name]
         import_files(WORK / name, data() / truth, sorted(data().glob(models)), costs=costs and data() / costs)
-    return Pool.open(WORK / name)
+    return StoredPool.open(WORK / name)
 
 
 class Run(NamedTuple):

@@ -8,9 +8,10 @@ import today
 from common import SEEDS, real_pool, run_parts, show
 from pycocotools import mask
 
-from heterobust_select import Pool, select_team
+from heterobust_select import select_team
 from heterobust_select.data.progress import SILENT
 from heterobust_select.fusion.methods import Fusion
+from heterobust_select.pool.stored import StoredPool
 from heterobust_select.search import baselines
 from heterobust_select.search.contest import open_contest
 from heterobust_select.search.field import Recipe
@@ -20,7 +21,7 @@ from heterobust_select.search.settings import Settings
 TRIALS = 100
 
 
-def four_best_through_wbf(pool: Pool, seed: int) -> list[float]:
+def four_best_through_wbf(pool: StoredPool, seed: int) -> list[float]:
     """Held-out mAP through ensemble-boxes itself: at its defaults, and with tuned weights and IoU.
 
     The trials are scored with our own WBF kernel, on all selection images.

@@ -14,11 +14,11 @@ import numpy as np
 from common import best_time, command, data, run_parts, show
 from pycocotools.coco import COCO
 
-from heterobust_select.formats.deciding import decide
-from heterobust_select.formats.detections import read_rows
-from heterobust_select.formats.rows import Listing, Options, Rows
+from heterobust_select.api.importing import import_files
+from heterobust_select.formats.detections import read_detections
+from heterobust_select.formats.raw import ImageSizes, RawBoxes, ReadOptions
 from heterobust_select.formats.truth import read_truth
-from heterobust_select.pool.importing import import_files
+from heterobust_select.importing.infer import decide
 
 
 def _import(truth: Path, files: list[Path]) -> None:
@@ -91,7 +91,7 @@ def growth() -> None:
     )
 
 
-def _disguises(rows: Rows, class_ids: list[int]) -> list[Rows]:
+def _disguises(rows: RawBoxes, class_ids: list[int]) -> list[RawBoxes]:
     """A COCO results file under five numberings and four layouts."""
     ids = [int(label) for label in rows.labels]
     positions = [class_ids.index(i) for i in ids]
@@ -107,8 +107,11 @@ def _disguises(rows: Rows, class_ids: list[int]) -> list[Rows]:
 
 def readings() -> None:
     """Each zoo model in 20 disguises, on the first images of the truth."""
-    truth, options, table = read_truth(data() / "coco/truth-1000.json"), Options(), []
-    zoo = [read_rows(path, options, truth.class_names) for path in sorted(data().glob("coco/zoo/*.json.gz"))]
+    truth, options, table = read_truth(data() / "coco/truth-1000.json"), ReadOptions(), []
+    zoo = [
+        read_detections(path, options, truth.class_names)
+        for path in sorted(data().glob("coco/zoo/*.json.gz"))
+    ]
     for images in (5, 20, 100, 1000):
         outcomes: Counter[str] = Counter()
         for whole in zoo:
@@ -117,11 +120,11 @@ def readings() -> None:
             columns = {name: getattr(whole, name)[kept] for name in ("image", "values", "scores")}
             rows = replace(whole, labels=[whole.labels[i] for i in used], label=label, **columns)
             plain = decide(
-                rows, truth, Options(labels="ids", box_format="xywh"), Listing(), None, str
+                rows, truth, ReadOptions(labels="ids", box_format="xywh"), ImageSizes(), None, str
             ).detections
             for disguised in _disguises(rows, truth.class_ids.tolist()):
                 notices: list[str] = []
-                found = decide(disguised, truth, options, Listing(), None, notices.append).detections
+                found = decide(disguised, truth, options, ImageSizes(), None, notices.append).detections
                 same = (
                     np.allclose(found.boxes, plain.boxes)
                     and (truth.locate(found)[1] == truth.locate(plain)[1]).all()

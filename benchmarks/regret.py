@@ -8,8 +8,8 @@ import optuna
 from common import SEEDS, real_pool, run_parts, show
 from simulate import zoo
 
-from heterobust_select import Pool
 from heterobust_select.data.progress import SILENT
+from heterobust_select.pool.stored import StoredPool
 from heterobust_select.search.contest import Contest, open_contest
 from heterobust_select.search.field import Members, Recipe
 from heterobust_select.search.settings import Settings
@@ -22,7 +22,7 @@ Table = dict[Members, float]
 class Searches:
     """Real searches on one pool and split. They share one table of scores, so each team is fused once."""
 
-    def __init__(self, pool: Pool, **options: object) -> None:
+    def __init__(self, pool: StoredPool, **options: object) -> None:
         self._pool, self._options, self._scores = pool, options, dict[Recipe, float]()
 
     @contextmanager
@@ -59,7 +59,7 @@ def plain_tpe(table: Table, seed: int) -> list[float]:
     return [trial.value for trial in study.trials]
 
 
-def _regrets(title: str, pool: Pool, max_size: int) -> None:
+def _regrets(title: str, pool: StoredPool, max_size: int) -> None:
     searches = Searches(pool, max_size=max_size, split_seed=0)
     table = searches.run("exhaustive")
     tpe = [plain_tpe(table, seed) for seed in SEEDS]

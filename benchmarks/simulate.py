@@ -3,13 +3,13 @@
 import numpy as np
 from common import WORK
 
-from heterobust_select import Pool
 from heterobust_select.data.boxes import from_xywh
 from heterobust_select.data.detections import Detections
 from heterobust_select.data.reading import Reading
 from heterobust_select.data.truth import Truth
 from heterobust_select.pool.location import is_pool
-from heterobust_select.pool.writing import NewRun, changing
+from heterobust_select.pool.stored import StoredPool
+from heterobust_select.pool.writing import NewPredictions, changing
 
 _FAMILIES = 6
 
@@ -28,11 +28,11 @@ def _shelved(random: np.random.Generator, images: int, per_image: int) -> np.nda
 
 def zoo(
     models: int, images: int, boxes: int = 100, objects: int = 7, classes: int = 80, shelves: bool = False
-) -> Pool:
+) -> StoredPool:
     """A pool in which every model gives exactly ``boxes`` boxes an image. Built once."""
     folder = WORK / f"zoo-{models}-{images}-{boxes}-{objects}-{classes}-{shelves:d}"
     if is_pool(folder):
-        return Pool.open(folder)
+        return StoredPool.open(folder)
     random, n = np.random.default_rng(0), images * objects
     frequency = 1 / np.arange(1, classes + 1)
     ids, names = [str(i) for i in range(images)], [f"class{c}" for c in range(classes)]
@@ -76,7 +76,7 @@ def zoo(
                 ids, names, box_image, box_label, *from_xywh(found.round(2)), scores.round(5)
             )
             cost = round(10 * float(np.exp(3 * skill + random.normal(0, 0.4))), 1)
-            run = NewRun(
+            run = NewPredictions(
                 model=f"family{m % len(families)}_model{m:02d}",
                 detections=detections,
                 coverage=ids,
@@ -86,4 +86,4 @@ def zoo(
                 cost=cost,
             )
             change.add(run)
-    return Pool.open(folder)
+    return StoredPool.open(folder)

@@ -50,7 +50,9 @@ def per_team() -> None:
     runs = {name: command(*pool, *PLAIN, "--fusion", name, "--jobs", 1) for name in ("wbf", "consensus")}
     teams = json.loads(runs["wbf"].stdout)["teams"]
     # Evenly spaced by their number of boxes, so that the sample costs what the average team does.
-    teams.sort(key=lambda team: sum(real_pool("coco").run(name).rows for name in team["members"]))
+    teams.sort(
+        key=lambda team: sum(real_pool("coco").predictions_record(name).rows for name in team["members"])
+    )
     sample = [teams[int((i + 0.5) * len(teams) / SAMPLE)] for i in range(SAMPLE)]
     theirs = [_today(tuple(team["members"]), today.EVALUATORS[1:]) for team in sample]
     seconds = np.mean([t.fusing + min(t.evaluating.values()) for t in theirs])

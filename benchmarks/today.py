@@ -12,16 +12,16 @@ import numpy as np
 from common import data
 from ensemble_boxes import weighted_boxes_fusion
 
-from heterobust_select import Pool
 from heterobust_select.data.boxes import from_xyxy
 from heterobust_select.data.detections import Detections
+from heterobust_select.pool.stored import StoredPool
 
 EVALUATORS = ("pycocotools", "ultrafast_pycocotools", "hotcoco")
 
 Inputs = dict[int, tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]]
 
 
-def prepare(pool: Pool, names: Sequence[str], images: np.ndarray | None = None) -> Inputs:
+def prepare(pool: StoredPool, names: Sequence[str], images: np.ndarray | None = None) -> Inputs:
     """Per image, the members' boxes in 0-1, scores and labels. This is never timed."""
     truth = pool.truth
     inputs: Inputs = {i: ([], [], []) for i in range(len(truth.image_ids)) if images is None or images[i]}
@@ -38,7 +38,7 @@ def prepare(pool: Pool, names: Sequence[str], images: np.ndarray | None = None) 
     return inputs
 
 
-def fuse(pool: Pool, inputs: Inputs, **options: Any) -> Detections:
+def fuse(pool: StoredPool, inputs: Inputs, **options: Any) -> Detections:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about every box that it clips
         fused = [weighted_boxes_fusion(*columns, **options) for columns in inputs.values()]
@@ -48,7 +48,7 @@ def fuse(pool: Pool, inputs: Inputs, **options: Any) -> Detections:
     return Detections(pool.truth.image_ids, pool.truth.class_names, image, labels.astype(int), *boxes, scores)
 
 
-def evaluate(library: str, pool: Pool, found: Detections) -> tuple[float, float]:
+def evaluate(library: str, pool: StoredPool, found: Detections) -> tuple[float, float]:
     """mAP on the 1,000 COCO images, and the seconds it took. Loading the truth is not timed."""
     reference = library == "pycocotools"
     coco = import_module("pycocotools.coco" if reference else library).COCO

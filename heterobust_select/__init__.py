@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from .data.version import __version__
 
 if TYPE_CHECKING:
+    from .api.pool import Pool
     from .data.errors import InputError
     from .fusion.team import Team
-    from .pool.pool import Pool
     from .report import plots
     from .report.outputs import write_report
     from .search.result import Selection
@@ -22,7 +22,7 @@ __all__ = ["InputError", "Pool", "Selection", "Team", "__version__", "plots", "s
 
 _HOMES = {
     "InputError": ".data.errors",
-    "Pool": ".pool.pool",
+    "Pool": ".api.pool",
     "Selection": ".search.result",
     "Team": ".fusion.team",
     "select_team": ".search.select",

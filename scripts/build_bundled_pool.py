@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from heterobust_select import Pool
+from heterobust_select.api.importing import import_files
 from heterobust_select.formats.truth import read_truth
-from heterobust_select.pool.importing import import_files
-from heterobust_select.pool.writing import LOCK, NewRun, changing
+from heterobust_select.pool.stored import StoredPool
+from heterobust_select.pool.writing import LOCK, NewPredictions, changing
 
 TRUTH = "nrtk_explorer/test_data/coco-od-2017/test_val2017.json"
 SEGMENTER = "deeplabv3_mnv2"
@@ -36,7 +36,7 @@ def build(zoo: Path, wheel: Path, work: Path) -> Path:
     with zipfile.ZipFile(wheel) as archive:
         truth_file = Path(archive.extract(TRUTH, work))
     import_files(work / "plain", truth_file, sorted(zoo.glob("*.json.gz")), costs=zoo / "costs.csv")
-    plain = Pool.open(work / "plain")
+    plain = StoredPool.open(work / "plain")
     # Every model ran on the same images, and some of them report boxes on every one.
     ran_on = sorted({image for name in plain.models for image in plain.coverage(name)})
 
@@ -49,13 +49,13 @@ def build(zoo: Path, wheel: Path, work: Path) -> Path:
             found, segments = plain.detections(name), name == SEGMENTER
             if segments and not set(np.array(found.class_names)[found.label]) <= set(SEGMENTER_CLASSES):
                 raise SystemExit(f"{name} has boxes of classes that it is not meant to know.")
-            run = NewRun(
+            run = NewPredictions(
                 model=name,
                 detections=found,
                 coverage=ran_on,
                 exact=True,
                 source=f"{name}.json.gz",
-                reading=plain.run(name).reading,
+                reading=plain.predictions_record(name).reading,
                 task="segmentation" if segments else "detection",
                 classes=SEGMENTER_CLASSES if segments else None,
                 cost=plain.record(name).cost,

@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 
-from heterobust_select import Pool
 from heterobust_select.data.boxes import from_xywh
 from heterobust_select.data.detections import Detections
 from heterobust_select.data.reading import Reading
 from heterobust_select.data.truth import Truth
-from heterobust_select.pool.writing import NewRun, changing
+from heterobust_select.pool.stored import StoredPool
+from heterobust_select.pool.writing import NewPredictions, changing
 
 CLASSES = {1: "cat", 3: "dog", 7: "bird"}
 
@@ -88,10 +88,10 @@ def as_detections(rows):
     return Detections([str(i) for i in ids], list(CLASSES.values()), image, label, *boxes, scores)
 
 
-def new_run(name, rows, truth, **fields):
+def new_predictions(name, rows, truth, **fields):
     reading = Reading(format="coco", box_format="xywh", labels={str(i): text for i, text in CLASSES.items()})
     fields = {"coverage": [str(image["id"]) for image in truth["images"]], **fields}
-    return NewRun(
+    return NewPredictions(
         model=name, detections=as_detections(rows), exact=True, source="test", reading=reading, **fields
     )
 
@@ -100,8 +100,8 @@ def make_pool(folder, truth, models, costs=None):
     with changing(folder) as change:
         change.set_truth(as_truth(truth), "test")
         for name, rows in models.items():
-            change.add(new_run(name, rows, truth, cost=costs and costs[name]))
-    return Pool.open(folder)
+            change.add(new_predictions(name, rows, truth, cost=costs and costs[name]))
+    return StoredPool.open(folder)
 
 
 def zoo(truth, names="abcdef"):

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from heterobust_select import Pool
+from heterobust_select.api.importing import import_files
 from heterobust_select.commands.main import main
-from heterobust_select.pool.importing import import_files
+from heterobust_select.pool.stored import StoredPool
 
 from . import cases
 
@@ -69,11 +69,11 @@ def real_coco(data, tmp_path_factory):
     import_files(
         folder, coco / "truth-1000.json", sorted(coco.glob("zoo/*.gz")), costs=coco / "zoo/costs.csv"
     )
-    return Pool.open(folder)
+    return StoredPool.open(folder)
 
 
 @pytest.fixture(scope="session")
 def real_voc(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("real") / "voc"
     import_files(folder, data / "voc/Annotations.tar.gz", sorted(data.glob("voc/zoo/*.parquet")))
-    return Pool.open(folder)
+    return StoredPool.open(folder)

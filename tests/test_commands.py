@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from heterobust_select import Pool
 from heterobust_select.commands.main import COMMANDS
+from heterobust_select.pool.stored import StoredPool
 
 from . import cases, naive
 
@@ -79,7 +79,7 @@ def test_bad_input_exits_2_with_its_cause_and_changes_nothing(cli, world, tmp_pa
     result = cli(*[world.path if word == "POOL" else word for word in arguments.split()])
     assert (result.code, result.out) == (2, "")
     assert cause in result.err
-    assert Pool.open(world.path).fingerprint == world.pool.fingerprint
+    assert StoredPool.open(world.path).fingerprint == world.pool.fingerprint
     assert not list(tmp_path.iterdir())
 
 

@@ -1,7 +1,8 @@
 import pytest
 
-from heterobust_select import InputError, Pool, select_team
+from heterobust_select import InputError, select_team
 from heterobust_select.pool.manifest import ConditionRecord
+from heterobust_select.pool.stored import StoredPool
 from heterobust_select.pool.writing import changing
 
 from . import cases, naive
@@ -22,13 +23,15 @@ def attacked(world, tmp_path_factory):
     }
     with changing(pool.path) as change:
         for name, rows in outputs.items():
-            change.add(cases.new_run(name, rows, world.truth, condition=ATTACK, coverage=list(map(str, ids))))
+            change.add(
+                cases.new_predictions(name, rows, world.truth, condition=ATTACK, coverage=list(map(str, ids)))
+            )
         change.describe(ATTACK, ConditionRecord(kind="vanishing", victim="a", level=8))
     clean, under = (
         naive.coco_map(naive.pycocotools(world.truth, rows, ids))
         for rows in (world.models["a"], outputs["a"])
     )
-    return Pool.open(pool.path), ids, clean, under
+    return StoredPool.open(pool.path), ids, clean, under
 
 
 def test_ranking_on_a_condition_and_over_all(attacked):

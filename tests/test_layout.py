@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import heterobust_select
-from heterobust_select.data.kernels import digest_of_kernels
+from heterobust_select.kernels.compiling import digest_of_kernels
 
 PACKAGE = Path(heterobust_select.__file__).parent
 ORDER = [

@@ -64,7 +64,7 @@ def test_a_changed_pool_or_setting_reuses_no_score(world, tmp_path, change):
     select_team(pool, journal_dir=tmp_path, **OPTIONS)
     if change == "pool":
         with changing(pool) as writer:
-            writer.add(cases.new_run("a", world.models["f"], world.truth), overwrite=True)
+            writer.add(cases.new_predictions("a", world.models["f"], world.truth), overwrite=True)
     options = OPTIONS | ({} if change == "pool" else change)
     assert select_team(pool, journal_dir=tmp_path, **options).report == select_team(pool, **options).report
 

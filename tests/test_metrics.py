@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from heterobust_select.metrics._overlap import CROWDED
-from heterobust_select.metrics._sorting import sort_falling, sorting_room
+from heterobust_select.kernels.overlap import CROWDED
+from heterobust_select.kernels.sorting import sort_falling, sorting_room
 from heterobust_select.metrics.bootstrap import Bootstrap
 from heterobust_select.metrics.evaluator import Evaluator
 from heterobust_select.metrics.metric import METRICS, get_metric

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from heterobust_select import InputError, Pool, Team, select_team
+from heterobust_select import InputError, Team, select_team
 from heterobust_select.data.boxes import from_xywh, from_xyxy
 from heterobust_select.data.detections import Detections
 from heterobust_select.data.reading import Reading
 from heterobust_select.pool.location import bundled_folder
-from heterobust_select.pool.writing import NewRun, changing
+from heterobust_select.pool.stored import StoredPool
+from heterobust_select.pool.writing import NewPredictions, changing
 
 from . import cases, naive
 
@@ -32,7 +33,7 @@ def pool(tmp_path):
 
 def content(path):
     """All that a pool holds, read from its files."""
-    pool = Pool.open(path)
+    pool = StoredPool.open(path)
     assert not any(map(pool.damage, pool.models))
     assert all((pool.path / name).exists() for name in pool.manifest.files())
     return pool.truth.boxes.tolist(), {name: pool.detections(name).scores.tolist() for name in pool.models}
@@ -43,7 +44,7 @@ def test_correctness_equals_pycocotools_and_follows_the_truth(pool):
     for truth in (TRUTH, fewer):
         with changing(pool.path) as change:
             change.set_truth(cases.as_truth(truth), "test")
-        table = Pool.open(pool.path).correctness()
+        table = StoredPool.open(pool.path).correctness()
         assert len(table) == 3 * len(truth["annotations"])
         found = table.query("model == 'b' and not ignored").dropna()
         assert dict(zip(found.object_id, found.score, strict=True)) == naive.coco_matches(
@@ -61,18 +62,20 @@ def test_stored_values_lose_no_bit_and_pandas_reads_them(pool, layout):
     )
     with changing(pool.path) as change:
         change.add(
-            NewRun(model="../x", detections=given, coverage=[], exact=True, source="", reading=Reading())
+            NewPredictions(
+                model="../x", detections=given, coverage=[], exact=True, source="", reading=Reading()
+            )
         )
-    stored = Pool.open(pool.path).detections("../x")
+    stored = StoredPool.open(pool.path).detections("../x")
     for column in ("boxes", "sizes", "scores"):
         np.testing.assert_array_equal(getattr(stored, column), getattr(given, column))
-    table = pd.read_parquet(pool.path / change.pool.run("../x").detections)
+    table = pd.read_parquet(pool.path / change.pool.predictions_record("../x").detections)
     assert (table.w == sizes[:, 0]).all() and set(table.label) == {"cow"}
 
 
 WRITES = {
-    "add": lambda change: change.add(cases.new_run("d", MODELS["d"], TRUTH)),
-    "replace": lambda change: change.add(cases.new_run("a", MODELS["d"], TRUTH), overwrite=True),
+    "add": lambda change: change.add(cases.new_predictions("d", MODELS["d"], TRUTH)),
+    "replace": lambda change: change.add(cases.new_predictions("a", MODELS["d"], TRUTH), overwrite=True),
     "remove": lambda change: change.remove(["b"]),
     "truth": lambda change: change.set_truth(cases.as_truth(cases.coco_truth(1, images=10)), "test"),
 }
@@ -162,7 +165,7 @@ def test_imports_at_the_same_time_all_land(tmp_path):
 
 
 def test_a_damaged_model_is_named_and_the_others_stay_usable(cli, pool, tmp_path):
-    path = pool.path / pool.run("b").detections
+    path = pool.path / pool.predictions_record("b").detections
     path.write_bytes(path.read_bytes()[:-9])
     failed = cli("score", "--pool", pool.path, "--team", "b")
     assert failed.code == 2 and path.name in failed.err and "--replace b=FILE" in failed.err
@@ -184,8 +187,8 @@ def test_a_damaged_model_is_named_and_the_others_stay_usable(cli, pool, tmp_path
 
 def test_damaged_correctness_is_derived_again(pool):
     expected = pool.correctness()
-    (pool.path / pool.run("a").derived.correctness).unlink()
-    pd.testing.assert_frame_equal(Pool.open(pool.path).correctness(), expected)
+    (pool.path / pool.predictions_record("a").derived.correctness).unlink()
+    pd.testing.assert_frame_equal(StoredPool.open(pool.path).correctness(), expected)
 
 
 @pytest.mark.parametrize(
@@ -204,7 +207,7 @@ def test_a_manifest_that_cannot_be_used_is_refused_and_left_alone(pool, edit, ca
     manifest.write_text(edit(manifest.read_text()))
     files = set(os.listdir(pool.path))
     with pytest.raises(InputError, match=cause):
-        Pool.open(pool.path)
+        StoredPool.open(pool.path)
     with pytest.raises(InputError, match=cause), changing(pool.path):
         pass
     assert set(os.listdir(pool.path)) == files
@@ -227,14 +230,14 @@ def test_a_reader_is_told_when_a_writer_overtook_it(pool):
 def test_writing_to_a_bundled_pool_copies_it_first(cli):
     assert sum(path.stat().st_size for path in (bundled_folder() / "coco").iterdir()) <= 12e6
     assert cli("remove", "--pool", "coco", "detr_r50").code == 0
-    assert len(Pool.open("coco").models) == 11
-    assert len(Pool.open(bundled_folder() / "coco").models) == 12
+    assert len(StoredPool.open("coco").models) == 11
+    assert len(StoredPool.open(bundled_folder() / "coco").models) == 12
 
 
 def test_the_stored_version_1_pool_and_team_open_whole(cli, tmp_path):
     """These files stand for those on users' disks. Never regenerate them."""
     expected = json.loads((STORED / "expected.json").read_text())
-    pool = Pool.open(shutil.copytree(STORED / "pool", tmp_path / "pool"))
+    pool = StoredPool.open(shutil.copytree(STORED / "pool", tmp_path / "pool"))
     assert (pool.models, pool.conditions) == (["a", "b", "c"], ["clean", "noise-1"])
     assert pool.correctness().score.sum() == pytest.approx(expected["matched_scores"])
     assert [m["cost"] for m in cli("info", "--pool", pool.path, "--json").json["models"]] == [3, 2, 1]

@@ -1,6 +1,7 @@
 import pytest
 
-from heterobust_select import Pool, select_team
+from heterobust_select import select_team
+from heterobust_select.pool.stored import StoredPool
 
 from . import cases
 
@@ -28,7 +29,7 @@ def test_reasons_and_the_pruned_pool(cli, world, tmp_path):
     assert "no leading team" in reasons["junk"] or "adds" in reasons["junk"]
     assert any(reason.startswith("adds ") for reason in reasons.values())
     assert {path.name: path.read_bytes() for path in pool.path.iterdir()} == before
-    assert Pool.open("small").models == result["keep"]
+    assert StoredPool.open("small").models == result["keep"]
     assert select_team("small", tune=False).report["teams"][0]["map"] == result["map_after"]
 
     refused = cli("prune", "--pool", pool.path, "--to", pool.path)

@@ -200,7 +200,9 @@ def test_calibration_is_used_where_it_is_better(tmp_path):
     assert chosen["map"] > raw["map"] + 1
 
     with changing(pool.path) as change:
-        change.add(cases.new_run("logits", [{**r, "score": 9 * r["score"] - 4} for r in models["b"]], truth))
+        change.add(
+            cases.new_predictions("logits", [{**r, "score": 9 * r["score"] - 4} for r in models["b"]], truth)
+        )
     assert search(pool.path)["teams"][0]["calibrated"]
     with pytest.raises(InputError, match="only when calibrated: logits"):
         search(pool.path, calibrate=False)
@@ -316,7 +318,9 @@ def test_models_are_compared_on_the_images_that_all_cover(world, tmp_path):
     pool = cases.make_pool(tmp_path / "p", world.truth, {name: world.models[name] for name in "ab"})
     ids = [image["id"] for image in world.truth["images"][:50]]
     with changing(pool.path) as change:
-        change.add(cases.new_run("part", world.models["c"], world.truth, coverage=list(map(str, ids))))
+        change.add(
+            cases.new_predictions("part", world.models["c"], world.truth, coverage=list(map(str, ids)))
+        )
     report = search(pool.path)
     assert report["selection_images"] == 50
     assert report["models"][0]["map"] == pytest.approx(

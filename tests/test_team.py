@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Team, select_team
-from heterobust_select.pool.importing import import_files
+from heterobust_select.api.importing import import_files
 
 from . import cases
 

@@ -53,13 +53,13 @@ def command(
     from ..inference.devices import require
     from ..inference.runner import Hardware
     from ..metrics.metric import get_metric
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
     from ..robustness.attack import Attack, before_and_after
     from ..robustness.tog import Tog
 
     require("attack", "torch")
     togs = [Tog(kind, level, steps, step_size, target) for level in _levels(epsilon)]
-    opened = Pool.open(pool)
+    opened = StoredPool.open(pool)
     rule = get_metric(metric or opened.truth.metric)
     attack = Attack(
         pool=pool,

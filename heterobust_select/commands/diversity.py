@@ -39,12 +39,12 @@ def command(
     arguments = dict(locals())
     if (pool is None) == (oracle is None):
         raise InputError("Give either --pool or --oracle.")
-    from ..formats.lists import read_oracle
-    from ..pool.pool import Pool
+    from ..formats.metadata import read_oracle
+    from ..pool.stored import StoredPool
     from ..report.summaries import show_diversity
     from ..search.survey import pool_oracle, survey
 
-    opened = None if pool is None else Pool.open(pool)
+    opened = None if pool is None else StoredPool.open(pool)
     settings = o.settings_from(arguments, opened)
     with progress() as shown:
         shown.start("Scoring diversity")

@@ -61,7 +61,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Fuse new predictions with a team. Needs no pool and no truth."""
-    from ..fusion.files import fuse_files
+    from ..api.fuse import fuse_files
 
     with progress() as shown:
         fused = fuse_files(

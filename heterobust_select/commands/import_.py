@@ -9,7 +9,7 @@ from ..report.text import console, number, say, table
 from .console import JsonOption, PoolOption, print_json, progress, split_names
 
 if TYPE_CHECKING:
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
 
 
 def _text(metavar: str, description: str, *flags: str) -> Any:
@@ -61,11 +61,11 @@ def command(
 
     The format, box layout and label numbering are detected, and printed. The options override them.
     """
-    from ..formats.lists import read_class_names
-    from ..formats.rows import Options
-    from ..pool.importing import import_files
+    from ..api.importing import import_files
+    from ..formats.metadata import read_class_names
+    from ..formats.raw import ReadOptions
 
-    options = Options(
+    options = ReadOptions(
         format=file_format,
         box_format=box_format,
         normalized=normalized,
@@ -94,10 +94,10 @@ def command(
     _print(imported.pool, [_summary(imported.pool, name, condition) for name in names], condition, as_json)
 
 
-def _summary(pool: "Pool", name: str, condition: str) -> dict[str, Any]:
-    from ..formats.applying import describe
+def _summary(pool: "StoredPool", name: str, condition: str) -> dict[str, Any]:
+    from ..importing.apply import describe
 
-    run = pool.run(name, condition)
+    run = pool.predictions_record(name, condition)
     return {
         "name": name,
         "detections": run.rows,
@@ -108,7 +108,7 @@ def _summary(pool: "Pool", name: str, condition: str) -> dict[str, Any]:
     }
 
 
-def _print(pool: "Pool", models: list[dict[str, Any]], condition: str, as_json: bool) -> None:
+def _print(pool: "StoredPool", models: list[dict[str, Any]], condition: str, as_json: bool) -> None:
     truth = pool.truth
     if as_json:
         about = {"pool": pool.name, "metric": truth.metric, "condition": condition}

@@ -13,11 +13,11 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """List the pools, or check the health of one."""
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
     from ..report.summaries import show_pool, show_pools
     from ..search.overview import describe_pool, list_pools
 
-    result = {"pools": list_pools()} if pool is None else describe_pool(Pool.open(pool))
+    result = {"pools": list_pools()} if pool is None else describe_pool(StoredPool.open(pool))
     if as_json:
         print_json(result)
     else:

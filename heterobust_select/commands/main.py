@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="select-team", help_option_names=["--help", "-h"])
     except InputError as error:
-        say(console(stderr=True), f"Error: {error}", "red")
+        say(console(stderr=True), f"Error: {error.command_line_message}", "red")
         sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

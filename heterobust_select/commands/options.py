@@ -12,7 +12,7 @@ from ..data.errors import InputError
 from .console import split_names
 
 if TYPE_CHECKING:
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
     from ..search.settings import Settings
 
 
@@ -84,7 +84,7 @@ def _floors(text: str) -> dict[str, float] | float:
     return {name.strip(): numbers(value, f"--floors {name}")[0] for name, value in pairs}
 
 
-def settings_from(arguments: Mapping[str, Any], pool: "Pool | None") -> "Settings":
+def settings_from(arguments: Mapping[str, Any], pool: "StoredPool | None") -> "Settings":
     """The settings among a command's arguments, with their lists split."""
     from ..search.settings import Settings
 

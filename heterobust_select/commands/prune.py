@@ -48,13 +48,13 @@ def command(
     """Say which models can be retired, and why. The pool is never changed."""
     arguments = dict(locals())
     from ..pool.location import existing_folder
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
     from ..pool.writing import changing
     from ..report.outputs import prepare_folder, write_pruning
     from ..report.terminal import show_pruning
     from ..search.prune import prune
 
-    opened = Pool.open(pool)
+    opened = StoredPool.open(pool)
     settings = o.settings_from(arguments, opened)
     if to is not None and existing_folder(to):
         raise InputError(f"--to {to}: that pool exists already. Choose a new name; prune overwrites no pool.")

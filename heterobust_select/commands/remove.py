@@ -15,10 +15,10 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Drop models from a pool."""
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
     from ..pool.writing import changing
 
-    opened = Pool.open(pool)
+    opened = StoredPool.open(pool)
     for name in names:
         opened.record(name)
     with changing(pool) as change:

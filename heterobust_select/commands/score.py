@@ -42,14 +42,14 @@ def command(
 ) -> None:
     """Score one team, or one model."""
     arguments = dict(locals())
-    from ..formats.lists import read_ids
+    from ..formats.metadata import read_ids
     from ..formats.writers import write_coco_results
     from ..fusion.team import Team
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
     from ..report.summaries import show_score
     from ..search.one_team import official_figures, score_team
 
-    opened = Pool.open(pool)
+    opened = StoredPool.open(pool)
     settings, names = o.settings_from(arguments, opened), split_names([team], opened.models)
     is_file = not set(names) <= set(opened.models) and (team.endswith(".json") or os.path.isfile(team))
     with progress() as shown:

@@ -67,11 +67,11 @@ def command(
 ) -> None:
     """Rank the teams of a pool, and recommend one. This is the default command."""
     arguments = dict(locals())
-    from ..pool.pool import Pool
+    from ..pool.stored import StoredPool
     from ..report.outputs import prepare_folder, write_outputs
     from ..report.terminal import show_selection
 
-    opened = Pool.open(pool)
+    opened = StoredPool.open(pool)
     settings = o.settings_from(arguments, opened)
     from ..search.select import run_search
 

@@ -7,6 +7,11 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """Bad input or usage. The message names the place, the cause and the remedy."""
 
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        #: The message as it was raised, with flags. ``api.keywords`` rewords ``args`` for Python callers.
+        self.command_line_message = str(self)
+
 
 def some(names: Iterable[object], most: int = 8) -> str:
     """The first few names, for a message."""

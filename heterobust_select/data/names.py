@@ -46,6 +46,13 @@ def class_key(name: str) -> str:
 UNKNOWN, AMBIGUOUS = -1, -2
 
 
+def lookup(values: np.ndarray, positions: np.ndarray, otherwise: object) -> np.ndarray:
+    """``values[positions]``, with ``otherwise`` where a position is ``UNKNOWN`` or ``AMBIGUOUS``."""
+    # Those two are -1 and -2, so they index the two rows that are added at the end.
+    padding = np.full((2, *values.shape[1:]), otherwise, values.dtype)
+    return np.concatenate([values, padding])[positions]
+
+
 def _table(entries: Iterable[tuple[str, int]]) -> dict[str, int]:
     table: dict[str, int] = {}
     for key, position in entries:

@@ -7,6 +7,9 @@ class Progress:
     def notice(self, text: str) -> None:
         """Something the user should know."""
 
+    def status(self, text: str) -> None:
+        """Something of interest only to whoever is watching."""
+
     def start(self, stage: str, total: int | None = None) -> None:
         """A stage begins and the one before it ends. ``total`` is its number of steps, if known."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from .rows import MIN_PIXELS, Size
+from .raw import MIN_PIXELS, Size
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..data.errors import InputError, some
-from .sources import PathLike, exists
+from ..files.archives import PathLike, exists
 
 _EXTENSIONS = re.compile(
     r"(?<=.)(\.(jsonl?|ndjson|csv|tsv|txt|parquet|pq|np[yz]|png|zip|tar|tgz|gz|bz2|xz))+$", re.IGNORECASE

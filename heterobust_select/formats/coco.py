@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data.errors import InputError, some
 from ..data.truth import Truth
-from .documents import Document
+from ..files.json import Document
+from ..files.text import checked, spelling
 from .objects import build_truth
-from .rows import Listing, Rows, Size, coded
-from .text import checked, spelling
+from .raw import ImageSizes, RawBoxes, Size, coded
 
 Id = int | str | float
 Box = tuple[float, float, float, float]
@@ -72,7 +72,7 @@ class _Annotated(Lists, kw_only=True):
     annotations: list[Annotation]
 
 
-def _rows(place: str, records: list[Any], scores: np.ndarray, lists: Lists) -> Rows:
+def _rows(place: str, records: list[Any], scores: np.ndarray, lists: Lists) -> RawBoxes:
     values = np.fromiter(chain.from_iterable([r.bbox for r in records]), np.float64, 4 * len(records))
     images, image = coded([r.image_id for r in records], (image.id for image in lists.images))
     labels, label = coded([r.category_id for r in records])
@@ -80,7 +80,7 @@ def _rows(place: str, records: list[Any], scores: np.ndarray, lists: Lists) -> R
         for blank in {"", "nan", "inf", "-inf"} & set(texts):
             row = int((codes == texts.index(blank)).argmax()) + 1
             raise InputError(f"{place}, row {row}, {field}: the value is missing. Mend or remove the row.")
-    return Rows(
+    return RawBoxes(
         format="coco",
         place=place,
         images=images,
@@ -111,7 +111,7 @@ def records_of(document: Document, kind: Any) -> tuple[list[Any], Lists]:
     return found.annotations, found
 
 
-def read_results(document: Document) -> Rows:
+def read_results(document: Document) -> RawBoxes:
     records, lists = records_of(document, Result)
     rows = _rows(document.place, records, np.array([r.score for r in records], np.float64), lists)
     if records and records[0].file_name:  # Ultralytics
@@ -120,7 +120,7 @@ def read_results(document: Document) -> Rows:
     return rows
 
 
-def read_coco_truth(document: Document, class_names: dict[int, str] | None, sizes: Listing) -> Truth:
+def read_coco_truth(document: Document, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
     place = document.place
     if document.is_list:
         raise InputError(

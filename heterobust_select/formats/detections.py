@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from ..data.errors import InputError, some
 from ..data.names import ClassIndex
+from ..files.archives import File, PathLike, Source, open_source, stem, suffix
+from ..files.json import Document, is_json
+from ..files.table import is_parquet
+from .box_table import has_header, read_table
+from .box_text import read_text, split_lines
 from .coco import read_results
-from .documents import Document, is_json
-from .lines import read_text, split_lines
-from .rows import Options, Rows
-from .sheets import is_parquet
-from .sources import File, PathLike, Source, open_source, stem, suffix
-from .tables import has_header, read_table
+from .raw import RawBoxes, ReadOptions
 from .voc import is_xml
 from .yolo import box_files
 
@@ -57,17 +57,17 @@ def _files_by_kind(source: Source) -> dict[str, list[str]]:
     return found
 
 
-def _read_json(file: File, options: Options, classes: int) -> Rows:
+def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     document = Document(file)
     masks_only = b'"counts"' in document.content and b'"bbox"' not in document.content
     if options.format == "rle" or (masks_only and not options.format):
-        from .rle import read_rle
+        from .coco_rle import read_rle
 
         return read_rle(document, options, classes)
     return read_results(document)
 
 
-def read_rows(path: PathLike, options: Options, classes: Sequence[str]) -> Rows:
+def read_detections(path: PathLike, options: ReadOptions, classes: Sequence[str]) -> RawBoxes:
     """The rows of a file, folder or archive. ``classes`` are the class names that are asked about."""
     forced = options.format
     kind = "lines" if forced in _LINE_FORMATS else "maps" if forced in _MAP_FORMATS else forced and "file"
@@ -100,6 +100,6 @@ def read_rows(path: PathLike, options: Options, classes: Sequence[str]) -> Rows:
         if kind == "lines":
             known = ClassIndex(list(dict.fromkeys([*classes, *(options.class_names or {}).values()])))
             return read_text(files, source.place, forced, known)
-        from .maps import read_maps  # scipy is slow to import
+        from .segmentation import read_maps  # scipy is slow to import
 
         return read_maps(files, names, source.place, options, len(classes))

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from ..data.errors import InputError
 from ..data.names import image_suffix
+from ..files.archives import File, PathLike, Source, open_source
+from ..files.json import Document, is_json
+from ..files.table import read_sheet
+from ..files.text import spelling
+from .box_table import FILE, HEIGHT, IMAGE, WIDTH
 from .coco import Lists
-from .documents import Document, is_json
-from .rows import Listing, Size
-from .sheets import read_sheet
-from .sources import File, PathLike, Source, open_source
-from .tables import FILE, HEIGHT, IMAGE, WIDTH
-from .text import spelling
+from .raw import ImageSizes, Size
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -52,11 +52,11 @@ def _is_header(keys: list[str]) -> bool:
     return all(any(key in keys for key in wanted) for wanted in (IMAGE, WIDTH, HEIGHT))
 
 
-def read_listing(path: PathLike) -> Listing:
+def read_image_sizes(path: PathLike) -> ImageSizes:
     """From a folder or archive of images, a COCO file, or a table."""
     with open_source(path) as source:
         if names := [name for name in source.names if image_suffix(name)]:
-            return Listing({spelling(name): size for name, size in measure(source, names).items()})
+            return ImageSizes({spelling(name): size for name, size in measure(source, names).items()})
         if len(source.names) != 1:
             raise InputError(f"{source.place} holds no images. Give images, a COCO file or a table of sizes.")
         file = source.one(source.names[0])
@@ -68,7 +68,7 @@ def read_listing(path: PathLike) -> Listing:
                 f"{file.place} has no 'images'. Give a COCO file, a table or a folder of images."
             )
         unsized: dict[str, Size] = {spelling(image.id): (0, 0) for image in lists.images}
-        return Listing(unsized | lists.sizes(), lists.file_names(), True)
+        return ImageSizes(unsized | lists.sizes(), lists.file_names(), True)
     sheet = read_sheet(file, _is_header, "the columns image_id, width and height")
     columns = [sheet.find(keys) or 0 for keys in (WIDTH, HEIGHT)]
     values = sheet.numbers(columns)
@@ -79,4 +79,4 @@ def read_listing(path: PathLike) -> Listing:
     file_column = sheet.find(FILE)
     files = [] if file_column in (None, sheet.find(IMAGE)) else sheet.texts(file_column or 0, required=False)
     sizes = {image: (w, h) for image, (w, h) in zip(ids, values.tolist(), strict=True)}
-    return Listing(sizes, dict(zip(ids, files, strict=False)), True)
+    return ImageSizes(sizes, dict(zip(ids, files, strict=False)), True)

@@ -7,12 +7,12 @@ import numpy as np
 from ..data.errors import InputError, some
 from ..data.names import class_key
 from ..data.truth import Truth
+from ..files.text import whole_number
 from .layouts import looks_normalized, to_boxes
-from .rows import Listing, Rows
-from .text import whole_number
+from .raw import ImageSizes, RawBoxes
 
 
-def _classes(rows: Rows, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
+def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
     """The classes by id, and the id of each of the rows' labels."""
     numbers = [whole_number(label) for label in rows.labels]
     if None not in numbers and (names or rows.format != "voc"):
@@ -34,9 +34,9 @@ def _classes(rows: Rows, names: dict[int, str] | None) -> tuple[dict[int, str], 
 
 
 def build_truth(
-    rows: Rows,
+    rows: RawBoxes,
     class_names: dict[int, str] | None,
-    sizes: Listing,
+    sizes: ImageSizes,
     *,
     object_ids: np.ndarray | None = None,
     area: np.ndarray | None = None,

@@ -2,11 +2,11 @@
 
 from ..data.errors import InputError, some
 from ..data.truth import Truth
+from ..files.archives import PathLike, Source, open_source, stem, suffix
+from ..files.json import Document, is_json
+from .box_table import read_table_truth
 from .coco import read_coco_truth
-from .documents import Document, is_json
-from .rows import Listing
-from .sources import PathLike, Source, open_source, stem, suffix
-from .tables import read_table_truth
+from .raw import ImageSizes
 from .voc import is_xml, read_voc_truth
 from .yolo import YAML, box_files, read_yolo_config, read_yolo_truth
 
@@ -28,10 +28,10 @@ def _the_file(source: Source) -> str:
 
 
 def read_truth(
-    path: PathLike, class_names: dict[int, str] | None = None, sizes: Listing | None = None
+    path: PathLike, class_names: dict[int, str] | None = None, sizes: ImageSizes | None = None
 ) -> Truth:
     """COCO JSON, VOC XML, YOLO labels or a table. Names and sizes fill in what the file does not say."""
-    sizes = sizes or Listing()
+    sizes = sizes or ImageSizes()
     with open_source(path) as source:
         if not source.single and (names := source.ending(".xml")):
             return read_voc_truth(source.read(names), source.place, class_names, sizes)

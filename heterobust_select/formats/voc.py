@@ -11,10 +11,10 @@ from defusedxml import DefusedXmlException
 
 from ..data.errors import InputError
 from ..data.truth import Truth
+from ..files.archives import File, stem
+from ..files.text import decode, parse_numbers, spelling
 from .objects import build_truth
-from .rows import Listing, Rows, Size, coded
-from .sources import File, stem
-from .text import decode, parse_numbers, spelling
+from .raw import ImageSizes, RawBoxes, Size, coded
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -56,7 +56,7 @@ def _size(root: ElementTree.Element) -> Size | None:
 
 
 def read_voc_truth(
-    files: Iterable[File], place: str, class_names: dict[int, str] | None, sizes: Listing
+    files: Iterable[File], place: str, class_names: dict[int, str] | None, sizes: ImageSizes
 ) -> Truth:
     """An image's id is its XML file's name. A ``<part>`` of an object is not an object."""
     places: dict[str, str] = {}
@@ -86,7 +86,7 @@ def read_voc_truth(
     )
     images, image_codes = coded([found[0] for found in objects], places)
     labels, label = coded([found[1] for found in objects])
-    rows = Rows(
+    rows = RawBoxes(
         format="voc",
         place=place,
         images=images,

@@ -13,7 +13,7 @@ import numpy as np
 from ..data.detections import Detections
 from ..data.errors import InputError, some, unknown
 from ..data.files import replacing, spreadsheet_text, write_file
-from .sources import PathLike, suffix
+from ..files.archives import PathLike, suffix
 
 #: The fields of one detection in a ``PredictionString``. Competitions differ.
 KAGGLE_FIELDS = ("label", "name", "score", "x1", "y1", "x2", "y2", "x", "y", "w", "h")

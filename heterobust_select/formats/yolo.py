@@ -13,13 +13,13 @@ import numpy as np
 from ..data.errors import InputError, some
 from ..data.names import image_suffix
 from ..data.truth import Truth
+from ..files.archives import File, Source, open_source, read_file, stem, suffix
+from ..files.text import decode, parse_numbers, spelling, whole_number
+from .box_text import image_names, split_lines
 from .images import measure
-from .lines import image_names, split_lines
-from .lists import class_names_in, read_yaml
+from .metadata import class_names_in, read_yaml
 from .objects import build_truth
-from .rows import Listing, Rows, Size, coded
-from .sources import File, Source, open_source, read_file, stem, suffix
-from .text import decode, parse_numbers, spelling, whole_number
+from .raw import ImageSizes, RawBoxes, Size, coded
 
 YAML = (".yaml", ".yml")
 _CLASS_LISTS = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
@@ -121,7 +121,7 @@ def _beside(folder: Path) -> tuple[dict[int, str] | None, dict[str, Size]]:
 
 
 def read_yolo_truth(
-    source: Source, class_names: dict[int, str] | None, sizes: Listing, config: File | None = None
+    source: Source, class_names: dict[int, str] | None, sizes: ImageSizes, config: File | None = None
 ) -> Truth:
     """The labels in a folder or archive. An image without a label file has no objects."""
     lists = [name for kind in _CLASS_LISTS for name in source.names if posixpath.basename(name) == kind]
@@ -150,7 +150,7 @@ def read_yolo_truth(
         raise InputError(f"{source.place}: {some(clashing, 3)} would collide with other images. Rename them.")
     owners, texts, values = _boxes(files)
     labels, label = coded(texts)
-    rows = Rows(
+    rows = RawBoxes(
         format="yolo",
         place=source.place,
         images=list(dict.fromkeys([*images, *pictures])),
@@ -166,7 +166,7 @@ def read_yolo_truth(
     return build_truth(rows, names, sizes)
 
 
-def read_yolo_config(config: File, class_names: dict[int, str] | None, sizes: Listing) -> Truth:
+def read_yolo_config(config: File, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
     """The data set that a ``data.yaml`` on disk describes."""
     settings, here = read_yaml(config), Path(os.path.expanduser(config.place)).parent
     entry, path = settings.get("val"), settings.get("path")

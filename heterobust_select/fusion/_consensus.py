@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.kernels import helper, kernel
-from ..metrics._bits import popcount
-from ..metrics._overlap import Shelf, box_at, clear, iou, put, search, set_box, stored
-from ..metrics._sorting import SORT_ROOM, sort_falling
+from ..kernels.bits import popcount
+from ..kernels.compiling import helper, kernel
+from ..kernels.overlap import BoxIndex, box_at, clear, find_overlaps, iou, put, set_box, stored
+from ..kernels.sorting import SORT_ROOM, sort_falling
 from ._gather import Batch
 from ._wbf import SCORE, add_to_sum, mean_box, start_sum
 
@@ -25,9 +25,9 @@ class Graph(NamedTuple):
 
 
 @helper
-def _find_edges(batch: Batch, start: int, end: int, threshold: float, shelf: Shelf, graph: Graph) -> int:
-    """Shelve the cell's boxes and list the edges. Returns their number, or -1 if there is no room."""
-    clear(shelf, batch.boxes, start, end)
+def _find_edges(batch: Batch, start: int, end: int, threshold: float, index: BoxIndex, graph: Graph) -> int:
+    """Index the cell's boxes and list the edges. Returns their number, or -1 if there is no room."""
+    clear(index, batch.boxes, start, end)
     edges = others = 0
     for slot in range(end - start):
         s, box, member = (
@@ -36,27 +36,27 @@ def _find_edges(batch: Batch, start: int, end: int, threshold: float, shelf: She
             batch.member[np.uint64(start + slot)],
         )
         others = others if member == batch.member[np.uint64(start + others)] else slot
-        put(shelf, slot, box)
+        put(index, slot, box)
         graph.group[s] = graph.ring[s] = slot
         graph.members[s] = 1 << member
-        near = search(shelf, others, box, threshold)
+        near = find_overlaps(index, others, box, threshold)
         if SORT_ROOM * (edges + near) > len(graph.ends):
             return -1
         for k in range(near):
-            overlap = iou(stored(shelf, shelf.found[k]), box)
+            overlap = iou(stored(index, index.found[k]), box)
             graph.weights[np.uint64(edges)], graph.ends[np.uint64(edges)] = (
                 overlap,
-                slot << 32 | shelf.found[k],
+                slot << 32 | index.found[k],
             )
             edges += overlap >= threshold
     return edges
 
 
 @helper
-def _all_overlap(a: int, b: int, threshold: float, shelf: Shelf, graph: Graph) -> bool:
+def _all_overlap(a: int, b: int, threshold: float, index: BoxIndex, graph: Graph) -> bool:
     for _ in range(popcount(graph.members[a])):
         for _ in range(popcount(graph.members[graph.group[b]])):
-            if iou(stored(shelf, a), stored(shelf, b)) < threshold:
+            if iou(stored(index, a), stored(index, b)) < threshold:
                 return False
             b = graph.ring[b]
         a = graph.ring[a]
@@ -77,7 +77,7 @@ def _merge(a: int, b: int, scores: np.ndarray, graph: Graph) -> None:
 
 @kernel
 def consensus(
-    batch: Batch, threshold: float, quorum: int, as_printed: bool, shelf: Shelf, graph: Graph
+    batch: Batch, threshold: float, quorum: int, as_printed: bool, index: BoxIndex, graph: Graph
 ) -> bool:
     """Join boxes of different members along edges of falling IoU. The strongest box of a group becomes
     the fused box, and the others fade by their IoU with it. False if ``graph`` has too few edges."""
@@ -88,7 +88,7 @@ def consensus(
         needed = (batch.voters[cell] + 1) // 2 if as_printed else min(quorum, batch.voters[cell])
         edges = 0
         if n > 1 and batch.member[start] != batch.member[end - 1]:
-            edges = _find_edges(batch, start, end, threshold, shelf, graph)
+            edges = _find_edges(batch, start, end, threshold, index, graph)
         if edges < 0:
             return False
         if edges == 0:
@@ -104,24 +104,24 @@ def consensus(
         for edge in range(edges):
             a, b = graph.group[graph.ends[edge] >> 32], graph.group[graph.ends[edge] & 0xFFFFFFFF]
             if graph.members[a] & graph.members[b] == 0 and (
-                not as_printed or _all_overlap(a, b, threshold, shelf, graph)
+                not as_printed or _all_overlap(a, b, threshold, index, graph)
             ):
                 _merge(a, b, scores, graph)
 
         for slot in range(n):
             if (graph.group[slot] == slot) & (graph.ring[slot] != slot):
-                start_sum(graph.sums, slot, stored(shelf, slot), scores[slot])
+                start_sum(graph.sums, slot, stored(index, slot), scores[slot])
                 other = graph.ring[slot]
                 while other != slot:
-                    add_to_sum(graph.sums, slot, stored(shelf, other), scores[other])
+                    add_to_sum(graph.sums, slot, stored(index, other), scores[other])
                     other = graph.ring[other]
-                fused = mean_box(graph.sums, slot, stored(shelf, slot))
+                fused = mean_box(graph.sums, slot, stored(index, slot))
                 set_box(batch.boxes, start + slot, fused)
                 if not as_printed:
                     scores[slot] = graph.sums[slot, SCORE]
                 other = graph.ring[slot]
                 while other != slot:
-                    scores[other] *= max(1 - iou(stored(shelf, other), fused), 0.0)
+                    scores[other] *= max(1 - iou(stored(index, other), fused), 0.0)
                     other = graph.ring[other]
 
         if needed <= 1 and written == start:

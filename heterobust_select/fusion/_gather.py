@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.kernels import kernel
-from ..metrics._overlap import box_at, set_box
+from ..kernels.compiling import kernel
+from ..kernels.overlap import box_at, set_box
 
 
 class Stack(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..data.kernels import helper, kernel
-from ..metrics._overlap import Shelf, box_at, clear, iou, put, search, set_box, stored
+from ..kernels.compiling import helper, kernel
+from ..kernels.overlap import BoxIndex, box_at, clear, find_overlaps, iou, put, set_box, stored
 from ._gather import Batch
 
 #: Gaussian soft-NMS (Bodla et al., 2017): its sigma, and the score at which a box is dropped.
@@ -11,19 +11,19 @@ SIGMA, FLOOR = 0.5, 0.001
 
 
 @kernel
-def nms(batch: Batch, threshold: float, shelf: Shelf) -> None:
+def nms(batch: Batch, threshold: float, index: BoxIndex) -> None:
     """Keep each box, strongest first, unless its IoU with a kept one is above the threshold."""
     end = written = 0
     for cell in range(len(batch.voters)):
         start, end = end, batch.offsets[cell + 1]
-        clear(shelf, batch.boxes, start, end)
+        clear(index, batch.boxes, start, end)
         kept = 0
         for row in range(start, end):
             box, covered = box_at(batch.boxes, row), False
-            for k in range(search(shelf, kept, box, threshold)):
-                covered |= iou(stored(shelf, shelf.found[k]), box) > threshold
+            for k in range(find_overlaps(index, kept, box, threshold)):
+                covered |= iou(stored(index, index.found[k]), box) > threshold
             if not covered:
-                put(shelf, kept, box)
+                put(index, kept, box)
                 set_box(batch.boxes, written, box)
                 batch.scores[written] = batch.scores[row]
                 kept += 1
@@ -46,7 +46,7 @@ def _sink(keys: np.ndarray, slots: np.ndarray, n: int, key: float, slot: int) ->
 
 
 @kernel
-def soft_nms(batch: Batch, shelf: Shelf, left: np.ndarray, keys: np.ndarray, slots: np.ndarray) -> None:
+def soft_nms(batch: Batch, index: BoxIndex, left: np.ndarray, keys: np.ndarray, slots: np.ndarray) -> None:
     """Keep the strongest box that is left, and scale the others' scores by exp(-IoU² / sigma).
 
     Scores only fall, so a heap entry is brought up to date only when it reaches the top.
@@ -55,9 +55,9 @@ def soft_nms(batch: Batch, shelf: Shelf, left: np.ndarray, keys: np.ndarray, slo
     for cell in range(len(batch.voters)):
         start, end = end, batch.offsets[cell + 1]
         waiting = n = end - start
-        clear(shelf, batch.boxes, start, end)
+        clear(index, batch.boxes, start, end)
         for slot in range(n):
-            put(shelf, slot, box_at(batch.boxes, start + slot))
+            put(index, slot, box_at(batch.boxes, start + slot))
             keys[slot] = left[slot] = batch.scores[start + slot]
             slots[slot] = slot
         while waiting and keys[0] > FLOOR:
@@ -65,14 +65,14 @@ def soft_nms(batch: Batch, shelf: Shelf, left: np.ndarray, keys: np.ndarray, slo
             if left[best] < keys[0]:
                 _sink(keys, slots, waiting, left[best], best)
                 continue
-            box = stored(shelf, best)
+            box = stored(index, best)
             set_box(batch.boxes, written, box)
             batch.scores[written], left[best] = left[best], 0.0
             written += 1
             waiting -= 1
             _sink(keys, slots, waiting, keys[waiting], slots[waiting])
-            for k in range(search(shelf, n, box, 0.0)):
-                slot = shelf.found[k]
+            for k in range(find_overlaps(index, n, box, 0.0)):
+                slot = index.found[k]
                 if left[slot] > FLOOR:
-                    left[slot] *= np.exp(-(iou(stored(shelf, slot), box) ** 2) / SIGMA)
+                    left[slot] *= np.exp(-(iou(stored(index, slot), box) ** 2) / SIGMA)
         batch.offsets[cell + 1] = written

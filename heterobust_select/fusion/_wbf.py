@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..data.kernels import helper, kernel
-from ..metrics._overlap import Box, Shelf, box_at, clear, iou, put, search, set_box, stored
+from ..kernels.compiling import helper, kernel
+from ..kernels.overlap import Box, BoxIndex, box_at, clear, find_overlaps, iou, put, set_box, stored
 from ._gather import Batch
 
 #: Columns of a row of running sums, after the four of the score-weighted corners.
@@ -33,30 +33,30 @@ def mean_box(sums: np.ndarray, slot: int, fallback: Box) -> Box:
 
 
 @kernel
-def wbf(batch: Batch, threshold: float, shelf: Shelf, sums: np.ndarray) -> None:
+def wbf(batch: Batch, threshold: float, index: BoxIndex, sums: np.ndarray) -> None:
     """Each box, strongest first, joins the cluster whose mean it overlaps most, or starts one."""
     end = written = 0
     for cell in range(len(batch.voters)):
         start, end = end, batch.offsets[cell + 1]
-        clear(shelf, batch.boxes, start, end)
+        clear(index, batch.boxes, start, end)
         clusters = 0
         for row in range(start, end):
             box, score = box_at(batch.boxes, row), batch.scores[np.uint64(row)]
             best, most = -1, threshold
-            for k in range(search(shelf, clusters, box, threshold)):
-                overlap = iou(stored(shelf, shelf.found[k]), box)
-                best = shelf.found[k] if overlap > most else best
+            for k in range(find_overlaps(index, clusters, box, threshold)):
+                overlap = iou(stored(index, index.found[k]), box)
+                best = index.found[k] if overlap > most else best
                 most = overlap if overlap > most else most
             if best < 0:
                 start_sum(sums, clusters, box, score)
-                put(shelf, clusters, box)
+                put(index, clusters, box)
                 clusters += 1
             else:
                 add_to_sum(sums, best, box, score)
-                put(shelf, best, mean_box(sums, best, stored(shelf, best)))
+                put(index, best, mean_box(sums, best, stored(index, best)))
         for slot in range(clusters):
             boxes = sums[slot, COUNT]
-            set_box(batch.boxes, written, stored(shelf, slot))
+            set_box(batch.boxes, written, stored(index, slot))
             batch.scores[np.uint64(written)] = sums[slot, SCORE] * (min(boxes, batch.voters[cell]) / boxes)
             written += 1
         batch.offsets[cell + 1] = written

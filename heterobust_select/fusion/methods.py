@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import InputError, unknown
-from ..data.kernels import scratch
-from ..metrics._overlap import new_shelf
-from ..metrics._sorting import sorting_room
+from ..kernels.compiling import scratch
+from ..kernels.overlap import new_box_index
+from ..kernels.sorting import sorting_room
 from . import _consensus, _nms, _wbf
 from ._gather import Batch, Stack, gather
 
@@ -86,20 +86,24 @@ def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges_per_box: in
     )
     as_printed = fusion.name == "consensus-paper"
     return _consensus.consensus(
-        batch, fusion.iou or 0.0, fusion.quorum, as_printed, new_shelf(largest), graph
+        batch, fusion.iou or 0.0, fusion.quorum, as_printed, new_box_index(largest), graph
     )
 
 
 def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _: int) -> bool:
-    _wbf.wbf(batch, fusion.iou or 0.0, new_shelf(largest), scratch("sums", np.float64, largest, _wbf.SUMS))
+    _wbf.wbf(
+        batch, fusion.iou or 0.0, new_box_index(largest), scratch("sums", np.float64, largest, _wbf.SUMS)
+    )
     return True
 
 
 def _run_nms(fusion: Fusion, batch: Batch, largest: int, _: int) -> bool:
     if fusion.iou is None:
-        _nms.soft_nms(batch, new_shelf(largest), scratch("sums", np.float64, largest), *sorting_room(largest))
+        _nms.soft_nms(
+            batch, new_box_index(largest), scratch("sums", np.float64, largest), *sorting_room(largest)
+        )
     else:
-        _nms.nms(batch, fusion.iou, new_shelf(largest))
+        _nms.nms(batch, fusion.iou, new_box_index(largest))
     return True
 
 

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError
 from ..data.progress import Progress
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from .spec import FORMS, Spec, parse_spec, stored_spec
 
 
-def named_specs(pool: Pool, texts: Sequence[str]) -> dict[str, Spec]:
+def named_specs(pool: StoredPool, texts: Sequence[str]) -> dict[str, Spec]:
     """The specs in ``--model NAME=SPEC`` options, for models that the pool has."""
     specs = {}
     for text in texts:
@@ -23,7 +23,7 @@ def named_specs(pool: Pool, texts: Sequence[str]) -> dict[str, Spec]:
     return specs
 
 
-def spec_to_run(pool: Pool, name: str, named: Spec | None, trust_code: bool) -> Spec:
+def spec_to_run(pool: StoredPool, name: str, named: Spec | None, trust_code: bool) -> Spec:
     """The spec that the user ``named`` or else the stored one, with the options of the model's clean run."""
     stored, quoted = stored_spec(pool, name), shlex.quote(name)
     if named is not None:
@@ -44,7 +44,7 @@ def spec_to_run(pool: Pool, name: str, named: Spec | None, trust_code: bool) -> 
     return stored
 
 
-def notice_change(pool: Pool, name: str, spec: Spec, progress: Progress) -> None:
+def notice_change(pool: StoredPool, name: str, spec: Spec, progress: Progress) -> None:
     """A condition is compared with the clean run, which means little if the model is another one."""
     before, now = pool.record(name).runner, spec.stored()
     if before is None:

@@ -13,8 +13,8 @@ from ..data.truth import Truth
 from ..formats.truth import read_truth
 from ..pool.location import PoolName, existing_folder, folder_to_write
 from ..pool.manifest import CLEAN, ConditionRecord
-from ..pool.pool import Pool
-from ..pool.writing import Change, NewRun, changing, check_name
+from ..pool.stored import StoredPool
+from ..pool.writing import Change, NewPredictions, changing, check_name
 from .checkpoints import Checkpoints
 from .choosing import notice_change, spec_to_run
 from .decoding import ImageFile, Transform
@@ -46,9 +46,9 @@ class RunJob:
         self._condition, self._record, self._overwrite = condition, record, overwrite
 
     @cached_property
-    def _opened(self) -> Pool | None:
+    def _opened(self) -> StoredPool | None:
         if existing_folder(self._pool):
-            return Pool.open(self._pool)
+            return StoredPool.open(self._pool)
         if self._truth_file is None:
             raise InputError(f"Pool '{self._pool}' does not exist yet. Add --truth FILE to start it.")
         # Storing would refuse this too, but only after the whole run.
@@ -59,7 +59,7 @@ class RunJob:
 
     @cached_property
     def _truth(self) -> Truth:
-        return read_truth(self._truth_file) if self._truth_file else Pool.open(self._pool).truth
+        return read_truth(self._truth_file) if self._truth_file else StoredPool.open(self._pool).truth
 
     def choose(self, model: str, options: Mapping[str, Any], trust_code: bool) -> tuple[str, Spec]:
         """The name and spec for ``[NAME=]SPEC`` or ``NAME``. ``options`` are fields of ``Spec``, or None."""
@@ -99,12 +99,12 @@ class RunJob:
 
     def run(
         self, name: str, spec: Spec, files: list[ImageFile], hardware: Hardware, transform: Transform | None
-    ) -> NewRun:
+    ) -> NewPredictions:
         self._checkpoints = Checkpoints(self._pool, "run", name, self._condition)
         runner = Runner(self._truth, files, hardware, self._checkpoints, self._progress, transform)
         return runner.run(name, spec, self._condition)
 
-    def store(self, run: NewRun) -> Pool:
+    def store(self, run: NewPredictions) -> StoredPool:
         with changing(self._pool) as change:
             if self._truth_file:
                 change.set_truth(self._truth, str(self._truth_file))

@@ -13,8 +13,8 @@ import numpy as np
 
 from ..data.version import __version__
 from ..formats.alignment import align
-from ..formats.maps import background_of
-from ..formats.rows import MIN_PIXELS, Options
+from ..formats.raw import MIN_PIXELS, ReadOptions
+from ..formats.segmentation import background_of
 from ..pool.manifest import Task
 from .decoding import ImageFile, Transform, UnreadableError, decode
 from .devices import TORCH_PACKAGES, release_memory
@@ -74,7 +74,9 @@ class Predictor:
         background = min_pixels = None
         if model.task == "segmentation":
             names = {label: name or "" for label, name in model.classes.items()}
-            background = background_of(Options(class_names=names, background=spec.background), len(names), 0)
+            background = background_of(
+                ReadOptions(class_names=names, background=spec.background), len(names), 0
+            )
             min_pixels = spec.min_pixels or MIN_PIXELS
         versions = [__version__]
         for package in (*TORCH_PACKAGES, "pillow", "numpy"):

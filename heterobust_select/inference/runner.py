@@ -13,9 +13,9 @@ from ..data.errors import InputError, count, some
 from ..data.progress import Progress
 from ..data.reading import Reading
 from ..data.truth import Truth
-from ..formats.labelling import nameless
+from ..importing.infer_labels import nameless
 from ..pool.manifest import CLEAN
-from ..pool.writing import NewRun
+from ..pool.writing import NewPredictions
 from .checkpoints import Checkpoints, key_of, stamp
 from .decoding import ImageFile, Transform
 from .devices import release_memory
@@ -57,7 +57,7 @@ class Runner:
     progress: Progress
     transform: Transform | None = None
 
-    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewRun:
+    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions:
         self.progress.start(f"Loading {name}")
         with self.hardware.loaded(spec) as predictor:
             profile, record = predictor.profile, spec.stored()
@@ -78,7 +78,7 @@ class Runner:
             self.progress.notice(
                 f"'{name}': {count(strangers, 'detection')} of classes that the truth lacks will not count."
             )
-        return NewRun(
+        return NewPredictions(
             model=name,
             detections=detections,
             coverage=list(read),

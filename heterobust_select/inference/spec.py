@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from ..data.errors import InputError
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 
 _SIZE = re.compile(r"([1-9][0-9]{0,4})(?::([1-9][0-9]{0,4}))?")
 _FACTORY = re.compile(r"(.+\.py):(\w+)", re.DOTALL)
@@ -124,7 +124,7 @@ def parse_spec(text: str) -> tuple[str | None, Spec | None]:
     return name if equals else None, spec
 
 
-def stored_spec(pool: Pool, name: str) -> Spec | None:
+def stored_spec(pool: StoredPool, name: str) -> Spec | None:
     """How ``run`` ran the model, or None if it was imported. This runs nothing."""
     runner = pool.record(name).runner
     try:

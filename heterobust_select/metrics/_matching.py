@@ -8,9 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.kernels import helper, kernel
-from ._overlap import Box, Shelf, box_at, clear, disregard_area, high, intersection, low, put, search
-from ._sorting import sort_falling
+from ..kernels.compiling import helper, kernel
+from ..kernels.overlap import (
+    Box,
+    BoxIndex,
+    box_at,
+    clear,
+    disregard_area,
+    find_overlaps,
+    high,
+    intersection,
+    low,
+    put,
+)
+from ..kernels.sorting import sort_falling
 
 #: pycocotools ignores what has an area below 0 or above this.
 LARGEST_AREA = 1e10
@@ -34,7 +45,7 @@ class Outcome(NamedTuple):
     found_iou: np.ndarray  # per object: its IoU
 
 
-class Room(NamedTuple):
+class MatchScratch(NamedTuple):
     """Scratch memory."""
 
     keys: np.ndarray  # to sort the detections of a cell
@@ -72,8 +83,8 @@ def _overlap(box: Box, own_area: float, objects: Objects, row: int, voc: bool) -
 
 @helper
 def _claim_coco(
-    row: int, near: int, first: int, objects: Objects, thresholds: np.ndarray, shelf: Shelf, room: Room,
-    out: Outcome,
+    row: int, near: int, first: int, objects: Objects, thresholds: np.ndarray, index: BoxIndex,
+    room: MatchScratch, out: Outcome,
 ) -> None:  # fmt: skip
     """At each threshold take the free object with the largest IoU, ignored objects last."""
     unmatched = (1 << len(thresholds)) - 1
@@ -85,14 +96,14 @@ def _claim_coco(
                     best = k
                     continue
                 this, that = (
-                    objects.ignored[first + shelf.found[k]],
-                    objects.ignored[first + shelf.found[best]],
+                    objects.ignored[first + index.found[k]],
+                    objects.ignored[first + index.found[best]],
                 )
                 if this < that or (this == that and room.overlaps[k] >= room.overlaps[best]):
                     best = k
         if best < 0:
             return
-        slot, overlap = shelf.found[best], room.overlaps[best]
+        slot, overlap = index.found[best], room.overlaps[best]
         room.overlaps[best] = 0.0
         reached = 0
         for t in range(len(thresholds)):
@@ -117,8 +128,8 @@ def _claim_voc(
     first: int,
     objects: Objects,
     threshold: float,
-    shelf: Shelf,
-    room: Room,
+    index: BoxIndex,
+    room: MatchScratch,
     out: Outcome,
 ) -> None:
     """Only the object with the largest IoU counts, even if it is taken."""
@@ -126,7 +137,7 @@ def _claim_voc(
     for k in range(1, near):
         if room.overlaps[k] > room.overlaps[best]:
             best = k
-    slot = shelf.found[best]
+    slot = index.found[best]
     if room.overlaps[best] < threshold:
         return
     if objects.ignored[first + slot]:
@@ -149,8 +160,8 @@ def match_cells(
     thresholds: np.ndarray,
     voc: bool,
     max_dets: int,
-    shelf: Shelf,
-    room: Room,
+    index: BoxIndex,
+    room: MatchScratch,
     out: Outcome,
 ) -> None:
     """Cell c holds detections ``offsets[c]:offsets[c + 1]``, in any order, and objects
@@ -174,29 +185,31 @@ def match_cells(
                 out.ignored[room.rows[k]] = everywhere
             n = max_dets
 
-        clear(shelf, objects.boxes, first, last)
+        clear(index, objects.boxes, first, last)
         for slot in range(last - first):
-            put(shelf, slot, _padded(box_at(objects.boxes, first + slot), voc))
+            put(index, slot, _padded(box_at(objects.boxes, first + slot), voc))
             room.taken[slot] = 0
             if objects.crowd[first + slot]:
-                disregard_area(shelf, slot)
+                disregard_area(index, slot)
 
         # Most detections are near no object, and their order does not matter.
-        hopeful = 0
+        near_objects = 0
         for k in range(n):
             row = room.rows[k]
-            room.keys[hopeful], room.rows[hopeful] = room.keys[k], row
-            hopeful += search(shelf, last - first, _padded(box_at(boxes, row), voc), thresholds[0]) > 0
+            room.keys[near_objects], room.rows[near_objects] = room.keys[k], row
+            near_objects += (
+                find_overlaps(index, last - first, _padded(box_at(boxes, row), voc), thresholds[0]) > 0
+            )
         if not ranked:
-            sort_falling(room.keys, room.rows, hopeful)
+            sort_falling(room.keys, room.rows, near_objects)
 
-        for k in range(hopeful):
+        for k in range(near_objects):
             row = room.rows[k]
-            near = search(shelf, last - first, _padded(box_at(boxes, row), voc), thresholds[0])
+            near = find_overlaps(index, last - first, _padded(box_at(boxes, row), voc), thresholds[0])
             box, own_area = _measured(boxes, sizes, row, voc)
             for j in range(near):
-                room.overlaps[j] = _overlap(box, own_area, objects, first + shelf.found[j], voc)
+                room.overlaps[j] = _overlap(box, own_area, objects, first + index.found[j], voc)
             if voc:
-                _claim_voc(row, near, first, objects, thresholds[0], shelf, room, out)
+                _claim_voc(row, near, first, objects, thresholds[0], index, room, out)
             else:
-                _claim_coco(row, near, first, objects, thresholds, shelf, room, out)
+                _claim_coco(row, near, first, objects, thresholds, index, room, out)

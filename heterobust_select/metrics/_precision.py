@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.kernels import helper, kernel, scratch
-from ._sorting import bucket_shift, ordinal, sort_falling, sorting_room
+from ..kernels.compiling import helper, kernel, scratch
+from ..kernels.sorting import bucket_shift, ordinal, sort_falling, sorting_room
 
 _BUCKETS = 16  # per marked detection, so that most are empty
 

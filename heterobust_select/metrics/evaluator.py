@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.detections import Detections
-from ..data.kernels import scratch
+from ..data.names import lookup
 from ..data.truth import Truth
-from ._matching import LARGEST_AREA, Objects, Outcome, Room, match_cells
-from ._overlap import new_shelf
-from ._sorting import sorting_room
+from ..kernels.compiling import scratch
+from ..kernels.overlap import new_box_index
+from ..kernels.sorting import sorting_room
+from ._matching import LARGEST_AREA, MatchScratch, Objects, Outcome, match_cells
 from .matches import Matches
 from .metric import Metric
 
@@ -30,7 +31,7 @@ class Correctness(NamedTuple):
     iou: np.ndarray
 
 
-def runs_of(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct_with_offsets(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values of sorted ``keys``, and the offsets at which their runs begin and end."""
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     return keys[starts], np.append(starts, len(keys))
@@ -50,7 +51,7 @@ class Evaluator:
         order = np.argsort(cells, kind="stable")
         self._order = order = order[self.classes[truth.label[order]]]
         self._cells = cells[order]
-        self._most_objects = int(np.diff(runs_of(self._cells)[1]).max(initial=0))
+        self._most_objects = int(np.diff(distinct_with_offsets(self._cells)[1]).max(initial=0))
 
         boxes, sizes, ignored = truth.boxes[order], truth.sizes[order], ~truth.counted[order]
         if metric.voc:
@@ -64,7 +65,7 @@ class Evaluator:
 
     def rank(self, detections: Detections) -> Ranked:
         image, label = self.truth.locate(detections)
-        rows = np.flatnonzero((image >= 0) & np.append(self.classes, [False, False])[label])
+        rows = np.flatnonzero((image >= 0) & lookup(self.classes, label, False))
         cells = label[rows].astype(np.int64) * self.images + image[rows]
         order = np.lexsort((-detections.scores[rows], cells))
         return Ranked(rows[order], cells[order])
@@ -84,21 +85,21 @@ class Evaluator:
         out: Outcome,
     ) -> None:
         """Run ``match_cells``. No cell holds more than ``largest`` detections."""
-        room = Room(
+        room = MatchScratch(
             *sorting_room(largest),
             scratch("match.overlaps", np.float64, self._most_objects),
             scratch("match.taken", np.int64, self._most_objects),
         )
-        metric, shelf = self.metric, new_shelf(self._most_objects)
+        metric, index = self.metric, new_box_index(self._most_objects)
         match_cells(
             boxes, sizes, scores, offsets, spans, self._objects,
-            metric.thresholds, metric.voc, metric.max_dets, shelf, room, out,
+            metric.thresholds, metric.voc, metric.max_dets, index, room, out,
         )  # fmt: skip
 
     def match(self, detections: Detections, ranked: Ranked | None = None) -> tuple[Matches, Correctness]:
         """Match one model on all images. ``Matches.on`` narrows the result to those it covers."""
         rows, row_cells = ranked or self.rank(detections)
-        cells, offsets = runs_of(row_cells)
+        cells, offsets = distinct_with_offsets(row_cells)
         scores, objects = detections.scores[rows], len(self._order)
         out = Outcome(
             np.empty(len(rows), np.uint16),
@@ -111,7 +112,7 @@ class Evaluator:
             boxes, sizes, scores, offsets, self.spans(cells), int(np.diff(offsets).max(initial=0)), out
         )
         correctness = Correctness(np.full(len(self.truth), np.nan), np.full(len(self.truth), np.nan))
-        correctness.score[self._order] = np.append(scores, np.nan)[out.found_by]
+        correctness.score[self._order] = lookup(scores, out.found_by, np.nan)
         correctness.iou[self._order] = out.found_iou
         matches = Matches(
             self.metric,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.kernels import scratch
+from ..kernels.compiling import scratch
 from ._precision import average_precision, new_ranking
 from .metric import Metric
 

@@ -1,1 +1,1 @@
-"""The Parquet cache: where pools live, their manifest, and atomic writes."""
+"""The Parquet cache: where pools live, their manifest, reading, and atomic writes."""

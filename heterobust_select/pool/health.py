@@ -9,7 +9,7 @@ from ..data.boxes import is_solid
 from ..data.detections import Detections
 from ..data.errors import count, some
 from .manifest import CLEAN
-from .pool import Pool
+from .stored import StoredPool
 
 #: Evaluation runs keep scores down to 0.001-0.05; demos cut at 0.2 or more.
 HIGH_CUT = 0.1
@@ -19,11 +19,11 @@ NEAR_ZERO = 1.0
 SILENT_SHARE = 0.02
 
 
-def model_problems(pool: Pool, name: str, condition: str = CLEAN) -> list[str]:
+def model_problems(pool: StoredPool, name: str, condition: str = CLEAN) -> list[str]:
     """One notice for each thing that handicaps the model or hints at a misread. Each starts with its name."""
     if damage := pool.damage(name, condition):
         return [f"{name}: {damage}"]
-    detections, run = pool.detections(name, condition), pool.run(name, condition)
+    detections, run = pool.detections(name, condition), pool.predictions_record(name, condition)
     if not len(detections):
         return [f"{name}: it has no detections, so every object counts as a miss."]
     problems = [
@@ -66,7 +66,7 @@ def _scores(scores: np.ndarray, segmenter: bool) -> list[str]:
     return []
 
 
-def _classes(pool: Pool, detections: Detections) -> list[str]:
+def _classes(pool: StoredPool, detections: Detections) -> list[str]:
     uses = np.bincount(detections.label, minlength=len(detections.class_names))
     lacking = np.flatnonzero((pool.truth.classes.find_all(detections.class_names) < 0) & (uses > 0))
     if not len(lacking):
@@ -78,7 +78,7 @@ def _classes(pool: Pool, detections: Detections) -> list[str]:
     ]
 
 
-def _silence(pool: Pool, name: str, detections: Detections) -> list[str]:
+def _silence(pool: StoredPool, name: str, detections: Detections) -> list[str]:
     truth, covered = pool.truth, pool.covered([name])
     heard = truth.image_mask(compress(detections.image_ids, np.bincount(detections.image).tolist()))
     silent = covered & ~heard
@@ -96,11 +96,11 @@ def _silence(pool: Pool, name: str, detections: Detections) -> list[str]:
     ]
 
 
-def copies(pool: Pool) -> list[str]:
+def copies(pool: StoredPool) -> list[str]:
     """One notice for each set of models that hold the same predictions, in whatever order or format."""
     by_size = defaultdict(list)
     for name in pool.models_under(CLEAN):
-        by_size[pool.run(name).rows].append(name)
+        by_size[pool.predictions_record(name).rows].append(name)
     notices = []
     for size, names in by_size.items():
         groups: list[tuple[np.ndarray, list[str]]] = []

@@ -34,7 +34,7 @@ class Derived(msgspec.Struct, frozen=True, kw_only=True):
     map: float | None
 
 
-class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
+class PredictionsRecord(msgspec.Struct, frozen=True, kw_only=True):
     """One model under one condition. ``exact`` says that the coverage is known, not assumed."""
 
     source: str
@@ -53,7 +53,7 @@ class ModelRecord(msgspec.Struct, frozen=True, kw_only=True):
         runner: How to run it again, for a model that ``run`` added: its spec and options.
     """
 
-    runs: dict[str, RunRecord]
+    runs: dict[str, PredictionsRecord]
     task: Task = "detection"
     cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
     classes: list[str] | None = None

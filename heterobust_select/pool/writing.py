@@ -35,22 +35,22 @@ from .manifest import (
     Derived,
     Manifest,
     ModelRecord,
-    RunRecord,
+    PredictionsRecord,
     Task,
     TruthRecord,
     read_manifest,
 )
-from .pool import MATCHING_RULES, Pool
+from .stored import MATCHING_RULES, StoredPool
 
 LOCK = ".lock"
 
 
 @dataclass(frozen=True, kw_only=True)
-class NewRun:
+class NewPredictions:
     """One model's detections under one condition, ready to be stored.
 
     ``coverage`` lists the images it was run on, and ``exact`` says that this is known, not assumed.
-    The other fields are those of ``RunRecord`` and ``ModelRecord``.
+    The other fields are those of ``PredictionsRecord`` and ``ModelRecord``.
     """
 
     model: str
@@ -92,9 +92,9 @@ class Change:
         return self._manifest
 
     @property
-    def pool(self) -> Pool:
+    def pool(self) -> StoredPool:
         """The pool with the change so far."""
-        return Pool(self._folder, self.manifest, self._spelling)
+        return StoredPool(self._folder, self.manifest, self._spelling)
 
     @cached_property
     def truth(self) -> Truth:
@@ -128,7 +128,7 @@ class Change:
                 "Pass --replace to overwrite it, or give it another name with NAME=..."
             )
 
-    def add(self, new: NewRun, overwrite: bool = False) -> None:
+    def add(self, new: NewPredictions, overwrite: bool = False) -> None:
         """Store a run. A clean run describes its model; a cost is kept unless the run brings one."""
         check_name(new.model)
         check_name(new.condition, "condition")
@@ -138,7 +138,7 @@ class Change:
         coverage = sorted(set(new.coverage), key=image_order)
         lowest = float(new.detections.scores.min()) if len(new.detections) else None
         table = tables.detections_table(new.detections)
-        run = RunRecord(
+        run = PredictionsRecord(
             source=new.source,
             reading=replace(new.reading, min_score=lowest),
             detections=tables.write_table(self._folder, "detections", table, self.compact),
@@ -174,7 +174,7 @@ class Change:
         conditions = {name: record for name, record in self.manifest.conditions.items() if name in used}
         self._manifest = replace(self.manifest, models=models, conditions=conditions)
 
-    def copy(self, source: Pool, models: Iterable[str]) -> None:
+    def copy(self, source: StoredPool, models: Iterable[str]) -> None:
         """Start a new pool from the truth and some models of another."""
         if self._manifest is not None:
             raise InputError(f"Pool '{self._spelling}' exists already. Choose another name, or delete it.")
@@ -218,7 +218,7 @@ def changing(pool: PoolName) -> Iterator[Change]:
         change = Change(folder, before, spelling)
         try:
             if before is None and existing_folder(pool):
-                bundled = Pool.open(pool)
+                bundled = StoredPool.open(pool)
                 change.copy(bundled, bundled.models)
             yield change
             _sync(folder)

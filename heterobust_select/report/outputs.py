@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..data.files import cannot_write, spreadsheet_text, write_file
 from ..search.result import TEAM_COLUMNS, Selection
-from .words import Document
+from .wording import Document
 
 if TYPE_CHECKING:
     from .photos import Photos

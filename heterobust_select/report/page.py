@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..data.errors import count
-from . import canvas, plots, words
+from . import canvas, plots, wording
 from .text import number
-from .words import Document
+from .wording import Document
 
 if TYPE_CHECKING:
     from .photos import Photos
@@ -28,7 +28,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words, count=count, number=number, most_rows=MOST_ROWS)
+    environment.globals.update(wording=wording, count=count, number=number, most_rows=MOST_ROWS)
     return environment
 
 
@@ -46,7 +46,7 @@ def report_page(report: Document, photos: "Photos | None" = None) -> str:
     if photos and report["gallery"]:
         for kind in ("rescued", "lost"):
             pictures[kind] = list(filter(None, map(photos.picture, report["gallery"][kind])))
-    command = words.deploy_command(report, PurePath("team.json"))
+    command = wording.deploy_command(report, PurePath("team.json"))
     page = _templates().get_template("report.html")
     return page.render(r=report, plot=_plotter(report), pictures=pictures, command=command)
 

@@ -11,7 +11,7 @@ from ..data.progress import Progress
 from ..data.truth import Truth
 from ..inference.decoding import UnreadableError, decode
 from ..inference.images import ImageFolder
-from .words import Document
+from .wording import Document
 
 _PIXELS, _SURROUNDINGS = 440, 1.8
 

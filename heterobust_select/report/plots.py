@@ -10,9 +10,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from ..diversity.pairs import kappa_bound
 from ..search.result import Selection
-from . import canvas, words
+from . import canvas, wording
 from .canvas import BLUE, GREY, INK, ORANGE, ROW, VERMILION, WIDTH, styled
-from .words import Document
+from .wording import Document
 
 __all__ = [
     "cost_front",
@@ -68,7 +68,7 @@ def cost_front(result: Result) -> Figure:
     elif low > 0 and high > 20 * low:
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=8))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: words.cost(value)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: wording.cost(value)))
         axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlabel="cost" if costs else "members", ylabel="mAP on selection images")
     canvas.legend_above(figure, axes, 4)

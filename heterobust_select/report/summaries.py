@@ -5,9 +5,9 @@ from itertools import groupby
 from rich.console import Console
 
 from ..data.errors import count
-from . import words
+from . import wording
 from .text import number, paragraph, say, table
-from .words import Document
+from .wording import Document
 
 
 def show_pools(out: Console, result: Document) -> None:
@@ -38,7 +38,7 @@ def show_pool(out: Console, pool: Document) -> None:
         [
             m["name"] + (" (damaged)" if m["damaged"] else ""),
             *(number(m[key], ",") for key in ("detections", "images", "classes")),
-            *(number(m["min_score"], ".3g"), number(m["map"]), words.cost(m["cost"])),
+            *(number(m["min_score"], ".3g"), number(m["map"]), wording.cost(m["cost"])),
         ]
         for m in pool["models"]
     ]
@@ -62,9 +62,9 @@ def show_score(out: Console, result: Document) -> None:
         for part in (figures[:6], figures[6:]):
             say(out, "pycocotools: " + "  ".join(f"{name} {number(value, '.1f')}" for name, value in part))
     say(out)
-    paragraph(out, f"{words.team(result)}: {result['map']:.2f} mAP", "bold")
+    paragraph(out, f"{wording.team(result)}: {result['map']:.2f} mAP", "bold")
     where = f"Metric {result['metric']} on {count(result['images'], 'image')} ({result['condition']})"
-    paragraph(out, f"{where}; {words.method(result)}.")
+    paragraph(out, f"{where}; {wording.method(result)}.")
 
 
 def show_diversity(out: Console, result: Document, top: int) -> None:

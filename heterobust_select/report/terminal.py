@@ -5,9 +5,9 @@ from pathlib import Path
 from rich.console import Console
 
 from ..data.errors import count
-from . import words
+from . import wording
 from .text import number, paragraph, plain, say, table
-from .words import Document
+from .wording import Document
 
 _MOST_WARNINGS = 6
 
@@ -18,12 +18,12 @@ def _team_cells(row: Document, held_out: bool, costs: bool) -> list[str]:
         figures = [number(row["holdout_map"]), number(row["gain"], "+.2f") + half]
     else:
         figures = [number(row["selection_gain"], "+.2f")]
-    cost = [words.cost(row["cost"])] if costs else []
+    cost = [wording.cost(row["cost"])] if costs else []
     return [number(row["map"]), *figures, *cost, number(row["focal_nonpairwise"])]
 
 
 def _teams(out: Console, report: Document, top: int) -> None:
-    held_out, costs = words.is_held_out(report), any(m["cost"] is not None for m in report["models"])
+    held_out, costs = wording.is_held_out(report), any(m["cost"] is not None for m in report["models"])
     headers = ["mAP", *(["held-out", "gain, 95%"] if held_out else ["gain"]), *["cost"] * costs, "focal"]
     rows = [
         [str(r["rank"]), ", ".join(r["members"]), *_team_cells(r, held_out, costs)]
@@ -31,7 +31,7 @@ def _teams(out: Console, report: Document, top: int) -> None:
     ]
     teams = table(["#", "team", *headers], rows, left=(1,))
     teams.add_section()
-    for key, label in words.BASELINES.items():
+    for key, label in wording.BASELINES.items():
         row = report["baselines"][key]
         members = count(len(row["members"]), "model") if key == "whole_pool" else ", ".join(row["members"])
         teams.add_row(
@@ -39,25 +39,25 @@ def _teams(out: Console, report: Document, top: int) -> None:
         )
     out.print(teams)
     if held_out:
-        paragraph(out, words.TWO_COLUMNS, "dim")
+        paragraph(out, wording.TWO_COLUMNS, "dim")
 
 
 def _robustness(out: Console, report: Document) -> None:
     for entry in filter(lambda entry: entry["rows"], report["robustness"]):
         say(out)
         paragraph(out, f"Under {entry['condition']}, on {count(entry['images'], 'image')}", "bold")
-        teams = [f"{words.ROLES[row['role']]}: {', '.join(row['members'])}" for row in entry["rows"]]
+        teams = [f"{wording.ROLES[row['role']]}: {', '.join(row['members'])}" for row in entry["rows"]]
         rows = [
             [
                 "  the same team" if i and teams[i] == teams[i - 1] else teams[i],
                 row["fusion"] or "-",
-                *(number(row["clean_map"]), number(row["map"]), words.percent(row["kept"])),
+                *(number(row["clean_map"]), number(row["map"]), wording.percent(row["kept"])),
             ]
             for i, row in enumerate(entry["rows"])
         ]
         out.print(table(["team", "fusion", "clean", "changed", "kept"], rows))
     if any(entry["victim"] for entry in report["robustness"]):
-        paragraph(out, words.ONE_VICTIM, "dim")
+        paragraph(out, wording.ONE_VICTIM, "dim")
 
 
 def _warnings(out: Console, result: Document) -> None:
@@ -73,16 +73,18 @@ def _warnings(out: Console, result: Document) -> None:
 
 
 def show_selection(out: Console, report: Document, top: int, folder: Path) -> None:
-    paragraph(out, f"Pool {report['pool']}: {count(len(report['models']), 'model')}; {words.scope(report)}.")
+    paragraph(
+        out, f"Pool {report['pool']}: {count(len(report['models']), 'model')}; {wording.scope(report)}."
+    )
     say(out)
     _teams(out, report, top)
     _robustness(out, report)
     team = report["recommended"]
     say(out)
-    paragraph(out, f"Recommended: {words.team(team)}", "bold green")
-    cost = "" if team["cost"] is None else f"Cost {words.cost(team['cost'])}; "
-    paragraph(out, f"{cost}{words.method(team)}.{words.tuning(report)}")
-    for line in (*report["verdict"], words.operating_point(report)):
+    paragraph(out, f"Recommended: {wording.team(team)}", "bold green")
+    cost = "" if team["cost"] is None else f"Cost {wording.cost(team['cost'])}; "
+    paragraph(out, f"{cost}{wording.method(team)}.{wording.tuning(report)}")
+    for line in (*report["verdict"], wording.operating_point(report)):
         paragraph(out, line)
     _warnings(out, report)
     say(out)
@@ -91,11 +93,11 @@ def show_selection(out: Console, report: Document, top: int, folder: Path) -> No
 
 
 def show_pruning(out: Console, result: Document, folder: Path) -> None:
-    paragraph(out, f"Pool {result['pool']}: {words.scope(result)}.")
+    paragraph(out, f"Pool {result['pool']}: {wording.scope(result)}.")
     say(out)
     total = len(result["keep"]) + len(result["drop"])
     paragraph(out, f"Keep {len(result['keep'])} of {total}: {', '.join(result['keep'])}", "bold green")
-    for line in words.pruning_verdict(result):
+    for line in wording.pruning_verdict(result):
         paragraph(out, line)
     if result["drop"]:
         say(out)

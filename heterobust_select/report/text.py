@@ -12,7 +12,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, force_jupyter=False)
 
 
 def printable(text: str) -> str:
@@ -30,7 +30,7 @@ def say(out: Console, text: str = "", style: str = "") -> None:
 
 
 def paragraph(out: Console, text: str, style: str = "") -> None:
-    """Prose, wrapped between words."""
+    """Prose, wrapped between wording."""
     out.print(plain(text, style))
 
 

@@ -21,7 +21,7 @@ from ..metrics.evaluator import Evaluator
 from ..metrics.metric import Metric
 from ..pool.location import PoolName
 from ..pool.manifest import CLEAN, ConditionRecord
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from ..pool.writing import changing, check_name
 from .corruptions import image_random
 from .saving import check_destination, save_images
@@ -55,9 +55,9 @@ class Attack:
         variant = f"-{tog.target}" if tog.kind == "mislabeling" and tog.target != TARGETS[0] else ""
         return f"{tog.kind}{variant}-{tog.epsilon}-{self.victim}"
 
-    def carry_out(self, progress: Progress) -> Pool:
+    def carry_out(self, progress: Progress) -> StoredPool:
         """Returns the pool with the new conditions. They are stored together, or not at all."""
-        pool = Pool.open(self.pool)
+        pool = StoredPool.open(self.pool)
         specs = self._runnable(pool, progress)
         files = self._sample(pool, self.exif or specs[self.victim].exif, progress)
         for tog in self.togs:
@@ -86,7 +86,7 @@ class Attack:
         checkpoints.delete()
         return change.pool
 
-    def _sample(self, pool: Pool, exif: str, progress: Progress) -> list[ImageFile]:
+    def _sample(self, pool: StoredPool, exif: str, progress: Progress) -> list[ImageFile]:
         """Of the folder's images that have truth and a clean run of the victim."""
         folder = ImageFolder(self.images, pool.truth, exif)
         covered = set(pool.truth.ids_of(pool.covered([self.victim])))
@@ -101,7 +101,7 @@ class Attack:
         # Without the victim's name, which may be any text.
         return top if len(self.togs) == 1 else top / f"{tog.kind}-{tog.epsilon}"
 
-    def _runnable(self, pool: Pool, progress: Progress) -> dict[str, Spec]:
+    def _runnable(self, pool: StoredPool, progress: Progress) -> dict[str, Spec]:
         for name in (self.victim, *self.exclude):
             pool.record(name)
         specs, imported = {}, []
@@ -125,7 +125,9 @@ class Attack:
             )
         return specs
 
-    def _check_free(self, pool: Pool, condition: str, specs: Mapping[str, Spec], progress: Progress) -> None:
+    def _check_free(
+        self, pool: StoredPool, condition: str, specs: Mapping[str, Spec], progress: Progress
+    ) -> None:
         check_name(condition, "condition")
         if condition not in pool.conditions:
             return
@@ -140,7 +142,12 @@ class Attack:
             )
 
     def _attacked_images(
-        self, pool: Pool, spec: Spec, files: Sequence[ImageFile], checkpoints: Checkpoints, progress: Progress
+        self,
+        pool: StoredPool,
+        spec: Spec,
+        files: Sequence[ImageFile],
+        checkpoints: Checkpoints,
+        progress: Progress,
     ) -> dict[Tog, list[ImageFile]]:
         """They are PNG files among the checkpoints, so that one model at a time is in memory."""
         progress.start(f"Loading {self.victim}")
@@ -170,7 +177,7 @@ class Attack:
         report_skipped(problems, len(files), progress)
         return attacked
 
-    def _false_labels(self, pool: Pool, predictor: Predictor, progress: Progress) -> list[int]:
+    def _false_labels(self, pool: StoredPool, predictor: Predictor, progress: Progress) -> list[int]:
         """A class that the truth lacks would make objects vanish instead, so its own come first."""
         named = {label: text for label, text in predictor.model.classes.items() if text}
         shared = [label for label, text in named.items() if pool.truth.classes.find(text) >= 0]
@@ -186,7 +193,7 @@ class Attack:
         return shared if len(shared) > 1 else list(named)
 
 
-def before_and_after(pool: Pool, condition: str, metric: Metric) -> list[dict[str, Any]]:
+def before_and_after(pool: StoredPool, condition: str, metric: Metric) -> list[dict[str, Any]]:
     """Each model's mAP, clean and under the condition, on the images that it has under both."""
     evaluator, rows = Evaluator(pool.truth, metric), []
 

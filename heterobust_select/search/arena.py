@@ -11,14 +11,14 @@ from ..data.boxes import is_solid
 from ..data.errors import InputError, some, unknown
 from ..data.progress import SILENT, Progress
 from ..data.truth import Truth
-from ..fusion._gather import Stack
 from ..fusion.calibration import Calibration
+from ..fusion.methods import Stack
 from ..fusion.team import Team
-from ..metrics.evaluator import Evaluator, runs_of
+from ..metrics.evaluator import Evaluator, distinct_with_offsets
 from ..metrics.matches import Matches
 from ..metrics.metric import get_metric
 from ..pool.manifest import CLEAN
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from .deploying import fit_calibration, floors_of, member_of, team_of
 from .field import Field, Members, Recipe
 from .settings import Settings
@@ -76,7 +76,7 @@ class Arena:
 
     def __init__(
         self,
-        pool: Pool,
+        pool: StoredPool,
         names: Sequence[str],
         conditions: Sequence[str],
         images: np.ndarray,
@@ -109,13 +109,13 @@ class Arena:
         matches = self.evaluator.match(detections, ranked)[0]
         calibration = self.calibrations[model] if fit_on is None else Calibration.fit(matches.on(fit_on))
         used = is_solid(detections.boxes)[ranked.rows] & self.images[matches.image]
-        cells, offsets = runs_of(ranked.cells[used])
+        cells, offsets = distinct_with_offsets(ranked.cells[used])
         boxes, raw = detections.boxes.take(ranked.rows[used], axis=0), matches.scores[used]
         scores = calibration(raw) if calibration else raw
         return _Loaded(matches, calibration, cells, np.diff(offsets), boxes, raw, scores)
 
     def _load_field(self, condition: str, fit_on: np.ndarray | None) -> Field:
-        room = sum(self.pool.run(name, condition).rows for name in self.names)
+        room = sum(self.pool.predictions_record(name, condition).rows for name in self.names)
         boxes, raw, scores = np.empty((room, 4)), np.empty(room), np.empty(room)
         alone, runs, n = [], [], 0
         models = range(len(self.names))
@@ -132,7 +132,7 @@ class Arena:
             self._progress.advance()
         self.alone[condition] = alone
 
-        cells = runs_of(np.sort(np.concatenate([own for own, _ in runs])))[0]
+        cells = distinct_with_offsets(np.sort(np.concatenate([own for own, _ in runs])))[0]
         starts = np.zeros(len(runs) * len(cells) + 1, np.int64)
         for model, (own, counts) in enumerate(runs):
             starts[1 + model * len(cells) + np.searchsorted(cells, own)] = counts

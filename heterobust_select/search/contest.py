@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from ..data.errors import InputError, count, some
-from ..data.kernels import kernel_digest
 from ..data.progress import Progress
 from ..data.version import __version__
 from ..diversity.focal import FocalDiversity
 from ..diversity.teams import MOST_TEAMS
+from ..kernels.compiling import kernel_digest
 from ..pool.manifest import CLEAN
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from . import baselines
 from .arena import Arena
 from .entrants import entrants, shared_images
@@ -71,7 +71,7 @@ class Contest:
         return greedy
 
 
-def _costs(pool: Pool, settings: Settings) -> dict[str, float | None]:
+def _costs(pool: StoredPool, settings: Settings) -> dict[str, float | None]:
     costs = {name: pool.record(name).cost for name in pool.models}
     for name, cost in (settings.costs or {}).items():
         pool.record(name)
@@ -95,7 +95,7 @@ def _journal_name(arena: Arena, split: Split, settings: Settings) -> str:
 
 @contextmanager
 def open_contest(
-    pool: Pool, settings: Settings, journals: Path | None, progress: Progress
+    pool: StoredPool, settings: Settings, journals: Path | None, progress: Progress
 ) -> Iterator[Contest]:
     """Check the request, load the models and score each alone. Ctrl-C within the block stops the search."""
     stop = Stop(settings.timeout)

@@ -12,15 +12,17 @@ from ..fusion.team import Team
 from ..fusion.teamfile import CalibrationRecord, ClassRecord, MemberRecord, TeamRecord
 from ..metrics.evaluator import Evaluator
 from ..pool.manifest import CLEAN
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 
 
-def fit_calibration(pool: Pool, name: str, evaluator: Evaluator, images: np.ndarray) -> Calibration:
+def fit_calibration(pool: StoredPool, name: str, evaluator: Evaluator, images: np.ndarray) -> Calibration:
     """Fitted on the model's clean detections on the images of a mask."""
     return Calibration.fit(evaluator.match(pool.detections(name))[0].on(images))
 
 
-def floors_of(pool: Pool, names: Sequence[str], floors: Mapping[str, float] | float | None) -> np.ndarray:
+def floors_of(
+    pool: StoredPool, names: Sequence[str], floors: Mapping[str, float] | float | None
+) -> np.ndarray:
     """(models,) from one floor for all, or floors by name. Minus infinity where there is none."""
     given = floors if isinstance(floors, Mapping) else {} if floors is None else dict.fromkeys(names, floors)
     for name, floor in given.items():
@@ -37,7 +39,11 @@ def knots_of(calibration: Calibration | None) -> CalibrationRecord | None:
 
 
 def member_of(
-    pool: Pool, name: str, weight: float = 1.0, floor: float = -np.inf, calibration: Calibration | None = None
+    pool: StoredPool,
+    name: str,
+    weight: float = 1.0,
+    floor: float = -np.inf,
+    calibration: Calibration | None = None,
 ) -> MemberRecord:
     record = pool.record(name)
     return MemberRecord(
@@ -51,7 +57,7 @@ def member_of(
 
 
 def team_of(
-    pool: Pool,
+    pool: StoredPool,
     members: Sequence[MemberRecord],
     fusion: Fusion,
     classes: np.ndarray | None = None,
@@ -73,7 +79,7 @@ def team_of(
     return Team(record)
 
 
-def detections_on(pool: Pool, name: str, condition: str, images: np.ndarray) -> Detections:
+def detections_on(pool: StoredPool, name: str, condition: str, images: np.ndarray) -> Detections:
     """A model's detections on the images of a mask, which are numbered as the truth's."""
     found = pool.detections(name, condition)
     image = pool.truth.images.find_all(found.image_ids)[found.image]
@@ -82,6 +88,6 @@ def detections_on(pool: Pool, name: str, condition: str, images: np.ndarray) -> 
     return Detections(pool.truth.image_ids, found.class_names, *(column[rows] for column in columns))
 
 
-def output_of(team: Team, pool: Pool, condition: str, images: np.ndarray) -> Detections:
+def output_of(team: Team, pool: StoredPool, condition: str, images: np.ndarray) -> Detections:
     """What the deployed team gives on the pool's detections."""
     return team.fuse_detections({name: detections_on(pool, name, condition, images) for name in team.members})

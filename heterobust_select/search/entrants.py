@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.errors import InputError, count, some
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from .settings import Settings
 
 
-def entrants(pool: Pool, conditions: Sequence[str], settings: Settings) -> tuple[list[str], list[str]]:
+def entrants(pool: StoredPool, conditions: Sequence[str], settings: Settings) -> tuple[list[str], list[str]]:
     """The models that are sound, not excluded and have every condition; and warnings about the others."""
     for name in (*settings.require, *settings.exclude):
         pool.record(name)
@@ -34,7 +34,7 @@ def entrants(pool: Pool, conditions: Sequence[str], settings: Settings) -> tuple
 
 
 def shared_images(
-    pool: Pool, names: Sequence[str], conditions: Sequence[str], warnings: list[str]
+    pool: StoredPool, names: Sequence[str], conditions: Sequence[str], warnings: list[str]
 ) -> np.ndarray:
     """A mask of the images with truth that all these models cover. Warns if one model narrows it."""
     own = {name: pool.covered([name], conditions) for name in names}

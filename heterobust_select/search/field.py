@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.kernels import scratch
-from ..fusion._gather import Stack
-from ..fusion.methods import Fusion
-from ..metrics._matching import Outcome
-from ..metrics.evaluator import NO_SIZES, Evaluator
+from ..fusion.methods import Fusion, Stack
+from ..kernels.compiling import scratch
+from ..metrics.evaluator import NO_SIZES, Evaluator, Outcome
 from ..metrics.matches import Matches
 
 #: Positions among the models, rising.

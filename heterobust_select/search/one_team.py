@@ -17,7 +17,7 @@ from ..fusion.team import Team
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_metric
 from ..pool.manifest import CLEAN
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from .arena import class_mask
 from .deploying import fit_calibration, floors_of, knots_of, member_of, output_of, team_of
 from .entrants import shared_images
@@ -33,7 +33,7 @@ class Scored(NamedTuple):
     images: np.ndarray
 
 
-def _adjusted(team: Team, pool: Pool, weights: Sequence[float] | None, settings: Settings) -> Team:
+def _adjusted(team: Team, pool: StoredPool, weights: Sequence[float] | None, settings: Settings) -> Team:
     """The team with whatever the user set on top of it."""
     record, members = team.record, team.record.members
     if weights is not None:
@@ -58,7 +58,7 @@ def _adjusted(team: Team, pool: Pool, weights: Sequence[float] | None, settings:
 
 
 def score_team(
-    pool: Pool,
+    pool: StoredPool,
     team: Team | Sequence[str],
     settings: Settings,
     weights: Sequence[float] | None = None,

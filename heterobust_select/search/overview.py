@@ -8,7 +8,7 @@ from ..data.errors import InputError
 from ..pool.health import copies, model_problems
 from ..pool.location import bundled_folder, named_pools
 from ..pool.manifest import CLEAN
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from .survey import pool_near_copies
 
 
@@ -17,7 +17,7 @@ def list_pools() -> list[dict[str, Any]]:
     for name, path in sorted(named_pools().items()):
         row: dict[str, Any] = {"name": name, "path": str(path), "bundled": path.parent == bundled_folder()}
         try:
-            pool = Pool.open(path)
+            pool = StoredPool.open(path)
             row |= {"models": len(pool.models), "images": len(pool.truth.image_ids), "problem": None}
         except InputError as error:
             row |= {"models": None, "images": None, "problem": str(error)}
@@ -25,7 +25,7 @@ def list_pools() -> list[dict[str, Any]]:
     return result
 
 
-def describe_pool(pool: Pool) -> dict[str, Any]:
+def describe_pool(pool: StoredPool) -> dict[str, Any]:
     truth, problems, models, sound = pool.truth, [], [], []
     for name in pool.models:
         record = pool.record(name)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..data.errors import InputError
 from ..data.progress import SILENT, Progress
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from . import baselines
 from .contest import Contest, open_contest
 from .field import Members
@@ -21,7 +21,7 @@ DEFAULT_TOLERANCE, DEFAULT_BUDGET = 0.2, 3000
 
 
 def prune(
-    pool: Pool, settings: Settings, tolerance: float = DEFAULT_TOLERANCE, progress: Progress = SILENT
+    pool: StoredPool, settings: Settings, tolerance: float = DEFAULT_TOLERANCE, progress: Progress = SILENT
 ) -> Row:
     """A set of models fields a team only if it holds all its members, so the smallest such set is the
     smallest team within ``tolerance`` of the best. All is chosen on selection images, without tuning."""

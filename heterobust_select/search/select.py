@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..data.progress import SILENT, Progress
 from ..fusion.team import Team
 from ..pool.location import PoolName
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from . import analysis, baselines, tuning
 from .conditions import under_conditions
 from .contest import Contest, open_contest
@@ -27,7 +27,7 @@ from .verdict import verdict
 
 
 def select_team(
-    pool: Pool | PoolName, *, journal_dir: str | os.PathLike[str] | None = None, **options: Any
+    pool: StoredPool | PoolName, *, journal_dir: str | os.PathLike[str] | None = None, **options: Any
 ) -> Selection:
     """Find the best team of a pool's models, and measure it on held-out images.
 
@@ -41,12 +41,13 @@ def select_team(
     Raises:
         InputError: For an option or a pool that cannot be used.
     """
-    pool = pool if isinstance(pool, Pool) else Pool.open(pool)
+    pool = getattr(pool, "_stored", pool)
+    pool = pool if isinstance(pool, StoredPool) else StoredPool.open(pool)
     return run_search(pool, Settings(**options), None if journal_dir is None else Path(journal_dir))
 
 
 def run_search(
-    pool: Pool,
+    pool: StoredPool,
     settings: Settings,
     journals: Path | None = None,
     pictured: Sequence[str] | None = None,

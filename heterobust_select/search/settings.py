@@ -11,7 +11,7 @@ import numpy as np
 from ..data.errors import InputError, count, unknown
 from ..data.limits import MAX_TEAM_SIZE
 from ..diversity.focal import WEIGHTINGS
-from ..formats.lists import read_costs, read_groups, read_ids
+from ..formats.metadata import read_costs, read_groups, read_ids
 from ..fusion.methods import DEFAULT_FUSION, Fusion
 from ..metrics.metric import DEFAULT_MAX_DETS
 from ..pool.manifest import CLEAN

@@ -13,7 +13,7 @@ from ..diversity.votes import vote_measures
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_metric
 from ..pool.manifest import CLEAN
-from ..pool.pool import Pool
+from ..pool.stored import StoredPool
 from .arena import class_mask, found_by
 from .deploying import fit_calibration
 from .entrants import entrants, shared_images
@@ -23,12 +23,12 @@ from .settings import Settings
 MOST_LISTED = 20_000
 
 
-def pool_near_copies(pool: Pool, names: Sequence[str], images: np.ndarray) -> list[NearCopy]:
+def pool_near_copies(pool: StoredPool, names: Sequence[str], images: np.ndarray) -> list[NearCopy]:
     objects = pool.truth.counted & images[pool.truth.image]
     return near_copies(np.array([pool.matched(name).score[objects] for name in names]), names)
 
 
-def pool_oracle(pool: Pool, settings: Settings) -> tuple[list[str], np.ndarray, list[str]]:
+def pool_oracle(pool: StoredPool, settings: Settings) -> tuple[list[str], np.ndarray, list[str]]:
     """The models, which objects each finds on the images they share, and warnings."""
     conditions, truth = [CLEAN, settings.condition], pool.truth
     names, warnings = entrants(pool, conditions, settings)

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pytest
 
 from heterobust_select.data.errors import InputError
-from heterobust_select.formats import lists, sources
-from heterobust_select.formats.deciding import decide
-from heterobust_select.formats.detections import read_rows
-from heterobust_select.formats.images import read_listing
-from heterobust_select.formats.rows import Listing, Options
+from heterobust_select.files import archives as sources
+from heterobust_select.formats import metadata as lists
+from heterobust_select.formats.detections import read_detections
+from heterobust_select.formats.images import read_image_sizes
+from heterobust_select.formats.raw import ImageSizes, ReadOptions
 from heterobust_select.formats.truth import read_truth
+from heterobust_select.importing.infer import decide
 
 from . import scene
 from .conftest import refused
@@ -88,10 +89,12 @@ OUTPUTS = {
 
 @pytest.mark.parametrize("file", OUTPUTS)
 def test_damaged_detections(put, file):
-    truth, options = read_truth(put("t.json", scene.truth())), Options(min_pixels=5)
+    truth, options = read_truth(put("t.json", scene.truth())), ReadOptions(min_pixels=5)
 
     def read(path):
-        decided = decide(read_rows(path, options, truth.class_names), truth, options, Listing(), None, str)
+        decided = decide(
+            read_detections(path, options, truth.class_names), truth, options, ImageSizes(), None, str
+        )
         assert np.isfinite(decided.detections.boxes).all()
 
     survive(put, file, OUTPUTS[file](), read)
@@ -120,8 +123,8 @@ OTHERS = {
     "oracle.csv": ("id,a,b\n1,0,1\n2,1,1\n", lists.read_oracle),
     "names.yaml": ("names:\n  0: a\n  1: b\n", lists.read_class_names),
     "names.json": ({"id2label": {"0": "a", "1": "b"}}, lists.read_class_names),
-    "sizes.csv": ("image_id,width,height\n1,640,480\n", read_listing),
-    "sizes.json": (SMALL_COCO, read_listing),
+    "sizes.csv": ("image_id,width,height\n1,640,480\n", read_image_sizes),
+    "sizes.json": (SMALL_COCO, read_image_sizes),
 }
 
 
@@ -205,7 +208,7 @@ OVERSIZED = {
 
 @pytest.mark.parametrize("file", OVERSIZED)
 def test_input_past_the_size_limit_is_refused_without_being_held(put, monkeypatch, file):
-    read_rows(put("warm.png", png(LABELS)), Options(), [])  # so that imports are not counted
+    read_detections(put("warm.png", png(LABELS)), ReadOptions(), [])  # so that imports are not counted
     path = put(file, OVERSIZED[file]())
     monkeypatch.setenv("HETEROBUST_MAX_BYTES", "200000")
     arrow = pa.proxy_memory_pool(before := pa.default_memory_pool())
@@ -214,7 +217,7 @@ def test_input_past_the_size_limit_is_refused_without_being_held(put, monkeypatc
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="HETEROBUST_MAX_BYTES"):
-            read_rows(path, Options(), [])
+            read_detections(path, ReadOptions(), [])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from heterobust_select.pool.pool import Pool
+from heterobust_select.pool.stored import StoredPool
 
 from . import scene
 from .conftest import only_map, refused
@@ -14,7 +14,7 @@ FROM_0 = changed(category_id=lambda r: POSITION[r["category_id"]])
 
 
 def reading(model="m", condition="clean"):
-    return Pool.open("./p").run(model, condition).reading
+    return StoredPool.open("./p").predictions_record(model, condition).reading
 
 
 def test_a_clean_file_gets_no_notice(add, put):
@@ -75,7 +75,7 @@ def test_own_class_list(add, put, file, first):
     result = add(put("m.json", rows), "--class-names", put(file, content.get(file, f"names: {names}")))
     assert only_map(result) == pytest.approx(scene.expected())
     assert "lacks 1 of its classes (unicorn)" in result.err
-    assert Pool.open("./p").known_classes("m").sum() == len(scene.USED)
+    assert StoredPool.open("./p").known_classes("m").sum() == len(scene.USED)
 
 
 def test_a_partly_different_order_is_noticed(add, put):
@@ -152,4 +152,4 @@ def test_shares_of_images_without_truth_need_their_sizes(add, put):
     file = put("m.json", [*rows, rows[0] | {"image_id": 5, "bbox": [0.5, 0.5, 0.25, 0.25]}])
     assert "left out 1 image" in add(file).err
     add(file, "--replace", "--sizes", put("images", {"5.png": scene.picture((40, 80), "PNG")}))
-    assert Pool.open("./p").detections("m").boxes[-1].tolist() == [20, 40, 30, 60]
+    assert StoredPool.open("./p").detections("m").boxes[-1].tolist() == [20, 40, 30, 60]

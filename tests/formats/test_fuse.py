@@ -8,7 +8,7 @@ import pytest
 
 from heterobust_select.fusion.team import Team
 from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
-from heterobust_select.pool.pool import Pool
+from heterobust_select.pool.stored import StoredPool
 
 from . import scene
 from . import test_segmentation as maps
@@ -26,8 +26,8 @@ def fuse(add, cli, put, tmp_path):
     def prepare(file, *options, truth=None, partner=PARTNER):
         assert add(f"b={put('b.json', partner)}", truth=truth).code == 0
         assert add(f"a={file}", *options, truth=truth).code == 0
-        pool = Pool.open("./p")
-        members = [MemberRecord(name=name, reading=pool.run(name).reading) for name in "ab"]
+        pool = StoredPool.open("./p")
+        members = [MemberRecord(name=name, reading=pool.predictions_record(name).reading) for name in "ab"]
         classes = list(map(ClassRecord, pool.truth.class_ids.tolist(), pool.truth.class_names))
         Team(TeamRecord(fusion="consensus", threshold=0.4, members=members, classes=classes)).save(
             "team.json"

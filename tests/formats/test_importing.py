@@ -2,9 +2,9 @@
 
 import pytest
 
-from heterobust_select.formats.numbering import COCO_CLASSES
 from heterobust_select.formats.truth import read_truth
-from heterobust_select.pool.pool import Pool
+from heterobust_select.importing.label_maps import COCO_CLASSES
+from heterobust_select.pool.stored import StoredPool
 
 from . import scene
 from .conftest import only_map, refused
@@ -32,7 +32,7 @@ def test_names_come_from_files_then_from_folders(add, put):
 def test_a_name_stays_text(cli, put, tmp_path, name):
     truth, file = put("t.json", scene.truth()), put("m.json", results())
     assert name in cli("import", "--pool", "./p", "--truth", truth, f"{name}={file}").out
-    assert Pool.open("./p").models == [name]
+    assert StoredPool.open("./p").models == [name]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.json", "p", "t.json"]
 
 
@@ -100,7 +100,7 @@ def test_importing_the_truth_again_mends_it(add, cli, put, tmp_path):
     next((tmp_path / "p").glob("objects-*")).write_bytes(b"broken")
     refused(cli("import", "--pool", "./p", "n=m.json"), "objects-", "--truth")
     assert only_map(add()) == pytest.approx(scene.expected())
-    assert len(Pool.open("./p").truth) == len(scene.truth()["annotations"])
+    assert len(StoredPool.open("./p").truth) == len(scene.truth()["annotations"])
 
 
 def test_costs_and_known_classes(add, cli, put):
@@ -112,7 +112,7 @@ def test_costs_and_known_classes(add, cli, put):
         put("c.csv", "model,cost\nm,2.5\nx,1\n"),
     )
     assert result.json["models"][0]["cost"] == 2.5 and "lacks: x" in result.err
-    assert Pool.open("./p").record("m").classes == ["person", "airplane"]
+    assert StoredPool.open("./p").record("m").classes == ["person", "airplane"]
     assert (
         cli("import", "--pool", "./p", "--costs", put("c.csv", "m;7,5\n"), "--json").json["models"][0]["cost"]
         == 7.5

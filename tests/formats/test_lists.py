@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 
 from heterobust_select.data.errors import InputError
-from heterobust_select.formats import lists
-from heterobust_select.formats.images import read_listing
-from heterobust_select.formats.text import parse_numbers
+from heterobust_select.files.text import parse_numbers
+from heterobust_select.formats import metadata as lists
+from heterobust_select.formats.images import read_image_sizes
 from heterobust_select.formats.truth import read_truth
 
 from . import scene
@@ -84,7 +84,7 @@ def test_sizes_follow_exif(put):
     exif = Image.Exif()
     exif[0x0112] = 6
     folder = put("images", {"a.jpg": scene.picture((30, 20)), "b.jpg": scene.picture((30, 20), exif=exif)})
-    assert read_listing(folder).sizes == {"a.jpg": (30, 20), "b.jpg": (20, 30)}
+    assert read_image_sizes(folder).sizes == {"a.jpg": (30, 20), "b.jpg": (20, 30)}
 
 
 def test_truth_keeps_crowds_and_difficult_objects(put):

@@ -221,13 +221,13 @@ def test_yolo_truth_without_images(add, put):
 def test_voc_truth_scores_as_coco_truth_does(add, put, tmp_path):
     from heterobust_select.metrics.evaluator import Evaluator
     from heterobust_select.metrics.metric import get_metric
-    from heterobust_select.pool.pool import Pool
+    from heterobust_select.pool.stored import StoredPool
 
     box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"
     part = f"<part><name>hand</name>{box}</part>"
     files = {f"Annotations/{i:012}.xml": scene.voc_xml(i, part) for i in scene.SIZES}
     result = add(put("m.json", results()), truth=put("voc.zip", scene.zipped(files)))
     assert (result.json["metric"], result.json["objects"]) == ("voc07", len(OBJECTS))
-    pool = Pool.open(tmp_path / "p")
+    pool = StoredPool.open(tmp_path / "p")
     matches, _ = Evaluator(pool.truth, get_metric("coco")).match(pool.detections("m"))
     assert matches.map() == pytest.approx(scene.expected(), abs=1e-6)

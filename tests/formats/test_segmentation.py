@@ -10,9 +10,9 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from heterobust_select.formats.alignment import align
-from heterobust_select.formats.detections import read_rows
-from heterobust_select.formats.rows import Options
-from heterobust_select.pool.pool import Pool
+from heterobust_select.formats.detections import read_detections
+from heterobust_select.formats.raw import ReadOptions
+from heterobust_select.pool.stored import StoredPool
 
 from . import scene
 from .conftest import only_map, refused
@@ -111,7 +111,7 @@ def test_every_format_gives_the_same_boxes(add, put, file):
         truth=put("t.csv", TRUTH),
     )
     assert only_map(result) == pytest.approx(100)
-    pool = Pool.open("./p")
+    pool = StoredPool.open("./p")
     found = pool.detections("m")
     assert (
         sorted((found.class_names[c], *box) for c, box in zip(found.label, found.boxes.tolist(), strict=True))
@@ -149,7 +149,7 @@ def test_instance_masks_give_the_boxes_that_pycocotools_gives(put, seed):
         for _ in range(6)
     ]
     rows = [{"image_id": m["size"][0], "category_id": 1, "segmentation": m, "score": 0.5} for m in masks]
-    values = read_rows(put("m.json", rows), Options(), ["a"]).values
+    values = read_detections(put("m.json", rows), ReadOptions(), ["a"]).values
     assert (
         np.hstack([values[:, :2], values[:, 2:] - values[:, :2]]).tolist() == coco_mask.toBbox(masks).tolist()
     )
@@ -177,7 +177,7 @@ def test_real_score_maps_give_the_published_boxes(add, data):
         coco / "score-map-classes.txt",
         truth=coco / "truth-1000.json",
     )
-    pool = Pool.open("./p")
+    pool = StoredPool.open("./p")
     found, images = pool.detections("m"), pool.coverage("m")
     label = pool.truth.class_ids[pool.truth.locate(found)[1]]
     image = np.array(found.image_ids, int)[found.image]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from heterobust_select import Pool
+from heterobust_select.pool.stored import StoredPool
 
 from .cells import CELL, CLASSES, CONTRAST, GREY
 
@@ -53,7 +53,7 @@ class Scenes:
         return f"{path}:load"
 
     def rows(self, model, condition="clean"):
-        found = Pool.open(self.pool).detections(model, condition)
+        found = StoredPool.open(self.pool).detections(model, condition)
         columns = found.image, found.label, found.boxes.tolist(), found.scores.tolist()
         return [
             (found.image_ids[i], found.class_names[c], box, s) for i, c, box, s in zip(*columns, strict=True)

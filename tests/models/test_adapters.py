@@ -15,11 +15,12 @@ torchvision = pytest.importorskip("torchvision")
 
 from msgspec.structs import replace  # noqa: E402
 
-from heterobust_select import InputError, Pool  # noqa: E402
+from heterobust_select import InputError  # noqa: E402
 from heterobust_select.inference import from_torchvision  # noqa: E402
 from heterobust_select.inference.loading import load_model  # noqa: E402
 from heterobust_select.inference.model import Model  # noqa: E402
 from heterobust_select.inference.spec import Spec  # noqa: E402
+from heterobust_select.pool.stored import StoredPool  # noqa: E402
 from heterobust_select.robustness.tog import Tog, gradient  # noqa: E402
 
 from . import cells, tiny  # noqa: E402
@@ -267,7 +268,7 @@ def test_the_real_detr_gives_the_published_detections(cli, data, tmp_path):
         "run", *arguments, "--model", "hf:facebook/detr-resnet-50", "--size", "480:800", "--limit", 2
     )
     assert result.code == 0, result.err
-    pool = Pool.open("real")
+    pool = StoredPool.open("real")
     ours, covered = pool.detections("detr-resnet-50"), pool.coverage("detr-resnet-50")
     published = json.loads(gzip.decompress((data / "coco/zoo/detr_r50.json.gz").read_bytes()))
     confident = [one for one in published if str(one["image_id"]) in covered and one["score"] > 0.9]

@@ -5,8 +5,8 @@ import signal
 import numpy as np
 import pytest
 
-from heterobust_select import Pool
 from heterobust_select.pool.manifest import ConditionRecord
+from heterobust_select.pool.stored import StoredPool
 
 from .cells import CLASSES, Cells
 
@@ -24,7 +24,7 @@ def test_vanishing_blinds_the_victim_where_noise_does_not(cli, scenes, tmp_path)
         {"name": "other", "clean_map": pytest.approx(100), "map": 0, "images": 5},
         {"name": "v", "clean_map": pytest.approx(100), "map": 0, "images": 20},
     ]
-    pool = Pool.open(scenes.pool)
+    pool = StoredPool.open(scenes.pool)
     record = ConditionRecord(kind="vanishing", victim="v", level=8, seed=0)
     assert pool.manifest.conditions == {"vanishing-8-v": record}
     assert pool.covered(["v", "other"], ["vanishing-8-v"]).all()
@@ -61,7 +61,7 @@ def test_several_epsilons_share_a_seeded_sample(cli, scenes, tmp_path):
     arguments = scenes.attack_arguments("a/b", "vanishing", "--trust-code", "--limit", 5, "--json")
     weak, strong = cli(*arguments, "--epsilon", "2,16", "--save-images", "out").json["conditions"]
     assert (weak["models"][0]["map"], strong["models"][0]["map"]) == (pytest.approx(100), 0)
-    pool = Pool.open(scenes.pool)
+    pool = StoredPool.open(scenes.pool)
     chosen = pool.coverage("a/b", "vanishing-2-a/b")
     assert chosen == pool.coverage("a/b", "vanishing-16-a/b")
     assert len(chosen) == 5 and chosen != list("12345") and max(map(int, chosen)) <= 12
@@ -71,7 +71,7 @@ def test_several_epsilons_share_a_seeded_sample(cli, scenes, tmp_path):
         assert np.abs(saved - scenes.pixels(name)).max() == level
     assert "--replace" in cli(*arguments, "--epsilon", 2).err
     assert cli(*arguments, "--epsilon", 2, "--seed", 1, "--replace").code == 0
-    assert Pool.open(scenes.pool).coverage("a/b", "vanishing-2-a/b") != chosen
+    assert StoredPool.open(scenes.pool).coverage("a/b", "vanishing-2-a/b") != chosen
 
 
 def test_a_model_run_elsewhere_joins_through_the_saved_images(cli, scenes, tmp_path):
@@ -121,7 +121,7 @@ def test_a_killed_attack_resumes_to_the_same_images(cli, process, scenes, log, m
     log.unlink()
     monkeypatch.setenv("CELLS_KILL", "9")
     assert process(*arguments).returncode == -signal.SIGKILL
-    assert Pool.open(scenes.pool).conditions == ["clean"]
+    assert StoredPool.open(scenes.pool).conditions == ["clean"]
     assert "Resuming the attack after 2 images" in cli(*arguments, "--save-images", "resumed").err
     assert "Resuming" not in cli(*arguments, "--save-images", "whole", "--replace").err
     resumed, whole = (
@@ -159,7 +159,7 @@ def losing(result):
 )
 def test_what_cannot_be_attacked_is_explained(cli, scenes, source, more, words):
     assert cli(*scenes.run_arguments(f"v={scenes.factory(source)}", "--limit", 2)).code == 0
-    before = Pool.open(scenes.pool).fingerprint
+    before = StoredPool.open(scenes.pool).fingerprint
     result = cli(*scenes.attack_arguments("v", "vanishing", "--trust-code", *more))
     assert result.code == 2 and words in result.err
-    assert Pool.open(scenes.pool).fingerprint == before
+    assert StoredPool.open(scenes.pool).fingerprint == before

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from heterobust_select import Pool
+from heterobust_select.pool.stored import StoredPool
 
 from .conftest import ROOT
 
@@ -63,8 +63,8 @@ def test_the_result_equals_the_local_one(cli, scenes, log, cluster, tmp_path):
     assert cli(*scenes.run_arguments("here=watched", *more)).code == 0
     result = cli(*scenes.run_arguments("there=watched", *more, "--scheduler", address))
     assert result.code == 0 and "0005.png" in result.err, result.err
-    pool = Pool.open(scenes.pool)
-    assert pool.run("here", "noise-30") == pool.run("there", "noise-30")
+    pool = StoredPool.open(scenes.pool)
+    assert pool.predictions_record("here", "noise-30") == pool.predictions_record("there", "noise-30")
     assert len(calls.read_text().split()) == 1 + 19
     assert not list(calls.parent.glob("heterobust-*"))
 
@@ -80,8 +80,8 @@ def test_the_result_is_the_same_when_a_worker_is_killed(cli, scenes, log, cluste
     assert result.code == 0, result.err
     assert sorted(worker.poll() is None for worker in workers) == [False, True]
     assert set(calls.read_text().split()) == {str(worker.pid) for worker in workers}
-    pool = Pool.open(scenes.pool)
-    assert pool.run("here") == pool.run("there")
+    pool = StoredPool.open(scenes.pool)
+    assert pool.predictions_record("here") == pool.predictions_record("there")
 
 
 def test_an_address_without_a_scheduler_is_explained(cli, scenes, monkeypatch):

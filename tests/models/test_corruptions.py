@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from heterobust_select import InputError, Pool
+from heterobust_select import InputError
 from heterobust_select.pool.manifest import ConditionRecord
+from heterobust_select.pool.stored import StoredPool
 from heterobust_select.robustness.corruptions import Corruption
 
 FLAT = np.full((200, 200, 3), 200, np.uint8)
@@ -62,7 +63,7 @@ def test_bad_corruptions_are_refused(text):
 
 def test_every_model_sees_the_saved_pixels(cli, scenes, tmp_path):
     cli(*scenes.run_arguments("a=plain"))
-    cost = Pool.open(scenes.pool).record("a").cost
+    cost = StoredPool.open(scenes.pool).record("a").cost
     result = cli(
         *scenes.run_arguments("a=plain", "--corrupt", "noise:40", "--save-images", "saved", "--json")
     )
@@ -71,7 +72,7 @@ def test_every_model_sees_the_saved_pixels(cli, scenes, tmp_path):
     cli(*scenes.run_arguments("c=plain", "--condition", "noise-40", "--images", "saved"))
     assert scenes.rows("a", "noise-40") == scenes.rows("b", "noise-40") == scenes.rows("c", "noise-40")
     assert scenes.rows("a", "noise-40") != scenes.rows("a")
-    pool = Pool.open(scenes.pool)
+    pool = StoredPool.open(scenes.pool)
     assert pool.manifest.conditions == {"noise-40": ConditionRecord(kind="noise", level=40, seed=0)}
     assert (pool.record("a").cost, pool.record("b").cost) == (cost, None)
     result = cli(*scenes.run_arguments("d=plain", "--corrupt", "noise:40", "--seed", 1))

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from heterobust_select import Pool
 from heterobust_select.inference.decoding import ImageFile, decode
+from heterobust_select.pool.stored import StoredPool
 
 #: How a camera stores an upright scene under each EXIF orientation.
 STORED = {
@@ -84,7 +84,7 @@ def test_unreadable_images_are_named_and_not_covered(cli, scenes):
     result = cli(*scenes.run_arguments("a=plain", "--json"))
     assert result.json["models"][0]["map"] == pytest.approx(100)
     assert all(f"Skipped {scenes.images / f'000{number}.png'}" in result.err for number in (1, 2, 3))
-    assert Pool.open(scenes.pool).coverage("a") == [str(number) for number in range(4, 21)]
+    assert StoredPool.open(scenes.pool).coverage("a") == [str(number) for number in range(4, 21)]
     result = cli(*scenes.run_arguments("b=plain", "--limit", 2))
     assert result.code == 2 and "No image can be read" in result.err
 

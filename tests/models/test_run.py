@@ -5,30 +5,31 @@ import signal
 import numpy as np
 import pytest
 
-from heterobust_select import Pool, Team
+from heterobust_select import Team
 from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.inference.devices import TORCH_PACKAGES
 from heterobust_select.inference.spec import parse_spec
+from heterobust_select.pool.stored import StoredPool
 
 
 def test_a_run_starts_a_pool_and_matches_classes_by_name(cli, scenes):
     [row] = cli(*scenes.run_arguments("cells=plain", "--json")).json["models"]
     assert (row["name"], row["detections"], row["images"]) == ("cells", 60, 20)
     assert row["map"] == pytest.approx(100)
-    pool = Pool.open(scenes.pool)
+    pool = StoredPool.open(scenes.pool)
     record = pool.record("cells")
     assert record.cost == row["cost"] > 0
     assert record.classes == ["red", "green", "blue"]
-    assert pool.run("cells").exact
-    assert pool.run("cells").reading.labels == {"0": "red", "1": "green", "2": "blue"}
+    assert pool.predictions_record("cells").exact
+    assert pool.predictions_record("cells").reading.labels == {"0": "red", "1": "green", "2": "blue"}
     assert pool.coverage("cells") == [str(number) for number in range(1, 21)]
     assert not (scenes.pool / ".unfinished").exists()
 
 
 def test_a_team_takes_the_labels_that_its_members_give(cli, scenes):
     assert cli(*scenes.run_arguments("a=plain")).code == cli(*scenes.run_arguments("b=attackable")).code == 0
-    pool = Pool.open(scenes.pool)
-    members = [MemberRecord(name=name, reading=pool.run(name).reading) for name in pool.models]
+    pool = StoredPool.open(scenes.pool)
+    members = [MemberRecord(name=name, reading=pool.predictions_record(name).reading) for name in pool.models]
     classes = list(map(ClassRecord, pool.truth.class_ids.tolist(), pool.truth.class_names))
     team = Team(TeamRecord(fusion="nms", members=members, classes=classes))
     _, _, labels = team.fuse(dict.fromkeys(team.members, ([[0, 0, 16, 16]], [0.9], [2])))
@@ -38,8 +39,8 @@ def test_a_team_takes_the_labels_that_its_members_give(cli, scenes):
 def test_a_segmenter_is_aligned(cli, scenes):
     [row] = cli(*scenes.run_arguments("maps=segmenter", "--min-pixels", 64, "--json")).json["models"]
     assert (row["detections"], row["map"]) == (60, pytest.approx(100))
-    pool = Pool.open(scenes.pool)
-    reading = pool.run("maps").reading
+    pool = StoredPool.open(scenes.pool)
+    reading = pool.predictions_record("maps").reading
     assert (pool.record("maps").task, reading.background, reading.min_pixels) == (
         "segmentation",
         "Background",
@@ -61,11 +62,11 @@ def test_images_without_truth_are_kept_and_come_last(cli, scenes):
     assert "The truth lacks 5 images" in result.err
     scenes.truth.write_text(whole)
     assert cli(*scenes.run_arguments("few=plain", "--limit", 2)).code == 0
-    assert Pool.open(scenes.pool).coverage("few") == ["6", "7"]
+    assert StoredPool.open(scenes.pool).coverage("few") == ["6", "7"]
     assert cli(*scenes.run_arguments("new=plain", "--limit", 1, "--truth", scenes.truth)).code == 0
-    pool = Pool.open(scenes.pool)
+    pool = StoredPool.open(scenes.pool)
     assert pool.covered(["all"]).all()
-    assert pool.run("all").derived.map == pytest.approx(100)
+    assert pool.predictions_record("all").derived.map == pytest.approx(100)
 
 
 def test_class_names_can_be_given(cli, scenes, tmp_path):
@@ -78,7 +79,11 @@ def test_class_names_can_be_given(cli, scenes, tmp_path):
     result = cli(*scenes.run_arguments(spec, "--class-names", "names.json"))
     assert "does not know 2 of the truth's classes" in result.err and "that the truth lacks" in result.err
     assert {row[1] for row in scenes.rows("mine")} == {"red", "mauve"}
-    assert Pool.open(scenes.pool).run("mine").reading.labels == {"0": "red", "1": None, "2": "mauve"}
+    assert StoredPool.open(scenes.pool).predictions_record("mine").reading.labels == {
+        "0": "red",
+        "1": None,
+        "2": "mauve",
+    }
 
 
 def test_a_taken_name_needs_replace(cli, scenes):
@@ -97,7 +102,7 @@ def test_stored_code_runs_only_when_named_or_trusted(cli, scenes, log):
     assert not log.exists()
     assert cli(*scenes.run_arguments("a", "--corrupt", "blur:1", "--trust-code")).code == 0
     assert cli(*scenes.run_arguments("a=watched", "--corrupt", "blur:2")).code == 0
-    assert Pool.open(scenes.pool).conditions == ["clean", "blur-1", "blur-2"]
+    assert StoredPool.open(scenes.pool).conditions == ["clean", "blur-1", "blur-2"]
 
 
 def test_a_condition_reuses_the_weights_and_notices_new_ones(cli, scenes, log, tmp_path):

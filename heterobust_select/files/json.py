@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.errors import InputError
 from ..data.limits import JSON_DEPTH
-from .sources import File
+from .archives import File
 from .text import decode, utf8
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))

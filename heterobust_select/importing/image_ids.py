@@ -6,8 +6,8 @@ from itertools import combinations
 
 from ..data.errors import InputError
 from ..data.names import image_key, image_suffix
-from .applying import may_be_one
-from .sources import stem
+from ..files.archives import stem
+from .apply import may_be_one
 
 
 def _apart(spellings: set[str], place: str) -> list[list[str]]:

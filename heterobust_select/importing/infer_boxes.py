@@ -9,10 +9,10 @@ from ..data.errors import InputError
 from ..data.names import UNKNOWN
 from ..data.reading import BoxFormat, Reading
 from ..data.truth import Truth
-from .applying import recorded_layout, scale_of
-from .evidence import Overlaps, Witness, weigh
-from .layouts import LAYOUT_WORDS, looks_normalized, to_boxes
-from .rows import Listing, Options, Rows
+from ..formats.layouts import LAYOUT_WORDS, looks_normalized, to_boxes
+from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
+from .agreement import Overlaps, Witness, weigh
+from .apply import recorded_layout, scale_of
 
 BY_ID, BY_STEM, BY_FILE_NAME = "id", "id as a file name", "file name"
 
@@ -24,7 +24,7 @@ class Placement(NamedTuple):
         scale: As ``scale_of`` gives it.
     """
 
-    rows: Rows
+    rows: RawBoxes
     layout: BoxFormat
     normalized: bool
     matching: str
@@ -37,7 +37,7 @@ class Placement(NamedTuple):
         return witness.overlaps(to_boxes(self.rows.values[sample], self.layout, scale)[0], self.found[image])
 
 
-def _matchings(rows: Rows, truth: Truth) -> dict[str, np.ndarray]:
+def _matchings(rows: RawBoxes, truth: Truth) -> dict[str, np.ndarray]:
     """The distinct ways to match the images, the one that matches most first."""
     ways = {BY_ID: truth.images.find_all(rows.images)}
     if any(truth.file_names):
@@ -55,7 +55,7 @@ def _matchings(rows: Rows, truth: Truth) -> dict[str, np.ndarray]:
     return {way: ways[way] for way in distinct.values()}
 
 
-def _layouts(rows: Rows, options: Options, prior: Reading | None) -> list[BoxFormat]:
+def _layouts(rows: RawBoxes, options: ReadOptions, prior: Reading | None) -> list[BoxFormat]:
     if rows.frames is not None:
         return ["xyxy"]
     if options.box_format:
@@ -64,7 +64,7 @@ def _layouts(rows: Rows, options: Options, prior: Reading | None) -> list[BoxFor
     return list(dict.fromkeys([plain, *get_args(BoxFormat)]))
 
 
-def _sizes(rows: Rows, truth: Truth, found: np.ndarray, given: Listing) -> np.ndarray:
+def _sizes(rows: RawBoxes, truth: Truth, found: np.ndarray, given: ImageSizes) -> np.ndarray:
     sizes = rows.image_sizes(given)
     known = np.vstack([truth.image_sizes, np.zeros((2, 2))])[found]
     sizes = np.where(known.all(axis=1, keepdims=True), known, sizes)
@@ -77,10 +77,10 @@ def _sizes(rows: Rows, truth: Truth, found: np.ndarray, given: Listing) -> np.nd
 
 
 def place(
-    rows: Rows,
+    rows: RawBoxes,
     truth: Truth,
-    options: Options,
-    sizes: Listing,
+    options: ReadOptions,
+    sizes: ImageSizes,
     prior: Reading | None,
     notice: Callable[[str], None],
 ) -> Placement:

@@ -9,17 +9,17 @@ from ..data.errors import InputError, some
 from ..data.limits import BOXES_PER_IMAGE
 from ..data.names import AMBIGUOUS, image_key, image_suffix
 from ..data.reading import BoxFormat, Reading
-from .layouts import LAYOUT_WORDS, to_boxes
-from .rows import Rows
+from ..formats.layouts import LAYOUT_WORDS, to_boxes
+from ..formats.raw import RawBoxes
 
 
-def recorded_layout(rows: Rows, reading: Reading) -> BoxFormat:
+def recorded_layout(rows: RawBoxes, reading: Reading) -> BoxFormat:
     """What was decided for a file of this kind holds again. Another kind of file has its own layout."""
     same_kind = rows.format == reading.format and reading.declared in (None, rows.box_format)
     return reading.box_format if same_kind else rows.box_format
 
 
-def scale_of(rows: Rows, normalized: bool, sizes: np.ndarray) -> np.ndarray | None:
+def scale_of(rows: RawBoxes, normalized: bool, sizes: np.ndarray) -> np.ndarray | None:
     """(images, 2) the factors that give pixels, 0 where the size is unknown. None if these are pixels."""
     if rows.frames is not None:
         return sizes / rows.frames
@@ -55,7 +55,7 @@ def _merged(names: Sequence[str], codes: np.ndarray) -> tuple[list[str], np.ndar
 
 
 def detections_from(
-    rows: Rows, reading: Reading, images: Sequence[str], classes: Sequence[str], scale: np.ndarray | None
+    rows: RawBoxes, reading: Reading, images: Sequence[str], classes: Sequence[str], scale: np.ndarray | None
 ) -> Detections:
     """``images`` and ``classes`` hold the final name of each of the rows' spellings."""
     image_ids, image = _merged(images, rows.image)
@@ -72,7 +72,7 @@ def detections_from(
         raise InputError(f"{rows.place}: {error}") from error
 
 
-def no_sizes(rows: Rows, lacking: np.ndarray, remedy: str) -> InputError:
+def no_sizes(rows: RawBoxes, lacking: np.ndarray, remedy: str) -> InputError:
     what = "boxes are in 0-1" if rows.frames is None else "maps are stretched over their images"
     return InputError(
         f"{rows.place}: {what}, and the size of these images is unknown: "

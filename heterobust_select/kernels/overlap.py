@@ -1,6 +1,6 @@
 """Finding the boxes that overlap a given box. Matching and every fusion go through this.
 
-A ``Shelf`` holds the boxes of one cell (one image and class). Usually they are simply all compared,
+A ``BoxIndex`` holds the boxes of one cell (one image and class). Usually they are simply all compared,
 several to an instruction. A crowded cell is cut into strips along each axis, and each strip keeps a
 bitset of the boxes that reach into it, so a search looks only at boxes found in both of its strips.
 """
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.kernels import helper, scratch
-from ._bits import LANES, lowest_bit, overlap_bits
+from .bits import LANES, lowest_bit, overlap_bits
+from .compiling import helper, scratch
 
 Box = tuple[float, float, float, float]
 
@@ -20,7 +20,7 @@ _STRIPS = 128
 _SLACK = 1 - 1e-6
 
 
-class Shelf(NamedTuple):
+class BoxIndex(NamedTuple):
     """Scratch memory for up to N boxes."""
 
     sides: np.ndarray  # groups of LANES boxes: a row each of x1, y1, x2, y2 and area
@@ -29,12 +29,12 @@ class Shelf(NamedTuple):
     found: np.ndarray  # (N + 1,) the result of the last search
 
 
-def new_shelf(capacity: int) -> Shelf:
-    return Shelf(
-        scratch("shelf.sides", np.float64, 5 * (capacity + LANES)),
-        scratch("shelf.strips", np.int64, 2, _STRIPS + 1, capacity // 64 + 1),
-        scratch("shelf.frame", np.float64, 5),
-        scratch("shelf.found", np.int64, capacity + 1),
+def new_box_index(capacity: int) -> BoxIndex:
+    return BoxIndex(
+        scratch("index.sides", np.float64, 5 * (capacity + LANES)),
+        scratch("index.strips", np.int64, 2, _STRIPS + 1, capacity // 64 + 1),
+        scratch("index.frame", np.float64, 5),
+        scratch("index.found", np.int64, capacity + 1),
     )
 
 
@@ -80,24 +80,24 @@ def iou(a: Box, b: Box) -> float:
 
 
 @helper
-def clear(shelf: Shelf, boxes: np.ndarray, start: int, end: int) -> None:
-    """Empty the shelf, and size its strips for ``boxes[start:end]``."""
+def clear(index: BoxIndex, boxes: np.ndarray, start: int, end: int) -> None:
+    """Empty the index, and size its strips for ``boxes[start:end]``."""
     words = (end - start + 63) // 64 if end - start > CROWDED else 0
-    shelf.frame[4] = words
+    index.frame[4] = words
     for axis in range(2 if words else 0):
         first, last = np.inf, -np.inf
         for row in range(start, end):
             first, last = low(first, boxes[row, axis]), high(last, boxes[row, axis + 2])
-        shelf.frame[axis] = first
-        shelf.frame[axis + 2] = _STRIPS / high(last - first, 1e-9)
+        index.frame[axis] = first
+        index.frame[axis + 2] = _STRIPS / high(last - first, 1e-9)
         for strip in range(_STRIPS):
             for word in range(words):
-                shelf.strips[axis, strip, word] = 0
+                index.strips[axis, strip, word] = 0
 
 
 @helper
-def _strip(shelf: Shelf, axis: int, at: float) -> int:
-    return int(low(high((at - shelf.frame[axis]) * shelf.frame[axis + 2], 0.0), _STRIPS - 1.0))
+def _strip(index: BoxIndex, axis: int, at: float) -> int:
+    return int(low(high((at - index.frame[axis]) * index.frame[axis + 2], 0.0), _STRIPS - 1.0))
 
 
 @helper
@@ -108,78 +108,78 @@ def _place(slot: int) -> int:
 
 
 @helper
-def put(shelf: Shelf, slot: int, box: Box) -> None:
+def put(index: BoxIndex, slot: int, box: Box) -> None:
     """Store a box, or move the one in this slot. Old strips keep their bit, which only costs a comparison."""
-    sides, at = shelf.sides, _place(slot)
+    sides, at = index.sides, _place(slot)
     sides[at], sides[at + LANES], sides[at + 2 * LANES], sides[at + 3 * LANES] = box
     sides[at + 4 * LANES] = area(box)
-    if shelf.frame[4]:
+    if index.frame[4]:
         for axis in range(2):
-            for strip in range(_strip(shelf, axis, box[axis]), _strip(shelf, axis, box[axis + 2]) + 1):
-                shelf.strips[axis, strip, slot >> 6] |= 1 << (slot & 63)
+            for strip in range(_strip(index, axis, box[axis]), _strip(index, axis, box[axis + 2]) + 1):
+                index.strips[axis, strip, slot >> 6] |= 1 << (slot & 63)
 
 
 @helper
-def stored(shelf: Shelf, slot: int) -> Box:
-    sides, at = shelf.sides, _place(slot)
+def stored(index: BoxIndex, slot: int) -> Box:
+    sides, at = index.sides, _place(slot)
     return sides[at], sides[at + LANES], sides[at + 2 * LANES], sides[at + 3 * LANES]
 
 
 @helper
-def disregard_area(shelf: Shelf, slot: int) -> None:
+def disregard_area(index: BoxIndex, slot: int) -> None:
     """Let searches find this box however large it is."""
-    shelf.sides[_place(slot) + 4 * LANES] = 0.0
+    index.sides[_place(slot) + 4 * LANES] = 0.0
 
 
 @helper
-def _middle_strips(shelf: Shelf, axis: int, box: Box, threshold: float) -> tuple[int, int]:
+def _middle_strips(index: BoxIndex, axis: int, box: Box, threshold: float) -> tuple[int, int]:
     """The strips of the box's middle part, which whatever covers ``threshold`` of its side must touch."""
     margin = low(threshold * _SLACK, 0.5) * (box[axis + 2] - box[axis])
-    a, b = _strip(shelf, axis, box[axis] + margin), _strip(shelf, axis, box[axis + 2] - margin)
+    a, b = _strip(index, axis, box[axis] + margin), _strip(index, axis, box[axis + 2] - margin)
     return min(a, b), max(a, b) + 1
 
 
 @helper
-def _note(shelf: Shelf, n: int, word: int, bits: int, slots: int) -> int:
+def _note(index: BoxIndex, n: int, word: int, bits: int, slots: int) -> int:
     """Add a word's set bits to the ``n`` slots found so far."""
     bits &= (2 << (min(slots - 64 * word, 64) - 1)) - 1
     while bits:
-        shelf.found[np.uint64(n)] = 64 * word + lowest_bit(bits)
+        index.found[np.uint64(n)] = 64 * word + lowest_bit(bits)
         bits &= bits - 1
         n += 1
     return n
 
 
 @helper
-def search(shelf: Shelf, slots: int, box: Box, threshold: float) -> int:
-    """List in ``shelf.found``, rising, the first ``slots`` slots whose IoU with ``box`` may reach
+def find_overlaps(index: BoxIndex, slots: int, box: Box, threshold: float) -> int:
+    """List in ``index.found``, rising, the first ``slots`` slots whose IoU with ``box`` may reach
     ``threshold``. Returns how many there are."""
     # IoU >= t is intersection >= t / (1 + t) * (sum of the areas): no division per pair.
     share = _SLACK * threshold / (1 + threshold)
     own, n, words = share * area(box), 0, (slots + 63) >> 6
-    if not shelf.frame[4]:
+    if not index.frame[4]:
         for word in range(words):
             bits = 0
             for group in range((min(slots - 64 * word, 64) + LANES - 1) // LANES):
-                bits |= overlap_bits(shelf.sides, 64 // LANES * word + group, box, share, own) << (
+                bits |= overlap_bits(index.sides, 64 // LANES * word + group, box, share, own) << (
                     LANES * group
                 )
-            n = _note(shelf, n, word, bits, slots)
+            n = _note(index, n, word, bits, slots)
         return n
 
     for axis in range(2):
-        hints, (first, last) = shelf.strips[axis, _STRIPS], _middle_strips(shelf, axis, box, threshold)
+        hints, (first, last) = index.strips[axis, _STRIPS], _middle_strips(index, axis, box, threshold)
         for word in range(words):
-            hints[word] = shelf.strips[axis, np.uint64(first), word]
+            hints[word] = index.strips[axis, np.uint64(first), word]
         for strip in range(first + 1, last):
             for word in range(words):
-                hints[word] |= shelf.strips[axis, np.uint64(strip), word]
+                hints[word] |= index.strips[axis, np.uint64(strip), word]
     for word in range(words):
-        hinted, bits = shelf.strips[0, _STRIPS, word] & shelf.strips[1, _STRIPS, word], 0
+        hinted, bits = index.strips[0, _STRIPS, word] & index.strips[1, _STRIPS, word], 0
         if hinted:
             while hinted:
                 lane = lowest_bit(hinted) // LANES * LANES
-                bits |= overlap_bits(shelf.sides, (64 * word + lane) // LANES, box, share, own) << lane
+                bits |= overlap_bits(index.sides, (64 * word + lane) // LANES, box, share, own) << lane
                 hinted &= ~((2**LANES - 1) << lane)
-            n = _note(shelf, n, word, bits, slots)
+            n = _note(index, n, word, bits, slots)
     return n

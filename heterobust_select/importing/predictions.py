@@ -12,14 +12,14 @@ from ..data.errors import InputError, count, some
 from ..data.progress import Progress
 from ..data.reading import Reading
 from ..data.truth import Truth
-from ..formats.applying import describe
-from ..formats.deciding import Decided, decide
-from ..formats.detections import read_rows
-from ..formats.lists import read_ids
-from ..formats.rows import Listing, Options
-from ..formats.sources import PathLike
-from ..formats.text import spelling
-from .writing import NewRun
+from ..files.archives import PathLike
+from ..files.text import spelling
+from ..formats.detections import read_detections
+from ..formats.metadata import read_ids
+from ..formats.raw import ImageSizes, ReadOptions
+from ..pool.writing import NewPredictions
+from .apply import describe
+from .infer import Decided, decide
 
 #: The value of ``ran_on`` that stands for the images that a file mentions.
 MENTIONED = "mentioned"
@@ -40,8 +40,8 @@ class RunReader:
     """Reads one model after another against one truth."""
 
     truth: Truth
-    options: Options
-    sizes: Listing
+    options: ReadOptions
+    sizes: ImageSizes
     ran_on: list[str] | str | None
     condition: str
     knows: list[str] | None
@@ -52,7 +52,7 @@ class RunReader:
 
     def _folds(self, name: str, paths: list[str], prior: Reading | None) -> Decided:
         """The model's files as one. The largest is read first, and sets the reading for the others."""
-        files = [read_rows(path, self.options, self.truth.class_names) for path in paths]
+        files = [read_detections(path, self.options, self.truth.class_names) for path in paths]
         folds: list[Decided] = []
         owners: dict[str, str] = {}
         for rows in sorted(files, key=len, reverse=True):
@@ -83,7 +83,7 @@ class RunReader:
             first.known,
         )
 
-    def run(self, name: str, paths: list[str], prior: Reading | None) -> NewRun:
+    def run(self, name: str, paths: list[str], prior: Reading | None) -> NewPredictions:
         decided = self._folds(name, paths, prior)
         coverage = decided.images
         if isinstance(self.ran_on, list):
@@ -96,7 +96,7 @@ class RunReader:
                 )
         elif not (self.ran_on or decided.exact):
             coverage = [*self.truth.image_ids, *coverage]
-        return NewRun(
+        return NewPredictions(
             model=name,
             detections=decided.detections,
             coverage=coverage,

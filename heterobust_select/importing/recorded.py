@@ -9,24 +9,24 @@ from ..data.detections import Detections
 from ..data.errors import InputError, some
 from ..data.names import ClassIndex
 from ..data.reading import Reading
-from .applying import detections_from, no_sizes, recorded_layout, scale_of
-from .deciding import score_scale
-from .detections import read_rows
-from .labelling import nameless
-from .layouts import looks_normalized
-from .rows import MIN_PIXELS, Options, Rows
-from .sources import PathLike
-from .text import whole_number
+from ..files.archives import PathLike
+from ..files.text import whole_number
+from ..formats.detections import read_detections
+from ..formats.layouts import looks_normalized
+from ..formats.raw import MIN_PIXELS, RawBoxes, ReadOptions
+from .apply import detections_from, no_sizes, recorded_layout, scale_of
+from .infer import score_scale
+from .infer_labels import nameless
 
 
-def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> Rows:
+def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> RawBoxes:
     segmenter = reading.min_pixels is not None
-    options = Options(
+    options = ReadOptions(
         class_names=dict(enumerate(reading.channels)) if reading.channels else None,
         min_pixels=reading.min_pixels or MIN_PIXELS,
         background=(reading.background or "none") if segmenter else None,
     )
-    rows = read_rows(path, options, classes)
+    rows = read_detections(path, options, classes)
     if rows.frames is not None and not segmenter:
         raise InputError(f"{rows.place} holds masks, but this member was imported from boxes. Give boxes.")
     twin = rows.rival
@@ -37,7 +37,7 @@ def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> R
     return rows
 
 
-def _class_names(rows: Rows, reading: Reading, classes: Sequence[str]) -> list[str]:
+def _class_names(rows: RawBoxes, reading: Reading, classes: Sequence[str]) -> list[str]:
     """The name of each of the rows' labels. A label that the member cannot have is refused."""
     table: dict[str, str | None] = {str(i): name for i, name in enumerate(reading.channels or ())}
     table |= reading.labels
@@ -67,7 +67,7 @@ def _class_names(rows: Rows, reading: Reading, classes: Sequence[str]) -> list[s
 
 
 def apply_recorded(
-    rows: Rows,
+    rows: RawBoxes,
     reading: Reading,
     classes: Sequence[str],
     images: Sequence[str],

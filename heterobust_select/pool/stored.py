@@ -17,7 +17,7 @@ from ..metrics.evaluator import Correctness, Evaluator
 from ..metrics.metric import get_metric
 from . import tables
 from .location import PoolName, folder_to_read
-from .manifest import CLEAN, Manifest, ModelRecord, RunRecord, read_manifest
+from .manifest import CLEAN, Manifest, ModelRecord, PredictionsRecord, read_manifest
 from .tables import DamagedFileError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ T = TypeVar("T")
 MATCHING_RULES = {"coco": "pycocotools, IoU 0.5, 100 per image and class", "voc07": "VOC devkit, IoU 0.5"}
 
 
-class Pool:
+class StoredPool:
     """Truth, and each model's detections and per-object correctness, as they were when opened.
 
     ``open``, ``name``, ``path``, ``models``, ``conditions`` and ``correctness`` are public.
@@ -42,7 +42,7 @@ class Pool:
         self.argument = shlex.quote(spelling)
 
     @classmethod
-    def open(cls, pool: PoolName) -> "Pool":
+    def open(cls, pool: PoolName) -> "StoredPool":
         """Open a pool by name, or by path (a ``Path``, or text with a slash in it)."""
         path = folder_to_read(pool)
         return cls(path, read_manifest(path), pool if isinstance(pool, str) else os.path.abspath(pool))
@@ -102,7 +102,7 @@ class Pool:
             raise unknown("model", model, self.models)
         return self.manifest.models[model]
 
-    def run(self, model: str, condition: str = CLEAN) -> RunRecord:
+    def predictions_record(self, model: str, condition: str = CLEAN) -> PredictionsRecord:
         if condition not in self.record(model).runs:
             self.models_under(condition)
             raise InputError(
@@ -117,19 +117,19 @@ class Pool:
         return [name for name in self.models if condition in self.record(name).runs]
 
     def detections(self, model: str, condition: str = CLEAN) -> Detections:
-        run = self.run(model, condition)
+        run = self.predictions_record(model, condition)
         return self._load([run.detections], tables.detections_of, self._remedy(model, condition))
 
     def coverage(self, model: str, condition: str = CLEAN) -> list[str]:
         """The ids of the images that the model was run on, with or without truth."""
-        run = self.run(model, condition)
+        run = self.predictions_record(model, condition)
         return self._load([run.coverage], tables.coverage_of, self._remedy(model, condition))
 
     def covered(self, models: Iterable[str], conditions: Iterable[str] = (CLEAN,)) -> np.ndarray:
         """A mask of the truth's images that all these models cover under all these conditions."""
         mask = np.ones(len(self.truth.image_ids), bool)
         # Models that cover the same images share one file.
-        runs = {self.run(m, c).coverage: (m, c) for c in conditions for m in models}
+        runs = {self.predictions_record(m, c).coverage: (m, c) for c in conditions for m in models}
         for model, condition in runs.values():
             mask &= self.truth.image_mask(self.coverage(model, condition))
         return mask
@@ -143,7 +143,7 @@ class Pool:
 
     def matched(self, model: str, condition: str = CLEAN) -> Correctness:
         """The stored correctness. If its file is damaged or outdated, it is derived again."""
-        derived = self.run(model, condition).derived
+        derived = self.predictions_record(model, condition).derived
         if derived and derived.rule == MATCHING_RULES[self.truth.metric]:
             try:
                 stored = self._load([derived.correctness], tables.correctness_of, "")
@@ -157,7 +157,7 @@ class Pool:
 
     def damage(self, model: str, condition: str = CLEAN) -> str | None:
         """What is wrong with the model's files and how to mend it, or None if they are sound."""
-        run = self.run(model, condition)
+        run = self.predictions_record(model, condition)
         try:
             for name in (run.detections, run.coverage):
                 tables.read_checked(self.path / name, self._remedy(model, condition))

@@ -7,11 +7,11 @@ import numpy as np
 from ..data.errors import InputError
 from ..data.reading import BoxFormat
 from ..data.truth import Truth
+from ..files.archives import File
+from ..files.table import Sheet, find_header, read_sheet
+from ..files.text import decode, whole_number
 from .objects import build_truth
-from .rows import NO_LABEL, Listing, Rows, Size
-from .sheets import Sheet, find_header, read_sheet
-from .sources import File
-from .text import decode, whole_number
+from .raw import NO_LABEL, ImageSizes, RawBoxes, Size
 
 FILE = ("filename", "imagename", "imagepath", "imgname", "imgpath", "filepath", "imagefile", "file", "path")
 IMAGE = ("imageid", "imgid", "image", "img", *FILE, "frame", "frameid", "id")
@@ -57,7 +57,7 @@ def has_header(file: File) -> bool:
 
 class _Table(NamedTuple):
     sheet: Sheet
-    rows: Rows
+    rows: RawBoxes
     numbers: dict[str, int] | None  # each class name's own number, where the table has both
 
 
@@ -108,7 +108,7 @@ def _read(file: File, scored: bool) -> _Table:
         numbers = {name: number for name, number in pairs if number is not None}
         if not len(pairs) == len(set(numbers.values())) == len(labels):
             numbers = None
-    rows = Rows(
+    rows = RawBoxes(
         format="table",
         place=file.place,
         images=images,
@@ -124,7 +124,7 @@ def _read(file: File, scored: bool) -> _Table:
     return _Table(sheet, rows, numbers)
 
 
-def read_table(file: File) -> Rows:
+def read_table(file: File) -> RawBoxes:
     return _read(file, scored=True).rows
 
 
@@ -145,7 +145,7 @@ def flags(sheet: Sheet, column: int, blank: bool | None = None) -> np.ndarray:
     return np.array(values, bool)[codes]
 
 
-def read_table_truth(file: File, class_names: dict[int, str] | None, sizes: Listing) -> Truth:
+def read_table_truth(file: File, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
     sheet, rows, numbers = _read(file, scored=False)
     if numbers:
         rows.class_names = {number: name for name, number in numbers.items()}

@@ -10,10 +10,10 @@ from ..data.errors import count, some
 from ..data.names import image_key
 from ..data.reading import Reading
 from ..data.truth import Truth
-from .applying import detections_from, no_sizes, refuse_collisions
-from .labelling import label, nameless
-from .placing import BY_FILE_NAME, BY_ID, place
-from .rows import Listing, Options, Rows
+from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
+from .apply import detections_from, no_sizes, refuse_collisions
+from .infer_boxes import BY_FILE_NAME, BY_ID, place
+from .infer_labels import label, nameless
 
 #: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
 _PERCENT = (20, 100)
@@ -40,10 +40,10 @@ def score_scale(scores: np.ndarray) -> float:
 
 
 def decide(
-    rows: Rows,
+    rows: RawBoxes,
     truth: Truth,
-    options: Options,
-    sizes: Listing,
+    options: ReadOptions,
+    sizes: ImageSizes,
     prior: Reading | None,
     notice: Callable[[str], None],
 ) -> Decided:

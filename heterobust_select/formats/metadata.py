@@ -7,12 +7,12 @@ import numpy as np
 import yaml
 
 from ..data.errors import InputError
+from ..files.archives import File, PathLike, read_file, suffix
+from ..files.json import Document, is_json
+from ..files.table import Sheet, find_header, is_parquet, read_sheet, split_rows
+from ..files.text import decode, key_of, parse_numbers, spelling, whole_number
+from .box_table import IMAGE, flags
 from .coco import Lists
-from .documents import Document, is_json
-from .sheets import Sheet, find_header, is_parquet, read_sheet, split_rows
-from .sources import File, PathLike, read_file, suffix
-from .tables import IMAGE, flags
-from .text import decode, key_of, parse_numbers, spelling, whole_number
 
 _MODEL = ("model", "modelname", "name", "detector", "member")
 _COST = ("cost", "costms", "latency", "latencyms", "ms", "time", "timems")

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
+from ..files.json import Document
+from ..files.text import checked, spelling, whole_number
 from .alignment import components
 from .coco import Id, records_of
-from .documents import Document
-from .maps import Aligned, background_of, gather
-from .rows import Options, Rows
-from .text import checked, spelling, whole_number
+from .raw import RawBoxes, ReadOptions
+from .segmentation import Aligned, background_of, gather
 
 _Side = Annotated[int, msgspec.Meta(gt=0, lt=2**24)]
 
@@ -62,7 +62,7 @@ def _around(mask: np.ndarray) -> np.ndarray:
     return np.array([[x[0], y[0], x[-1] + 1, y[-1] + 1]] if len(x) else [], np.float64).reshape(-1, 4)
 
 
-def read_rle(document: Document, options: Options, classes: int) -> Rows:
+def read_rle(document: Document, options: ReadOptions, classes: int) -> RawBoxes:
     """One mask for each image and class is a semantic segmenter's. Several are instances, one box each."""
     masks, lists = records_of(document, _Mask)
     checked(np.array([mask.score for mask in masks]), lambda i: f"{document.place}, row {i + 1}, score")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..data.kernels import helper, kernel, scratch
+from .compiling import helper, kernel, scratch
 
 #: Sorting n keys needs arrays of this many times n entries.
 SORT_ROOM = 4

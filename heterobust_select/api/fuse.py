@@ -12,18 +12,18 @@ from ..data.errors import InputError, some, unknown
 from ..data.names import AMBIGUOUS, ImageIndex, image_order
 from ..data.progress import SILENT, Progress
 from ..data.reading import Reading
+from ..files.archives import PathLike, suffix
 from ..formats import writers
-from ..formats.applying import refuse_collisions
 from ..formats.arguments import named_paths
-from ..formats.images import read_listing
-from ..formats.placing import BY_STEM
-from ..formats.recorded import apply_recorded, read_recorded
-from ..formats.roster import common_ids
-from ..formats.rows import Listing, Rows
-from ..formats.sources import PathLike, suffix
-from .apply import fuse_folds
-from .team import Team, Threshold
-from .teamfile import MemberRecord
+from ..formats.images import read_image_sizes
+from ..formats.raw import ImageSizes, RawBoxes
+from ..fusion.apply import fuse_folds
+from ..fusion.team import Team, Threshold
+from ..fusion.teamfile import MemberRecord
+from ..importing.apply import refuse_collisions
+from ..importing.image_ids import common_ids
+from ..importing.infer_boxes import BY_STEM
+from ..importing.recorded import apply_recorded, read_recorded
 
 OUT_FORMATS = ("coco", "table", "kaggle")
 _BY_SUFFIX = {
@@ -61,7 +61,7 @@ def _out_format(out: PathLike, chosen: str | None, fields: str | None) -> str:
     return chosen
 
 
-def _listed_as(rows: Rows, reading: Reading, listing: Listing) -> list[str]:
+def _listed_as(rows: RawBoxes, reading: Reading, listing: ImageSizes) -> list[str]:
     """The rows' images under the listing's ids, where it ties those to file names."""
     if not listing.file_names:
         return rows.images
@@ -101,7 +101,7 @@ def _strays(outputs: dict[str, Detections]) -> Iterable[str]:
 
 
 def _read(
-    team: Team, files: dict[str, list[str]], listing: Listing, progress: Progress
+    team: Team, files: dict[str, list[str]], listing: ImageSizes, progress: Progress
 ) -> tuple[dict[str, Detections], list[str]]:
     """Each member's detections with its folds fused, and every image's id."""
     members = {member.name: member for member in team.record.members}
@@ -113,7 +113,7 @@ def _read(
             progress.advance()
     spelled = [(rows.place, _listed_as(rows, members[name].reading, listing)) for name, rows in loaded]
     ids = common_ids(spelled, list(listing.sizes), listing.has_ids)
-    own = Listing({image: size for _, rows in loaded for image, size in rows.sizes.items()})
+    own = ImageSizes({image: size for _, rows in loaded for image, size in rows.sizes.items()})
 
     def notice(name: str, text: str | None) -> None:
         if text:
@@ -167,7 +167,7 @@ def fuse_files(
         progress.notice(f"Fusing without {some(missing)}. The team's mAP and threshold no longer hold.")
 
     used = {name: paths for name, paths in files.items() if name in team.members}
-    outputs, images = _read(team, used, read_listing(sizes) if sizes else Listing(), progress)
+    outputs, images = _read(team, used, read_image_sizes(sizes) if sizes else ImageSizes(), progress)
     progress.start("Fusing")
     fused = team.fuse_detections(outputs, threshold=threshold, allow_missing=allow_missing)
     class_ids = {name: number for number, name in team.classes.items()}

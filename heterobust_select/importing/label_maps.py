@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..data.truth import Truth
-from .text import whole_number
+from ..files.text import whole_number
 
 # fmt: off
 _COCO = (

@@ -9,25 +9,25 @@ from ..data.errors import InputError, some, unknown
 from ..data.limits import MODELS
 from ..data.progress import SILENT, Progress
 from ..data.truth import Truth
+from ..files.archives import PathLike
 from ..formats.arguments import named_paths
-from ..formats.images import read_listing
-from ..formats.lists import read_costs
-from ..formats.rows import Listing, Options
-from ..formats.sources import PathLike
+from ..formats.images import read_image_sizes
+from ..formats.metadata import read_costs
+from ..formats.raw import ImageSizes, ReadOptions
 from ..formats.truth import read_truth
-from .health import NEAR_ZERO, copies, model_problems
-from .location import PoolName, existing_folder
-from .manifest import CLEAN
-from .pool import Pool
-from .runs import RunReader, read_ran_on, source_of
-from .writing import Change, changing, check_name
+from ..importing.predictions import RunReader, read_ran_on, source_of
+from ..pool.health import NEAR_ZERO, copies, model_problems
+from ..pool.location import PoolName, existing_folder
+from ..pool.manifest import CLEAN
+from ..pool.stored import StoredPool
+from ..pool.writing import Change, changing, check_name
 
 
 @dataclass(frozen=True)
 class Imported:
     """The pool after the import, and the models that were added to it."""
 
-    pool: Pool
+    pool: StoredPool
     models: list[str]
 
 
@@ -59,7 +59,7 @@ def import_files(
     ran_on: PathLike | None = None,
     condition: str = CLEAN,
     replace: bool = False,
-    options: Options | None = None,
+    options: ReadOptions | None = None,
     sizes: PathLike | None = None,
     knows: Sequence[str] | None = None,
     progress: Progress = SILENT,
@@ -74,8 +74,8 @@ def import_files(
         sizes: Images or a list of their sizes, where the truth has none.
         knows: The classes that the models know. They abstain on the others.
     """
-    files, options = named_paths(models), options or Options()
-    before = Pool.open(pool) if existing_folder(pool) else None
+    files, options = named_paths(models), options or ReadOptions()
+    before = StoredPool.open(pool) if existing_folder(pool) else None
     _check_request(pool, before, truth, files, condition, replace)
     if not (files or truth or costs):
         raise InputError("There is nothing to import. Give --truth, files of detections, or --costs.")
@@ -85,7 +85,7 @@ def import_files(
     prices = _costs(costs, {*present, *files}, progress) if costs else {}
 
     progress.start("Reading", len(files) + 1)
-    listing = read_listing(sizes) if sizes else Listing()
+    listing = read_image_sizes(sizes) if sizes else ImageSizes()
     if truth is not None:
         labelled = _truth(truth, options.class_names, listing, alone=not files)
     elif before:
@@ -114,7 +114,7 @@ def import_files(
     return Imported(change.pool, sorted(files))
 
 
-def _truth(path: PathLike, names: dict[int, str] | None, sizes: Listing, alone: bool) -> Truth:
+def _truth(path: PathLike, names: dict[int, str] | None, sizes: ImageSizes, alone: bool) -> Truth:
     """Beside detections, ``names`` are the model's. They serve the truth too if it has only numbers."""
     truth = read_truth(path, names if alone else None, sizes)
     if names and not alone and list(truth.class_names) == [str(i) for i in truth.class_ids]:
@@ -124,7 +124,7 @@ def _truth(path: PathLike, names: dict[int, str] | None, sizes: Listing, alone: 
 
 def _check_request(
     pool: PoolName,
-    before: Pool | None,
+    before: StoredPool | None,
     truth: PathLike | None,
     names: Iterable[str],
     condition: str,
@@ -158,7 +158,7 @@ def _notices(change: Change, added: list[str], condition: str, new_truth: bool) 
                 "metrics do not apply. For pixels, import it with --sizes and the folder of images."
             )
         for name in sorted(set(pool.models_under(CLEAN)) - set(added)):
-            run = pool.run(name)
+            run = pool.predictions_record(name)
             unnamed = None in run.reading.labels.values()
             if unnamed or run.derived is None or (run.derived.map or 0) < NEAR_ZERO:
                 notices += model_problems(pool, name)

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from ..data.errors import InputError, count, some
 from ..data.limits import INPUT_BYTES
-from .sources import File
+from .archives import File
 from .text import checked, decode, key_of, parse_numbers, spelling
 
 #: Says whether a row of ``key_of`` cells is the header that a reader is looking for.

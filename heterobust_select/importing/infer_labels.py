@@ -9,11 +9,11 @@ from ..data.errors import InputError, some, unknown
 from ..data.names import AMBIGUOUS
 from ..data.reading import Reading
 from ..data.truth import Truth
-from .evidence import Witness, weigh
-from .numbering import Numbering, numberings
-from .placing import Placement
-from .rows import NO_LABEL, Options, Rows
-from .text import whole_number
+from ..files.text import whole_number
+from ..formats.raw import NO_LABEL, RawBoxes, ReadOptions
+from .agreement import Witness, weigh
+from .infer_boxes import Placement
+from .label_maps import Numbering, numberings
 
 #: The key of the numbering that the same model was read with earlier.
 _AS_BEFORE = "as before"
@@ -38,7 +38,7 @@ def nameless(number: int) -> str:
     return f"label {number}"
 
 
-def _candidates(rows: Rows, truth: Truth, options: Options, prior: Reading | None) -> list[Numbering]:
+def _candidates(rows: RawBoxes, truth: Truth, options: ReadOptions, prior: Reading | None) -> list[Numbering]:
     own = options.class_names or rows.class_names
     if own and all(name == str(number) for number, name in own.items()):
         own = None
@@ -68,7 +68,7 @@ def _votes(placed: Placement, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
 def _choose(
     candidates: list[Numbering],
     numbers: list[int | None],
-    rows: Rows,
+    rows: RawBoxes,
     votes: tuple[np.ndarray, np.ndarray],
     truth: Truth,
     notice: Callable[[str], None],
@@ -99,7 +99,7 @@ def _choose(
 
 
 def _confusions(
-    rows: Rows, names: list[str], votes: tuple[np.ndarray, np.ndarray], truth: Truth
+    rows: RawBoxes, names: list[str], votes: tuple[np.ndarray, np.ndarray], truth: Truth
 ) -> list[str]:
     """Labels that mostly lie on another class than their own, if that concerns many objects."""
     found, affected = [], 0
@@ -122,7 +122,11 @@ def _spelled(name: str, truth: Truth, place: str) -> str:
 
 
 def label(
-    placed: Placement, truth: Truth, options: Options, prior: Reading | None, notice: Callable[[str], None]
+    placed: Placement,
+    truth: Truth,
+    options: ReadOptions,
+    prior: Reading | None,
+    notice: Callable[[str], None],
 ) -> Labelling:
     """The plain numbering, unless another gives clearly more objects' best boxes the right class."""
     rows = placed.rows

@@ -9,7 +9,7 @@ import numpy as np
 from ..data.errors import InputError, unknown
 from ..data.names import ImageIndex
 from ..data.reading import BoxFormat
-from .text import spelling
+from ..files.text import spelling
 
 FORMATS = ("coco", "table", "yolo", "text", "devkit", "score-maps", "label-maps", "rle")
 MIN_PIXELS = 200
@@ -21,7 +21,7 @@ Size = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Listing:
+class ImageSizes:
     """Each image's size, 0 if unknown, and file name. Without ``has_ids``, images go by file name."""
 
     sizes: dict[str, Size] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Listing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReadOptions:
     """What the user says about a file. None leaves it to be detected.
 
     Attributes:
@@ -71,7 +71,7 @@ class Options:
 
 
 @dataclass(eq=False, kw_only=True)
-class Rows:
+class RawBoxes:
     """N detections as a file has them, before anything is decided about their meaning.
 
     Attributes:
@@ -103,12 +103,12 @@ class Rows:
     frames: np.ndarray | None = None
     channels: int | None = None
     background: int | None = None
-    rival: "Rows | None" = None
+    rival: "RawBoxes | None" = None
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def image_sizes(self, listing: Listing) -> np.ndarray:
+    def image_sizes(self, listing: ImageSizes) -> np.ndarray:
         """(images, 2) as the file has them, else as the listing does, else 0."""
         listed = listing.sizes_of(self.images)
         if self.file_names:

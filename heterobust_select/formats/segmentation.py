@@ -11,12 +11,12 @@ import numpy as np
 from ..data.errors import InputError, some, unknown
 from ..data.limits import INPUT_BYTES
 from ..data.names import class_key
+from ..files.archives import File, stem, suffix, unzipped
+from ..files.text import whole_number
 from .alignment import align_labels
+from .box_text import image_names
 from .images import opened
-from .lines import image_names
-from .rows import Options, Rows, coded
-from .sources import File, stem, suffix, unzipped
-from .text import whole_number
+from .raw import RawBoxes, ReadOptions, coded
 
 _KEYS = ("scores", "probs", "probabilities", "logits", "softmax", "labels", "mask", "arr_0")
 _BACKGROUND = ("background", "bg", "void", "unlabeled", "unlabelled")
@@ -35,7 +35,7 @@ class Aligned(NamedTuple):
 
 
 def background_of(
-    options: Options, channels: int | None, classes: int, default: int | None = 0
+    options: ReadOptions, channels: int | None, classes: int, default: int | None = 0
 ) -> int | None:
     """The channel that gives no detections. ``classes`` is the number of classes that are asked about."""
     numbers = {class_key(name): number for number, name in (options.class_names or {}).items()}
@@ -56,13 +56,15 @@ def background_of(
     return number
 
 
-def gather(kind: str, place: str, maps: list[Aligned], channels: int | None, background: int | None) -> Rows:
+def gather(
+    kind: str, place: str, maps: list[Aligned], channels: int | None, background: int | None
+) -> RawBoxes:
     frames = {found.image: found.frame for found in maps}
     images, image = coded([found.image for found in maps for _ in found.scores], frames)
     labels, label = coded([label for found in maps for label in found.labels.tolist()])
     if len(images) < len(frames) or any(frames[found.image] != found.frame for found in maps):
         raise InputError(f"{place} has maps of different sizes for one image. Give each image one map.")
-    return Rows(
+    return RawBoxes(
         format=kind,
         place=place,
         images=images,
@@ -138,7 +140,9 @@ def _probabilities(values: np.ndarray, place: str, expected: int) -> np.ndarray:
     return np.concatenate([1.0 - values, values]) if len(values) == 1 else values
 
 
-def read_maps(files: Iterable[File], names: list[str], place: str, options: Options, classes: int) -> Rows:
+def read_maps(
+    files: Iterable[File], names: list[str], place: str, options: ReadOptions, classes: int
+) -> RawBoxes:
     """Score maps or label maps, one at a time. A label map has no scores, so each detection gets 1."""
     images = dict(zip(names, image_names(names), strict=True))
     maps: list[Aligned] = []

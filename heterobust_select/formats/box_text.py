@@ -8,9 +8,9 @@ import numpy as np
 
 from ..data.errors import InputError
 from ..data.names import ClassIndex
-from .rows import Rows, coded
-from .sources import File, stem
-from .text import decode, parse_numbers, spelling, whole_number
+from ..files.archives import File, stem
+from ..files.text import decode, parse_numbers, spelling, whole_number
+from .raw import RawBoxes, coded
 
 _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+0-9.,eE]+")
@@ -79,7 +79,7 @@ def _class_of(name: str, classes: ClassIndex) -> str | None:
     return next((text for text in endings if whole_number(text) is None and classes.find(text) >= 0), None)
 
 
-def read_text(files: Iterable[File], place: str, forced: str | None, classes: ClassIndex) -> Rows:
+def read_text(files: Iterable[File], place: str, forced: str | None, classes: ClassIndex) -> RawBoxes:
     """``classes`` tells files that are named after classes from files that are named after images."""
     lines = _read_lines(files)
     words, word = coded(lines.words)
@@ -97,7 +97,7 @@ def read_text(files: Iterable[File], place: str, forced: str | None, classes: Cl
     if len(set(owners)) < len(owners):
         twice = next(owner for owner in owners if owners.count(owner) > 1)
         raise InputError(f"{place} has several files for '{twice}'. Name the folder of one model and split.")
-    text = Rows(
+    text = RawBoxes(
         format="text",
         place=place,
         images=owners,

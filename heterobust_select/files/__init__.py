@@ -1,0 +1,1 @@
+"""From a path to bytes, text, JSON, tables and images. Nothing here knows about boxes."""

@@ -1,0 +1,1 @@
+"""How numba kernels are compiled, and the sorting and overlap search that they share."""

@@ -1,0 +1,19 @@
+"""How a result displays in Jupyter."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+
+def summary_html(
+    title: str, lines: Iterable[str] = (), headers: Sequence[str] = (), rows: Iterable[Sequence[str]] = ()
+) -> str:
+    """A heading, some sentences and a table. All of it stays text, whatever a user's names hold."""
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    parts = [f"<p><strong>{escape(title)}</strong></p>", *(f"<p>{escape(line)}</p>" for line in lines)]
+    if body := "".join(row("td", cells) for cells in rows):
+        parts.append(f"<table><thead>{row('th', headers)}</thead><tbody>{body}</tbody></table>")
+    # The classes keep MathJax from reading a dollar sign in a name as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
