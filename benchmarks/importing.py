@@ -18,7 +18,7 @@ from heterobust_select.api.importing import import_files
 from heterobust_select.formats.detections import read_detections
 from heterobust_select.formats.raw import ImageSizes, RawBoxes, ReadOptions
 from heterobust_select.formats.truth import read_truth
-from heterobust_select.importing.infer import decide
+from heterobust_select.importing.infer import infer_reading
 
 
 def _import(truth: Path, files: list[Path]) -> None:
@@ -119,12 +119,14 @@ def readings() -> None:
             used, label = np.unique(whole.label[kept], return_inverse=True)
             columns = {name: getattr(whole, name)[kept] for name in ("image", "values", "scores")}
             rows = replace(whole, labels=[whole.labels[i] for i in used], label=label, **columns)
-            plain = decide(
+            plain = infer_reading(
                 rows, truth, ReadOptions(labels="ids", box_format="xywh"), ImageSizes(), None, str
             ).detections
             for disguised in _disguises(rows, truth.class_ids.tolist()):
                 notices: list[str] = []
-                found = decide(disguised, truth, options, ImageSizes(), None, notices.append).detections
+                found = infer_reading(
+                    disguised, truth, options, ImageSizes(), None, notices.append
+                ).detections
                 same = (
                     np.allclose(found.boxes, plain.boxes)
                     and (truth.locate(found)[1] == truth.locate(plain)[1]).all()

@@ -198,8 +198,8 @@ def test_damaged_correctness_is_derived_again(pool):
             lambda text: text.replace('"format_version": 1', '"format_version": 2'),
             "format version 2.*Upgrade",
         ),
-        (lambda text: text[:200], "manifest.json is damaged"),
-        (lambda text: text.replace('"images": "', '"images": "../'), "manifest.json is damaged"),
+        (lambda text: text[:200], "manifest.json .*is damaged"),
+        (lambda text: text.replace('"images": "', '"images": "../'), "manifest.json .*is damaged"),
     ],
 )
 def test_a_manifest_that_cannot_be_used_is_refused_and_left_alone(pool, edit, cause):

@@ -1,7 +1,7 @@
 """Applying a team to files of new predictions. It needs no pool and no truth."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,14 +14,12 @@ from ..data.progress import SILENT, Progress
 from ..data.reading import Reading
 from ..files.archives import PathLike, suffix
 from ..formats import writers
-from ..formats.arguments import named_paths
-from ..formats.images import read_image_sizes
+from ..formats.image_sizes import read_image_sizes
 from ..formats.raw import ImageSizes, RawBoxes
 from ..fusion.apply import fuse_folds
 from ..fusion.team import Team, Threshold
 from ..fusion.teamfile import MemberRecord
-from ..importing.apply import refuse_collisions
-from ..importing.image_ids import common_ids
+from ..importing.image_ids import common_ids, refuse_collisions
 from ..importing.infer_boxes import BY_STEM
 from ..importing.recorded import apply_recorded, read_recorded
 
@@ -73,7 +71,7 @@ def _listed_as(rows: RawBoxes, reading: Reading, listing: ImageSizes) -> list[st
     if rows.file_names:
         by_name = ImageIndex([], files).find_all(named)
         found = np.where((by_name >= 0) | (by_name == AMBIGUOUS), by_name, found)
-    refuse_collisions(rows.place, named, found)
+    refuse_collisions(rows.location, named, found)
     return [ids[i] if i >= 0 else text for text, i in zip(rows.images, found.tolist(), strict=True)]
 
 
@@ -111,7 +109,7 @@ def _read(
         for path in paths:
             loaded.append((name, read_recorded(path, members[name].reading, classes)))
             progress.advance()
-    spelled = [(rows.place, _listed_as(rows, members[name].reading, listing)) for name, rows in loaded]
+    spelled = [(rows.location, _listed_as(rows, members[name].reading, listing)) for name, rows in loaded]
     ids = common_ids(spelled, list(listing.sizes), listing.has_ids)
     own = ImageSizes({image: size for _, rows in loaded for image, size in rows.sizes.items()})
 
@@ -140,7 +138,7 @@ def _refuse_overwriting(out: PathLike, inputs: Iterable[PathLike]) -> None:
 
 def fuse_files(
     team_file: PathLike,
-    inputs: Sequence[PathLike],
+    inputs: Mapping[str, Sequence[str]],
     out: PathLike,
     *,
     out_format: str | None = None,
@@ -153,11 +151,11 @@ def fuse_files(
     """Fuse the members' files and write the result.
 
     Args:
-        inputs: Each is ``[NAME=]PATH``. Several files under one name are folds, and are fused first.
+        inputs: Each member's files. Several files under one name are folds, and are fused first.
         fields: The order of a Kaggle ``PredictionString``, such as ``score x y w h``.
         sizes: The images or a list of their sizes: for inputs in 0-1, and for a row for every image.
     """
-    team, files = Team.load(team_file), named_paths(inputs)
+    team, files = Team.load(team_file), {name: list(paths) for name, paths in inputs.items()}
     out_format = _out_format(out, out_format, fields)
     _refuse_overwriting(out, [team_file, sizes or "", *(path for paths in files.values() for path in paths)])
     # With no detections, this checks the names and the threshold before any file is read.

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..data.errors import InputError, some, unknown
@@ -10,12 +10,12 @@ from ..data.limits import MODELS
 from ..data.progress import SILENT, Progress
 from ..data.truth import Truth
 from ..files.archives import PathLike
-from ..formats.arguments import named_paths
-from ..formats.images import read_image_sizes
+from ..formats.image_sizes import read_image_sizes
 from ..formats.metadata import read_costs
 from ..formats.raw import ImageSizes, ReadOptions
 from ..formats.truth import read_truth
-from ..importing.predictions import RunReader, read_ran_on, source_of
+from ..importing.model_names import name_files
+from ..importing.predictions import PredictionsReader, read_ran_on, source_of
 from ..pool.health import NEAR_ZERO, copies, model_problems
 from ..pool.location import PoolName, existing_folder
 from ..pool.manifest import CLEAN
@@ -53,7 +53,7 @@ def _costs(path: PathLike, models: set[str], progress: Progress) -> dict[str, fl
 def import_files(
     pool: PoolName,
     truth: PathLike | None = None,
-    models: Iterable[PathLike] = (),
+    models: Mapping[str, list[str]] | Iterable[PathLike] = (),
     *,
     costs: PathLike | None = None,
     ran_on: PathLike | None = None,
@@ -74,7 +74,8 @@ def import_files(
         sizes: Images or a list of their sizes, where the truth has none.
         knows: The classes that the models know. They abstain on the others.
     """
-    files, options = named_paths(models), options or ReadOptions()
+    files = dict(models) if isinstance(models, Mapping) else {n: [p] for n, p in name_files(models).items()}
+    options = options or ReadOptions()
     before = StoredPool.open(pool) if existing_folder(pool) else None
     _check_request(pool, before, truth, files, condition, replace)
     if not (files or truth or costs):
@@ -91,7 +92,7 @@ def import_files(
     elif before:
         labelled = before.truth
     classes = _known(labelled, knows) if knows else None
-    reader = RunReader(
+    reader = PredictionsReader(
         labelled, options, listing, read_ran_on(labelled, ran_on), condition, classes, progress
     )
     runs = []

@@ -62,11 +62,12 @@ def command(
 ) -> None:
     """Fuse new predictions with a team. Needs no pool and no truth."""
     from ..api.fuse import fuse_files
+    from .arguments import named_paths
 
     with progress() as shown:
         fused = fuse_files(
             team,
-            inputs,
+            named_paths(inputs),
             out,
             out_format=out_format,
             fields=fields,

@@ -62,8 +62,9 @@ def command(
     The format, box layout and label numbering are detected, and printed. The options override them.
     """
     from ..api.importing import import_files
-    from ..formats.metadata import read_class_names
+    from ..formats.class_names import read_class_names
     from ..formats.raw import ReadOptions
+    from .arguments import named_paths
 
     options = ReadOptions(
         format=file_format,
@@ -79,7 +80,7 @@ def command(
         imported = import_files(
             pool,
             truth,
-            models or (),
+            named_paths(models or ()),
             costs=costs,
             ran_on=ran_on,
             condition=condition,

@@ -60,7 +60,7 @@ def command(
 ) -> None:
     """Run a model on images, into a pool."""
     from ..data.errors import InputError
-    from ..formats.metadata import read_class_names
+    from ..formats.class_names import read_class_names
     from ..inference.job import RunJob
     from ..inference.runner import Hardware
     from ..inference.spec import names_text

@@ -42,6 +42,11 @@ def class_key(name: str) -> str:
     return _VOC_TO_COCO.get(key, key)
 
 
+def nameless(number: int) -> str:
+    """What a label is stored as when no list names it."""
+    return f"label {number}"
+
+
 #: What an index gives for a spelling that fits nothing, and for one that fits several entries.
 UNKNOWN, AMBIGUOUS = -1, -2
 

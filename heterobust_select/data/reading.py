@@ -38,3 +38,8 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     min_pixels: int | None = None
     background: str | None = None
     channels: list[str] | None = None
+
+    @property
+    def from_masks(self) -> bool:
+        """Whether the boxes are made from a segmenter's output."""
+        return self.min_pixels is not None

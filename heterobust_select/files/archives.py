@@ -34,10 +34,10 @@ _HELD_UNMEASURED = 2**28
 
 
 class File(NamedTuple):
-    """``name`` is its path inside the input, and ``place`` names it in a message."""
+    """``name`` is its path inside the input, and ``location`` names it in a message."""
 
     name: str
-    place: str
+    location: str
     content: bytes
 
 
@@ -51,15 +51,15 @@ def stem(name: str) -> str:
 
 
 @contextmanager
-def _reading(place: str) -> Iterator[None]:
+def _reading(location: str) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.strerror:
-            raise InputError(f"Cannot read {place}: {error.strerror}. Check the path.") from error
-        raise InputError(f"{place} is damaged or cut short ({error}). Copy or export it again.") from error
+            raise InputError(f"Cannot read {location}: {error.strerror}. Check the path.") from error
+        raise InputError(f"{location} is damaged or cut short ({error}). Copy or export it again.") from error
 
 
 @contextmanager
@@ -71,13 +71,13 @@ def _unpacked(opener: Opener) -> Iterator[IO[bytes]]:
         yield unpack(stream) if unpack else stream
 
 
-def _content(opener: Opener, spent: int, place: str) -> bytes:
+def _content(opener: Opener, spent: int, location: str) -> bytes:
     limit = INPUT_BYTES.value
     with _unpacked(opener) as stream:
         held, size = io.BytesIO(), 0
         while chunk := stream.read(min(_CHUNK, limit + 1)):
             size += len(chunk)
-            INPUT_BYTES.check(spent + size, place)
+            INPUT_BYTES.check(spent + size, location)
             if size <= _HELD_UNMEASURED:
                 held.write(chunk)
         if size <= _HELD_UNMEASURED:
@@ -89,15 +89,15 @@ def _content(opener: Opener, spent: int, place: str) -> bytes:
 class _Bounded:
     """Keeps tarfile, which believes every size in a header, within the limit."""
 
-    def __init__(self, stream: IO[bytes], place: str) -> None:
-        self._stream, self._place, self.tell = stream, place, stream.tell
+    def __init__(self, stream: IO[bytes], location: str) -> None:
+        self._stream, self._location, self.tell = stream, location, stream.tell
 
     def read(self, size: int) -> bytes:
-        INPUT_BYTES.check(self.tell() + size, self._place)
+        INPUT_BYTES.check(self.tell() + size, self._location)
         return self._stream.read(max(size, 0))
 
     def seek(self, position: int) -> int:
-        INPUT_BYTES.check(position, self._place)
+        INPUT_BYTES.check(position, self._location)
         return self._stream.seek(position)
 
     def seekable(self) -> bool:
@@ -107,24 +107,24 @@ class _Bounded:
 class Source:
     """The files of one input. ``single`` says that the user named one file, not a folder or an archive."""
 
-    def __init__(self, place: str, openers: dict[str, Opener], single: bool = False) -> None:
-        self.place, self._openers, self.single = place, openers, single
+    def __init__(self, location: str, openers: dict[str, Opener], single: bool = False) -> None:
+        self.location, self._openers, self.single = location, openers, single
         self.names = sorted(openers)
 
     def ending(self, *suffixes: str) -> list[str]:
         return [name for name in self.names if suffix(name) in suffixes]
 
-    def place_of(self, name: str) -> str:
-        return self.place if self.single else f"{self.place.rstrip('/')}/{name}"
+    def location_of(self, name: str) -> str:
+        return self.location if self.single else f"{self.location.rstrip('/')}/{name}"
 
     def read(self, names: Iterable[str], together: bool = True) -> Iterator[File]:
         """The files in stored order. The size limit is on their sum, or on each if not ``together``."""
         wanted, spent = set(names), 0
         for name in (name for name in self._openers if name in wanted):
-            with _reading(self.place_of(name)):
-                content = _content(self._openers[name], spent, self.place)
+            with _reading(self.location_of(name)):
+                content = _content(self._openers[name], spent, self.location)
             spent += len(content) * together
-            yield File(name, self.place_of(name), content)
+            yield File(name, self.location_of(name), content)
 
     def one(self, name: str) -> File:
         return next(self.read([name]))
@@ -152,7 +152,7 @@ def _folder(path: Path) -> dict[str, Opener]:
     return openers
 
 
-def _members(opener: Opener, place: str, stack: ExitStack) -> dict[str, Opener] | None:
+def _members(opener: Opener, location: str, stack: ExitStack) -> dict[str, Opener] | None:
     """The files of a zip or tar, or None if it is neither."""
     stream = stack.enter_context(_unpacked(opener))
     head = stream.read(512)
@@ -162,7 +162,7 @@ def _members(opener: Opener, place: str, stack: ExitStack) -> dict[str, Opener] 
         zipped = stack.enter_context(zipfile.ZipFile(stream))
         members = [(i.filename, partial(zipped.open, i)) for i in zipped.infolist() if i.filename[-1:] != "/"]
     elif head[257:262] == b"ustar":
-        bounded: Any = _Bounded(stream, place)
+        bounded: Any = _Bounded(stream, location)
         tar = stack.enter_context(tarfile.open(fileobj=bounded, mode="r:"))  # noqa: SIM115
         members = [(info.name, partial(tar.extractfile, info)) for info in tar if info.isfile()]
         # tarfile takes a missing or damaged header for the end of the archive.
@@ -170,7 +170,7 @@ def _members(opener: Opener, place: str, stack: ExitStack) -> dict[str, Opener] 
         if bounded.read(512) != bytes(512):
             raise EOFError("the archive has no end mark")
         while stream.read(_CHUNK):  # a compressed stream is checked at its end
-            INPUT_BYTES.check(stream.tell(), place)
+            INPUT_BYTES.check(stream.tell(), location)
     else:
         return None
     named = ((name.replace("\\", "/").removeprefix("./"), how) for name, how in members)
@@ -189,13 +189,13 @@ def exists(path: PathLike) -> bool:
 @contextmanager
 def open_source(path: PathLike) -> Iterator[Source]:
     """Open a file, a folder, an archive, or a place inside one: ``annotations.zip/val.json``."""
-    place, whole = os.fspath(path), Path(os.path.expanduser(path))
-    holder = _holder(whole) if place else None
-    missing = InputError(f"Cannot read '{place}': there is no such file or folder. Check the path.")
+    location, whole = os.fspath(path), Path(os.path.expanduser(path))
+    holder = _holder(whole) if location else None
+    missing = InputError(f"Cannot read '{location}': there is no such file or folder. Check the path.")
     if holder is None:
         raise missing
     with ExitStack() as stack:
-        with _reading(place):
+        with _reading(location):
             opener: Opener = partial(_open, holder)
             if holder.is_dir():
                 members: dict[str, Opener] | None = _folder(holder)
@@ -204,18 +204,22 @@ def open_source(path: PathLike) -> Iterator[Source]:
                     with opener() as pipe:
                         held = io.BytesIO()
                         while chunk := pipe.read(_CHUNK):
-                            INPUT_BYTES.check(held.tell() + held.write(chunk), place)
+                            INPUT_BYTES.check(held.tell() + held.write(chunk), location)
                     opener = partial(io.BytesIO, held.getvalue())
-                members = None if suffix(holder.name) == ".npz" else _members(opener, place, stack)
+                members = None if suffix(holder.name) == ".npz" else _members(opener, location, stack)
         inner = whole.relative_to(holder).as_posix()
         if inner == ".":
-            yield Source(place, {holder.name: opener}, True) if members is None else Source(place, members)
+            yield (
+                Source(location, {holder.name: opener}, True)
+                if members is None
+                else Source(location, members)
+            )
         elif members and inner in members:
-            yield Source(place, {whole.name: members[inner]}, True)
+            yield Source(location, {whole.name: members[inner]}, True)
         elif below := {
             n[len(inner) + 1 :]: how for n, how in (members or {}).items() if n.startswith(inner + "/")
         }:
-            yield Source(place, below)
+            yield Source(location, below)
         else:
             raise missing
 
@@ -223,16 +227,16 @@ def open_source(path: PathLike) -> Iterator[Source]:
 def unzipped(file: File) -> Iterator[File]:
     """The files of a zip that is already in memory, such as an ``.npz``."""
     with ExitStack() as stack:
-        with _reading(file.place):
-            members = _members(partial(io.BytesIO, file.content), file.place, stack)
+        with _reading(file.location):
+            members = _members(partial(io.BytesIO, file.content), file.location, stack)
         if not members:
-            raise InputError(f"{file.place} is not a zip of arrays, or is empty. Export it again.")
-        yield from Source(file.place, members).read(members, together=False)
+            raise InputError(f"{file.location} is not a zip of arrays, or is empty. Export it again.")
+        yield from Source(file.location, members).read(members, together=False)
 
 
 def read_file(path: PathLike) -> File:
     """The one file that ``path`` names or holds."""
     with open_source(path) as source:
         if len(source.names) != 1:
-            raise InputError(f"{source.place} holds {len(source.names):,} files. Name one of them.")
+            raise InputError(f"{source.location} holds {len(source.names):,} files. Name one of them.")
         return source.one(source.names[0])

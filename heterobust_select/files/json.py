@@ -24,7 +24,7 @@ def is_json(file: File) -> bool:
     return bool(_START.match(head.decode("latin-1")))
 
 
-def _outline(content: bytes, place: str) -> tuple[int, bool]:
+def _outline(content: bytes, location: str) -> tuple[int, bool]:
     """How many lists and objects stand side by side, and whether all are closed. Refuses deep nesting."""
     if b"\\" in content:
         content = content.replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -35,19 +35,19 @@ def _outline(content: bytes, place: str) -> tuple[int, bool]:
         quoted = np.bitwise_xor.accumulate(chunk == ord('"')) ^ bool(quotes)
         steps = _STEP[chunk] * ~quoted
         depths = depth + np.cumsum(steps, dtype=np.int64)
-        JSON_DEPTH.check(int(depths.max()), place)
+        JSON_DEPTH.check(int(depths.max()), location)
         values += int(((depths == 1) & (steps == 1)).sum())
         depth, quotes = int(depths[-1]), int(quoted[-1])
     return values, depth <= 0
 
 
-class Document:
+class JsonFile:
     """A JSON file. ``lines`` says that it is JSON Lines, and ``is_list`` that it holds rows."""
 
     def __init__(self, file: File) -> None:
-        self.place = file.place
-        self.content = utf8(file.content, file.place)
-        values, self._closed = _outline(self.content, file.place)
+        self.location = file.location
+        self.content = utf8(file.content, file.location)
+        values, self._closed = _outline(self.content, file.location)
         self.lines = values > 1
         self.is_list = self.lines or self.content[:4096].lstrip()[:1] == b"["
 
@@ -66,12 +66,14 @@ class Document:
         except (msgspec.ValidationError, UnicodeError) as error:
             cause, _, path = str(error).partition(" - at ")
             path = re.sub(r"\[(\d+)\]", lambda at: f", row {int(at[1]) + 1}", path.strip("`$"), count=1)
-            raise InputError(f"{self.place}{path.replace('.', ', ')}: {cause}. Mend or remove it.") from error
+            raise InputError(
+                f"{self.location}{path.replace('.', ', ')}: {cause}. Mend or remove it."
+            ) from error
 
     def plain(self, tidy_keys: bool = False) -> Any:
         """The document as lists and dicts."""
         hook = (lambda pairs: {key.strip().lower(): value for key, value in pairs}) if tidy_keys else None
-        decoder, text = json.JSONDecoder(object_pairs_hook=hook), decode(self.content, self.place)
+        decoder, text = json.JSONDecoder(object_pairs_hook=hook), decode(self.content, self.location)
         values, at = [], 0
         try:
             if not self.lines:
@@ -83,8 +85,8 @@ class Document:
             cut = error.pos >= len(text.rstrip()) or (not self._closed and len(text) - error.pos < 200)
             cause = "the file is cut short" if cut else f"this is not valid JSON ({error.msg})"
             raise InputError(
-                f"{self.place}, line {error.lineno}, column {error.colno}: {cause}. Export it again."
+                f"{self.location}, line {error.lineno}, column {error.colno}: {cause}. Export it again."
             ) from error
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{self.place} cannot be read as JSON ({error}). Export it again.") from error
+            raise InputError(f"{self.location} cannot be read as JSON ({error}). Export it again.") from error
         return values

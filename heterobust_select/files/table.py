@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from ..data.errors import InputError, count, some
 from ..data.limits import INPUT_BYTES
 from .archives import File
-from .text import checked, decode, key_of, parse_numbers, spelling
+from .text import as_id, decode, normalize_heading, parse_numbers, require_finite
 
-#: Says whether a row of ``key_of`` cells is the header that a reader is looking for.
+#: Says whether a row of ``normalize_heading`` cells is the header that a reader is looking for.
 IsHeader = Callable[[list[str]], bool]
 
 _TITLE_ROWS = 50
@@ -30,29 +30,29 @@ def is_parquet(file: File) -> bool:
     return file.content.startswith(b"PAR1")
 
 
-class Sheet:
+class Table:
     """Columns go by position. ``lines`` holds each row's line in a text file."""
 
     def __init__(
-        self, place: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None
+        self, location: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None
     ) -> None:
-        self.place, self.headings, self.columns, self._lines = place, headings, columns, lines
-        self.keys = [key_of(heading) for heading in headings]
+        self.location, self.headings, self.columns, self._lines = location, headings, columns, lines
+        self.keys = [normalize_heading(heading) for heading in headings]
         self._unit = "row" if lines is None else "line"
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
     def find(self, keys: Sequence[str]) -> int | None:
-        """The column of the first of these keys that the sheet has."""
+        """The column of the first of these keys that the table has."""
         key = next((key for key in keys if key in self.keys), None)
         if key is not None and self.keys.count(key) > 1:
-            raise InputError(f"{self.place} has two columns named '{key}'. Rename or remove one.")
+            raise InputError(f"{self.location} has two columns named '{key}'. Rename or remove one.")
         return None if key is None else self.keys.index(key)
 
     def where(self, row: int, column: int) -> str:
         number = row + 1 if self._lines is None else self._lines[row]
-        return f"{self.place}, {self._unit} {number}, column '{self.headings[column]}'"
+        return f"{self.location}, {self._unit} {number}, column '{self.headings[column]}'"
 
     def keep(self, mask: np.ndarray) -> None:
         self._lines = (np.arange(1, len(self) + 1) if self._lines is None else self._lines)[mask]
@@ -66,7 +66,7 @@ class Sheet:
             np.array(values.is_null().to_pylist(), bool) if values.null_count else np.zeros(len(self), bool)
         )
 
-    def coded(self, column: int, required: bool = True) -> tuple[list[str], np.ndarray]:
+    def factorize(self, column: int, required: bool = True) -> tuple[list[str], np.ndarray]:
         """A column's distinct texts, and each row's position among them."""
         try:
             encoded = self.columns[column].dictionary_encode(null_encoding="encode")
@@ -74,7 +74,7 @@ class Sheet:
         except (pa.ArrowException, ValueError, OverflowError) as error:
             raise InputError(f"{self.where(0, column)}: neither text nor a number. Convert it.") from error
         texts = [
-            "" if value is None or value != value else _ESCAPED.sub("", spelling(value)) for value in values
+            "" if value is None or value != value else _ESCAPED.sub("", as_id(value)) for value in values
         ]
         distinct = {text: i for i, text in enumerate(dict.fromkeys(texts))}
         codes = np.array([distinct[text] for text in texts], np.int32)[_array(encoded.indices, np.int32)]
@@ -84,7 +84,7 @@ class Sheet:
         return list(distinct), codes
 
     def texts(self, column: int, required: bool = True) -> list[str]:
-        names, codes = self.coded(column, required)
+        names, codes = self.factorize(column, required)
         return [names[code] for code in codes.tolist()]
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
@@ -96,7 +96,7 @@ class Sheet:
         with suppress(pa.ArrowException):
             cast = [self.columns[column].cast(pa.float64()) for column in columns]
             if not any(values.null_count for values in cast):
-                return checked(np.column_stack([_array(values, np.float64) for values in cast]), where)
+                return require_finite(np.column_stack([_array(values, np.float64) for values in cast]), where)
         rows = zip(*(self.texts(column, required=False) for column in columns), strict=True)
         return parse_numbers([cell for row in rows for cell in row], where).reshape(-1, len(columns))
 
@@ -118,24 +118,24 @@ def _array(values: pa.Array, dtype: type) -> np.ndarray:
     return np.frombuffer(values.buffers()[1], dtype, values.offset + len(values))[values.offset :]
 
 
-def read_sheet(file: File, is_header: IsHeader, needed: str) -> Sheet:
+def read_table(file: File, is_header: IsHeader, needed: str) -> Table:
     """A table whose header ``is_header`` accepts. ``needed`` says in words which columns that takes."""
-    sheet = _parquet(file) if is_parquet(file) else _delimited(file, is_header)
-    if not is_header(sheet.keys):
+    table = _parquet(file) if is_parquet(file) else _delimited(file, is_header)
+    if not is_header(table.keys):
         found = (
-            f"Its columns are: {some(h[:30] for h in sheet.headings)}" if sheet.headings else "It is empty"
+            f"Its columns are: {some(h[:30] for h in table.headings)}" if table.headings else "It is empty"
         )
-        raise InputError(f"{file.place} needs a header with {needed}. {found}.")
-    return sheet
+        raise InputError(f"{file.location} needs a header with {needed}. {found}.")
+    return table
 
 
-def _parquet(file: File) -> Sheet:
+def _parquet(file: File) -> Table:
     try:
         parquet = pq.ParquetFile(pa.BufferReader(file.content))
         about = parquet.metadata
         groups = [about.row_group(i) for i in range(about.num_row_groups)]
         values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
-        INPUT_BYTES.check(max(8 * values, sum(group.total_byte_size for group in groups)), file.place)
+        INPUT_BYTES.check(max(8 * values, sum(group.total_byte_size for group in groups)), file.location)
         # As dictionaries, repeated texts stay small until their full size has been checked.
         texts = [field.name for field in parquet.schema_arrow if "string" in str(field.type)]
         table = pq.ParquetFile(pa.BufferReader(file.content), read_dictionary=texts).read(use_threads=False)
@@ -145,16 +145,16 @@ def _parquet(file: File) -> Sheet:
             if pa.types.is_dictionary(column.type):
                 lengths = np.array([len(str(text)) for text in column.dictionary.to_pylist()], np.int64)
                 size += int(lengths[_array(column.indices.drop_null().cast(pa.int32()), np.int32)].sum())
-                INPUT_BYTES.check(size, file.place)
+                INPUT_BYTES.check(size, file.location)
                 columns[i] = column.dictionary_decode()
-        return Sheet(file.place, table.column_names, columns, None)
+        return Table(file.location, table.column_names, columns, None)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
-        raise InputError(f"{file.place} is a damaged Parquet file ({error}). Export it again.") from error
+        raise InputError(f"{file.location} is a damaged Parquet file ({error}). Export it again.") from error
 
 
-def split_rows(text: str, delimiter: str, place: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(text: str, delimiter: str, location: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its line and without padding."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     try:
@@ -163,17 +163,19 @@ def split_rows(text: str, delimiter: str, place: str) -> Iterator[tuple[int, lis
             if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:
-        raise InputError(f"{place}, line {reader.line_num}: {error}. Check its quotes.") from error
+        raise InputError(f"{location}, line {reader.line_num}: {error}. Check its quotes.") from error
 
 
-def find_header(text: str, is_header: IsHeader, place: str) -> tuple[int, str] | None:
+def find_header(text: str, is_header: IsHeader, location: str) -> tuple[int, str] | None:
     """The header's line and the delimiter."""
     found = []
     for delimiter in ",;\t| ":
         with suppress(InputError):
-            rows = islice(split_rows(text[: 2**20], delimiter, place), _TITLE_ROWS)
+            rows = islice(split_rows(text[: 2**20], delimiter, location), _TITLE_ROWS)
             for line, cells in rows:
-                if not cells[0].lower().startswith("sep=") and is_header([key_of(cell) for cell in cells]):
+                if not cells[0].lower().startswith("sep=") and is_header(
+                    [normalize_heading(cell) for cell in cells]
+                ):
                     found.append((delimiter == " ", line, -len(cells), delimiter))
                     break
     return (min(found)[1], min(found)[3]) if found else None
@@ -200,16 +202,16 @@ def _regular(text: str, start: int, delimiter: str, headings: list[str]) -> list
     return None if {"", headings[0]} & set(columns[0].unique().to_pylist()) else columns
 
 
-def _delimited(file: File, is_header: IsHeader) -> Sheet:
-    text = decode(file.content, file.place)
-    header = find_header(text, is_header, file.place)
+def _delimited(file: File, is_header: IsHeader) -> Table:
+    text = decode(file.content, file.location)
+    header = find_header(text, is_header, file.location)
     start, delimiter = header or (0, max(",;\t", key=text[:1000].count))
-    rows = (row for row in split_rows(text, delimiter, file.place) if row[0] >= start)
+    rows = (row for row in split_rows(text, delimiter, file.location) if row[0] >= start)
     headings = next(rows, (0, []))[1]
     if header is None:
-        return Sheet(file.place, headings, [], None)
+        return Table(file.location, headings, [], None)
     if columns := _regular(text, start, delimiter, headings):
-        return Sheet(file.place, headings, columns, start + 1 + np.arange(len(columns[0])))
+        return Table(file.location, headings, columns, start + 1 + np.arange(len(columns[0])))
     width = len(headings)
     named = max(i for i, heading in enumerate(headings) if heading) + 1
     lines: list[int] = []
@@ -222,7 +224,7 @@ def _delimited(file: File, is_header: IsHeader) -> Sheet:
                     continue
                 if len(cells) < named or any(cells[width:]):
                     raise InputError(
-                        f"{file.place}, line {line}: {count(len(cells), 'cell')}, but the header has "
+                        f"{file.location}, line {line}: {count(len(cells), 'cell')}, but the header has "
                         f"{named}. The row is cut short or has a stray delimiter: mend or remove it."
                     )
                 cells = (cells + [""] * width)[:width]
@@ -231,6 +233,6 @@ def _delimited(file: File, is_header: IsHeader) -> Sheet:
                 lines.append(line)
         for chunk, column in zip(chunks, zip(*kept, strict=True), strict=False):
             chunk.append(pa.array(column, pa.large_string()))
-    return Sheet(
-        file.place, headings, [pa.concat_arrays(chunk) for chunk in chunks], np.array(lines, np.int64)
+    return Table(
+        file.location, headings, [pa.concat_arrays(chunk) for chunk in chunks], np.array(lines, np.int64)
     )

@@ -25,7 +25,7 @@ _SPACED = re.compile(r"(?<=[0-9])[ '](?=[0-9]{3}(?![0-9]))")
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def decode(content: bytes, place: str) -> str:
+def decode(content: bytes, location: str) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a mark. Other text is taken as Windows-1252."""
     encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
     if encoding is None and len(content) > 1 and 0 in content[:2]:
@@ -39,16 +39,20 @@ def decode(content: bytes, place: str) -> str:
             return text
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
-            f"{place}, line {line}: a NUL byte, so this is not text, or is damaged. Export it again."
+            f"{location}, line {line}: a NUL byte, so this is not text, or is damaged. Export it again."
         )
-    raise InputError(f"{place} is not text in a known encoding, or is damaged. Save it as UTF-8.")
+    raise InputError(f"{location} is not text in a known encoding, or is damaged. Save it as UTF-8.")
 
 
-def utf8(content: bytes, place: str) -> bytes:
-    return content if content.isascii() and 0 not in content[:2] else decode(content, place).encode()
+def text_lines(content: bytes, location: str) -> list[str]:
+    return [line.strip() for line in re.split(r"\r\n?|\n", decode(content, location))]
 
 
-def key_of(heading: str) -> str:
+def utf8(content: bytes, location: str) -> bytes:
+    return content if content.isascii() and 0 not in content[:2] else decode(content, location).encode()
+
+
+def normalize_heading(heading: str) -> str:
     """A column's or field's name without case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold())
 
@@ -62,7 +66,7 @@ def whole_number(text: str) -> int | None:
     return None
 
 
-def spelling(value: object) -> str:
+def as_id(value: object) -> str:
     """An id or label as text."""
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
@@ -79,7 +83,7 @@ def parse_numbers(cells: Sequence[str], where: Where) -> np.ndarray:
     """The numbers of one file. They share a decimal mark, which settles what ``1,234`` means."""
     try:
         if "_" not in "".join(cells):
-            return checked(np.fromiter(map(float, cells), np.float64, len(cells)), where)
+            return require_finite(np.fromiter(map(float, cells), np.float64, len(cells)), where)
     except InputError:
         raise
     except ValueError:
@@ -101,10 +105,10 @@ def parse_numbers(cells: Sequence[str], where: Where) -> np.ndarray:
                 cause = f"'{text[:40]}' has another decimal mark than the rest of the file"
             raise InputError(f"{where(i)}: {cause}. Mend or remove it.")
         values[i] = float(plain)
-    return checked(values, where)
+    return require_finite(values, where)
 
 
-def checked(values: np.ndarray, where: Where) -> np.ndarray:
+def require_finite(values: np.ndarray, where: Where) -> np.ndarray:
     """``values``, if all are finite and of a usable size. ``where`` gets a position in the flat array."""
     bad = ~(np.abs(values) <= LARGEST_COORDINATE / 4)
     if bad.any():

@@ -8,7 +8,7 @@ from ..data.errors import InputError
 from ..data.reading import BoxFormat
 from ..data.truth import Truth
 from ..files.archives import File
-from ..files.table import Sheet, find_header, read_sheet
+from ..files.table import Table, find_header, read_table
 from ..files.text import decode, whole_number
 from .objects import build_truth
 from .raw import NO_LABEL, ImageSizes, RawBoxes, Size
@@ -52,21 +52,21 @@ def _is_header(keys: list[str]) -> bool:
 
 
 def has_header(file: File) -> bool:
-    return find_header(decode(file.content, file.place), _is_header, file.place) is not None
+    return find_header(decode(file.content, file.location), _is_header, file.location) is not None
 
 
 class _Table(NamedTuple):
-    sheet: Sheet
+    table: Table
     rows: RawBoxes
     numbers: dict[str, int] | None  # each class name's own number, where the table has both
 
 
-def sizes_in(sheet: Sheet, images: list[str], image: np.ndarray, taken: list[str]) -> dict[str, Size]:
+def sizes_in(table: Table, images: list[str], image: np.ndarray, taken: list[str]) -> dict[str, Size]:
     """The image sizes in columns that are not ``taken`` by the box."""
-    width, height = (sheet.find([key for key in keys if key not in taken]) for keys in (WIDTH, HEIGHT))
-    if width is None or height is None or sheet.blank(width).any() or sheet.blank(height).any():
+    width, height = (table.find([key for key in keys if key not in taken]) for keys in (WIDTH, HEIGHT))
+    if width is None or height is None or table.blank(width).any() or table.blank(height).any():
         return {}
-    values, sizes = sheet.numbers([width, height]), np.zeros((len(images), 2))
+    values, sizes = table.numbers([width, height]), np.zeros((len(images), 2))
     sizes[image] = values
     if (sizes[image] != values).any():  # they vary within an image, so they are the boxes' sizes
         return {}
@@ -74,43 +74,43 @@ def sizes_in(sheet: Sheet, images: list[str], image: np.ndarray, taken: list[str
 
 
 def _read(file: File, scored: bool) -> _Table:
-    sheet = read_sheet(file, _is_header, _NEEDED)
-    layout, keys = _layout(sheet.keys) or ("xywh", [])
-    box = [column for key in keys if (column := sheet.find([key])) is not None]
-    id_column, file_column, score = sheet.find(IMAGE) or 0, sheet.find(FILE), sheet.find(SCORE)
+    table = read_table(file, _is_header, _NEEDED)
+    layout, keys = _layout(table.keys) or ("xywh", [])
+    box = [column for key in keys if (column := table.find([key])) is not None]
+    id_column, file_column, score = table.find(IMAGE) or 0, table.find(FILE), table.find(SCORE)
     if scored and score is None:
         raise InputError(
-            f"{file.place} has no score column. Add one, or if this is truth, pass it as --truth."
+            f"{file.location} has no score column. Add one, or if this is truth, pass it as --truth."
         )
     score_columns = [score] if scored and score is not None else []
-    images, image = sheet.coded(id_column)
-    names = [] if file_column is None else sheet.texts(file_column, required=False)
+    images, image = table.factorize(id_column)
+    names = [] if file_column is None else table.texts(file_column, required=False)
     file_names = {images[i]: name for i, name in zip(image.tolist(), names, strict=False)}
-    sizes = sizes_in(sheet, images, image, keys)
+    sizes = sizes_in(table, images, image, keys)
 
     # A row with an image and nothing else says that the image has no boxes.
-    name_column, number_column = sheet.find(_NAME), sheet.find(_NUMBER)
+    name_column, number_column = table.find(_NAME), table.find(_NUMBER)
     label_column = number_column if name_column is None else name_column
-    boxed = ~np.all([sheet.blank(column) for column in box + score_columns], axis=0)
+    boxed = ~np.all([table.blank(column) for column in box + score_columns], axis=0)
     if not boxed.all():
-        sheet.keep(boxed)
+        table.keep(boxed)
     if len(box) == 1:
-        values = np.hstack([sheet.boxes(box[0]), *(sheet.numbers([column]) for column in score_columns)])
+        values = np.hstack([table.boxes(box[0]), *(table.numbers([column]) for column in score_columns)])
     else:
-        values = sheet.numbers(box + score_columns)
-    labels, label = [NO_LABEL], np.zeros(len(sheet), np.int32)
+        values = table.numbers(box + score_columns)
+    labels, label = [NO_LABEL], np.zeros(len(table), np.int32)
     numbers = None
     if label_column is not None:
-        labels, label = sheet.coded(label_column)
+        labels, label = table.factorize(label_column)
     if number_column not in (None, label_column):
-        texts = sheet.texts(number_column or 0, required=False)
+        texts = table.texts(number_column or 0, required=False)
         pairs = {(labels[i], whole_number(text)) for i, text in set(zip(label.tolist(), texts, strict=True))}
         numbers = {name: number for name, number in pairs if number is not None}
         if not len(pairs) == len(set(numbers.values())) == len(labels):
             numbers = None
     rows = RawBoxes(
         format="table",
-        place=file.place,
+        location=file.location,
         images=images,
         labels=labels,
         image=image[boxed],
@@ -121,41 +121,41 @@ def _read(file: File, scored: bool) -> _Table:
         file_names=file_names,
         sizes=sizes,
     )
-    return _Table(sheet, rows, numbers)
+    return _Table(table, rows, numbers)
 
 
-def read_table(file: File) -> RawBoxes:
+def read_box_table(file: File) -> RawBoxes:
     return _read(file, scored=True).rows
 
 
-def _flags(sheet: Sheet, keys: tuple[str, ...]) -> np.ndarray | None:
-    column = sheet.find(keys)
-    return None if column is None else flags(sheet, column, blank=False)
+def _flags(table: Table, keys: tuple[str, ...]) -> np.ndarray | None:
+    column = table.find(keys)
+    return None if column is None else flags(table, column, blank=False)
 
 
-def flags(sheet: Sheet, column: int, blank: bool | None = None) -> np.ndarray:
+def flags(table: Table, column: int, blank: bool | None = None) -> np.ndarray:
     """A column of 0 and 1, or false and true. ``blank`` is what an empty cell means, if it is allowed."""
-    texts, codes = sheet.coded(column, required=blank is None)
+    texts, codes = table.factorize(column, required=blank is None)
     words = {"true": 1, "yes": 1, "false": 0, "no": 0, "": int(bool(blank))}
     values = [words.get(text.lower(), whole_number(text)) for text in texts]
     for i, value in enumerate(values):
         if value not in (0, 1):
             row = int((codes == i).argmax())
-            raise InputError(f"{sheet.where(row, column)}: '{texts[i][:40]}' is neither 0 nor 1. Mend it.")
+            raise InputError(f"{table.where(row, column)}: '{texts[i][:40]}' is neither 0 nor 1. Mend it.")
     return np.array(values, bool)[codes]
 
 
 def read_table_truth(file: File, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
-    sheet, rows, numbers = _read(file, scored=False)
+    table, rows, numbers = _read(file, scored=False)
     if numbers:
         rows.class_names = {number: name for name, number in numbers.items()}
         rows.labels = [str(numbers[name]) for name in rows.labels]
-    area = sheet.find(["area"])
+    area = table.find(["area"])
     return build_truth(
         rows,
         class_names,
         sizes,
-        area=None if area is None or sheet.blank(area).any() else sheet.numbers([area])[:, 0],
-        crowd=_flags(sheet, ("iscrowd", "crowd", "isgroupof")),
-        difficult=_flags(sheet, ("difficult", "isdifficult")),
+        area=None if area is None or table.blank(area).any() else table.numbers([area])[:, 0],
+        crowd=_flags(table, ("iscrowd", "crowd", "isgroupof")),
+        difficult=_flags(table, ("difficult", "isdifficult")),
     )

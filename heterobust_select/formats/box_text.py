@@ -9,8 +9,8 @@ import numpy as np
 from ..data.errors import InputError
 from ..data.names import ClassIndex
 from ..files.archives import File, stem
-from ..files.text import decode, parse_numbers, spelling, whole_number
-from .raw import RawBoxes, coded
+from ..files.text import as_id, decode, parse_numbers, whole_number
+from .raw import RawBoxes, factorize
 
 _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+0-9.,eE]+")
@@ -28,7 +28,7 @@ class Lines:
 
 def split_lines(file: File) -> Iterable[tuple[int, list[str]]]:
     """The fields of each line that is neither empty nor a comment, with the line's number."""
-    for number, line in enumerate(decode(file.content, file.place).replace(";", " ").splitlines(), 1):
+    for number, line in enumerate(decode(file.content, file.location).replace(";", " ").splitlines(), 1):
         fields = line.split()
         if len(fields) == 1 or (fields and fields[0].endswith(",")):
             fields = line.replace(",", " ").split()
@@ -37,7 +37,7 @@ def split_lines(file: File) -> Iterable[tuple[int, list[str]]]:
 
 
 def _read_lines(files: Iterable[File]) -> Lines:
-    names, places, counts, lines = [], [], [], []
+    names, locations, counts, lines = [], [], [], []
     words: list[str] = []
     cells: list[str] = []
     for file in files:
@@ -47,26 +47,26 @@ def _read_lines(files: Iterable[File]) -> Lines:
             if len(fields) < 6 or (len(fields) > 6 and _NUMBER.fullmatch(fields[-6])):
                 hint = " YOLO writes the score with save_conf=True." if len(fields) == 5 else ""
                 raise InputError(
-                    f"{file.place}, line {number}: {len(fields)} fields, but a detection has 6: its class or "
-                    f"image, a score and a box. Mend or remove the line.{hint}"
+                    f"{file.location}, line {number}: {len(fields)} fields, but a detection has 6: "
+                    f"its class or image, a score and a box. Mend or remove the line.{hint}"
                 )
             words.append(" ".join(fields[:-5]))
             cells += fields[-5:]
             lines.append(number)
         names.append(file.name)
-        places.append(file.place)
+        locations.append(file.location)
         counts.append(len(words) - before)
     owner = np.repeat(np.arange(len(names)), counts)
-    numbers = parse_numbers(cells, lambda i: f"{places[owner[i // 5]]}, line {lines[i // 5]}")
+    numbers = parse_numbers(cells, lambda i: f"{locations[owner[i // 5]]}, line {lines[i // 5]}")
     return Lines(names, owner, words, numbers.reshape(-1, 5))
 
 
 def image_names(names: list[str]) -> list[str]:
     """The image that each file is for: its stem, with its folders only if stems repeat."""
-    stems = [spelling(stem(name)) for name in names]
+    stems = [as_id(stem(name)) for name in names]
     if len(set(stems)) == len(stems):
         return stems
-    return [spelling(f"{name.rpartition('/')[0]}/{stem(name)}".lstrip("/")) for name in names]
+    return [as_id(f"{name.rpartition('/')[0]}/{stem(name)}".lstrip("/")) for name in names]
 
 
 def _class_of(name: str, classes: ClassIndex) -> str | None:
@@ -79,10 +79,10 @@ def _class_of(name: str, classes: ClassIndex) -> str | None:
     return next((text for text in endings if whole_number(text) is None and classes.find(text) >= 0), None)
 
 
-def read_text(files: Iterable[File], place: str, forced: str | None, classes: ClassIndex) -> RawBoxes:
+def read_text(files: Iterable[File], location: str, forced: str | None, classes: ClassIndex) -> RawBoxes:
     """``classes`` tells files that are named after classes from files that are named after images."""
     lines = _read_lines(files)
-    words, word = coded(lines.words)
+    words, word = factorize(lines.words)
     numbers = lines.numbers
     per_class = [_class_of(name, classes) for name in lines.names]
     by_class = 2 * per_class.count(None) < len(per_class) and not any(
@@ -90,16 +90,18 @@ def read_text(files: Iterable[File], place: str, forced: str | None, classes: Cl
     )
     devkit = forced == "devkit" or (forced is None and by_class)
     owners = (
-        [spelling(c or stem(n)) for c, n in zip(per_class, lines.names, strict=True)]
+        [as_id(c or stem(n)) for c, n in zip(per_class, lines.names, strict=True)]
         if devkit
         else image_names(lines.names)
     )
     if len(set(owners)) < len(owners):
         twice = next(owner for owner in owners if owners.count(owner) > 1)
-        raise InputError(f"{place} has several files for '{twice}'. Name the folder of one model and split.")
+        raise InputError(
+            f"{location} has several files for '{twice}'. Name the folder of one model and split."
+        )
     text = RawBoxes(
         format="text",
-        place=place,
+        location=location,
         images=owners,
         labels=words,
         image=lines.file,
@@ -121,4 +123,4 @@ def read_text(files: Iterable[File], place: str, forced: str | None, classes: Cl
         first = False
     elif not first and not last:
         first = np.abs(numbers[:, :4]).max() > 2
-    return replace(text, rival=yolo) if first else replace(yolo, rival=text)
+    return replace(text, alternative=yolo) if first else replace(yolo, alternative=text)

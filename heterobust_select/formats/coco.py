@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data.errors import InputError, some
 from ..data.truth import Truth
-from ..files.json import Document
-from ..files.text import checked, spelling
+from ..files.json import JsonFile
+from ..files.text import as_id, require_finite
 from .objects import build_truth
-from .raw import ImageSizes, RawBoxes, Size, coded
+from .raw import ImageSizes, RawBoxes, Size, factorize
 
 Id = int | str | float
 Box = tuple[float, float, float, float]
@@ -54,17 +54,17 @@ class Lists(msgspec.Struct, kw_only=True):
     images: list[Image] = []
     categories: list[Category] = []
 
-    def class_names(self, place: str) -> dict[int, str] | None:
-        names = {c.id: spelling(c.id if c.name in (None, "") else c.name) for c in self.categories}
+    def class_names(self, location: str) -> dict[int, str] | None:
+        names = {c.id: as_id(c.id if c.name in (None, "") else c.name) for c in self.categories}
         if len({(c.id, c.name) for c in self.categories}) > len(names):
-            raise InputError(f"{place}: two categories share an id. Give each its own.")
+            raise InputError(f"{location}: two categories share an id. Give each its own.")
         return names or None
 
     def file_names(self) -> dict[str, str]:
-        return {spelling(image.id): spelling(image.file_name) for image in self.images if image.file_name}
+        return {as_id(image.id): as_id(image.file_name) for image in self.images if image.file_name}
 
     def sizes(self) -> dict[str, Size]:
-        sizes = {spelling(image.id): (image.width or 0, image.height or 0) for image in self.images}
+        sizes = {as_id(image.id): (image.width or 0, image.height or 0) for image in self.images}
         return {image: size for image, size in sizes.items() if 0 < size[0] < 1e9 and 0 < size[1] < 1e9}
 
 
@@ -72,27 +72,27 @@ class _Annotated(Lists, kw_only=True):
     annotations: list[Annotation]
 
 
-def _rows(place: str, records: list[Any], scores: np.ndarray, lists: Lists) -> RawBoxes:
+def _rows(location: str, records: list[Any], scores: np.ndarray, lists: Lists) -> RawBoxes:
     values = np.fromiter(chain.from_iterable([r.bbox for r in records]), np.float64, 4 * len(records))
-    images, image = coded([r.image_id for r in records], (image.id for image in lists.images))
-    labels, label = coded([r.category_id for r in records])
+    images, image = factorize([r.image_id for r in records], (image.id for image in lists.images))
+    labels, label = factorize([r.category_id for r in records])
     for field, texts, codes in (("image_id", images, image), ("category_id", labels, label)):
         for blank in {"", "nan", "inf", "-inf"} & set(texts):
             row = int((codes == texts.index(blank)).argmax()) + 1
-            raise InputError(f"{place}, row {row}, {field}: the value is missing. Mend or remove the row.")
+            raise InputError(f"{location}, row {row}, {field}: the value is missing. Mend or remove the row.")
     return RawBoxes(
         format="coco",
-        place=place,
+        location=location,
         images=images,
         labels=labels,
         image=image,
         label=label,
-        values=checked(values, lambda i: f"{place}, row {i // 4 + 1}, bbox").reshape(-1, 4),
-        scores=checked(scores, lambda i: f"{place}, row {i + 1}, score"),
+        values=require_finite(values, lambda i: f"{location}, row {i // 4 + 1}, bbox").reshape(-1, 4),
+        scores=require_finite(scores, lambda i: f"{location}, row {i + 1}, score"),
         box_format="xywh",
         file_names=lists.file_names(),
         sizes=lists.sizes(),
-        class_names=lists.class_names(place),
+        class_names=lists.class_names(location),
     )
 
 
@@ -100,7 +100,7 @@ class _Shape(msgspec.Struct):
     image_id: Id | None = None
 
 
-def records_of(document: Document, kind: Any) -> tuple[list[Any], Lists]:
+def records_of(document: JsonFile, kind: Any) -> tuple[list[Any], Lists]:
     """The results in a list, in JSON Lines, or under ``annotations``."""
     if document.is_list:
         return document.as_type(kind), Lists()
@@ -111,38 +111,40 @@ def records_of(document: Document, kind: Any) -> tuple[list[Any], Lists]:
     return found.annotations, found
 
 
-def read_results(document: Document) -> RawBoxes:
+def read_results(document: JsonFile) -> RawBoxes:
     records, lists = records_of(document, Result)
-    rows = _rows(document.place, records, np.array([r.score for r in records], np.float64), lists)
+    rows = _rows(document.location, records, np.array([r.score for r in records], np.float64), lists)
     if records and records[0].file_name:  # Ultralytics
         named = {record.image_id: record.file_name for record in records}
-        rows.file_names = {spelling(image): spelling(name) for image, name in named.items() if name}
+        rows.file_names = {as_id(image): as_id(name) for image, name in named.items() if name}
     return rows
 
 
-def read_coco_truth(document: Document, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
-    place = document.place
+def read_coco_truth(document: JsonFile, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
+    location = document.location
     if document.is_list:
         raise InputError(
-            f"{place} is a list, as detections are. Truth is a COCO file with 'images', 'annotations' and "
+            f"{location} is a list, as detections are. Truth is a COCO file with 'images', 'annotations' and "
             "'categories': pass that as --truth."
         )
     found = document.as_type(_Annotated)
     records: list[Annotation] = found.annotations
-    rows = _rows(place, records, np.ones(len(records)), found)
-    listed = Counter(image for image, _ in {(spelling(i.id), i.file_name) for i in found.images})
+    rows = _rows(location, records, np.ones(len(records)), found)
+    listed = Counter(image for image, _ in {(as_id(i.id), i.file_name) for i in found.images})
     if repeated := [image for image, times in listed.items() if times > 1]:
-        raise InputError(f"{place}: different images share the id {some(repeated)}. Give each its own.")
+        raise InputError(f"{location}: different images share the id {some(repeated)}. Give each its own.")
     if listed and len(rows.images) > len(listed):
         row = int((rows.image >= len(listed)).argmax())
         raise InputError(
-            f"{place}, annotations, row {row + 1}: image {rows.images[rows.image[row]]} is not among "
+            f"{location}, annotations, row {row + 1}: image {rows.images[rows.image[row]]} is not among "
             "'images'. List it there, or remove its annotations."
         )
     ids = [record.id for record in records]
     usable = all(isinstance(i, int) and abs(i) < 2**62 for i in ids)
     areas = [record.bbox[2] * record.bbox[3] if record.area is None else record.area for record in records]
-    area = checked(np.array(areas, np.float64), lambda i: f"{place}, annotations, row {i + 1}, area")
+    area = require_finite(
+        np.array(areas, np.float64), lambda i: f"{location}, annotations, row {i + 1}, area"
+    )
     return build_truth(
         rows,
         class_names,

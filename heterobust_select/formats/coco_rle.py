@@ -8,12 +8,12 @@ import numpy as np
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
-from ..files.json import Document
-from ..files.text import checked, spelling, whole_number
+from ..files.json import JsonFile
+from ..files.text import as_id, require_finite, whole_number
 from .alignment import components
 from .coco import Id, records_of
 from .raw import RawBoxes, ReadOptions
-from .segmentation import Aligned, background_of, gather
+from .segmentation import Components, background_of, gather
 
 _Side = Annotated[int, msgspec.Meta(gt=0, lt=2**24)]
 
@@ -62,20 +62,22 @@ def _around(mask: np.ndarray) -> np.ndarray:
     return np.array([[x[0], y[0], x[-1] + 1, y[-1] + 1]] if len(x) else [], np.float64).reshape(-1, 4)
 
 
-def read_rle(document: Document, options: ReadOptions, classes: int) -> RawBoxes:
+def read_rle(document: JsonFile, options: ReadOptions, classes: int) -> RawBoxes:
     """One mask for each image and class is a semantic segmenter's. Several are instances, one box each."""
     masks, lists = records_of(document, _Mask)
-    checked(np.array([mask.score for mask in masks]), lambda i: f"{document.place}, row {i + 1}, score")
-    own = lists.class_names(document.place)
+    require_finite(
+        np.array([mask.score for mask in masks]), lambda i: f"{document.location}, row {i + 1}, score"
+    )
+    own = lists.class_names(document.location)
     background = background_of(replace(options, class_names=options.class_names or own), None, classes, None)
     instances = len({(mask.image_id, mask.category_id) for mask in masks}) < len(masks)
     maps = []
     for row, mask in enumerate(masks, 1):
-        pixels, label = _decode(mask.segmentation, f"{document.place}, row {row}"), spelling(mask.category_id)
+        pixels, label = _decode(mask.segmentation, f"{document.location}, row {row}"), as_id(mask.category_id)
         edges = _around(pixels) if instances else components(pixels, None, options.min_pixels)[0]
         if background is not None and whole_number(label) == background:
             edges = edges[:0]
         found = (edges, np.full(len(edges), mask.score), np.array([label] * len(edges), object))
-        maps.append(Aligned(spelling(mask.image_id), pixels.shape[::-1], *found))
-    rows = gather("rle", document.place, maps, None, background)
+        maps.append(Components(as_id(mask.image_id), pixels.shape[::-1], *found))
+    rows = gather("rle", document.location, maps, None, background)
     return replace(rows, class_names=own, file_names=lists.file_names(), sizes=lists.sizes())

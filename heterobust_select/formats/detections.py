@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ..data.errors import InputError, some
 from ..data.names import ClassIndex
 from ..files.archives import File, PathLike, Source, open_source, stem, suffix
-from ..files.json import Document, is_json
+from ..files.json import JsonFile, is_json
 from ..files.table import is_parquet
-from .box_table import has_header, read_table
+from .box_table import has_header, read_box_table
 from .box_text import read_text, split_lines
 from .coco import read_results
 from .raw import RawBoxes, ReadOptions
@@ -29,9 +29,11 @@ def _kind_of_file(file: File) -> str:
     if is_json(file) or suffix(file.name) in _JSON:
         return "coco"
     if is_xml(file):
-        raise InputError(f"{file.place} is XML, which holds truth and no scores. Pass it as --truth.")
+        raise InputError(f"{file.location} is XML, which holds truth and no scores. Pass it as --truth.")
     if file.content.startswith(b"\x80"):
-        raise InputError(f"{file.place} is a pickle, which is never opened. Export it as COCO JSON or CSV.")
+        raise InputError(
+            f"{file.location} is a pickle, which is never opened. Export it as COCO JSON or CSV."
+        )
     if suffix(file.name) in _TABLES or has_header(file):
         return "table"
     return (
@@ -58,7 +60,7 @@ def _files_by_kind(source: Source) -> dict[str, list[str]]:
 
 
 def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
-    document = Document(file)
+    document = JsonFile(file)
     masks_only = b'"counts"' in document.content and b'"bbox"' not in document.content
     if options.format == "rle" or (masks_only and not options.format):
         from .coco_rle import read_rle
@@ -79,13 +81,13 @@ def read_detections(path: PathLike, options: ReadOptions, classes: Sequence[str]
             names = kinds.get(kind or "", [])
             if not names:
                 raise InputError(
-                    f"{source.place} holds no {forced or 'known kind of'} output. Give COCO JSON, a table, "
-                    "text files of boxes, score maps or label maps."
+                    f"{source.location} holds no {forced or 'known kind of'} output. Give COCO JSON, "
+                    "a table, text files of boxes, score maps or label maps."
                 )
             if kind == "file" and len(names) > 1:
                 raise InputError(
-                    f"{source.place} holds several files: {some(names)}. Name each model's own, as in "
-                    f"{source.place_of(names[0])}"
+                    f"{source.location} holds several files: {some(names)}. Name each model's own, as in "
+                    f"{source.location_of(names[0])}"
                 )
         files = source.read(names, together=kind != "maps")
         if len(names) == 1:
@@ -94,12 +96,12 @@ def read_detections(path: PathLike, options: ReadOptions, classes: Sequence[str]
             if not forced:
                 kind = _kind_of_file(file)
             if forced == "table" or kind == "table":
-                return read_table(file)
+                return read_box_table(file)
             if kind in ("file", "coco"):
                 return _read_json(file, options, len(classes))
         if kind == "lines":
             known = ClassIndex(list(dict.fromkeys([*classes, *(options.class_names or {}).values()])))
-            return read_text(files, source.place, forced, known)
+            return read_text(files, source.location, forced, known)
         from .segmentation import read_maps  # scipy is slow to import
 
-        return read_maps(files, names, source.place, options, len(classes))
+        return read_maps(files, names, source.location, options, len(classes))

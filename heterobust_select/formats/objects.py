@@ -19,7 +19,7 @@ def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, st
         ids = [number for number in numbers if number is not None]
         if lacking := sorted(set(ids) - set(names or ids)):
             raise InputError(
-                f"{rows.place}: objects have the class {some(lacking)}, which the list of classes lacks. "
+                f"{rows.location}: objects have the class {some(lacking)}, which the list of classes lacks. "
                 "Add it to the list, or remove those objects."
             )
         return dict(sorted((names or {i: str(i) for i in ids}).items())), np.array(ids, np.int64)
@@ -29,7 +29,7 @@ def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, st
     classes = dict(names or enumerate(sorted(common.values()), 1))
     id_of = {class_key(name): i for i, name in classes.items()}
     if strangers := [label for label in rows.labels if class_key(label) not in id_of]:
-        raise InputError(f"{rows.place}: the list of classes lacks {some(strangers)}. Add them to it.")
+        raise InputError(f"{rows.location}: the list of classes lacks {some(strangers)}. Add them to it.")
     return classes, np.array([id_of[class_key(label)] for label in rows.labels], np.int64)
 
 
@@ -48,7 +48,9 @@ def build_truth(
     Where boxes are in 0-1 and no size is known, every image is 1 x 1, which leaves each IoU as it is.
     """
     if not len(rows):
-        raise InputError(f"{rows.place} holds no objects. Give the labelled boxes of the validation images.")
+        raise InputError(
+            f"{rows.location} holds no objects. Give the labelled boxes of the validation images."
+        )
     classes, ids = _classes(rows, rows.class_names or class_names)
     file_names = [rows.file_names.get(image, "") for image in rows.images]
     image_sizes = rows.image_sizes(sizes)
@@ -60,8 +62,8 @@ def build_truth(
         elif unsized[rows.image].any():
             lacking = [rows.images[i] for i in np.unique(rows.image[unsized[rows.image]])]
             raise InputError(
-                f"{rows.place}: boxes are in 0-1, and the size of these images is unknown: {some(lacking)}. "
-                "Pass --sizes with a folder or table that has them all."
+                f"{rows.location}: boxes are in 0-1, and the size of these images is unknown: "
+                f"{some(lacking)}. Pass --sizes with a folder or table that has them all."
             )
         scale, area = image_sizes[rows.image], None
     boxes, extents = to_boxes(rows.values, rows.box_format, scale)
@@ -90,7 +92,7 @@ def build_truth(
             difficult=nothing if difficult is None else difficult,
         )
     except InputError as error:
-        raise InputError(f"{rows.place}: {error}") from error
+        raise InputError(f"{rows.location}: {error}") from error
 
 
 def _apart(class_id: int, classes: dict[int, str], used: np.ndarray) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from ..data.errors import InputError, unknown
 from ..data.names import ImageIndex
 from ..data.reading import BoxFormat
-from ..files.text import spelling
+from ..files.text import as_id
 
 FORMATS = ("coco", "table", "yolo", "text", "devkit", "score-maps", "label-maps", "rle")
 MIN_PIXELS = 200
@@ -72,7 +72,7 @@ class ReadOptions:
 
 @dataclass(eq=False, kw_only=True)
 class RawBoxes:
-    """N detections as a file has them, before anything is decided about their meaning.
+    """N detections as a file has them, before anything is result about their meaning.
 
     Attributes:
         images, labels: The distinct spellings. An image may have no rows.
@@ -82,13 +82,13 @@ class RawBoxes:
         exact: ``images`` lists all that the model was run on.
         file_names, sizes: What the file says about an image, by its spelling.
         class_names: What the file calls its label numbers.
-        frames: For a segmenter, (images, 2) the size of the map that an image's values are pixels of.
+        map_sizes: For a segmenter, (images, 2) the size of the map that an image's values are pixels of.
         channels, background: For a segmenter, the number of its channels if known, and the one left out.
-        rival: The same file read as another format, where only the truth can tell the two apart.
+        alternative: The same file read as another format, where only the truth can tell the two apart.
     """
 
     format: str
-    place: str
+    location: str
     images: list[str]
     labels: list[str]
     image: np.ndarray
@@ -100,13 +100,18 @@ class RawBoxes:
     file_names: dict[str, str] = field(default_factory=dict)
     sizes: dict[str, Size] = field(default_factory=dict)
     class_names: dict[int, str] | None = None
-    frames: np.ndarray | None = None
+    map_sizes: np.ndarray | None = None
     channels: int | None = None
     background: int | None = None
-    rival: "RawBoxes | None" = None
+    alternative: "RawBoxes | None" = None
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @property
+    def from_masks(self) -> bool:
+        """Whether the boxes were made from a segmenter's output."""
+        return self.map_sizes is not None
 
     def image_sizes(self, listing: ImageSizes) -> np.ndarray:
         """(images, 2) as the file has them, else as the listing does, else 0."""
@@ -117,9 +122,9 @@ class RawBoxes:
         return np.where(own > 0, own, listed)
 
 
-def coded(values: Sequence[Hashable], listed: Iterable[Hashable] = ()) -> tuple[list[str], np.ndarray]:
+def factorize(values: Sequence[Hashable], listed: Iterable[Hashable] = ()) -> tuple[list[str], np.ndarray]:
     """The distinct spellings of ``listed`` and ``values``, and each value's position among them."""
     texts: dict[str, int] = {}
     distinct = dict.fromkeys(listed) | dict.fromkeys(values)
-    position = {value: texts.setdefault(spelling(value), len(texts)) for value in distinct}
+    position = {value: texts.setdefault(as_id(value), len(texts)) for value in distinct}
     return list(texts), np.fromiter(map(position.__getitem__, values), np.int32, len(values))

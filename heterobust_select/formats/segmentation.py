@@ -12,11 +12,11 @@ from ..data.errors import InputError, some, unknown
 from ..data.limits import INPUT_BYTES
 from ..data.names import class_key
 from ..files.archives import File, stem, suffix, unzipped
+from ..files.images import open_image
 from ..files.text import whole_number
 from .alignment import align_labels
 from .box_text import image_names
-from .images import opened
-from .raw import RawBoxes, ReadOptions, coded
+from .raw import RawBoxes, ReadOptions, factorize
 
 _KEYS = ("scores", "probs", "probabilities", "logits", "softmax", "labels", "mask", "arr_0")
 _BACKGROUND = ("background", "bg", "void", "unlabeled", "unlabelled")
@@ -24,11 +24,11 @@ _BACKGROUND = ("background", "bg", "void", "unlabeled", "unlabelled")
 _VOID = 255
 
 
-class Aligned(NamedTuple):
-    """One map's components. ``frame`` is the map's width and height."""
+class Components(NamedTuple):
+    """One map's components. ``map_size`` is the map's width and height."""
 
     image: str
-    frame: tuple[int, int]
+    map_size: tuple[int, int]
     edges: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
@@ -57,16 +57,16 @@ def background_of(
 
 
 def gather(
-    kind: str, place: str, maps: list[Aligned], channels: int | None, background: int | None
+    kind: str, location: str, maps: list[Components], channels: int | None, background: int | None
 ) -> RawBoxes:
-    frames = {found.image: found.frame for found in maps}
-    images, image = coded([found.image for found in maps for _ in found.scores], frames)
-    labels, label = coded([label for found in maps for label in found.labels.tolist()])
-    if len(images) < len(frames) or any(frames[found.image] != found.frame for found in maps):
-        raise InputError(f"{place} has maps of different sizes for one image. Give each image one map.")
+    map_sizes = {found.image: found.map_size for found in maps}
+    images, image = factorize([found.image for found in maps for _ in found.scores], map_sizes)
+    labels, label = factorize([label for found in maps for label in found.labels.tolist()])
+    if len(images) < len(map_sizes) or any(map_sizes[found.image] != found.map_size for found in maps):
+        raise InputError(f"{location} has maps of different sizes for one image. Give each image one map.")
     return RawBoxes(
         format=kind,
-        place=place,
+        location=location,
         images=images,
         labels=labels,
         image=image,
@@ -75,7 +75,7 @@ def gather(
         scores=np.concatenate([np.empty(0), *(found.scores for found in maps)]),
         box_format="xyxy",
         exact=kind != "rle",
-        frames=np.array(list(frames.values()), np.float64).reshape(-1, 2),
+        map_sizes=np.array(list(map_sizes.values()), np.float64).reshape(-1, 2),
         channels=channels,
         background=background,
     )
@@ -95,17 +95,17 @@ def _array(file: File) -> np.ndarray:
         flat = np.frombuffer(file.content, dtype, math.prod(shape), stream.tell())
         return flat.reshape(shape, order="F" if fortran else "C")
     except Exception as error:  # the header is Python source, whose parser raises errors of many kinds
-        raise InputError(f"{file.place} is not a usable array ({error}). Save it again.") from error
+        raise InputError(f"{file.location} is not a usable array ({error}). Save it again.") from error
 
 
 def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
     """The maps of one file, each with its image. An ``.npz`` may hold one map under each image's id."""
     if file.content.startswith(b"\x89PNG") or suffix(file.name) == ".png":
-        with opened(file) as picture:
-            INPUT_BYTES.check(picture.width * picture.height * 4, file.place)
+        with open_image(file.content, file.location) as picture:
+            INPUT_BYTES.check(picture.width * picture.height * 4, file.location)
             pixels = np.asarray(picture)
         if pixels.ndim == 3 and (pixels[..., :3] != pixels[..., :1]).any():
-            raise InputError(f"{file.place} is in colour. Save class numbers as a grey or palette PNG.")
+            raise InputError(f"{file.location} is in colour. Save class numbers as a grey or palette PNG.")
         yield image, pixels if pixels.ndim == 2 else pixels[..., 0]
     elif file.content.startswith(b"PK"):
         members = {stem(member.name): member for member in unzipped(file)}
@@ -119,7 +119,7 @@ def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
         yield image, _array(file)
 
 
-def _probabilities(values: np.ndarray, place: str, expected: int) -> np.ndarray:
+def _probabilities(values: np.ndarray, location: str, expected: int) -> np.ndarray:
     """(C, H, W) in 0-1, from probabilities, bytes or logits, with the channels first or last."""
     first, _, last = values.shape
     fits = [side in (expected, expected + 1) for side in (first, last)]
@@ -128,7 +128,7 @@ def _probabilities(values: np.ndarray, place: str, expected: int) -> np.ndarray:
     if values.dtype == np.uint8:
         values = values / np.float32(255 if values.max() > 1 else 1)
     elif not np.isfinite(values).all():
-        raise InputError(f"{place} holds NaN or infinity. Mend its source, or remove it.")
+        raise InputError(f"{location} holds NaN or infinity. Mend its source, or remove it.")
     elif values.min() < 0 or values.max() > 1.001:
         logits = values.astype(np.float32 if values.itemsize <= 4 else np.float64)
         logits = np.concatenate([np.zeros_like(logits), logits]) if len(logits) == 1 else logits
@@ -141,28 +141,30 @@ def _probabilities(values: np.ndarray, place: str, expected: int) -> np.ndarray:
 
 
 def read_maps(
-    files: Iterable[File], names: list[str], place: str, options: ReadOptions, classes: int
+    files: Iterable[File], names: list[str], location: str, options: ReadOptions, classes: int
 ) -> RawBoxes:
     """Score maps or label maps, one at a time. A label map has no scores, so each detection gets 1."""
     images = dict(zip(names, image_names(names), strict=True))
-    maps: list[Aligned] = []
+    maps: list[Components] = []
     channels, background = None, None
     for file in files:
         for image, values in _arrays(file, images[file.name]):
             values = values[0] if values.ndim == 4 and len(values) == 1 else values
             if values.ndim not in (2, 3) or not values.size:
-                raise InputError(f"{file.place} has the shape {values.shape}. Save (classes, height, width).")
+                raise InputError(
+                    f"{file.location} has the shape {values.shape}. Save (classes, height, width)."
+                )
             if values.ndim == 3 and len(values) == 1 and values.dtype.kind != "f":
                 values = values[0]
             scores = None
             if values.ndim == 3 or (values.dtype.kind == "f" and (values != values.round()).any()):
                 expected = len(options.class_names or ()) or classes
-                scores = _probabilities(values[None] if values.ndim == 2 else values, file.place, expected)
+                scores = _probabilities(values[None] if values.ndim == 2 else values, file.location, expected)
             found = None if scores is None else len(scores)
             if maps and found != channels:
                 counts = some(number or "labels" for number in (found, channels))
                 raise InputError(
-                    f"{file.place} has other channels than the maps before it ({counts}). Remove it."
+                    f"{file.location} has other channels than the maps before it ({counts}). Remove it."
                 )
             channels, background = found, background_of(options, found, classes)
             if scores is not None:
@@ -175,10 +177,10 @@ def read_maps(
             aligned = align_labels(
                 labels, scores, (background, -1, _VOID if void else None), options.min_pixels
             )
-            maps.append(Aligned(image, labels.shape[::-1], *aligned))
+            maps.append(Components(image, labels.shape[::-1], *aligned))
     if options.class_names and channels and channels - len(options.class_names) not in (0, 1):
         raise InputError(
-            f"{place}: the maps have {channels} channels, but {len(options.class_names)} classes are named. "
-            "Give one name for each channel."
+            f"{location}: the maps have {channels} channels, but {len(options.class_names)} classes "
+            "are named. Give one name for each channel."
         )
-    return gather("score-maps" if channels else "label-maps", place, maps, channels, background)
+    return gather("score-maps" if channels else "label-maps", location, maps, channels, background)

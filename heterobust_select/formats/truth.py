@@ -3,7 +3,7 @@
 from ..data.errors import InputError, some
 from ..data.truth import Truth
 from ..files.archives import PathLike, Source, open_source, stem, suffix
-from ..files.json import Document, is_json
+from ..files.json import JsonFile, is_json
 from .box_table import read_table_truth
 from .coco import read_coco_truth
 from .raw import ImageSizes
@@ -21,10 +21,10 @@ def _the_file(source: Source) -> str:
         return (official or names)[0]
     if names:
         raise InputError(
-            f"{source.place} holds several annotation files: {some(names)}. "
-            f"Name one, as in --truth {source.place_of(names[0])}"
+            f"{source.location} holds several annotation files: {some(names)}. "
+            f"Name one, as in --truth {source.location_of(names[0])}"
         )
-    raise InputError(f"{source.place} holds no truth. Give COCO JSON, VOC XML, YOLO labels or a table.")
+    raise InputError(f"{source.location} holds no truth. Give COCO JSON, VOC XML, YOLO labels or a table.")
 
 
 def read_truth(
@@ -34,7 +34,7 @@ def read_truth(
     sizes = sizes or ImageSizes()
     with open_source(path) as source:
         if not source.single and (names := source.ending(".xml")):
-            return read_voc_truth(source.read(names), source.place, class_names, sizes)
+            return read_voc_truth(source.read(names), source.location, class_names, sizes)
         whole = source.ending(*_WHOLE_FILES)
         if not source.single and len(box_files(source)) > len(whole) * (not source.ending(*YAML)):
             return read_yolo_truth(source, class_names, sizes)
@@ -42,7 +42,7 @@ def read_truth(
     if suffix(file.name) in YAML:
         return read_yolo_config(file, class_names, sizes)
     if is_json(file) or suffix(file.name) == ".json":
-        return read_coco_truth(Document(file), class_names, sizes)
+        return read_coco_truth(JsonFile(file), class_names, sizes)
     if is_xml(file) or suffix(file.name) == ".xml":
-        return read_voc_truth([file], file.place, class_names, sizes)
+        return read_voc_truth([file], file.location, class_names, sizes)
     return read_table_truth(file, class_names, sizes)

@@ -12,9 +12,9 @@ from defusedxml import DefusedXmlException
 from ..data.errors import InputError
 from ..data.truth import Truth
 from ..files.archives import File, stem
-from ..files.text import decode, parse_numbers, spelling
+from ..files.text import as_id, decode, parse_numbers
 from .objects import build_truth
-from .raw import ImageSizes, RawBoxes, Size, coded
+from .raw import ImageSizes, RawBoxes, Size, factorize
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -30,20 +30,22 @@ def _parse(file: File) -> ElementTree.Element:
     if declared := _DECLARED.match(file.content):
         with suppress(LookupError, ValueError):
             text = file.content.decode(declared[1].decode()) if b"16" not in declared[1] else None
-    text = (text or decode(file.content, file.place)).lstrip()
+    text = (text or decode(file.content, file.location)).lstrip()
     try:
         # Entities need a DOCTYPE. Without one, the parser written in C is as safe and far faster.
         root = (defusedxml.ElementTree if "<!DOCTYPE" in text else ElementTree).fromstring(text)
     except DefusedXmlException as error:
         raise InputError(
-            f"{file.place} declares XML entities, which are never read. Remove its DOCTYPE."
+            f"{file.location} declares XML entities, which are never read. Remove its DOCTYPE."
         ) from error
     except (ElementTree.ParseError, ValueError) as error:
-        raise InputError(f"{file.place} is not valid XML, or is cut short ({error}). Mend it.") from error
+        raise InputError(f"{file.location} is not valid XML, or is cut short ({error}). Mend it.") from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
-        raise InputError(f"{file.place} starts with <{root.tag}>, not VOC's <annotation>. Export it as VOC.")
+        raise InputError(
+            f"{file.location} starts with <{root.tag}>, not VOC's <annotation>. Export it as VOC."
+        )
     return root
 
 
@@ -56,24 +58,24 @@ def _size(root: ElementTree.Element) -> Size | None:
 
 
 def read_voc_truth(
-    files: Iterable[File], place: str, class_names: dict[int, str] | None, sizes: ImageSizes
+    files: Iterable[File], location: str, class_names: dict[int, str] | None, sizes: ImageSizes
 ) -> Truth:
     """An image's id is its XML file's name. A ``<part>`` of an object is not an object."""
-    places: dict[str, str] = {}
+    locations: dict[str, str] = {}
     file_names, own_sizes, objects = {}, {}, []
     for file in files:
-        root, image = _parse(file), spelling(stem(file.name))
-        if image in places:
+        root, image = _parse(file), as_id(stem(file.name))
+        if image in locations:
             raise InputError(
-                f"{places[image]} and {file.place} would be one image. Name the folder of one split."
+                f"{locations[image]} and {file.location} would be one image. Name the folder of one split."
             )
-        places[image], file_names[image] = file.place, (root.findtext("filename") or "").strip()
+        locations[image], file_names[image] = file.location, (root.findtext("filename") or "").strip()
         if size := _size(root):
             own_sizes[image] = size
         for number, element in enumerate(root.findall("object"), 1):
             name, box = (element.findtext("name") or "").strip(), element.find("bndbox")
             hard = (element.findtext("difficult") or "").strip().lower().removesuffix(".0")
-            where = f"{file.place}, object {number}"
+            where = f"{file.location}, object {number}"
             if not name or box is None:
                 raise InputError(f"{where}: <{'bndbox' if name else 'name'}> is missing. Mend or remove it.")
             if hard not in _FLAGS:
@@ -84,11 +86,11 @@ def read_voc_truth(
         [cell for found in objects for cell in found[4]],
         lambda i: f"{objects[i // 4][3]}, <{_CORNERS[i % 4]}>",
     )
-    images, image_codes = coded([found[0] for found in objects], places)
-    labels, label = coded([found[1] for found in objects])
+    images, image_codes = factorize([found[0] for found in objects], locations)
+    labels, label = factorize([found[1] for found in objects])
     rows = RawBoxes(
         format="voc",
-        place=place,
+        location=location,
         images=images,
         labels=labels,
         image=image_codes,

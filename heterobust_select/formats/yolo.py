@@ -14,12 +14,12 @@ from ..data.errors import InputError, some
 from ..data.names import image_suffix
 from ..data.truth import Truth
 from ..files.archives import File, Source, open_source, read_file, stem, suffix
-from ..files.text import decode, parse_numbers, spelling, whole_number
+from ..files.text import as_id, decode, parse_numbers, whole_number
 from .box_text import image_names, split_lines
-from .images import measure
-from .metadata import class_names_in, read_yaml
+from .class_names import class_names_in, read_yaml
+from .image_sizes import measure
 from .objects import build_truth
-from .raw import ImageSizes, RawBoxes, Size, coded
+from .raw import ImageSizes, RawBoxes, Size, factorize
 
 YAML = (".yaml", ".yml")
 _CLASS_LISTS = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
@@ -57,7 +57,7 @@ def _listed(source: Source, entry: str) -> set[str]:
         by_stem[stem(name)].append(name)
     found: set[str] = set()
     for file in source.read(name for name in by_stem[stem(entry)] if suffix(name) == ".txt"):
-        for line in decode(file.content, file.place).splitlines():
+        for line in decode(file.content, file.location).splitlines():
             path = _label_path(line.strip().replace("\\", "/"))
             fit = {name: _shared_end(_label_path(name), path) for name in by_stem[stem(path)]}
             found.update(name for name in fit if fit[name] == max(fit.values()))
@@ -83,21 +83,21 @@ def _in_split(source: Source, config: dict[Any, Any]) -> Callable[[str], bool]:
 
 def _boxes(files: list[File]) -> tuple[list[int], list[str], np.ndarray]:
     """Each object's file, class and centre and size. A polygon gives the box around it."""
-    owners, labels, places, ends = [], [], [], [0]
+    owners, labels, locations, ends = [], [], [], [0]
     cells: list[str] = []
     for owner, file in enumerate(files):
         for number, fields in split_lines(file):
             if len(fields) < 5 or len(fields) % 2 == 0 or whole_number(fields[0]) is None:
                 raise InputError(
-                    f"{file.place}, line {number}: a label is a class number and 4 numbers, or a polygon. "
+                    f"{file.location}, line {number}: a label is a class number and 4 numbers, or a polygon. "
                     "Mend or remove the line. Files with scores are detections, not truth."
                 )
             owners.append(owner)
             labels.append(fields[0])
-            places.append(f"{file.place}, line {number}")
+            locations.append(f"{file.location}, line {number}")
             cells += fields[1:]
             ends.append(len(cells))
-    numbers = parse_numbers(cells, lambda i: places[int(np.searchsorted(ends, i, "right")) - 1])
+    numbers = parse_numbers(cells, lambda i: locations[int(np.searchsorted(ends, i, "right")) - 1])
     values = np.empty((len(owners), 4))
     for row in range(len(owners)):
         points = numbers[ends[row] : ends[row + 1]]
@@ -131,28 +131,30 @@ def read_yolo_truth(
     files = sorted(source.read(filter(wanted, box_files(source))))
     if not files:
         raise InputError(
-            f"{(config or source).place}: found no label files for its 'val' split under {source.place}. "
-            "Mend 'path' and 'val', or give the folder of labels as --truth."
+            f"{(config or source).location}: found no label files for its 'val' split under "
+            f"{source.location}. Mend 'path' and 'val', or give the folder of labels as --truth."
         )
     measured = measure(source, (name for name in source.names if image_suffix(name) and wanted(name)))
     names = class_names or (class_names_in(config) if config else None)
-    if not measured and os.path.isdir(source.place):
-        above, measured = _beside(Path(source.place).resolve())
+    if not measured and os.path.isdir(source.location):
+        above, measured = _beside(Path(source.location).resolve())
         names = names or above
 
     images = image_names([file.name for file in files])
     by_path = {posixpath.splitext(file.name)[0]: image for file, image in zip(files, images, strict=True)}
     pictures = {
-        by_path.get(posixpath.splitext(_label_path(name))[0], spelling(stem(name))): name for name in measured
+        by_path.get(posixpath.splitext(_label_path(name))[0], as_id(stem(name))): name for name in measured
     }
     if len(pictures) < len(measured):
         clashing = set(measured) - set(pictures.values())
-        raise InputError(f"{source.place}: {some(clashing, 3)} would collide with other images. Rename them.")
+        raise InputError(
+            f"{source.location}: {some(clashing, 3)} would collide with other images. Rename them."
+        )
     owners, texts, values = _boxes(files)
-    labels, label = coded(texts)
+    labels, label = factorize(texts)
     rows = RawBoxes(
         format="yolo",
-        place=source.place,
+        location=source.location,
         images=list(dict.fromkeys([*images, *pictures])),
         labels=labels,
         image=np.array(owners, np.int32),
@@ -160,7 +162,7 @@ def read_yolo_truth(
         values=values,
         scores=np.ones(len(values)),
         box_format="cxcywh",
-        file_names={image: spelling(name) for image, name in pictures.items()},
+        file_names={image: as_id(name) for image, name in pictures.items()},
         sizes={image: measured[name] for image, name in pictures.items()},
     )
     return build_truth(rows, names, sizes)
@@ -168,7 +170,7 @@ def read_yolo_truth(
 
 def read_yolo_config(config: File, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
     """The data set that a ``data.yaml`` on disk describes."""
-    settings, here = read_yaml(config), Path(os.path.expanduser(config.place)).parent
+    settings, here = read_yaml(config), Path(os.path.expanduser(config.location)).parent
     entry, path = settings.get("val"), settings.get("path")
     entry = entry[0] if isinstance(entry, list) and entry else entry
     entry, root = entry if isinstance(entry, str) else "", here / path if isinstance(path, str) else here

@@ -29,7 +29,7 @@ class Overlaps(NamedTuple):
         return self.box[first], objects
 
 
-class Witness:
+class TruthSample:
     """Compares a sample of boxes with the truth's objects."""
 
     def __init__(self, truth: Truth) -> None:
@@ -63,14 +63,14 @@ def _area(boxes: np.ndarray) -> np.ndarray:
     return np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(axis=1)
 
 
-class Verdict(NamedTuple):
+class Choice(NamedTuple):
     """The reading to use, and one that looks better on too little evidence, if there is one."""
 
     choice: int
     doubt: int | None = None
 
 
-def weigh(hits: Sequence[np.ndarray], best: int, floor: float) -> Verdict:
+def sign_test(hits: Sequence[np.ndarray], best: int, floor: float) -> Choice:
     """Keep the first reading unless ``best`` is clearly better: a sign test on the boxes where they differ.
 
     Args:
@@ -79,6 +79,6 @@ def weigh(hits: Sequence[np.ndarray], best: int, floor: float) -> Verdict:
     """
     wins, losses = int((hits[best] & ~hits[0]).sum()), int((hits[0] & ~hits[best]).sum())
     if wins <= 2 * losses or hits[best].mean() < floor:
-        return Verdict(0)
+        return Choice(0)
     significant = wins - losses >= 3 * sqrt(wins + losses)
-    return Verdict(best) if significant or (wins >= 3 and 2 * wins >= len(hits[0])) else Verdict(0, best)
+    return Choice(best) if significant or (wins >= 3 and 2 * wins >= len(hits[0])) else Choice(0, best)

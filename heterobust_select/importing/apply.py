@@ -7,46 +7,22 @@ import numpy as np
 from ..data.detections import Detections
 from ..data.errors import InputError, some
 from ..data.limits import BOXES_PER_IMAGE
-from ..data.names import AMBIGUOUS, image_key, image_suffix
 from ..data.reading import BoxFormat, Reading
 from ..formats.layouts import LAYOUT_WORDS, to_boxes
 from ..formats.raw import RawBoxes
 
 
 def recorded_layout(rows: RawBoxes, reading: Reading) -> BoxFormat:
-    """What was decided for a file of this kind holds again. Another kind of file has its own layout."""
+    """What was result for a file of this kind holds again. Another kind of file has its own layout."""
     same_kind = rows.format == reading.format and reading.declared in (None, rows.box_format)
     return reading.box_format if same_kind else rows.box_format
 
 
 def scale_of(rows: RawBoxes, normalized: bool, sizes: np.ndarray) -> np.ndarray | None:
     """(images, 2) the factors that give pixels, 0 where the size is unknown. None if these are pixels."""
-    if rows.frames is not None:
-        return sizes / rows.frames
+    if rows.map_sizes is not None:
+        return sizes / rows.map_sizes
     return sizes if normalized else None
-
-
-def may_be_one(a: str, b: str) -> bool:
-    """Two spellings are of one image unless their names, folders or extensions contradict each other."""
-    folders = sorted(
-        (f"/{text}".replace("\\", "/").replace("/./", "/").rpartition("/")[0] for text in (a, b)), key=len
-    )
-    suffixes = {image_suffix(a), image_suffix(b)} - {""}
-    named = len({image_key(text) for text in (a, b) if image_suffix(text)})
-    return folders[1].endswith(folders[0]) and len(suffixes) < 2 and named < 2
-
-
-def refuse_collisions(place: str, spellings: Sequence[str], found: np.ndarray) -> None:
-    """``found`` holds each spelling's position in an ``ImageIndex``."""
-    remedy = "Give every image its own id or full path, the same in all files."
-    met: dict[int, list[str]] = {}
-    for text, position in zip(spellings, found.tolist(), strict=True):
-        if position == AMBIGUOUS:
-            raise InputError(f"{place}: image '{text}' fits several images. {remedy}")
-        for other in met.setdefault(position, [])[:8] if position >= 0 else ():
-            if not may_be_one(other, text):
-                raise InputError(f"{place}: images '{other}' and '{text}' would collide as one. {remedy}")
-        met.setdefault(position, []).append(text)
 
 
 def _merged(names: Sequence[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -62,20 +38,20 @@ def detections_from(
     class_names, label = _merged(classes, rows.label)
     if len(rows):
         counts = np.bincount(image)
-        BOXES_PER_IMAGE.check(int(counts.max()), f"{rows.place}, image {image_ids[counts.argmax()]}")
+        BOXES_PER_IMAGE.check(int(counts.max()), f"{rows.location}, image {image_ids[counts.argmax()]}")
     boxes, sizes = to_boxes(rows.values, reading.box_format, None if scale is None else scale[rows.image])
     try:
         return Detections(
             image_ids, class_names, image, label, boxes, sizes, rows.scores / reading.score_scale
         )
     except InputError as error:
-        raise InputError(f"{rows.place}: {error}") from error
+        raise InputError(f"{rows.location}: {error}") from error
 
 
 def no_sizes(rows: RawBoxes, lacking: np.ndarray, remedy: str) -> InputError:
-    what = "boxes are in 0-1" if rows.frames is None else "maps are stretched over their images"
+    what = "boxes are in 0-1" if not rows.from_masks else "maps are stretched over their images"
     return InputError(
-        f"{rows.place}: {what}, and the size of these images is unknown: "
+        f"{rows.location}: {what}, and the size of these images is unknown: "
         f"{some((rows.images[i] for i in np.flatnonzero(lacking)), 4)}. {remedy}"
     )
 
@@ -83,7 +59,7 @@ def no_sizes(rows: RawBoxes, lacking: np.ndarray, remedy: str) -> InputError:
 def describe(reading: Reading) -> str:
     """A reading in words."""
     parts = [reading.format, f"labels are {reading.numbering}"]
-    if reading.min_pixels is None:
+    if not reading.from_masks:
         parts.append(
             f"boxes are {LAYOUT_WORDS[reading.box_format]} in {'0-1' if reading.normalized else 'pixels'}"
         )

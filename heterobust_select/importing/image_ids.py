@@ -4,20 +4,44 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 
+import numpy as np
+
 from ..data.errors import InputError
-from ..data.names import image_key, image_suffix
+from ..data.names import AMBIGUOUS, image_key, image_suffix
 from ..files.archives import stem
-from .apply import may_be_one
 
 
-def _apart(spellings: set[str], place: str) -> list[list[str]]:
+def same_image(a: str, b: str) -> bool:
+    """Two spellings are of one image unless their names, folders or extensions contradict each other."""
+    folders = sorted(
+        (f"/{text}".replace("\\", "/").replace("/./", "/").rpartition("/")[0] for text in (a, b)), key=len
+    )
+    suffixes = {image_suffix(a), image_suffix(b)} - {""}
+    named = len({image_key(text) for text in (a, b) if image_suffix(text)})
+    return folders[1].endswith(folders[0]) and len(suffixes) < 2 and named < 2
+
+
+def refuse_collisions(location: str, spellings: Sequence[str], found: np.ndarray) -> None:
+    """``found`` holds each spelling's position in an ``ImageIndex``."""
+    remedy = "Give every image its own id or full path, the same in all files."
+    met: dict[int, list[str]] = {}
+    for text, position in zip(spellings, found.tolist(), strict=True):
+        if position == AMBIGUOUS:
+            raise InputError(f"{location}: image '{text}' fits several images. {remedy}")
+        for other in met.setdefault(position, [])[:8] if position >= 0 else ():
+            if not same_image(other, text):
+                raise InputError(f"{location}: images '{other}' and '{text}' would collide as one. {remedy}")
+        met.setdefault(position, []).append(text)
+
+
+def _apart(spellings: set[str], location: str) -> list[list[str]]:
     """Group spellings such as ``day/1.jpg``, ``night/1.jpg`` and ``data/day/1.jpg`` by their folders."""
     groups: list[list[str]] = []
     for text in sorted(spellings, key=lambda text: (-len(text), text)):
-        fitting = [group for group in groups if may_be_one(group[0], text)]
+        fitting = [group for group in groups if same_image(group[0], text)]
         if len(fitting) > 1:
             raise InputError(
-                f"{place}: image '{text}' fits both '{fitting[0][0]}' and '{fitting[1][0]}'. "
+                f"{location}: image '{text}' fits both '{fitting[0][0]}' and '{fitting[1][0]}'. "
                 "Give every image its own id or full path, the same in all files."
             )
         if fitting:
@@ -46,10 +70,10 @@ def common_ids(
     """
     # Members may have seen one image under different folders. Folders count only where one file needs them.
     contested = {
-        key: place
-        for place, spellings in [("--sizes", listed), *files]
+        key: location
+        for location, spellings in [("--sizes", listed), *files]
         for key, texts in _by_key(spellings).items()
-        if not all(may_be_one(a, b) for a, b in combinations(texts, 2))
+        if not all(same_image(a, b) for a, b in combinations(texts, 2))
     }
     used, preferred = {text for _, texts in files for text in texts}, set(listed if keep else ())
     ids: dict[str, str] = {}

@@ -7,19 +7,20 @@ import numpy as np
 
 from ..data.detections import Detections
 from ..data.errors import count, some
-from ..data.names import image_key
+from ..data.names import image_key, nameless
 from ..data.reading import Reading
 from ..data.truth import Truth
 from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
-from .apply import detections_from, no_sizes, refuse_collisions
-from .infer_boxes import BY_FILE_NAME, BY_ID, place
-from .infer_labels import label, nameless
+from .apply import detections_from, no_sizes
+from .image_ids import refuse_collisions
+from .infer_boxes import BY_FILE_NAME, BY_ID, infer_box_format
+from .infer_labels import infer_label_map
 
 #: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
 _PERCENT = (20, 100)
 
 
-class Decided(NamedTuple):
+class ReadResult(NamedTuple):
     """
     Attributes:
         images: The images that the file mentions, as the truth spells them.
@@ -39,27 +40,27 @@ def score_scale(scores: np.ndarray) -> float:
     return 100.0 if len(scores) and scores.min() >= 0 and _PERCENT[0] < scores.max() <= _PERCENT[1] else 1.0
 
 
-def decide(
+def infer_reading(
     rows: RawBoxes,
     truth: Truth,
     options: ReadOptions,
     sizes: ImageSizes,
     prior: Reading | None,
     notice: Callable[[str], None],
-) -> Decided:
+) -> ReadResult:
     """Read ``rows`` as the user says, and otherwise as the truth supports.
 
     Args:
         sizes: Image sizes, for images whose size the truth does not have.
         prior: How the same model was read before. It stands unless the evidence against it is strong.
     """
-    placed = place(rows, truth, options, sizes, prior, notice)
-    labelling = label(placed, truth, options, prior, notice)
-    rows, found, scale = placed.rows, placed.found, placed.scale
+    boxes_read = infer_box_format(rows, truth, options, sizes, prior, notice)
+    labels_read = infer_label_map(boxes_read, truth, options, prior, notice)
+    rows, found, scale = boxes_read.rows, boxes_read.found, boxes_read.scale
     spellings = rows.images
-    if placed.matching == BY_FILE_NAME:
+    if boxes_read.matching == BY_FILE_NAME:
         spellings = [rows.file_names.get(image) or image for image in spellings]
-    refuse_collisions(rows.place, spellings, found)
+    refuse_collisions(rows.location, spellings, found)
     images = [
         truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found.tolist(), strict=True)
     ]
@@ -72,7 +73,7 @@ def decide(
             raise no_sizes(rows, lost & (found >= 0), "Pass --sizes with the folder of images, or a table.")
         if lost.any():
             notice(f"left out {count(int(lost.sum()), 'image')} without truth or size. --sizes keeps them.")
-    if placed.matching != BY_ID and (clash := (found < 0) & (truth.images.find_all(images) >= 0)).any():
+    if boxes_read.matching != BY_ID and (clash := (found < 0) & (truth.images.find_all(images) >= 0)).any():
         notice(f"left out {count(int(clash.sum()), 'image')} whose file the truth does not list.")
         lost |= clash
     if len(rows) and (found < 0).all():
@@ -83,9 +84,9 @@ def decide(
     elif strangers := len({image_key(images[i]) for i in np.flatnonzero((found < 0) & ~lost)}):
         notice(f"the truth lacks {count(strangers, 'image')} of this file. They are kept, but not scored.")
 
-    segmenter = rows.frames is not None
+    segmenter = rows.from_masks
     channels = [
-        "background" if i == rows.background else labelling.table.get(str(i)) or nameless(i)
+        "background" if i == rows.background else labels_read.table.get(str(i)) or nameless(i)
         for i in range(rows.channels or 0)
     ]
     background = None if rows.background is None else "background" if channels else str(rows.background)
@@ -93,25 +94,25 @@ def decide(
     earlier = prior.score_scale if prior and prior.format == rows.format and prior.score_scale != 1 else None
     reading = Reading(
         format=rows.format,
-        matching=placed.matching,
-        box_format=placed.layout,
+        matching=boxes_read.matching,
+        box_format=boxes_read.layout,
         declared=rows.box_format,
-        normalized=placed.normalized or bool(segmenter and scale is not None and (scale != 1).any()),
+        normalized=boxes_read.normalized or bool(segmenter and scale is not None and (scale != 1).any()),
         score_scale=options.score_scale or earlier or score_scale(rows.scores),
-        numbering=labelling.numbering,
-        labels=labelling.table,
+        numbering=labels_read.numbering,
+        labels=labels_read.table,
         min_pixels=options.min_pixels if segmenter else None,
         background=background,
         channels=channels or None,
     )
-    if placed.normalized and options.normalized is None:
+    if boxes_read.normalized and options.normalized is None:
         notice("coordinates are in 0-1, and are scaled by each image's size. --pixels overrides this.")
     if reading.score_scale != 1 and options.score_scale is None:
         notice(
             f"scores are in 0-{reading.score_scale:g}, and are scaled to 0-1. --score-scale overrides this."
         )
-    detections = detections_from(rows, reading, images, labelling.names, scale)
+    detections = detections_from(rows, reading, images, labels_read.names, scale)
     if lost.any():
         detections = detections.take(~lost[rows.image])
     kept = list(dict.fromkeys(images[i] for i in np.flatnonzero(~lost)))
-    return Decided(detections, reading, kept, rows.exact, labelling.known)
+    return ReadResult(detections, reading, kept, rows.exact, labels_read.known)

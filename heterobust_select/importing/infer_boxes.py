@@ -11,13 +11,13 @@ from ..data.reading import BoxFormat, Reading
 from ..data.truth import Truth
 from ..formats.layouts import LAYOUT_WORDS, looks_normalized, to_boxes
 from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
-from .agreement import Overlaps, Witness, weigh
+from .agreement import Overlaps, TruthSample, sign_test
 from .apply import recorded_layout, scale_of
 
 BY_ID, BY_STEM, BY_FILE_NAME = "id", "id as a file name", "file name"
 
 
-class Placement(NamedTuple):
+class BoxReading(NamedTuple):
     """
     Attributes:
         matching, found: How images are matched, and the position of each among the truth's.
@@ -31,10 +31,12 @@ class Placement(NamedTuple):
     found: np.ndarray
     scale: np.ndarray | None
 
-    def overlaps(self, witness: Witness, sample: np.ndarray) -> Overlaps:
+    def overlaps(self, truth_sample: TruthSample, sample: np.ndarray) -> Overlaps:
         image = self.rows.image[sample]
         scale = None if self.scale is None else self.scale[image]
-        return witness.overlaps(to_boxes(self.rows.values[sample], self.layout, scale)[0], self.found[image])
+        return truth_sample.overlaps(
+            to_boxes(self.rows.values[sample], self.layout, scale)[0], self.found[image]
+        )
 
 
 def _matchings(rows: RawBoxes, truth: Truth) -> dict[str, np.ndarray]:
@@ -56,7 +58,7 @@ def _matchings(rows: RawBoxes, truth: Truth) -> dict[str, np.ndarray]:
 
 
 def _layouts(rows: RawBoxes, options: ReadOptions, prior: Reading | None) -> list[BoxFormat]:
-    if rows.frames is not None:
+    if rows.from_masks:
         return ["xyxy"]
     if options.box_format:
         return [cast(BoxFormat, options.box_format)]
@@ -71,53 +73,53 @@ def _sizes(rows: RawBoxes, truth: Truth, found: np.ndarray, given: ImageSizes) -
     if (truth.image_sizes == 1).all():
         return np.ones_like(sizes)
     sized = sizes.all(axis=1)
-    if rows.frames is not None and (sizes == rows.frames)[sized].all():
-        return rows.frames  # no map is known to differ from its image in size
+    if rows.map_sizes is not None and (sizes == rows.map_sizes)[sized].all():
+        return rows.map_sizes  # no map is known to differ from its image in size
     return sizes
 
 
-def place(
+def infer_box_format(
     rows: RawBoxes,
     truth: Truth,
     options: ReadOptions,
     sizes: ImageSizes,
     prior: Reading | None,
     notice: Callable[[str], None],
-) -> Placement:
+) -> BoxReading:
     """The plain placement, unless another puts clearly more of the top-scored boxes on objects."""
-    witness, ways = Witness(truth), _matchings(rows, truth)
+    truth_sample, ways = TruthSample(truth), _matchings(rows, truth)
     anywhere = np.max(list(ways.values()), axis=0)[rows.image]
-    twins = [rows, rows.rival] if rows.rival else [rows]
+    twins = [rows, rows.alternative] if rows.alternative else [rows]
     twins.sort(key=lambda twin: prior is None or twin.format != prior.format)
     candidates, hits = [], []
     for twin in twins:
-        sample = witness.sample(twin.scores, anywhere)
+        sample = truth_sample.sample(twin.scores, anywhere)
         normalized = looks_normalized(twin.values) if options.normalized is None else options.normalized
-        normalized &= twin.frames is None
+        normalized &= not twin.from_masks
         for matching, found in ways.items():
             scale = scale_of(twin, normalized, _sizes(twin, truth, found, sizes))
             for layout in _layouts(twin, options, prior):
-                candidates.append(Placement(twin, layout, normalized, matching, found, scale))
-                hits.append(candidates[-1].overlaps(witness, sample).hits())
+                candidates.append(BoxReading(twin, layout, normalized, matching, found, scale))
+                hits.append(candidates[-1].overlaps(truth_sample, sample).hits())
     hits = [hit[: min(map(len, hits))] for hit in hits]
-    verdict = weigh(hits, int(np.argmax([hit.sum() for hit in hits])), 0.25 if prior else 0.05)
-    chosen = candidates[verdict.choice]
+    choice = sign_test(hits, int(np.argmax([hit.sum() for hit in hits])), 0.25 if prior else 0.05)
+    chosen = candidates[choice.choice]
 
     if chosen.scale is None and len(rows) and options.normalized is None and (truth.image_sizes == 1).all():
         raise InputError(
-            f"{rows.place}: boxes are in pixels, but the truth is in 0-1 and has no image sizes. "
+            f"{rows.location}: boxes are in pixels, but the truth is in 0-1 and has no image sizes. "
             "Import the truth again with --sizes and the folder of images."
         )
     if chosen.layout != chosen.rows.box_format and not options.box_format:
         notice(
             f"boxes are read as {LAYOUT_WORDS[chosen.layout]}, "
             f"not as {LAYOUT_WORDS[chosen.rows.box_format]}, "
-            f"{'as the truth shows' if verdict.choice else 'as before'}. --box-format overrides this."
+            f"{'as the truth shows' if choice.choice else 'as before'}. --box-format overrides this."
         )
     if len(ways) > 1 and chosen.matching != BY_ID:
         notice(f"images are matched by {chosen.matching}, which fits the truth better than by id.")
-    if verdict.doubt is not None:
-        other = candidates[verdict.doubt]
+    if choice.doubt is not None:
+        other = candidates[choice.doubt]
         flag = (
             f"--box-format {other.layout}" if other.rows is chosen.rows else f"--format {other.rows.format}"
         )

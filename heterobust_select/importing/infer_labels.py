@@ -6,20 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import InputError, some, unknown
-from ..data.names import AMBIGUOUS
+from ..data.names import AMBIGUOUS, nameless
 from ..data.reading import Reading
 from ..data.truth import Truth
 from ..files.text import whole_number
 from ..formats.raw import NO_LABEL, RawBoxes, ReadOptions
-from .agreement import Witness, weigh
-from .infer_boxes import Placement
-from .label_maps import Numbering, numberings
+from .agreement import TruthSample, sign_test
+from .infer_boxes import BoxReading
+from .label_maps import LabelMap, label_maps
 
 #: The key of the numbering that the same model was read with earlier.
 _AS_BEFORE = "as before"
 
 
-class Labelling(NamedTuple):
+class LabelReading(NamedTuple):
     """
     Attributes:
         numbering, table: As ``Reading.numbering`` and ``Reading.labels``.
@@ -33,16 +33,11 @@ class Labelling(NamedTuple):
     known: list[str] | None
 
 
-def nameless(number: int) -> str:
-    """What a label is stored as when no list names it."""
-    return f"label {number}"
-
-
-def _candidates(rows: RawBoxes, truth: Truth, options: ReadOptions, prior: Reading | None) -> list[Numbering]:
+def _candidates(rows: RawBoxes, truth: Truth, options: ReadOptions, prior: Reading | None) -> list[LabelMap]:
     own = options.class_names or rows.class_names
     if own and all(name == str(number) for number, name in own.items()):
         own = None
-    every = numberings(truth, own)
+    every = label_maps(truth, own)
     if options.labels not in (None, "auto"):
         keys = (options.labels, f"{options.labels}-from0")
         if chosen := [numbering for numbering in every if numbering.key in keys]:
@@ -52,27 +47,27 @@ def _candidates(rows: RawBoxes, truth: Truth, options: ReadOptions, prior: Readi
         table = {
             n: name for text, name in prior.labels.items() if name and (n := whole_number(text)) is not None
         }
-        every = [Numbering(_AS_BEFORE, prior.numbering, table, True)] * bool(table) + every
+        every = [LabelMap(_AS_BEFORE, prior.numbering, table, True)] * bool(table) + every
     return [every[0], *(n for n in every[1:] if (truth.classes.find_all(n.names.values()) >= 0).any())]
 
 
-def _votes(placed: Placement, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+def _votes(boxes_read: BoxReading, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     """For each object that a box lies on: the label of the best such box, and the object's class."""
-    rows, witness = placed.rows, Witness(truth)
+    rows, truth_sample = boxes_read.rows, TruthSample(truth)
     # The sample goes deep, because the top boxes may be of classes that the truth lacks.
-    sample = witness.sample(rows.scores, placed.found[rows.image], times=50)
-    boxes, objects = placed.overlaps(witness, sample).leaders()
+    sample = truth_sample.sample(rows.scores, boxes_read.found[rows.image], times=50)
+    boxes, objects = boxes_read.overlaps(truth_sample, sample).leaders()
     return rows.label[sample[boxes]], truth.label[objects]
 
 
 def _choose(
-    candidates: list[Numbering],
+    candidates: list[LabelMap],
     numbers: list[int | None],
     rows: RawBoxes,
     votes: tuple[np.ndarray, np.ndarray],
     truth: Truth,
     notice: Callable[[str], None],
-) -> Numbering:
+) -> LabelMap:
     uses = np.bincount(rows.label, minlength=len(numbers)) * [number is not None for number in numbers]
     sampled, wanted = votes
     hits, named, scored = [], [], []
@@ -89,13 +84,13 @@ def _choose(
     earlier = candidates[0].key == _AS_BEFORE
     if earlier and len(set(sampled.tolist())) < 3:  # an attack can swap two classes outright
         return candidates[0]
-    verdict = weigh(hits, best, 0.6 if earlier else 0.25)
-    if verdict.doubt is not None:
+    choice = sign_test(hits, best, 0.6 if earlier else 0.25)
+    if choice.doubt is not None:
         notice(
             "too few boxes to be sure of the labels' numbering. They would fit the truth better with "
             f"--labels {candidates[best].key} ({candidates[best].words})."
         )
-    return candidates[verdict.choice]
+    return candidates[choice.choice]
 
 
 def _confusions(
@@ -113,47 +108,49 @@ def _confusions(
     return found if affected >= 0.05 * len(votes[0]) else []
 
 
-def _spelled(name: str, truth: Truth, place: str) -> str:
+def _spelled(name: str, truth: Truth, location: str) -> str:
     """A class name as the truth spells it, or as it is if the truth lacks it."""
     position = truth.classes.find(name)
     if position == AMBIGUOUS:
-        raise InputError(f"{place}: class '{name}' fits several of the truth's. Spell it as the truth does.")
+        raise InputError(
+            f"{location}: class '{name}' fits several of the truth's. Spell it as the truth does."
+        )
     return truth.class_names[position] if position >= 0 else name
 
 
-def label(
-    placed: Placement,
+def infer_label_map(
+    boxes_read: BoxReading,
     truth: Truth,
     options: ReadOptions,
     prior: Reading | None,
     notice: Callable[[str], None],
-) -> Labelling:
+) -> LabelReading:
     """The plain numbering, unless another gives clearly more objects' best boxes the right class."""
-    rows = placed.rows
+    rows = boxes_read.rows
     if rows.labels == [NO_LABEL] and len(rows) and truth.classes.find(NO_LABEL) < 0:
         if len(truth.class_names) > 1:
-            raise InputError(f"{rows.place} does not say each box's class. Add a column named label.")
-        return Labelling("all one class", {NO_LABEL: truth.class_names[0]}, [truth.class_names[0]], None)
+            raise InputError(f"{rows.location} does not say each box's class. Add a column named label.")
+        return LabelReading("all one class", {NO_LABEL: truth.class_names[0]}, [truth.class_names[0]], None)
     numbers = [whole_number(text) for text in rows.labels]
     texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]
     strangers = [text for text in texts if truth.classes.find(text) < 0]
     candidates = _candidates(rows, truth, options, prior)
-    numbering, votes = candidates[0], _votes(placed, truth)
+    numbering, votes = candidates[0], _votes(boxes_read, truth)
     if len(texts) < len(numbers):
         if strangers and len(strangers) == len(texts) and options.labels != "names":
             row = int((rows.label == rows.labels.index(strangers[0])).argmax()) + 1
             raise InputError(
-                f"{rows.place}, row {row}: labels are numbers, except for {some(map(repr, strangers))}. "
+                f"{rows.location}, row {row}: labels are numbers, except for {some(map(repr, strangers))}. "
                 "Mend those, or pass --labels names if all of them are names."
             )
         numbering = _choose(candidates, numbers, rows, votes, truth, notice)
         if numbering.key not in ("ids", _AS_BEFORE) and options.labels in (None, "auto"):
             notice(f"labels are read as {numbering.words}. --labels or --class-names overrides this.")
     elif texts and not (options.class_names or options.labels):
-        numbering = Numbering("names", "names", {})
+        numbering = LabelMap("names", "names", {})
 
     classes = {
-        number: _spelled(name, truth, rows.place)
+        number: _spelled(name, truth, rows.location)
         for number, name in numbering.names.items()
         if number != rows.background and (rows.channels is None or number < rows.channels)
     }
@@ -161,7 +158,7 @@ def label(
     table |= {str(number): None for number in numbers if number is not None and number not in classes}
     table |= {text: text for text in strangers}
     names = [
-        _spelled(text, truth, rows.place) if number is None else classes.get(number, nameless(number))
+        _spelled(text, truth, rows.location) if number is None else classes.get(number, nameless(number))
         for text, number in zip(rows.labels, numbers, strict=True)
     ]
     if prior is None and (confusions := _confusions(rows, names, votes, truth)):
@@ -170,5 +167,5 @@ def label(
             "Pass --class-names with the model's list."
         )
     known = list(dict.fromkeys([*classes.values(), *names]))
-    partial = (numbering.own or rows.frames is not None) and not set(truth.class_names) <= set(known)
-    return Labelling(numbering.words, table, names, known if partial else None)
+    partial = (numbering.own or rows.from_masks) and not set(truth.class_names) <= set(known)
+    return LabelReading(numbering.words, table, names, known if partial else None)

@@ -27,7 +27,7 @@ _COCO_IDS = [i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69
 COCO_CLASSES = dict(zip(_COCO_IDS, _COCO, strict=True))
 
 
-class Numbering(NamedTuple):
+class LabelMap(NamedTuple):
     """``key`` is its value for ``--labels``. ``own`` says that the names are the model's, not the truth's."""
 
     key: str
@@ -40,26 +40,26 @@ def _shifted(names: dict[int, str], by: int) -> dict[int, str]:
     return {number + by: name for number, name in names.items() if number + by >= 0}
 
 
-def _counted(key: str, whose: str, names: Iterable[str], own: bool = False) -> list[Numbering]:
+def _counted(key: str, whose: str, names: Iterable[str], own: bool = False) -> list[LabelMap]:
     table = dict(enumerate(names))
     return [
-        Numbering(
+        LabelMap(
             f"{key}{first}", f"{whose} numbered {first}-{len(table) - 1 + first}", _shifted(table, first), own
         )
         for first in (0, 1)
     ]
 
 
-def _around(whose: str, names: dict[int, str], own: bool) -> list[Numbering]:
+def _around(whose: str, names: dict[int, str], own: bool) -> list[LabelMap]:
     return [
-        Numbering("ids", f"{whose} class ids", names, own),
+        LabelMap("ids", f"{whose} class ids", names, own),
         *_counted("from", f"{whose} classes", (names[number] for number in sorted(names)), own),
-        Numbering("ids-1", f"{whose} class ids minus 1", _shifted(names, -1), own),
-        Numbering("ids+1", f"{whose} class ids plus 1", _shifted(names, 1), own),
+        LabelMap("ids-1", f"{whose} class ids minus 1", _shifted(names, -1), own),
+        LabelMap("ids+1", f"{whose} class ids plus 1", _shifted(names, 1), own),
     ]
 
 
-def numberings(truth: Truth, own: dict[int, str] | None) -> list[Numbering]:
+def label_maps(truth: Truth, own: dict[int, str] | None) -> list[LabelMap]:
     """Every numbering that a model might use, the plain one first. ``own`` is its own list of classes."""
     if own:
         return _around("the model's", own, True)
@@ -67,9 +67,9 @@ def numberings(truth: Truth, own: dict[int, str] | None) -> list[Numbering]:
     digits = {number: name for name in names if (number := whole_number(name)) is not None}
     return [
         *_around("the truth's", dict(zip(truth.class_ids.tolist(), names, strict=True)), False),
-        Numbering("names", "names", digits),
-        Numbering("coco91", "COCO's class ids 1-90", COCO_CLASSES, True),
-        Numbering("coco91-1", "COCO's class ids minus 1", _shifted(COCO_CLASSES, -1), True),
+        LabelMap("names", "names", digits),
+        LabelMap("coco91", "COCO's class ids 1-90", COCO_CLASSES, True),
+        LabelMap("coco91-1", "COCO's class ids minus 1", _shifted(COCO_CLASSES, -1), True),
         *_counted("coco80-from", "COCO's classes", _COCO, True),
         *_counted("voc20-from", "VOC's classes", _VOC, True),
         *_counted("listed-from", "the truth's classes in file order,", names),

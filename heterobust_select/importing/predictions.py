@@ -13,13 +13,13 @@ from ..data.progress import Progress
 from ..data.reading import Reading
 from ..data.truth import Truth
 from ..files.archives import PathLike
-from ..files.text import spelling
+from ..files.text import as_id
 from ..formats.detections import read_detections
 from ..formats.metadata import read_ids
 from ..formats.raw import ImageSizes, ReadOptions
 from ..pool.writing import NewPredictions
 from .apply import describe
-from .infer import Decided, decide
+from .infer import ReadResult, infer_reading
 
 #: The value of ``ran_on`` that stands for the images that a file mentions.
 MENTIONED = "mentioned"
@@ -27,7 +27,7 @@ MENTIONED = "mentioned"
 
 def source_of(paths: Iterable[PathLike]) -> str:
     # Pools get passed around, so they record a file's name and not where it was.
-    return ", ".join(spelling(os.path.basename(os.path.abspath(path))) for path in paths)
+    return ", ".join(as_id(os.path.basename(os.path.abspath(path))) for path in paths)
 
 
 def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
@@ -36,7 +36,7 @@ def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class RunReader:
+class PredictionsReader:
     """Reads one model after another against one truth."""
 
     truth: Truth
@@ -50,32 +50,32 @@ class RunReader:
     def _notice(self, name: str, text: str) -> None:
         self.progress.notice(f"{name}: {text}")
 
-    def _folds(self, name: str, paths: list[str], prior: Reading | None) -> Decided:
+    def _folds(self, name: str, paths: list[str], prior: Reading | None) -> ReadResult:
         """The model's files as one. The largest is read first, and sets the reading for the others."""
         files = [read_detections(path, self.options, self.truth.class_names) for path in paths]
-        folds: list[Decided] = []
+        folds: list[ReadResult] = []
         owners: dict[str, str] = {}
         for rows in sorted(files, key=len, reverse=True):
-            notice = partial(self._notice, name if len(paths) == 1 else f"{name} ({rows.place})")
-            fold = decide(
+            notice = partial(self._notice, name if len(paths) == 1 else f"{name} ({rows.location})")
+            fold = infer_reading(
                 rows, self.truth, self.options, self.sizes, folds[0].reading if folds else prior, notice
             )
             found = fold.detections
             images = {found.image_ids[i] for i in set(found.image.tolist())} if len(paths) > 1 else set()
             if shared := sorted(images & owners.keys()):
                 raise InputError(
-                    f"{owners[shared[0]]} and {rows.place} are both named '{name}', and share "
+                    f"{owners[shared[0]]} and {rows.location} are both named '{name}', and share "
                     f"{count(len(shared), 'image')} ({some(shared, 3)}). Folds are joined only if their "
                     "images are disjoint: give each file its own name."
                 )
-            owners |= dict.fromkeys(images, rows.place)
+            owners |= dict.fromkeys(images, rows.location)
             folds.append(fold)
         first, *rest = folds
         if any(describe(fold.reading) != describe(first.reading) for fold in rest):
             self._notice(name, f"its files are read in different ways. Recorded: {describe(first.reading)}.")
         labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
         alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
-        return Decided(
+        return ReadResult(
             Detections.join([fold.detections for fold in folds]) if rest else first.detections,
             structs.replace(first.reading, labels=labels) if alike else first.reading,
             [image for fold in folds for image in fold.images],
@@ -84,27 +84,25 @@ class RunReader:
         )
 
     def run(self, name: str, paths: list[str], prior: Reading | None) -> NewPredictions:
-        decided = self._folds(name, paths, prior)
-        coverage = decided.images
+        result = self._folds(name, paths, prior)
+        coverage = result.images
         if isinstance(self.ran_on, list):
             coverage = self.ran_on
-            if beyond := int(
-                (self.truth.image_mask(decided.images) & ~self.truth.image_mask(coverage)).sum()
-            ):
+            if beyond := int((self.truth.image_mask(result.images) & ~self.truth.image_mask(coverage)).sum()):
                 self._notice(
                     name, f"--ran-on leaves out {count(beyond, 'image')} of its file. Those are not scored."
                 )
-        elif not (self.ran_on or decided.exact):
+        elif not (self.ran_on or result.exact):
             coverage = [*self.truth.image_ids, *coverage]
         return NewPredictions(
             model=name,
-            detections=decided.detections,
+            detections=result.detections,
             coverage=coverage,
-            exact=decided.exact or self.ran_on is not None,
+            exact=result.exact or self.ran_on is not None,
             source=source_of(paths),
-            reading=decided.reading,
-            task="detection" if decided.reading.min_pixels is None else "segmentation",
-            classes=self.knows or decided.known,
+            reading=result.reading,
+            task="segmentation" if result.reading.from_masks else "detection",
+            classes=self.knows or result.known,
             condition=self.condition,
         )
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..data.detections import Detections
 from ..data.errors import InputError, some
-from ..data.names import ClassIndex
+from ..data.names import ClassIndex, nameless
 from ..data.reading import Reading
 from ..files.archives import PathLike
 from ..files.text import whole_number
@@ -16,20 +16,19 @@ from ..formats.layouts import looks_normalized
 from ..formats.raw import MIN_PIXELS, RawBoxes, ReadOptions
 from .apply import detections_from, no_sizes, recorded_layout, scale_of
 from .infer import score_scale
-from .infer_labels import nameless
 
 
 def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> RawBoxes:
-    segmenter = reading.min_pixels is not None
+    segmenter = reading.from_masks
     options = ReadOptions(
         class_names=dict(enumerate(reading.channels)) if reading.channels else None,
         min_pixels=reading.min_pixels or MIN_PIXELS,
         background=(reading.background or "none") if segmenter else None,
     )
     rows = read_detections(path, options, classes)
-    if rows.frames is not None and not segmenter:
-        raise InputError(f"{rows.place} holds masks, but this member was imported from boxes. Give boxes.")
-    twin = rows.rival
+    if rows.from_masks and not segmenter:
+        raise InputError(f"{rows.location} holds masks, but this member was imported from boxes. Give boxes.")
+    twin = rows.alternative
     if twin and twin.format == reading.format:
         shares = twin.scores / reading.score_scale
         if ((shares >= 0) & (shares <= 1)).all() or not ((rows.scores >= 0) & (rows.scores <= 1)).all():
@@ -59,7 +58,7 @@ def _class_names(rows: RawBoxes, reading: Reading, classes: Sequence[str]) -> li
             numbers = sorted(n for label in table if (n := whole_number(label)) is not None)
             known = f"Its numbers are {some(numbers, 4)}, up to {numbers[-1]}. " if numbers else ""
             raise InputError(
-                f"{rows.place}, row {int((rows.label == position).argmax()) + 1}: this member cannot have "
+                f"{rows.location}, row {int((rows.label == position).argmax()) + 1}: this member cannot have "
                 f"the label '{text}'. {known}Give its labels as they were imported ({reading.numbering}), "
                 "or class names."
             )
@@ -77,13 +76,14 @@ def apply_recorded(
     """``images`` and ``sizes`` hold the id to use and the size, or 0, for each of the rows' images."""
     same_format, seen_scale = rows.format == reading.format, score_scale(rows.scores)
     as_before = same_format and reading.normalized and np.abs(rows.values).max(initial=0) <= 1
-    normalized = rows.frames is None and (as_before or looks_normalized(rows.values))
-    if same_format and len(rows) and rows.frames is None and normalized != reading.normalized:
+    normalized = not rows.from_masks and (as_before or looks_normalized(rows.values))
+    if same_format and len(rows) and not rows.from_masks and normalized != reading.normalized:
         notice(
             f"its coordinates are read as {'0-1' if normalized else 'pixels'}, unlike when it was imported."
         )
-    if rows.frames is not None and not reading.normalized and same_format:  # its maps have the image's size
-        sizes = np.where(sizes > 0, sizes, rows.frames)
+    # Its maps had the size of their images when it was imported.
+    if rows.map_sizes is not None and not reading.normalized and same_format:
+        sizes = np.where(sizes > 0, sizes, rows.map_sizes)
     scale = scale_of(rows, normalized, sizes)
     if scale is not None:
         lacking = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)

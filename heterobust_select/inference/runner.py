@@ -10,10 +10,10 @@ import numpy as np
 from ..data.boxes import from_xyxy
 from ..data.detections import Detections
 from ..data.errors import InputError, count, some
+from ..data.names import nameless
 from ..data.progress import Progress
 from ..data.reading import Reading
 from ..data.truth import Truth
-from ..importing.infer_labels import nameless
 from ..pool.manifest import CLEAN
 from ..pool.writing import NewPredictions
 from .checkpoints import Checkpoints, key_of, stamp

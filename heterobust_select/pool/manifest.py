@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ..data.errors import InputError
 from ..data.reading import Reading
+from ..files.versioned import read_versioned
 from .location import MANIFEST
 
 FORMAT_VERSION = 1
@@ -90,22 +90,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self, order="deterministic"), indent=1) + b"\n"
 
 
-class _Version(msgspec.Struct):
-    format_version: int
-
-
 def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    try:
-        content = path.read_bytes()
-        version = msgspec.json.decode(content, type=_Version).format_version
-        if version <= FORMAT_VERSION:
-            return msgspec.json.decode(content, type=Manifest)
-    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is damaged or unreadable ({error}). Restore it from a copy, or import into a new pool."
-        ) from error
-    raise InputError(
-        f"{folder} is a pool of format version {version}, and this release reads up to version "
-        f"{FORMAT_VERSION}. Upgrade heterobust-select to open it."
-    )
+    remedy = "Restore it from a copy, or import into a new pool."
+    return read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION, "pool manifest", remedy)

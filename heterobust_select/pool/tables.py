@@ -14,8 +14,8 @@ from ..data.errors import InputError
 from ..data.files import write_file
 from ..data.limits import INPUT_BYTES
 from ..data.truth import Truth
+from ..files.arrow import coded, decoded, table_of, texts, to_arrow, to_numpy
 from ..metrics.evaluator import Correctness
-from .arrow import coded, decoded, table_of, texts, to_arrow, to_numpy
 
 
 class DamagedFileError(InputError):

@@ -14,11 +14,12 @@ import pytest
 from heterobust_select.data.errors import InputError
 from heterobust_select.files import archives as sources
 from heterobust_select.formats import metadata as lists
+from heterobust_select.formats.class_names import read_class_names
 from heterobust_select.formats.detections import read_detections
-from heterobust_select.formats.images import read_image_sizes
+from heterobust_select.formats.image_sizes import read_image_sizes
 from heterobust_select.formats.raw import ImageSizes, ReadOptions
 from heterobust_select.formats.truth import read_truth
-from heterobust_select.importing.infer import decide
+from heterobust_select.importing.infer import infer_reading
 
 from . import scene
 from .conftest import refused
@@ -92,10 +93,10 @@ def test_damaged_detections(put, file):
     truth, options = read_truth(put("t.json", scene.truth())), ReadOptions(min_pixels=5)
 
     def read(path):
-        decided = decide(
+        result = infer_reading(
             read_detections(path, options, truth.class_names), truth, options, ImageSizes(), None, str
         )
-        assert np.isfinite(decided.detections.boxes).all()
+        assert np.isfinite(result.detections.boxes).all()
 
     survive(put, file, OUTPUTS[file](), read)
 
@@ -121,8 +122,8 @@ OTHERS = {
     "costs.csv": ("model,cost\na,1\nb,2.5\n", lists.read_costs),
     "groups.csv": ("image_id,group\n1,a\n2,b\n", lists.read_groups),
     "oracle.csv": ("id,a,b\n1,0,1\n2,1,1\n", lists.read_oracle),
-    "names.yaml": ("names:\n  0: a\n  1: b\n", lists.read_class_names),
-    "names.json": ({"id2label": {"0": "a", "1": "b"}}, lists.read_class_names),
+    "names.yaml": ("names:\n  0: a\n  1: b\n", read_class_names),
+    "names.json": ({"id2label": {"0": "a", "1": "b"}}, read_class_names),
     "sizes.csv": ("image_id,width,height\n1,640,480\n", read_image_sizes),
     "sizes.json": (SMALL_COCO, read_image_sizes),
 }

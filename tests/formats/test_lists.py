@@ -6,7 +6,7 @@ from PIL import Image
 from heterobust_select.data.errors import InputError
 from heterobust_select.files.text import parse_numbers
 from heterobust_select.formats import metadata as lists
-from heterobust_select.formats.images import read_image_sizes
+from heterobust_select.formats.image_sizes import read_image_sizes
 from heterobust_select.formats.truth import read_truth
 
 from . import scene

@@ -1,0 +1,54 @@
+"""Lists of class names."""
+
+from typing import Any
+
+import yaml
+
+from ..data.errors import InputError
+from ..files.archives import File, PathLike, read_file, suffix
+from ..files.json import JsonFile, is_json
+from ..files.text import as_id, decode, text_lines, whole_number
+from .coco import Lists
+
+
+def read_yaml(file: File) -> dict[Any, Any]:
+    try:
+        # Every scalar stays text, so that a class called "no" or "on" keeps its name.
+        document = yaml.load(decode(file.content, file.location), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(
+            f"{file.location} is not valid YAML ({' '.join(str(error).split())}). Mend it."
+        ) from error
+    if not isinstance(document, dict):
+        raise InputError(f"{file.location} has no 'names'. Give a YOLO data.yaml.")
+    return document
+
+
+def class_names_in(file: File) -> dict[int, str]:
+    """Names by number: one to a line from 0, a JSON list or map, COCO categories, or a ``data.yaml``."""
+    names: Any
+    if suffix(file.name) in (".yaml", ".yml"):
+        names = read_yaml(file).get("names")
+    elif is_json(file):
+        document = JsonFile(file)
+        names = document.plain()
+        if isinstance(names, dict) and "categories" in names:
+            names = document.as_type(Lists).class_names(file.location)
+        elif isinstance(names, dict):
+            names = names.get("id2label", names.get("names", names))
+    else:
+        names = text_lines(file.content, file.location)
+        names = {
+            i: name for i, name in enumerate(names[next((i for i, n in enumerate(names) if n), 0) :]) if name
+        }
+    pairs = enumerate(names) if isinstance(names, list) else names.items() if isinstance(names, dict) else ()
+    table = {whole_number(str(number)): name for number, name in pairs}
+    if not table or None in table or not all(isinstance(name, str | int) for name in table.values()):
+        raise InputError(
+            f"{file.location} holds no list of class names. Give one name to a line, in label order."
+        )
+    return {number: as_id(name) for number, name in table.items() if number is not None}
+
+
+def read_class_names(path: PathLike) -> dict[int, str]:
+    return class_names_in(read_file(path))

@@ -1,0 +1,59 @@
+"""Image sizes, from the images themselves or from a list."""
+
+from collections.abc import Iterable
+
+from ..data.errors import InputError
+from ..data.names import image_suffix
+from ..files.archives import PathLike, Source, open_source
+from ..files.images import open_image, upright_size
+from ..files.json import JsonFile, is_json
+from ..files.table import read_table
+from ..files.text import as_id
+from .box_table import FILE, HEIGHT, IMAGE, WIDTH
+from .coco import Lists
+from .raw import ImageSizes, Size
+
+
+def measure(source: Source, names: Iterable[str]) -> dict[str, Size]:
+    """The width and height of these images, upright as their EXIF data has them."""
+    sizes: dict[str, Size] = {}
+    for file in source.read(names, together=False):
+        with open_image(file.content, file.location) as image:
+            sizes[file.name] = upright_size(image)
+    return sizes
+
+
+def _is_header(keys: list[str]) -> bool:
+    return all(any(key in keys for key in wanted) for wanted in (IMAGE, WIDTH, HEIGHT))
+
+
+def read_image_sizes(path: PathLike) -> ImageSizes:
+    """From a folder or archive of images, a COCO file, or a table."""
+    with open_source(path) as source:
+        if names := [name for name in source.names if image_suffix(name)]:
+            return ImageSizes({as_id(name): size for name, size in measure(source, names).items()})
+        if len(source.names) != 1:
+            raise InputError(
+                f"{source.location} holds no images. Give images, a COCO file or a table of sizes."
+            )
+        file = source.one(source.names[0])
+    if is_json(file):
+        document = JsonFile(file)
+        lists = Lists() if document.is_list else document.as_type(Lists)
+        if not lists.images:
+            raise InputError(
+                f"{file.location} has no 'images'. Give a COCO file, a table or a folder of images."
+            )
+        unsized: dict[str, Size] = {as_id(image.id): (0, 0) for image in lists.images}
+        return ImageSizes(unsized | lists.sizes(), lists.file_names(), True)
+    table = read_table(file, _is_header, "the columns image_id, width and height")
+    columns = [table.find(keys) or 0 for keys in (WIDTH, HEIGHT)]
+    values = table.numbers(columns)
+    if (values <= 0).any():
+        row, side = divmod(int((values <= 0).argmax()), 2)
+        raise InputError(f"{table.where(row, columns[side])}: a size must be positive. Mend it.")
+    ids = table.texts(table.find(IMAGE) or 0)
+    file_column = table.find(FILE)
+    files = [] if file_column in (None, table.find(IMAGE)) else table.texts(file_column or 0, required=False)
+    sizes = {image: (w, h) for image, (w, h) in zip(ids, values.tolist(), strict=True)}
+    return ImageSizes(sizes, dict(zip(ids, files, strict=False)), True)
