@@ -10,7 +10,11 @@ from typing import TYPE_CHECKING, Any
 from .data.version import __version__
 
 if TYPE_CHECKING:
+    from .api.attack import attack_model
+    from .api.fuse import fuse_files
     from .api.pool import Pool
+    from .api.run import run_model
+    from .api.vulnerability import measure_vulnerability
     from .data.errors import InputError
     from .fusion.team import Team
     from .report import plots
@@ -18,13 +22,30 @@ if TYPE_CHECKING:
     from .search.result import Selection
     from .search.select import select_team
 
-__all__ = ["InputError", "Pool", "Selection", "Team", "__version__", "plots", "select_team", "write_report"]
+__all__ = [
+    "InputError",
+    "Pool",
+    "Selection",
+    "Team",
+    "__version__",
+    "attack_model",
+    "fuse_files",
+    "measure_vulnerability",
+    "plots",
+    "run_model",
+    "select_team",
+    "write_report",
+]
 
 _HOMES = {
     "InputError": ".data.errors",
     "Pool": ".api.pool",
     "Selection": ".search.result",
     "Team": ".fusion.team",
+    "attack_model": ".api.attack",
+    "fuse_files": ".api.fuse",
+    "measure_vulnerability": ".api.vulnerability",
+    "run_model": ".api.run",
     "select_team": ".search.select",
     "write_report": ".report.outputs",
 }

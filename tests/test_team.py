@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from heterobust_select import InputError, Team, select_team
 from heterobust_select.api.importing import import_files
@@ -133,7 +134,7 @@ def test_inputs_cut_too_high_draw_one_warning(team, images):
 
     assert warned(0) == []
     (message,) = warned(0.25)
-    assert "'a' seems to be cut at score 0.25" in message
+    assert "'a': its scores seem to be cut at 0.25" in message
 
 
 @pytest.mark.parametrize(
@@ -167,3 +168,9 @@ print([name for name in ("optuna", "pandas", "torch", "pyarrow", "matplotlib") i
         text=True,
     )
     assert done.stdout.split() == ["3", "[]"], done.stderr
+
+
+def test_a_team_displays_its_members_as_text(team):
+    members = [replace(team.record.members[0], name="<b>", weight=0.25), *team.record.members[1:]]
+    page = Team(replace(team.record, members=members))._repr_html_()
+    assert "<td>&lt;b&gt;</td><td>0.25</td>" in page and "consensus" in page

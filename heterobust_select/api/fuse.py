@@ -4,43 +4,57 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from ..data.detections import Detections
-from ..data.errors import InputError, some, unknown
+from ..data.errors import InputError, count, some, unknown
 from ..data.names import AMBIGUOUS, ImageIndex, image_order
-from ..data.progress import SILENT, Progress
+from ..data.notebook import summary_html
+from ..data.progress import Progress
 from ..data.reading import Reading
 from ..files.archives import PathLike, suffix
 from ..formats import writers
 from ..formats.image_sizes import read_image_sizes
 from ..formats.raw import ImageSizes, RawBoxes
 from ..fusion.apply import fuse_folds
+from ..fusion.member import cut_warning
 from ..fusion.team import Team, Threshold
-from ..fusion.teamfile import MemberRecord
 from ..importing.image_ids import common_ids, refuse_collisions
 from ..importing.infer_boxes import BY_STEM
 from ..importing.recorded import apply_recorded, read_recorded
+from ..report.progress import reporting
+from .arguments import as_path
+from .keywords import checked
 
 OUT_FORMATS = ("coco", "table", "kaggle")
 _BY_SUFFIX = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "coco"),
     **dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table"),
 }
-#: The lowest of a few scores says little about a cut, and a cut this much higher costs next to nothing.
-_BOXES_TO_JUDGE, _CUT_MARGIN = 10, 0.04
 
 
 @dataclass(frozen=True)
-class Fused:
-    """What was written. ``images`` counts those without detections too."""
+class FuseResult:
+    """What was written to ``out``. ``images`` counts those without detections too."""
 
+    out: str
     format: str
     members: list[str]
     images: int
     detections: int
     threshold: float | None
+
+    def summary(self) -> str:
+        cut = "" if self.threshold is None else f", with scores of {self.threshold:.3g} or more"
+        return (
+            f"Wrote {count(self.detections, 'detection')} on {count(self.images, 'image')} to {self.out} "
+            f"({self.format}), fused from {', '.join(self.members)}{cut}."
+        )
+
+    def _repr_html_(self) -> str:
+        return summary_html("Fused detections", [self.summary()])
 
 
 def _out_format(out: PathLike, chosen: str | None, fields: str | None) -> str:
@@ -75,19 +89,7 @@ def _listed_as(rows: RawBoxes, reading: Reading, listing: ImageSizes) -> list[st
     return [ids[i] if i >= 0 else text for text, i in zip(rows.images, found.tolist(), strict=True)]
 
 
-def _cut(member: MemberRecord, scores: np.ndarray) -> str | None:
-    chosen_with = member.reading.min_score
-    if chosen_with is None or chosen_with < 0 or member.reading.min_pixels or len(scores) < _BOXES_TO_JUDGE:
-        return None
-    if scores.min() <= max(chosen_with, member.floor or 0) + _CUT_MARGIN:
-        return None
-    return (
-        f"its scores seem to be cut at {scores.min():.2f}, but the team was chosen with scores down to "
-        f"{chosen_with:.3g}. That costs accuracy: lower the model's threshold, and cut with --threshold."
-    )
-
-
-def _strays(outputs: dict[str, Detections]) -> Iterable[str]:
+def _unmatched_images(outputs: dict[str, Detections]) -> Iterable[str]:
     for name, found in outputs.items():
         others = {image for other, theirs in outputs.items() if other != name for image in theirs.image_ids}
         if others and len(found) and others.isdisjoint(found.image_ids):
@@ -122,10 +124,10 @@ def _read(
         known = listing.sizes_of(spellings, own.sizes_of(rows.images))
         images = [ids[text] for text in spellings]
         found = apply_recorded(rows, members[name].reading, classes, images, known, partial(notice, name))
-        notice(name, _cut(members[name], found.scores))
+        notice(name, cut_warning(members[name], found.scores.min(initial=np.inf), len(found)))
         folds[name].append(found)
     outputs = {name: parts[0] if len(parts) == 1 else fuse_folds(parts) for name, parts in folds.items()}
-    for text in _strays(outputs):
+    for text in _unmatched_images(outputs):
         progress.notice(text)
     return outputs, sorted(set(ids.values()), key=image_order)
 
@@ -136,45 +138,66 @@ def _refuse_overwriting(out: PathLike, inputs: Iterable[PathLike]) -> None:
             raise InputError(f"--out is {os.fspath(out)}, which is one of the inputs. Choose another file.")
 
 
+def _paths_by_member(inputs: object) -> dict[str, list[str]]:
+    if not isinstance(inputs, Mapping):
+        raise InputError("inputs must be a dict of each member's file, or list of files, by its name.")
+    files = {}
+    for name, given in inputs.items():
+        paths = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise InputError(f"inputs has {given!r} for {name!r}. Give a path, or a list of paths.")
+        files[name] = list(map(os.fspath, paths))
+    return files
+
+
+@checked
 def fuse_files(
-    team_file: PathLike,
-    inputs: Mapping[str, Sequence[str]],
+    team: Team | PathLike,
+    inputs: Mapping[str, PathLike | Sequence[PathLike]],
     out: PathLike,
     *,
-    out_format: str | None = None,
+    format: str | None = None,
     fields: str | None = None,
     sizes: PathLike | None = None,
     threshold: Threshold = None,
     allow_missing: bool = False,
-    progress: Progress = SILENT,
-) -> Fused:
-    """Fuse the members' files and write the result.
+    progress: bool | Progress = False,
+) -> FuseResult:
+    """Fuse the members' files and write the result. The keywords are the options of ``select-team fuse``.
 
     Args:
-        inputs: Each member's files. Several files under one name are folds, and are fused first.
+        team: A team, or its file.
+        inputs: Each member's file, by its name. Several files are folds, and are fused first.
+        format: ``coco``, ``table`` or ``kaggle``. By default ``out``'s extension decides.
         fields: The order of a Kaggle ``PredictionString``, such as ``score x y w h``.
         sizes: The images or a list of their sizes: for inputs in 0-1, and for a row for every image.
+        threshold: Leave out fused boxes below this score. ``"auto"`` is the operating threshold.
     """
-    team, files = Team.load(team_file), {name: list(paths) for name, paths in inputs.items()}
-    out_format = _out_format(out, out_format, fields)
-    _refuse_overwriting(out, [team_file, sizes or "", *(path for paths in files.values() for path in paths)])
+    files, out_path = _paths_by_member(inputs), as_path("out", out)
+    sources = [Path(path) for paths in files.values() for path in paths]
+    sources += [] if sizes is None else [as_path("sizes", sizes)]
+    if not isinstance(team, Team):
+        sources.append(as_path("team", team))
+        team = Team.load(team)
+    format = _out_format(out, format, fields)
+    _refuse_overwriting(out_path, sources)
     # With no detections, this checks the names and the threshold before any file is read.
     nothing = dict.fromkeys(files, Detections.join([]))
     team.fuse_detections(nothing, threshold=threshold, allow_missing=allow_missing)
-    if missing := [name for name in team.members if name not in files]:
-        progress.notice(f"Fusing without {some(missing)}. The team's mAP and threshold no longer hold.")
-
     used = {name: paths for name, paths in files.items() if name in team.members}
-    outputs, images = _read(team, used, read_image_sizes(sizes) if sizes else ImageSizes(), progress)
-    progress.start("Fusing")
-    fused = team.fuse_detections(outputs, threshold=threshold, allow_missing=allow_missing)
+
+    with reporting(progress) as shown:
+        if missing := [name for name in team.members if name not in files]:
+            shown.notice(f"Fusing without {some(missing)}. The team's mAP and threshold no longer hold.")
+        outputs, images = _read(team, used, read_image_sizes(sizes) if sizes else ImageSizes(), shown)
+        shown.start("Fusing")
+        fused = team.fuse_detections(outputs, threshold=threshold, allow_missing=allow_missing)
     class_ids = {name: number for number, name in team.classes.items()}
-    if out_format == "coco":
+    if format == "coco":
         writers.write_coco_results(out, fused, class_ids)
-    elif out_format == "table":
+    elif format == "table":
         writers.write_table(out, fused, class_ids, images)
     else:
         writers.write_kaggle(out, fused, class_ids, images, fields or writers.KAGGLE_DEFAULT)
-    return Fused(
-        out_format, sorted(used), len(images), len(fused), None if threshold is None else team.cut(threshold)
-    )
+    cut = None if threshold is None else team.cut(threshold)
+    return FuseResult(os.fspath(out), format, sorted(used), len(images), len(fused), cut)

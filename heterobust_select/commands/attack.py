@@ -1,11 +1,14 @@
 """``select-team attack``."""
 
-from typing import Annotated, Any
+import re
+from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
 from ..data.errors import InputError
-from ..report.text import console, number, paragraph, say, table
+from ..report.text import console, paragraph, say, table
+from ..robustness import defaults
 from .console import JsonOption, MetricOption, PoolOption, SeedOption, print_json, split_names
 from .models import (
     BatchOption,
@@ -17,8 +20,12 @@ from .models import (
     SampleOption,
     SaveImagesOption,
     TrustOption,
+    model_names,
+    named_specs,
     running_models,
 )
+
+_EPSILON = f"The largest change of a value, of 255. Several: 4,8,16. Default: {defaults.EPSILON}."
 
 
 def command(
@@ -26,15 +33,12 @@ def command(
     victim: Annotated[str, typer.Option(metavar="NAME", help="The model whose gradients are used.")],
     images: ImagesOption,
     kind: Annotated[str, typer.Option(help="vanishing or mislabeling.")],
-    epsilon: Annotated[
-        list[str] | None,
-        typer.Option(metavar="E", help="The largest change of a value, of 255. Several: 4,8,16. Default: 8."),
-    ] = None,
-    steps: Annotated[int, typer.Option(min=1, help="Gradient steps per image.")] = 10,
-    step_size: Annotated[float, typer.Option(help="The size of a step, of 255.")] = 2.0,
+    epsilon: Annotated[list[str] | None, typer.Option(metavar="E", help=_EPSILON)] = None,
+    steps: Annotated[int, typer.Option(min=1, help="Gradient steps per image.")] = defaults.STEPS,
+    step_size: Annotated[float, typer.Option(help="The size of a step, of 255.")] = defaults.STEP_SIZE,
     target: Annotated[
         str, typer.Option(help="Mislabel as the least-likely or the runner-up class.")
-    ] = "least-likely",
+    ] = defaults.TARGET,
     limit: SampleOption = None,
     save_images: SaveImagesOption = None,
     model: NamedOption = None,
@@ -43,65 +47,49 @@ def command(
     device: DeviceOption = None,
     batch_size: BatchOption = None,
     exif: ExifOption = None,
-    seed: SeedOption = 0,
+    seed: SeedOption = defaults.SEED,
     replace: ReplaceOption = False,
     metric: MetricOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Attack one model, and test the others on those images."""
-    from ..inference.choosing import named_specs
-    from ..inference.devices import require
-    from ..inference.runner import Hardware
-    from ..metrics.metric import get_metric
-    from ..pool.stored import StoredPool
-    from ..robustness.attack import Attack, before_and_after
-    from ..robustness.tog import Tog
+    from ..api.attack import attack_model
 
-    require("attack", "torch")
-    togs = [Tog(kind, level, steps, step_size, target) for level in _levels(epsilon)]
-    opened = StoredPool.open(pool)
-    rule = get_metric(metric or opened.truth.metric)
-    attack = Attack(
-        pool=pool,
-        victim=victim,
-        images=images,
-        togs=togs,
-        named=named_specs(opened, model or ()),
-        exclude=split_names(exclude, opened.models),
-        trust_code=trust_code,
-        hardware=Hardware(device, batch_size),
-        exif=exif,
-        limit=limit,
-        seed=seed,
-        save_to=save_images,
-        overwrite=replace,
-    )
     with running_models() as progress:
-        stored = attack.carry_out(progress)
-        results: list[dict[str, Any]] = [
-            {"condition": name, "epsilon": tog.epsilon, "models": before_and_after(stored, name, rule)}
-            for tog, name in zip(togs, map(attack.condition, togs), strict=True)
-        ]
-
+        result = attack_model(
+            pool,
+            victim,
+            epsilon=[_level(text) for text in split_names(epsilon)] or defaults.EPSILON,
+            models=named_specs(model),
+            exclude=model_names(pool, exclude),
+            images=images,
+            kind=kind,
+            steps=steps,
+            step_size=step_size,
+            target=target,
+            limit=limit,
+            save_images=save_images,
+            trust_code=trust_code,
+            device=device,
+            batch_size=batch_size,
+            exif=exif,
+            seed=seed,
+            replace=replace,
+            metric=metric,
+            progress=progress,
+        )
     if as_json:
-        print_json({**results[0], "victim": victim, "conditions": results})
+        print_json(asdict(result.conditions[0]) | asdict(result))
         return
     out = console()
-    for result in results:
-        say(out, f"Condition '{result['condition']}'", "bold")
-        rows = [
-            [m["name"], f"{m['images']:,}", number(m["clean_map"]), number(m["map"])]
-            for m in result["models"]
-        ]
-        out.print(table(["Model", "Images", "Clean mAP", "Attacked mAP"], rows))
-    paragraph(out, f"Only '{victim}' was attacked. This says nothing of an attack on a whole team.")
+    for attacked in result.conditions:
+        say(out, f"Condition '{attacked.condition}'", "bold")
+        out.print(table(*attacked.table()))
+    paragraph(out, result.caveat)
 
 
-def _levels(typed: list[str] | None) -> list[int]:
-    levels = []
-    for text in split_names(typed) or ["8"]:
-        whole = text.removesuffix("/255").removesuffix(".0")
-        if not whole.isdecimal() or len(whole) > 9:
-            raise InputError(f"--epsilon is '{text}'. Give whole 8-bit levels, such as 8 for 8/255.")
-        levels.append(int(whole))
-    return list(dict.fromkeys(levels))
+def _level(text: str) -> int:
+    whole = re.fullmatch(r"(\d{1,9})(\.0)?(/255)?", text)
+    if not whole:
+        raise InputError(f"--epsilon is '{text}'. Give whole 8-bit levels, such as 8 for 8/255.")
+    return int(whole[1])

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..data.errors import InputError, count
+from ..data.errors import InputError
 from ..report.text import console, say
 from .console import JsonOption, print_json, progress
 
@@ -69,7 +69,7 @@ def command(
             team,
             named_paths(inputs),
             out,
-            out_format=out_format,
+            format=out_format,
             fields=fields,
             sizes=sizes,
             threshold=_threshold(threshold),
@@ -77,11 +77,6 @@ def command(
             progress=shown,
         )
     if as_json:
-        print_json({"out": out, **asdict(fused)})
-        return
-    cut = "" if fused.threshold is None else f", with scores of {fused.threshold:.3g} or more"
-    say(
-        console(),
-        f"Wrote {count(fused.detections, 'detection')} on {count(fused.images, 'image')} to {out} "
-        f"({fused.format}), fused from {', '.join(fused.members)}{cut}.",
-    )
+        print_json(asdict(fused))
+    else:
+        say(console(), fused.summary())

@@ -1,15 +1,16 @@
 """The options that ``run``, ``attack`` and ``vulnerability`` share."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ..data.errors import InputError
 from ..data.progress import Progress
-from .console import progress
+from .console import progress, split_names
 
 ImagesOption = Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the truth's images.")]
 DeviceOption = Annotated[
@@ -39,6 +40,27 @@ SaveImagesOption = Annotated[
 ReplaceOption = Annotated[
     bool, typer.Option("--replace", help="Overwrite detections and saved images of the same name.")
 ]
+
+
+def named_specs(typed: Sequence[str] | None) -> dict[str, str]:
+    """The specs in ``--model NAME=SPEC`` options, by name."""
+    from ..inference.spec import FORMS, split_name
+
+    specs = {}
+    for text in typed or ():
+        name, spec = split_name(text)
+        if name is None or spec is None:
+            raise InputError(f"--model is '{text}'. Write NAME=SPEC, where SPEC is {FORMS}.")
+        specs[name] = spec
+    return specs
+
+
+def model_names(pool: str, typed: Sequence[str] | None) -> list[str]:
+    """The names in comma-separated options. A missing pool is left for the library to report."""
+    from ..pool.location import existing_folder
+    from ..pool.stored import StoredPool
+
+    return split_names(typed, StoredPool.open(pool).models if existing_folder(pool) else ())
 
 
 @contextmanager

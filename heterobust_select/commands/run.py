@@ -1,12 +1,12 @@
 """``select-team run``."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..report.text import console, number, say, table
+from ..report.text import console, say, table
+from ..robustness import defaults
 from .console import JsonOption, MetricOption, PoolOption, SchedulerOption, SeedOption, print_json
 from .models import (
     BatchOption,
@@ -51,7 +51,7 @@ def command(
         str | None, typer.Option(help="The condition to store it under. Default: clean, or like noise-8.")
     ] = None,
     save_images: SaveImagesOption = None,
-    seed: SeedOption = 0,
+    seed: SeedOption = defaults.SEED,
     scheduler: SchedulerOption = None,
     trust_code: TrustOption = False,
     replace: ReplaceOption = False,
@@ -59,54 +59,39 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Run a model on images, into a pool."""
-    from ..data.errors import InputError
-    from ..formats.class_names import read_class_names
-    from ..inference.job import RunJob
-    from ..inference.runner import Hardware
-    from ..inference.spec import names_text
-    from ..metrics.evaluator import Evaluator
-    from ..metrics.metric import get_metric
-    from ..pool.manifest import CLEAN, ConditionRecord
-    from ..robustness import saving
-    from ..robustness.corruptions import Corruption
+    from ..api.run import run_model
+    from ..inference.spec import split_name
 
-    get_metric(metric or "coco")
-    corruption = None if corrupt is None else Corruption.parse(corrupt, seed)
-    if corruption and condition == CLEAN:
-        raise InputError("Corrupted images are not clean. Leave out --condition, or give another name.")
-    if save_images and not corruption:
-        raise InputError("--save-images writes corrupted images. Add --corrupt, or leave it out.")
-    condition = condition or (corruption.condition if corruption else CLEAN)
-    record = ConditionRecord(kind=corruption.kind, level=corruption.level, seed=seed) if corruption else None
-    options = {
-        "weights": os.path.abspath(weights) if weights else None,
-        "class_names": names_text(read_class_names(class_names), class_names) if class_names else None,
-        "size": size,
-        "half": half,
-        "background": background,
-        "min_pixels": min_pixels,
-        "exif": exif,
-    }
     with running_models() as progress:
-        job = RunJob(pool, truth, condition, record, replace, progress)
-        name, spec = job.choose(model, options, trust_code)
-        files = job.files(images, spec.exif, limit)
-        if save_images:
-            saving.check_destination(save_images, images, files, replace)
-        run = job.run(name, spec, files, Hardware(device, batch_size, scheduler), corruption)
-        if save_images:
-            saving.save_images(save_images, files, corruption, progress)
-        stored = job.store(run)
-        covered = stored.covered([name], [condition])
-        matches, _ = Evaluator(stored.truth, get_metric(metric or stored.truth.metric)).match(run.detections)
-        mean_ap, cost = matches.on(covered).map(), stored.record(name).cost
-
-    rows, seen = len(run.detections), int(covered.sum())
+        result = run_model(
+            pool,
+            *split_name(model),
+            images=images,
+            truth=truth,
+            weights=weights,
+            class_names=class_names,
+            size=size,
+            background=background,
+            min_pixels=min_pixels,
+            device=device,
+            half=half,
+            batch_size=batch_size,
+            limit=limit,
+            exif=exif,
+            corrupt=corrupt,
+            condition=condition,
+            save_images=save_images,
+            seed=seed,
+            scheduler=scheduler,
+            trust_code=trust_code,
+            replace=replace,
+            metric=metric,
+            progress=progress,
+        )
     if as_json:
-        row = {"name": name, "detections": rows, "images": seen, "map": mean_ap, "cost": cost}
-        print_json({"condition": condition, "models": [row]})
-    else:
-        out = console()
-        cells = [name, f"{rows:,}", f"{seen:,}", number(mean_ap), number(cost, ".1f")]
-        out.print(table(["Model", "Detections", "Images", "mAP", "Cost (ms)"], [cells]))
-        say(out, f"Stored in {stored.path} under condition '{condition}'.")
+        row = {field: getattr(result, field) for field in ("name", "detections", "images", "map", "cost")}
+        print_json({"condition": result.condition, "models": [row]})
+        return
+    out = console()
+    out.print(table(*result.table()))
+    say(out, f"Stored in {result.path} under condition '{result.condition}'.")

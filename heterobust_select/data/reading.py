@@ -1,8 +1,11 @@
 """How a model's output is read: decided once at import, and applied again at deployment."""
 
+import re
 from typing import Literal
 
 import msgspec
+
+from .errors import some
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 
@@ -43,3 +46,18 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     def from_masks(self) -> bool:
         """Whether the boxes are made from a segmenter's output."""
         return self.min_pixels is not None
+
+    @property
+    def numbered_labels(self) -> dict[int, str | None]:
+        """Every label number that the model can give, with its class name."""
+        numbered = {
+            int(key): name for key, name in self.labels.items() if re.fullmatch(r"-?[0-9]{1,18}", key)
+        }
+        return dict(enumerate(self.channels or ())) | numbered
+
+    @property
+    def label_advice(self) -> str:
+        """What to tell a user who gave a label that the model cannot have."""
+        numbers = sorted(self.numbered_labels)
+        known = f"Its numbers are {some(numbers, 4)}, up to {numbers[-1]}. " if numbers else ""
+        return f"{known}Give its labels as they were imported ({self.numbering}), or class names."

@@ -138,18 +138,20 @@ def _visible(name: str) -> bool:
     return not any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.split("/"))
 
 
-def _folder(path: Path) -> dict[str, Opener]:
-    openers: dict[str, Opener] = {}
+def walk(top: Path) -> Iterator[Path]:
+    """The files in a folder and below it, without hidden ones. Links are followed, but never in a circle."""
     visited = set()
-    for folder, below, names in os.walk(path, followlinks=True):
-        real = os.path.realpath(folder)
-        below[:] = [] if real in visited else sorted(filter(_visible, below))
-        for name in [] if real in visited else sorted(filter(_visible, names)):
-            file = Path(folder, name)
-            if file.is_file():
-                openers[file.relative_to(path).as_posix()] = partial(_open, file)
+    for folder, below, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            below.clear()
+            continue
         visited.add(real)
-    return openers
+        below[:] = sorted(filter(_visible, below))
+        yield from (Path(folder, name) for name in sorted(filter(_visible, names)))
+
+
+def _folder(path: Path) -> dict[str, Opener]:
+    return {file.relative_to(path).as_posix(): partial(_open, file) for file in walk(path) if file.is_file()}
 
 
 def _members(opener: Opener, location: str, stack: ExitStack) -> dict[str, Opener] | None:

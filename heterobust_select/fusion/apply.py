@@ -1,4 +1,4 @@
-"""Fusing loose columns of boxes, outside any pool."""
+"""Fusing boxes that are given as arrays, outside any pool."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import InputError, some
+from ..data.errors import InputError
 from ..data.names import ClassIndex
+from ..data.tensors import as_array
 from .apply import Columns
 from .calibration import Calibration
 from .teamfile import MemberRecord
@@ -17,21 +18,32 @@ from .teamfile import MemberRecord
 #: The class of a label that the member can give, but that the team does not use.
 PASSED_OVER = -1
 
-# One image's lowest score says little, so a cut is judged once, on the first boxes seen.
-_BOXES_TO_JUDGE, _IMAGES_TO_JUDGE, _CUT_MARGIN = 200, 20, 0.04
+#: Scores count as cut if the lowest is this far above the lowest that the team was chosen with. A smaller
+#: difference costs next to nothing. The lowest of fewer boxes says too little.
+_CUT_MARGIN, _FEWEST_BOXES = 0.04, 10
+#: ``Team.fuse`` sees one image at a time, so it looks for a cut once it has seen this many of each.
+_SAMPLE_BOXES, _SAMPLE_IMAGES = 200, 20
 
 
-def _array(values: Any) -> np.ndarray:
-    if hasattr(values, "detach"):  # a torch tensor: on any device, perhaps in bfloat16
-        values = values.detach().cpu()
-        values = values.double() if values.is_floating_point() else values
-        return values.numpy()
-    return np.asarray(values)
+def cut_warning(member: MemberRecord, lowest: float, boxes: int) -> str | None:
+    """A warning if ``boxes`` scores, of which this is the ``lowest``, were cut higher than at import."""
+    chosen_with = member.reading.min_score
+    if chosen_with is None or chosen_with < 0 or member.reading.from_masks or boxes < _FEWEST_BOXES:
+        return None
+    if lowest <= max(chosen_with, member.floor or 0) + _CUT_MARGIN:
+        return None
+    return (
+        f"its scores seem to be cut at {lowest:.2f}, but the team was chosen with scores down to "
+        f"{chosen_with:.3g}. That costs accuracy: lower the model's threshold, and cut after fusing."
+    )
 
 
 class Member:
+    """``wanted`` is a mask of the classes that the team was chosen for."""
+
     def __init__(self, record: MemberRecord, class_names: Sequence[str], wanted: np.ndarray) -> None:
         self.name, self.weight, self.reading = record.name, record.weight, record.reading
+        self.record = record
         self.floor = -np.inf if record.floor is None else record.floor
         knots = record.calibration
         self._calibration = Calibration(np.array(knots.scores), np.array(knots.values)) if knots else None
@@ -40,6 +52,7 @@ class Member:
         if record.classes is not None:
             self.knows = np.isin(np.arange(len(class_names)), self._index.find_all(record.classes))
 
+        # Every spelling of a label, as a number, as text or as a name, with its class.
         self._classes: dict[object, int] = {name: self.class_of(name) for name in class_names}
         for label, name in record.reading.labels.items():
             position = PASSED_OVER if name is None else self.class_of(name)
@@ -59,8 +72,11 @@ class Member:
         """Check one image's ``(boxes, scores, labels)``; return class positions, boxes and scaled scores."""
         try:
             boxes, scores, labels = ((), (), ()) if output is None else output
-            boxes, scores = _array(boxes).astype(np.float64, copy=False), _array(scores).astype(np.float64)
-            labels = _array(labels)
+            boxes, scores = (
+                as_array(boxes).astype(np.float64, copy=False),
+                as_array(scores).astype(np.float64),
+            )
+            labels = as_array(labels)
         except (TypeError, ValueError) as error:
             raise InputError(f"Member '{self.name}': expected (boxes, scores, labels): {error}") from error
         n = scores.size
@@ -92,29 +108,21 @@ class Member:
         try:
             return np.fromiter(map(classes.__getitem__, labels), np.int64, len(labels))
         except KeyError:
-            return np.array([classes[x] if x in classes else self._loosely(x) for x in labels], np.int64)
+            return np.array(
+                [classes[x] if x in classes else self._class_of_other_spelling(x) for x in labels], np.int64
+            )
 
-    def _loosely(self, label: object) -> int:
+    def _class_of_other_spelling(self, label: object) -> int:
         if isinstance(label, str) and self._index.find(label) >= 0:
             return self.class_of(label)
-        numbers = sorted(key for key in self._classes if isinstance(key, int))
-        known = f"Its numbers are {some(numbers, 4)}, up to {numbers[-1]}. " if numbers else ""
-        raise InputError(
-            f"Member '{self.name}' cannot have the label {label!r}. {known}"
-            f"Give its labels as they were imported ({self.reading.numbering}), or class names."
-        )
+        raise InputError(f"Member '{self.name}' cannot have the label {label!r}. {self.reading.label_advice}")
 
     def _watch_for_cut(self, scores: np.ndarray) -> None:
-        chosen_with = self.reading.min_score
         with self._lock:
             boxes, images, lowest = self._seen
-            if chosen_with is None or (boxes >= _BOXES_TO_JUDGE and images >= _IMAGES_TO_JUDGE):
+            if boxes >= _SAMPLE_BOXES and images >= _SAMPLE_IMAGES:
                 return
             boxes, images, lowest = self._seen = boxes + len(scores), images + 1, min(lowest, scores.min())
-        judged = boxes >= _BOXES_TO_JUDGE and images >= _IMAGES_TO_JUDGE
-        if judged and chosen_with >= 0 and lowest > max(chosen_with, self.floor) + _CUT_MARGIN:
-            warnings.warn(
-                f"Member '{self.name}' seems to be cut at score {lowest:.2f}, but the team was chosen with "
-                f"scores down to {chosen_with:.3g}. Lower the model's threshold, and cut after fusing.",
-                stacklevel=4,
-            )
+        sampled = boxes >= _SAMPLE_BOXES and images >= _SAMPLE_IMAGES
+        if sampled and (warning := cut_warning(self.record, lowest, boxes)):
+            warnings.warn(f"Member '{self.name}': {warning}", stacklevel=4)

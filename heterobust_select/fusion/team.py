@@ -1,4 +1,4 @@
-"""The thing a user deploys."""
+"""A chosen team, ready to fuse its members' output."""
 
 import os
 from collections.abc import Mapping
@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.detections import Detections
-from ..data.errors import InputError, some, unknown
+from ..data.errors import InputError, count, some, unknown
 from ..data.files import write_file
 from ..data.names import image_order
+from ..data.notebook import summary_html
 from .apply import as_detections, fuse_columns
 from .member import PASSED_OVER, Member
 from .methods import Fusion
@@ -36,7 +37,7 @@ class Team:
             for member in sorted(record.members, key=lambda member: member.name)
             if member.weight > 0
         }
-        self._whole = self._weights_and_floors(list(self._members.values()))
+        self._all_present_settings = self._weights_and_floors(list(self._members.values()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Team":
@@ -50,6 +51,24 @@ class Team:
 
     def __repr__(self) -> str:
         return f"<Team {' + '.join(self.members)}>"
+
+    def _repr_html_(self) -> str:
+        record = self.record
+        fusion = f"Fusion: {record.fusion}" + (f" at IoU {self._fusion.iou:g}" if self._fusion.iou else "")
+        lines = [f"{fusion}, on {count(len(record.only or record.classes), 'class')}."]
+        if self.threshold is not None:
+            lines.append(f"Operating threshold: {self.threshold:.3g}.")
+        rows = [
+            [
+                m.name,
+                f"{m.weight:.3g}",
+                "-" if m.floor is None else f"{m.floor:g}",
+                "yes" if m.calibration else "no",
+            ]
+            for m in (member.record for member in self._members.values())
+        ]
+        headers = ["Member", "Weight", "Floor", "Calibrated"]
+        return summary_html(f"Team {' + '.join(self.members)}", lines, headers, rows)
 
     @property
     def members(self) -> list[str]:
@@ -150,6 +169,10 @@ class Team:
     def _fuse(
         self, members: list[Member], parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        settings = self._whole if len(members) == len(self._members) else self._weights_and_floors(members)
+        settings = (
+            self._all_present_settings
+            if len(members) == len(self._members)
+            else self._weights_and_floors(members)
+        )
         columns = [member.columns(*part) for member, part in zip(members, parts, strict=True)]
         return fuse_columns(self._fusion, columns, *settings)

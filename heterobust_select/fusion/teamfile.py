@@ -6,9 +6,9 @@ from typing import Annotated
 
 import msgspec
 
-from ..data.errors import InputError
-from ..data.limits import INPUT_BYTES, MAX_TEAM_SIZE
+from ..data.limits import MAX_TEAM_SIZE
 from ..data.reading import Reading
+from ..files.versioned import read_versioned
 from .methods import Fusion
 
 FORMAT_VERSION = 1
@@ -76,24 +76,6 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
-class _Version(msgspec.Struct):
-    format_version: int
-
-
 def read_team(path: Path) -> TeamRecord:
-    try:
-        INPUT_BYTES.check(path.stat().st_size, str(path))
-        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-        version = msgspec.json.decode(content, type=_Version).format_version
-        if version <= FORMAT_VERSION:
-            return msgspec.json.decode(content, type=TeamRecord)
-    except OSError as error:
-        raise InputError(f"Cannot read the team file {path}: {error.strerror}.") from error
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not a team file, or is damaged: {error}. Use the team.json that select-team wrote."
-        ) from error
-    raise InputError(
-        f"{path} is a team file of format version {version}, and this release reads up to version "
-        f"{FORMAT_VERSION}. Upgrade heterobust-select to use it."
-    )
+    remedy = "Use the team.json that select-team wrote."
+    return read_versioned(path, TeamRecord, FORMAT_VERSION, "team file", remedy)

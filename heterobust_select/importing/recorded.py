@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..data.detections import Detections
-from ..data.errors import InputError, some
+from ..data.errors import InputError
 from ..data.names import ClassIndex, nameless
 from ..data.reading import Reading
 from ..files.archives import PathLike
@@ -55,12 +55,9 @@ def _class_names(rows: RawBoxes, reading: Reading, classes: Sequence[str]) -> li
         elif not (rows.label == position).any():
             names.append(nameless(position))
         else:
-            numbers = sorted(n for label in table if (n := whole_number(label)) is not None)
-            known = f"Its numbers are {some(numbers, 4)}, up to {numbers[-1]}. " if numbers else ""
             raise InputError(
                 f"{rows.location}, row {int((rows.label == position).argmax()) + 1}: this member cannot have "
-                f"the label '{text}'. {known}Give its labels as they were imported ({reading.numbering}), "
-                "or class names."
+                f"the label '{text}'. {reading.label_advice}"
             )
     return names
 

@@ -14,12 +14,12 @@ FOLDER = ".unfinished"
 
 
 def key_of(*parts: object) -> str:
-    """Parts must have the same repr in every process."""
+    """A hash of ``parts``, each of which must have the same repr in every process."""
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
 
 
-def stamp(file: ImageFile) -> tuple[object, ...]:
-    """What changes when the image's pixels may have."""
+def fingerprint(file: ImageFile) -> tuple[object, ...]:
+    """Values that stay the same for as long as the image decodes to the same pixels."""
     try:
         status = os.stat(file.path)
     except OSError:
@@ -28,7 +28,7 @@ def stamp(file: ImageFile) -> tuple[object, ...]:
 
 
 class Checkpoints:
-    """One job's folder. A piece's key holds all that it depends on, so a stale piece is never asked for."""
+    """One job's folder. A piece's key covers all that it depends on, so an outdated one is never read."""
 
     def __init__(self, pool: PoolName, *job: str) -> None:
         target = folder_to_write(pool)

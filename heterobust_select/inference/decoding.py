@@ -1,27 +1,19 @@
 """From an image file to 8-bit RGB pixels in the frame that its truth was drawn in."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
+from ..files.images import UnreadableImageError, open_image, orientation, upright
 
 #: From an image's pixels and id to other pixels. It is pickled for a cluster, and its repr keys checkpoints.
 Transform = Callable[[np.ndarray, str], np.ndarray]
-
-#: Pillow knows more formats, and hands some of them to other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
-_ORIENTATION = 0x0112
-
-
-class UnreadableError(InputError):
-    """One image cannot be used. The message is the cause alone."""
 
 
 @dataclass(frozen=True)
@@ -41,43 +33,24 @@ class ImageFile:
     upright: bool = True
 
     def read(self) -> bytes:
-        with _reading():
+        try:
             INPUT_BYTES.check(Path(self.path).stat().st_size, "its size")
             return Path(self.path).read_bytes()
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except UnidentifiedImageError as error:
-        raise UnreadableError("not an image in a known format") from error
-    except Exception as error:  # Pillow's decoders raise nearly every kind.
-        raise UnreadableError(getattr(error, "strerror", None) or str(error) or repr(error)) from error
-
-
-def _open(source: str | io.BytesIO) -> Image.Image:
-    Image.init()
-    return Image.open(source, formats=[name for name in _FORMATS if name in Image.OPEN])
+        except (OSError, InputError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            raise UnreadableImageError(f"Cannot read {self.path}: {cause}", cause) from error
 
 
 def header(path: str) -> tuple[tuple[int, int], int]:
-    """The stored width and height, and the EXIF orientation: 1 is upright, and 5-8 swap the two."""
-    with _reading(), _open(path) as image:
-        # Pillow always turns a TIFF, and would decode all of a PNG to look for late EXIF data.
-        orientation = image.getexif().get(_ORIENTATION, 1) if image.info.get("exif") else 1
-        return image.size, orientation if orientation in range(1, 9) else 1
+    """The stored width and height, and the EXIF orientation."""
+    with open_image(path, path) as image:
+        return image.size, orientation(image)
 
 
 def decode(file: ImageFile, content: bytes | None = None) -> np.ndarray:
     """(H, W, 3) uint8. The file is read unless its ``content`` is given."""
-    content = file.read() if content is None else content
-    with _reading():
-        image = _open(io.BytesIO(content))
-        tagged = bool(image.info.get("exif"))
-        image.load()
-        if file.upright and tagged:
-            image = ImageOps.exif_transpose(image)
+    with open_image(file.read() if content is None else content, file.path) as stored:
+        image = upright(stored) if file.upright else stored
         if image.mode.startswith(("I", "F")):
             image = _eight_bits(image)
         image = image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")

@@ -10,10 +10,13 @@ from torchvision import models
 from torchvision.transforms.v2 import functional
 
 from ..data.errors import InputError, unknown
-from .losses import Attackable, Candidates
+from .losses import Attackable, RawPredictions
 from .model import MIN_SCORE
 from .networks import Network, by_shape, edges, load_weights
 from .spec import Spec
+
+#: ImageNet's mean and standard deviation per channel, and the shortest edge: the segmenters' own presets.
+_MEAN, _STD, _SEGMENTER_EDGE = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], 520
 
 
 class Detector(Network, Attackable):
@@ -35,7 +38,7 @@ class Detector(Network, Attackable):
         found = by_shape([self.pixels(image) / 255 for image in images], shapes, self.infer)
         return [(one["boxes"], one["scores"], one["labels"]) for one in found]
 
-    def candidates(self, image: torch.Tensor) -> Candidates:
+    def raw_predictions(self, image: torch.Tensor) -> RawPredictions:
         module = self.module
         batch, _ = module.transform([image])
         height, width = batch.image_sizes[0]
@@ -50,9 +53,11 @@ class Detector(Network, Attackable):
         decode = getattr(module.box_coder, "decode_single", module.box_coder.decode)
         boxes = decode(head["bbox_regression"][0], anchors) / frame
         background = 0 if isinstance(module, models.detection.ssd.SSD) else None
-        return Candidates(boxes.clamp(0, 1), head["cls_logits"][0], background, queries=False)
+        return RawPredictions(boxes.clamp(0, 1), head["cls_logits"][0], background, queries=False)
 
-    def _second_stage(self, batch: Any, features: dict[str, torch.Tensor], frame: torch.Tensor) -> Candidates:
+    def _second_stage(
+        self, batch: Any, features: dict[str, torch.Tensor], frame: torch.Tensor
+    ) -> RawPredictions:
         rpn, heads = self.module.rpn, self.module.roi_heads
         with _outputs_of(rpn.head, rpn.anchor_generator) as seen:
             proposals, _ = rpn(batch, features)
@@ -65,24 +70,28 @@ class Detector(Network, Attackable):
         rows = torch.arange(len(logits), device=logits.device)
         shifts = shifts.unflatten(1, (-1, 4))[rows, logits[:, 1:].argmax(1) + 1]
         boxes = heads.box_coder.decode_single(shifts, proposals[0]) / frame
-        stage_one = Candidates(first.clamp(0, 1), objectness, None, queries=False)
-        return Candidates(boxes.clamp(0, 1), logits, 0, queries=False, proposals=stage_one)
+        stage_one = RawPredictions(first.clamp(0, 1), objectness, None, queries=False)
+        return RawPredictions(boxes.clamp(0, 1), logits, 0, queries=False, proposals=stage_one)
 
 
 class Segmenter(Network):
     """DeepLabv3, FCN and LR-ASPP, with the resizing and scaling that their published weights expect."""
 
-    size: tuple[int, int | None] = (520, None)
+    def __init__(
+        self, module: Any, names: Mapping[int, str], device: str, half: bool, size: tuple[int, int | None]
+    ) -> None:
+        super().__init__(module, names, device, half)
+        self._size = size
 
     def segment(self, images: list[np.ndarray]) -> list[Any]:
-        shortest, longest = self.size
+        shortest, longest = self._size
         items = []
         for image in images:
             scale = min(shortest / min(image.shape[:2]), (longest or np.inf) / max(image.shape[:2]))
-            pixels = functional.resize(
-                self.pixels(image), [max(1, int(side * scale + 1e-6)) for side in image.shape[:2]]
-            )
-            items.append(functional.normalize(pixels / 255, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+            # Rounds down as torchvision does, but 519.9999999 is meant to be 520.
+            size = [max(1, int(side * scale + 1e-6)) for side in image.shape[:2]]
+            pixels = functional.resize(self.pixels(image), size)
+            items.append(functional.normalize(pixels / 255, _MEAN, _STD))
         shapes = (item.shape for item in items)
         return by_shape(items, shapes, lambda group: self.infer(torch.stack(group))["out"].float().softmax(1))
 
@@ -114,9 +123,8 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
         module = models.get_model(spec.target, weights=published, progress=False)
     if spec.target in segmenters:
         module.aux_classifier = None
-        segmenter = Segmenter(module, dict(enumerate(names)), device, spec.half)
-        segmenter.size = spec.edges or segmenter.size
-        return segmenter
+        size = spec.edges or (_SEGMENTER_EDGE, None)
+        return Segmenter(module, dict(enumerate(names)), device, spec.half, size)
     if spec.edges:
         resize = module.transform
         if resize.fixed_size:

@@ -9,28 +9,30 @@ from torchvision.ops import box_convert
 from transformers.models.auto import modeling_auto
 
 from ..data.errors import InputError
-from .losses import Attackable, Candidates
+from .losses import Attackable, RawPredictions
 from .model import MIN_SCORE
 from .networks import Network, by_shape, edges, load_weights
 from .spec import Spec
 
 
-class _WholeGradient(torch.overrides.TorchFunctionMode):
-    """Undoes ``detach``. RT-DETR and its kin cut paths for training, which hides them from an attack."""
+class _WithoutDetach(torch.overrides.TorchFunctionMode):
+    """Undoes ``detach``. RT-DETR and similar models call it for training, which blocks an attack."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return args[0] if func is torch.Tensor.detach else func(*args, **(kwargs or {}))
 
 
-class _Processed(Network):
+class _WithProcessor(Network):
     def __init__(self, module: Any, processor: Any, device: str = "cpu", half: bool = False) -> None:
         super().__init__(module, module.config.id2label, device, half)
         self.processor = processor
 
     def inputs(self, pixels: torch.Tensor) -> tuple[dict[str, torch.Tensor], tuple[float, float]]:
-        """The model's inputs for (3, H, W) in 0-255, and how many times the image they are high and wide."""
-        made = self.processor(images=[pixels], return_tensors="pt", input_data_format="channels_first")
-        inputs = {key: made[key].to(self.device) for key in ("pixel_values", "pixel_mask") if key in made}
+        """The inputs for (3, H, W) in 0-255, and their height and width as multiples of the unpadded."""
+        processed = self.processor(images=[pixels], return_tensors="pt", input_data_format="channels_first")
+        inputs = {
+            key: processed[key].to(self.device) for key in ("pixel_values", "pixel_mask") if key in processed
+        }
         if "pixel_mask" not in inputs:
             return inputs, (1.0, 1.0)
         # With a fixed pad_size, the processor states a model's training boxes within the padded frame.
@@ -41,7 +43,7 @@ class _Processed(Network):
         return self.infer(**{key: torch.cat([one[key] for one in inputs]) for key in inputs[0]})
 
 
-class Detector(_Processed, Attackable):
+class Detector(_WithProcessor, Attackable):
     def detect(self, images: list[np.ndarray]) -> list[Any]:
         def run(group: list[Any]) -> list[Any]:
             outputs = self.outputs([inputs for inputs, _ in group])
@@ -57,19 +59,19 @@ class Detector(_Processed, Attackable):
             items.append((inputs, (image.shape[0] * high, image.shape[1] * wide)))
         return by_shape(items, (inputs["pixel_values"].shape for inputs, _ in items), run)
 
-    def candidates(self, image: torch.Tensor) -> Candidates:
+    def raw_predictions(self, image: torch.Tensor) -> RawPredictions:
         inputs, (high, wide) = self.inputs(image * 255)
-        with _WholeGradient():
+        with _WithoutDetach():
             outputs = self.module(**inputs)
         logits, boxes = outputs.logits[0], box_convert(outputs.pred_boxes[0], "cxcywh", "xyxy")
         # A softmax head has one column more than there are classes.
         background = len(self.classes) if logits.shape[1] > len(self.classes) else None
-        return Candidates(
+        return RawPredictions(
             boxes * boxes.new_tensor([wide, high, wide, high]), logits, background, queries=True
         )
 
 
-class Segmenter(_Processed):
+class Segmenter(_WithProcessor):
     def segment(self, images: list[np.ndarray]) -> list[Any]:
         def run(group: list[Any]) -> torch.Tensor:
             logits = self.outputs(group).logits.float()

@@ -1,7 +1,7 @@
 """A folder of images, matched to the truth."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,9 @@ from ..data.errors import InputError, count, some, unknown
 from ..data.names import AMBIGUOUS, image_order, image_suffix
 from ..data.progress import Progress
 from ..data.truth import Truth
-from .decoding import ImageFile, UnreadableError, header
+from ..files.archives import walk
+from ..files.images import QUARTER_TURNS, UnreadableImageError
+from .decoding import ImageFile, header
 
 EXIF_RULES = ("auto", "apply", "ignore")
 
@@ -31,7 +33,7 @@ class ImageFolder:
         self.path, self._exif = folder, exif
         found: dict[int, ImageFile] = {}
         self.without_truth: list[ImageFile] = []
-        for path in _walk(folder):
+        for path in (path for path in walk(folder) if image_suffix(path.name)):
             name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
             i = truth.images.find(name)
             if i == AMBIGUOUS:  # The truth's file names may begin above the folder.
@@ -60,18 +62,21 @@ class ImageFolder:
             )
 
     def inspect(self, files: Sequence[ImageFile], progress: Progress) -> list[ImageFile]:
-        """Settle each image's frame from its header. Unreadable ones stay, to be named when they are read."""
+        """Decide from its header whether each image is turned. Unreadable ones are reported when read."""
         progress.start("Looking at the images", len(files))
         settled: list[ImageFile] = []
         undecided, resized = [], []
         for file in files:
-            with suppress(UnreadableError):
+            with suppress(UnreadableImageError):
                 stored, orientation = header(file.path)
                 upright = _truth_is_upright(file, stored, orientation) if self._exif == "auto" else None
                 if self._exif == "auto" and upright is None and orientation > 1:
                     undecided.append(len(settled))
                 file = replace(file, upright=self._exif != "ignore" if upright is None else upright)
-                if file.size not in (None, stored[::-1] if file.upright and orientation >= 5 else stored):
+                if file.size not in (
+                    None,
+                    stored[::-1] if file.upright and orientation in QUARTER_TURNS else stored,
+                ):
                     resized.append(file.name)
             settled.append(file)
             progress.advance()
@@ -79,15 +84,13 @@ class ImageFolder:
             upright = self._mostly_upright()
             for i in undecided:
                 settled[i] = replace(settled[i], upright=upright)
+            choice, other = (
+                ("applied", "ignore") if upright else ("ignored, as for the other images", "apply")
+            )
             progress.notice(
                 f"The truth's sizes do not tell if it follows the EXIF orientation of "
-                f"{count(len(undecided), 'image')} ({some((settled[i].name for i in undecided), 3)}). It is "
-                + ("applied; if that is wrong, pass --exif ignore." if upright else "")
-                + (
-                    ""
-                    if upright
-                    else "ignored, as for the other images; if that is wrong, pass --exif apply."
-                )
+                f"{count(len(undecided), 'image')} ({some((settled[i].name for i in undecided), 3)}). "
+                f"It is {choice}; if that is wrong, pass --exif {other}."
             )
         if resized:
             progress.notice(
@@ -97,37 +100,24 @@ class ImageFolder:
         return settled
 
     def _mostly_upright(self) -> bool:
-        """All of the folder votes, so that the answer does not depend on --limit."""
+        """Whether the truth follows EXIF on most images. All count, so that --limit changes nothing."""
         votes = []
         for file in self.with_truth:
-            with suppress(UnreadableError):
+            with suppress(UnreadableImageError):
                 votes.append(_truth_is_upright(file, *header(file.path)))
         return votes.count(True) >= votes.count(False)
 
 
 def _truth_is_upright(file: ImageFile, stored: tuple[int, int], orientation: int) -> bool | None:
-    """A quarter turn swaps width and height, so the truth's shape tells. None if it does not."""
-    if orientation < 5 or file.size is None:
+    """Whether the truth follows EXIF, judged by landscape against portrait. None if that cannot tell."""
+    if orientation not in QUARTER_TURNS or file.size is None:
         return None
     agreement = (file.size[0] - file.size[1]) * (stored[0] - stored[1])
     return agreement < 0 if agreement else None
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if os.path.realpath(parent) in seen:
-            folders.clear()
-            continue
-        seen.add(os.path.realpath(parent))
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if image_suffix(name) and not name.startswith("."):
-                yield Path(parent, name)
-
-
 def sample(files: Sequence[ImageFile], limit: int | None, seed: int) -> list[ImageFile]:
-    """A seeded sample, in order. That of a larger limit contains it."""
+    """A seeded sample, in order. Raising the limit only adds images."""
     return [files[i] for i in sorted(np.random.default_rng(seed).permutation(len(files))[:limit])]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..data.errors import InputError, unknown
 from .devices import choose_device, require
-from .model import Model, blaming
+from .model import Model, reraising
 from .spec import Spec
 
 _ADAPTERS = {
@@ -33,13 +33,13 @@ def load_model(spec: Spec, device: str | None = None) -> Model:
         return _from_factory(spec, device)
     device = choose_device(device)
     remedy = "Check the name and the network. Without one, give a local folder to hf:, or --weights."
-    with blaming(f"Cannot load {spec.text}", remedy):
+    with reraising(f"Cannot load {spec.text}", remedy):
         inner = import_module(_ADAPTERS[spec.kind][0], __package__).build(spec, device)
     return Model(inner, spec.text, device)
 
 
 def _from_factory(spec: Spec, device: str | None) -> Model:
-    with blaming(f"Cannot load {spec.text}", "Mend the factory, or install what it imports.", spec.target):
+    with reraising(f"Cannot load {spec.text}", "Mend the factory, or install what it imports.", spec.target):
         module = _execute(Path(spec.target))
         factory: Any = getattr(module, spec.function or "", None)
         if not callable(factory):

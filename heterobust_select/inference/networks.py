@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ..data.errors import InputError, some
-from .model import blaming
+from .model import reraising
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ def edges(size: tuple[int, int | None], shortest: int, longest: int) -> tuple[in
 def load_weights(module: Any, path: str) -> None:
     """Load tensors and nothing else: a file that would run code is refused."""
     remedy = "Save the state dict alone, with torch.save(model.state_dict(), FILE) or as safetensors."
-    with blaming(f"Cannot read the weights in {path}", remedy):
+    with reraising(f"Cannot read the weights in {path}", remedy):
         if path.endswith(".safetensors"):
             from safetensors.torch import load_file
 
@@ -70,9 +70,9 @@ def load_weights(module: Any, path: str) -> None:
         state = {key.removeprefix("module."): value for key, value in state.items()}
     own = module.state_dict()
     needed = [key for key in own if not key.endswith("num_batches_tracked")]
-    if misfits := [key for key in needed if getattr(state.get(key), "shape", None) != own[key].shape]:
+    if mismatched := [key for key in needed if getattr(state.get(key), "shape", None) != own[key].shape]:
         raise InputError(
-            f"{path} does not fit the model: missing or of another shape are {some(misfits, 3)}. For other "
-            "classes, give --class-names; for another architecture, write a factory."
+            f"{path} does not fit the model: missing or of another shape are {some(mismatched, 3)}. "
+            "For other classes, give --class-names; for another architecture, write a factory."
         )
     module.load_state_dict({key: state[key] for key in needed}, strict=False)

@@ -12,27 +12,28 @@ import msgspec
 import numpy as np
 
 from ..data.version import __version__
+from ..files.images import UnreadableImageError
 from ..formats.alignment import align
 from ..formats.raw import MIN_PIXELS, ReadOptions
 from ..formats.segmentation import background_of
 from ..pool.manifest import Task
-from .decoding import ImageFile, Transform, UnreadableError, decode
+from .decoding import ImageFile, Transform, decode
 from .devices import TORCH_PACKAGES, release_memory
 from .loading import load_model
 from .model import Boxes, OutOfMemoryError
 from .spec import Spec
 
-#: On a CPU, larger batches gain nothing and blur the latency.
+#: On a CPU, larger batches are no faster, and hide the time per image.
 CPU_BATCH, ACCELERATOR_BATCH = 1, 8
-_DECODERS = 4
+_DECODING_THREADS = 4
 
 Chunk = Sequence[ImageFile]
 
 
-class Found(msgspec.Struct, frozen=True):
-    """What came of one image: its boxes and the milliseconds they took, or why it was unreadable.
+class ImageResult(msgspec.Struct, frozen=True):
+    """One image's boxes and the milliseconds they took, or the ``problem`` that made it unreadable.
 
-    ``batch`` is the batch size in force afterwards.
+    ``batch`` is the batch size after it, which falls when memory runs out.
     """
 
     rows: bytes = b""
@@ -47,7 +48,7 @@ class Found(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Profile:
+class ModelInfo:
     """What is known of a model once it is loaded. ``background`` is a segmenter's label for no object."""
 
     task: Task
@@ -59,11 +60,13 @@ class Profile:
     versions: tuple[str, ...]
 
 
-def prepare(file: ImageFile, transform: Transform | None, content: bytes | None = None) -> np.ndarray | Found:
+def prepare(
+    file: ImageFile, transform: Transform | None, content: bytes | None = None
+) -> np.ndarray | ImageResult:
     try:
         pixels = decode(file, content)
-    except UnreadableError as error:
-        return Found(problem=str(error))
+    except UnreadableImageError as error:
+        return ImageResult(problem=error.cause)
     return transform(pixels, file.id) if transform else pixels
 
 
@@ -82,41 +85,43 @@ class Predictor:
         for package in (*TORCH_PACKAGES, "pillow", "numpy"):
             with suppress(metadata.PackageNotFoundError):
                 versions.append(metadata.version(package))
-        self.profile = Profile(
+        self.info = ModelInfo(
             model.task, model.classes, background, min_pixels, model.device, self._batch, tuple(versions)
         )
 
-    def run(self, chunks: Sequence[Chunk], transform: Transform | None) -> Iterator[tuple[int, list[Found]]]:
+    def run(
+        self, chunks: Sequence[Chunk], transform: Transform | None
+    ) -> Iterator[tuple[int, list[ImageResult]]]:
         """Each chunk's position and results. Other threads decode the next chunk meanwhile."""
-        with ThreadPoolExecutor(_DECODERS) as decoders:
+        with ThreadPoolExecutor(_DECODING_THREADS) as decoders:
             decoding = deque(decoders.map(prepare, chunk, [transform] * len(chunk)) for chunk in chunks[:1])
             for i, chunk in enumerate(chunks):
                 for following in chunks[i + 1 : i + 2]:
                     decoding.append(decoders.map(prepare, following, [transform] * len(following)))
                 yield i, self.predict(chunk, list(decoding.popleft()))
 
-    def predict(self, chunk: Chunk, images: Sequence[np.ndarray | Found]) -> list[Found]:
-        results = {i: image for i, image in enumerate(images) if isinstance(image, Found)}
-        waiting = [(i, image) for i, image in enumerate(images) if not isinstance(image, Found)]
+    def predict(self, chunk: Chunk, images: Sequence[np.ndarray | ImageResult]) -> list[ImageResult]:
+        results = {i: image for i, image in enumerate(images) if isinstance(image, ImageResult)}
+        waiting = [(i, image) for i, image in enumerate(images) if not isinstance(image, ImageResult)]
         while waiting:
             batch, start = waiting[: self._batch], time.perf_counter()
-            answers = None
+            outputs = None
             try:
-                answers = self.model.predict([image for _, image in batch], [chunk[i].path for i, _ in batch])
+                outputs = self.model.predict([image for _, image in batch], [chunk[i].path for i, _ in batch])
             except OutOfMemoryError:
                 if len(batch) == 1:
                     raise
-            if answers is None:  # Only here has the error let go of the failed batch's tensors.
+            if outputs is None:  # Outside the except block, the traceback no longer holds its tensors.
                 self._batch = len(batch) // 2
                 release_memory()
                 continue
             ms = 1000 * (time.perf_counter() - start) / len(batch)
-            for (i, image), answer in zip(batch, answers, strict=True):
-                boxes = answer if self.model.task == "detection" else self._aligned(answer, image)
-                results[i] = Found(np.column_stack(boxes).astype("<f8").tobytes(), ms, self._batch)
+            for (i, image), output in zip(batch, outputs, strict=True):
+                boxes = output if self.model.task == "detection" else self._aligned(output, image)
+                results[i] = ImageResult(np.column_stack(boxes).astype("<f8").tobytes(), ms, self._batch)
             waiting = waiting[len(batch) :]
         return [results[i] for i in range(len(chunk))]
 
     def _aligned(self, scores: np.ndarray, image: np.ndarray) -> Boxes:
         size = image.shape[1], image.shape[0]
-        return align(scores, size, self.profile.background, self.profile.min_pixels or MIN_PIXELS)
+        return align(scores, size, self.info.background, self.info.min_pixels or MIN_PIXELS)

@@ -16,19 +16,20 @@ from msgspec.structs import replace
 
 from ..data.cluster import connect, wait_for_worker
 from ..data.errors import InputError
-from .decoding import Transform, UnreadableError
+from ..files.images import UnreadableImageError
+from .decoding import Transform
 from .devices import release_memory
-from .model import blaming
-from .predictor import Chunk, Found, Predictor, Profile, prepare
+from .model import reraising
+from .predictor import Chunk, ImageResult, ModelInfo, Predictor, prepare
 from .spec import Spec, files_in
 
-#: Chunks in flight per worker: one runs while the next ones travel.
-_AHEAD = 3
+#: Chunks in flight per worker: one runs while the next ones are sent.
+_CHUNKS_PER_WORKER = 3
 _POLL_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PackagedModel:
     """What a worker loads a model from. ``files`` holds contents by path, within a folder per field."""
 
     token: str
@@ -39,21 +40,23 @@ class Parcel:
 
 
 class RemotePredictor:
-    """Offers what ``Predictor`` does."""
+    """A ``Predictor`` on the workers of a cluster."""
 
-    def __init__(self, client: Any, parcel: Parcel) -> None:
+    def __init__(self, client: Any, package: PackagedModel) -> None:
         self._client = client
         # The scheduler keeps a task's arguments, whereas scattered data dies with the workers that hold it.
-        self._parcel = self._submit(_identity, parcel)
-        self.profile: Profile = self._finished([self._submit(_profile, self._parcel)])[0].result()
+        self._package = self._submit(_identity, package)
+        self.info: ModelInfo = self._finished([self._submit(_model_info, self._package)])[0].result()
 
-    def run(self, chunks: Sequence[Chunk], transform: Transform | None) -> Iterator[tuple[int, list[Found]]]:
+    def run(
+        self, chunks: Sequence[Chunk], transform: Transform | None
+    ) -> Iterator[tuple[int, list[ImageResult]]]:
         waiting = enumerate(chunks)
         running: dict[Any, int] = {}
         while True:
-            room = _AHEAD * max(len(self._client.nthreads()), 1) - len(running)
+            room = _CHUNKS_PER_WORKER * max(len(self._client.nthreads()), 1) - len(running)
             for i, chunk in islice(waiting, max(room, 0)):
-                running[self._submit(_predict, self._parcel, _Work(chunk, transform))] = i
+                running[self._submit(_predict, self._package, _ChunkContents(chunk, transform))] = i
             if not running:
                 return
             for future in self._finished(list(running)):
@@ -82,76 +85,76 @@ def on_cluster(address: str, spec: Spec, device: str | None, batch: int | None) 
         for field, path in spec.paths().items()
         for file in files_in(path)
     }
-    parcel = Parcel(secrets.token_hex(16), spec, device, batch, files)
+    package = PackagedModel(secrets.token_hex(16), spec, device, batch, files)
     remedy = "See that it is up, and that its workers have memory and this version installed. Then run again."
-    with connect(address) as client, blaming(f"The cluster at {address} failed", remedy):
+    with connect(address) as client, reraising(f"The cluster at {address} failed", remedy):
         # It would log a lost scheduler with a traceback, besides raising the error that is shown.
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
-            yield RemotePredictor(client, parcel)
+            yield RemotePredictor(client, package)
         finally:
             with suppress(Exception):  # The cluster may be gone, and that error is the one to show.
-                client.run(_forget, parcel.token, on_error="ignore", callback_timeout=_POLL_SECONDS)
+                client.run(_unload, package.token, on_error="ignore", callback_timeout=_POLL_SECONDS)
 
 
-class _Work:
+class _ChunkContents:
     """A chunk with its files' contents. Dask would search a list or a dataclass for keys of other tasks."""
 
     def __init__(self, chunk: Chunk, transform: Transform | None) -> None:
         self.chunk, self.transform = chunk, transform
-        self.contents: list[bytes | Found] = []
+        self.contents: list[bytes | ImageResult] = []
         for file in chunk:
             try:
                 self.contents.append(file.read())
-            except UnreadableError as error:
-                self.contents.append(Found(problem=str(error)))
+            except UnreadableImageError as error:
+                self.contents.append(ImageResult(problem=error.cause))
 
 
 # The rest runs on workers. Each loads one copy of a model, which its threads take turns to use.
 _loaded: dict[str, tuple[Predictor, tempfile.TemporaryDirectory[str]]] = {}
-_turn = threading.Lock()
+_model_lock = threading.Lock()
 
 
-def _identity(parcel: Parcel) -> Parcel:
-    return parcel
+def _identity(package: PackagedModel) -> PackagedModel:
+    return package
 
 
-def _predictor(parcel: Parcel) -> Predictor:
-    if parcel.token not in _loaded:
+def _predictor(package: PackagedModel) -> Predictor:
+    if package.token not in _loaded:
         folder = tempfile.TemporaryDirectory(prefix="heterobust-")
         moved = {}
-        for name, content in parcel.files.items():
+        for name, content in package.files.items():
             path = Path(folder.name, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
             field, top = name.split("/")[:2]
             moved[field] = str(Path(folder.name, field, top))
         try:
-            _loaded[parcel.token] = (
-                Predictor(replace(parcel.spec, **moved), parcel.device, parcel.batch),
+            _loaded[package.token] = (
+                Predictor(replace(package.spec, **moved), package.device, package.batch),
                 folder,
             )
         except InputError as error:
             folder.cleanup()
             raise InputError(f"On a worker: {error}") from None
-    return _loaded[parcel.token][0]
+    return _loaded[package.token][0]
 
 
-def _profile(parcel: Parcel) -> Profile:
-    with _turn:
-        return _predictor(parcel).profile
+def _model_info(package: PackagedModel) -> ModelInfo:
+    with _model_lock:
+        return _predictor(package).info
 
 
-def _predict(parcel: Parcel, work: _Work) -> list[Found]:
+def _predict(package: PackagedModel, work: _ChunkContents) -> list[ImageResult]:
     images = [
-        content if isinstance(content, Found) else prepare(file, work.transform, content)
+        content if isinstance(content, ImageResult) else prepare(file, work.transform, content)
         for file, content in zip(work.chunk, work.contents, strict=True)
     ]
-    with _turn:
-        return _predictor(parcel).predict(work.chunk, images)
+    with _model_lock:
+        return _predictor(package).predict(work.chunk, images)
 
 
-def _forget(token: str) -> None:
+def _unload(token: str) -> None:
     if token in _loaded:
         _loaded.pop(token)[1].cleanup()
         release_memory()

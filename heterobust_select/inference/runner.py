@@ -16,11 +16,11 @@ from ..data.reading import Reading
 from ..data.truth import Truth
 from ..pool.manifest import CLEAN
 from ..pool.writing import NewPredictions
-from .checkpoints import Checkpoints, key_of, stamp
+from .checkpoints import Checkpoints, fingerprint, key_of
 from .decoding import ImageFile, Transform
 from .devices import release_memory
 from .images import report_skipped
-from .predictor import Found, Predictor, Profile
+from .predictor import ImageResult, ModelInfo, Predictor
 from .remote import RemotePredictor, on_cluster
 from .spec import Spec
 
@@ -60,23 +60,23 @@ class Runner:
     def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions:
         self.progress.start(f"Loading {name}")
         with self.hardware.loaded(spec) as predictor:
-            profile, record = predictor.profile, spec.stored()
-            labels = {k: None if k == profile.background else text for k, text in profile.classes.items()}
+            info, record = predictor.info, spec.stored()
+            labels = {k: None if k == info.background else text for k, text in info.classes.items()}
             known = list(dict.fromkeys(filter(None, labels.values())))
             self._check_classes(name, known)
-            key = key_of(record, profile, self.transform, probe(predictor, self.files, self.progress))
+            key = key_of(record, info, self.transform, first_output(predictor, self.files, self.progress))
             results = self._results(name, predictor, key)
         pairs = list(zip(self.files, results, strict=True))
         report_skipped(
             {f.path: found.problem for f, found in pairs if found.problem}, len(pairs), self.progress
         )
         read = {file.id: found for file, found in pairs if not found.problem}
-        if (smallest := min(found.batch for found in read.values())) < profile.batch:
+        if (smallest := min(found.batch for found in read.values())) < info.batch:
             self.progress.notice(f"'{name}' ran out of memory, so its batch went down to {smallest}.")
         detections = _detections(read, labels, known)
-        if strangers := int((self.truth.locate(detections)[1] < 0).sum()):
+        if foreign := int((self.truth.locate(detections)[1] < 0).sum()):
             self.progress.notice(
-                f"'{name}': {count(strangers, 'detection')} of classes that the truth lacks will not count."
+                f"'{name}': {count(foreign, 'detection')} of classes that the truth lacks will not count."
             )
         return NewPredictions(
             model=name,
@@ -84,9 +84,9 @@ class Runner:
             coverage=list(read),
             exact=True,
             source=spec.text,
-            reading=_reading(profile, labels),
+            reading=_reading(info, labels),
             condition=condition,
-            task=profile.task,
+            task=info.task,
             cost=float(np.median([found.ms for found in read.values()])) if condition == CLEAN else None,
             classes=known,
             runner=record,
@@ -106,28 +106,30 @@ class Runner:
                 "If it only spells them otherwise, give run --class-names."
             )
 
-    def _results(self, name: str, predictor: Predictor | RemotePredictor, key: str) -> list[Found]:
-        size = max(CHUNK, predictor.profile.batch)
+    def _results(self, name: str, predictor: Predictor | RemotePredictor, key: str) -> list[ImageResult]:
+        size = max(CHUNK, predictor.info.batch)
         chunks = [self.files[i : i + size] for i in range(0, len(self.files), size)]
-        keys = [key_of(key, [stamp(file) for file in chunk]) for chunk in chunks]
-        done: dict[int, list[Found]] = {}
+        keys = [key_of(key, [fingerprint(file) for file in chunk]) for chunk in chunks]
+        done: dict[int, list[ImageResult]] = {}
         for i, chunk_key in enumerate(keys):
             with suppress(msgspec.DecodeError):
-                done[i] = msgspec.msgpack.decode(self.checkpoints.get(chunk_key) or b"", type=list[Found])
-        self.progress.start(f"Running {name} on {predictor.profile.device}", len(self.files))
+                done[i] = msgspec.msgpack.decode(
+                    self.checkpoints.get(chunk_key) or b"", type=list[ImageResult]
+                )
+        self.progress.start(f"Running {name} on {predictor.info.device}", len(self.files))
         if resumed := sum(map(len, done.values())):
             self.progress.notice(f"Resuming '{name}' after {count(resumed, 'image')}.")
             self.progress.advance(resumed)
         todo, saving = [i for i in range(len(chunks)) if i not in done], True
         for position, results in predictor.run([chunks[i] for i in todo], self.transform):
             done[todo[position]] = results
-            # An unreadable image is tried again: mending its permissions does not change its stamp.
+            # An unreadable image is tried again: mending its permissions does not change its fingerprint.
             if saving and not any(found.problem for found in results):
                 saving = self._save(keys[todo[position]], results)
             self.progress.advance(len(results))
         return [found for i in range(len(chunks)) for found in done[i]]
 
-    def _save(self, key: str, results: list[Found]) -> bool:
+    def _save(self, key: str, results: list[ImageResult]) -> bool:
         try:
             self.checkpoints.put(key, msgspec.msgpack.encode(results))
         except InputError as error:
@@ -138,11 +140,13 @@ class Runner:
         return True
 
 
-def probe(predictor: Predictor | RemotePredictor, files: Sequence[ImageFile], progress: Progress) -> bytes:
+def first_output(
+    predictor: Predictor | RemotePredictor, files: Sequence[ImageFile], progress: Progress
+) -> bytes:
     """The output for the first readable image.
 
-    It warms the model up. In a checkpoint's key, it stands for what the spec cannot show: a new
-    revision on the hub, or a file that a factory opens by itself.
+    This warms the model up. It is also part of each checkpoint's key, since it changes with what the spec
+    cannot show: a new revision on the hub, or a file that a factory opens by itself.
     """
     problems = {}
     for file in files:
@@ -154,7 +158,7 @@ def probe(predictor: Predictor | RemotePredictor, files: Sequence[ImageFile], pr
     return b""
 
 
-def _detections(read: dict[str, Found], labels: dict[int, str | None], known: list[str]) -> Detections:
+def _detections(read: dict[str, ImageResult], labels: dict[int, str | None], known: list[str]) -> Detections:
     tables = [found.table for found in read.values()]
     image, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.concatenate(tables)
     position = {text: i for i, text in enumerate(known)}
@@ -164,12 +168,12 @@ def _detections(read: dict[str, Found], labels: dict[int, str | None], known: li
     return Detections(list(read), known, image[kept], label[kept], *from_xyxy(rows[kept, :4]), rows[kept, 4])
 
 
-def _reading(profile: Profile, labels: dict[int, str | None]) -> Reading:
-    channels = [text or nameless(label) for label, text in profile.classes.items()]
+def _reading(info: ModelInfo, labels: dict[int, str | None]) -> Reading:
+    channels = [text or nameless(label) for label, text in info.classes.items()]
     return Reading(
         numbering="the model's own numbers",
         labels={str(label): text for label, text in labels.items()},
-        min_pixels=profile.min_pixels,
-        background=None if profile.background is None else channels[profile.background],
-        channels=channels if profile.task == "segmentation" else None,
+        min_pixels=info.min_pixels,
+        background=None if info.background is None else channels[info.background],
+        channels=channels if info.task == "segmentation" else None,
     )

@@ -1,20 +1,26 @@
-"""Which model to run and how, as typed on the command line and as stored in a pool."""
+"""Which model to run and how, as a user types it and as a pool stores it.
+
+Pools get passed around, so code that a pool names runs only if the user asks for it.
+"""
 
 import hashlib
 import os
 import re
 import shlex
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ..data.errors import InputError
+from ..data.progress import Progress
 from ..pool.stored import StoredPool
 
 _SIZE = re.compile(r"([1-9][0-9]{0,4})(?::([1-9][0-9]{0,4}))?")
 _FACTORY = re.compile(r"(.+\.py):(\w+)", re.DOTALL)
 _LIBRARY = re.compile(r"(hf|torchvision):(.+)", re.DOTALL)
+#: A spec holds one line for each label number up to the highest.
 _MOST_LABELS = 100_000
 FORMS = "hf:ID, torchvision:NAME or file.py:factory"
 
@@ -25,7 +31,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         target: A hub id or folder, a torchvision name, or the factory's file. Paths are absolute.
         size: ``SHORTEST`` or ``SHORTEST:LONGEST``.
         class_names: One name per line, by label number; an empty line for a number without a class.
-        background: A segmenter's class that is no object. Found by its name if None.
+        background: A segmenter's class that is no object. ImageResult by its name if None.
         exif: How its images are turned. Later conditions must turn them the same way.
     """
 
@@ -77,7 +83,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return paths
 
     def digest(self) -> str:
-        """Of the content of ``paths``."""
+        """A hash of the content of ``paths``."""
         digest = hashlib.sha256()
         for file in (file for path in self.paths().values() for file in files_in(path)):
             try:
@@ -87,41 +93,45 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 raise InputError(f"Cannot read {file}: {error.strerror}. Check its permissions.") from error
         return digest.hexdigest()[:24]
 
-    def stored(self) -> dict[str, Any]:
-        """For ``ModelRecord.runner``."""
+    def stored(self) -> dict[str, str | int | float | bool | None]:
+        """The spec and its digest, as ``ModelRecord.runner`` holds them."""
         return {**msgspec.to_builtins(self), "digest": self.digest()}
 
 
-def names_text(names: dict[int, str], place: object) -> str:
+def names_text(names: dict[int, str], location: object) -> str:
     """Class names by label number, as ``Spec.class_names`` holds them."""
     if not 0 <= min(names) <= max(names) < _MOST_LABELS:
-        raise InputError(f"{place}: label numbers must lie between 0 and {_MOST_LABELS:,}. Mend them.")
+        raise InputError(f"{location}: label numbers must lie between 0 and {_MOST_LABELS:,}. Mend them.")
     return "\n".join(names.get(label, "").replace("\n", " ") for label in range(max(names) + 1))
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or a folder's own files. Its subfolders are a trainer's older checkpoints."""
+    """The file itself, or a folder's own files. Subfolders hold a trainer's older checkpoints."""
     return sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
 
 
-def parse_spec(text: str) -> tuple[str | None, Spec | None]:
-    """The name and the spec in ``[NAME=]SPEC``. Text without a spec is a name."""
+def split_name(text: str) -> tuple[str | None, str | None]:
+    """The name and the spec in ``[NAME=]SPEC``, either of which may hold an equals sign.
+
+    Text without a spec is a name.
+    """
     name, equals, rest = text.partition("=")
-    whole = _FACTORY.fullmatch(text)
-    if not equals or _LIBRARY.fullmatch(text) or (whole and os.path.isfile(whole[1])):
-        name, equals, rest = "", "", text
-    if found := _LIBRARY.fullmatch(rest):
-        folder = os.path.expanduser(found[2])
+    factory = _FACTORY.fullmatch(text)
+    if _LIBRARY.fullmatch(text) or (factory and (not equals or os.path.isfile(factory[1]))):
+        return None, text
+    return (name, rest) if _LIBRARY.fullmatch(rest) or _FACTORY.fullmatch(rest) else (text, None)
+
+
+def parse_spec(text: str) -> Spec:
+    if found := _LIBRARY.fullmatch(text):
         if found[1] == "torchvision":
-            spec = Spec(kind="torchvision", target=found[2])
-        else:
-            local = os.path.isdir(folder) or folder.startswith(".") or os.path.isabs(folder)
-            spec = Spec(kind="hf", target=os.path.abspath(folder) if local else found[2])
-    elif found := _FACTORY.fullmatch(rest):
-        spec = Spec(kind="factory", target=os.path.abspath(os.path.expanduser(found[1])), function=found[2])
-    else:
-        return text, None
-    return name if equals else None, spec
+            return Spec(kind="torchvision", target=found[2])
+        folder = os.path.expanduser(found[2])
+        local = os.path.isdir(folder) or folder.startswith(".") or os.path.isabs(folder)
+        return Spec(kind="hf", target=os.path.abspath(folder) if local else found[2])
+    if found := _FACTORY.fullmatch(text):
+        return Spec(kind="factory", target=os.path.abspath(os.path.expanduser(found[1])), function=found[2])
+    raise InputError(f"'{text}' does not say how to run a model. Give {FORMS}.")
 
 
 def stored_spec(pool: StoredPool, name: str) -> Spec | None:
@@ -134,3 +144,36 @@ def stored_spec(pool: StoredPool, name: str) -> Spec | None:
             f"Pool {pool.path} has a damaged record of how '{name}' is run ({error}). Run it again with: "
             f"select-team run --pool {pool.argument} --replace --model {shlex.quote(name)}=SPEC --images DIR"
         ) from error
+
+
+def spec_to_run(pool: StoredPool, name: str, named: Spec | None, trust_code: bool) -> Spec:
+    """The spec that the user ``named`` or else the stored one, with the options of the model's clean run."""
+    stored, quoted = stored_spec(pool, name), shlex.quote(name)
+    if named is not None:
+        if stored is None or (stored.kind, stored.function) != (named.kind, named.function):
+            return named
+        return replace(stored, target=named.target)
+    if stored is None:
+        raise InputError(
+            f"'{name}' was imported from a file, so the pool cannot run it. "
+            f"Say how with --model {quoted}=SPEC, where SPEC is {FORMS}."
+        )
+    if stored.kind == "factory" and not trust_code:
+        weights = f" with the weights {stored.weights}" if stored.weights else ""
+        raise InputError(
+            f"Running '{name}' would execute {stored.text}{weights}. If you trust that, pass --trust-code, "
+            f"or name it: --model {shlex.quote(f'{name}={stored.text}')}"
+        )
+    return stored
+
+
+def notice_change(pool: StoredPool, name: str, spec: Spec, progress: Progress) -> None:
+    """Say if ``spec`` differs from the model's clean run, with which its conditions will be compared."""
+    before, now = pool.record(name).runner, spec.stored()
+    if before is None:
+        return
+    # Files may move: the digest tells whether they are the same ones.
+    paths = {"weights", *spec.paths()}
+    if changed := sorted(key for key in {*before, *now} - paths if before.get(key) != now.get(key)):
+        what = ", ".join("files' content" if key == "digest" else key for key in changed)
+        progress.notice(f"'{name}' differs from its first run in: {what}. Its conditions may not compare.")

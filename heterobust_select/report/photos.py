@@ -9,7 +9,8 @@ from PIL import Image
 
 from ..data.progress import Progress
 from ..data.truth import Truth
-from ..inference.decoding import UnreadableError, decode
+from ..files.images import UnreadableImageError
+from ..inference.decoding import decode
 from ..inference.images import ImageFolder
 from .wording import Document
 
@@ -27,8 +28,8 @@ class Photos:
         (file,) = self._folder.inspect([self._files[example["image_id"]]], self._progress)
         try:
             image = Image.fromarray(decode(file))
-        except UnreadableError as error:
-            self._progress.notice(f"The gallery leaves out {file.path}: {error}")
+        except UnreadableImageError as error:
+            self._progress.notice(f"The gallery leaves out {file.path}: {error.cause}")
             return None
         x1, y1, x2, y2 = example["box"]
         reach = max(_SURROUNDINGS * max(x2 - x1, y2 - y1), 64)

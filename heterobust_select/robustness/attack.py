@@ -3,24 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from ..data.errors import InputError, count, some
 from ..data.progress import Progress
-from ..inference.checkpoints import Checkpoints, key_of, stamp
-from ..inference.choosing import notice_change, spec_to_run
-from ..inference.decoding import ImageFile, UnreadableError, decode, encode_png
+from ..files.images import UnreadableImageError
+from ..inference.checkpoints import Checkpoints, fingerprint, key_of
+from ..inference.decoding import ImageFile, decode, encode_png
 from ..inference.images import ImageFolder, report_skipped, sample
 from ..inference.loading import check_installed
 from ..inference.predictor import Predictor
-from ..inference.runner import Hardware, Runner, probe
-from ..inference.spec import Spec
-from ..metrics.evaluator import Evaluator
-from ..metrics.metric import Metric
+from ..inference.runner import Hardware, Runner, first_output
+from ..inference.spec import Spec, notice_change, spec_to_run
 from ..pool.location import PoolName
-from ..pool.manifest import CLEAN, ConditionRecord
+from ..pool.manifest import ConditionRecord
 from ..pool.stored import StoredPool
 from ..pool.writing import changing, check_name
 from .corruptions import image_random
@@ -55,7 +50,7 @@ class Attack:
         variant = f"-{tog.target}" if tog.kind == "mislabeling" and tog.target != TARGETS[0] else ""
         return f"{tog.kind}{variant}-{tog.epsilon}-{self.victim}"
 
-    def carry_out(self, progress: Progress) -> StoredPool:
+    def run(self, progress: Progress) -> StoredPool:
         """Returns the pool with the new conditions. They are stored together, or not at all."""
         pool = StoredPool.open(self.pool)
         specs = self._runnable(pool, progress)
@@ -87,7 +82,7 @@ class Attack:
         return change.pool
 
     def _sample(self, pool: StoredPool, exif: str, progress: Progress) -> list[ImageFile]:
-        """Of the folder's images that have truth and a clean run of the victim."""
+        """A sample of the folder's images that have truth and a clean run of the victim."""
         folder = ImageFolder(self.images, pool.truth, exif)
         covered = set(pool.truth.ids_of(pool.covered([self.victim])))
         files = [file for file in folder.with_truth if file.id in covered]
@@ -149,16 +144,18 @@ class Attack:
         checkpoints: Checkpoints,
         progress: Progress,
     ) -> dict[Tog, list[ImageFile]]:
-        """They are PNG files among the checkpoints, so that one model at a time is in memory."""
+        """Writes them as PNG checkpoints, so that only one model at a time has to be in memory."""
         progress.start(f"Loading {self.victim}")
         predictor = Predictor(spec, self.hardware.device)
         victim = predictor.model
         check_attackable(victim, self.victim)
-        among = self._false_labels(pool, predictor, progress)
-        key = key_of(spec.stored(), predictor.profile, self.seed, among, probe(predictor, files, progress))
+        allowed = self._false_labels(pool, predictor, progress)
+        key = key_of(
+            spec.stored(), predictor.info, self.seed, allowed, first_output(predictor, files, progress)
+        )
         attacked: dict[Tog, list[ImageFile]] = {tog: [] for tog in self.togs}
         problems = {}
-        pieces = {(tog, file): key_of(key, tog, stamp(file)) for tog in self.togs for file in files}
+        pieces = {(tog, file): key_of(key, tog, fingerprint(file)) for tog in self.togs for file in files}
         done = {piece for piece in pieces.values() if checkpoints.path(piece).is_file()}
         if done:
             progress.notice(f"Resuming the attack after {count(len(done), 'image')}.")
@@ -167,18 +164,18 @@ class Attack:
             try:
                 if piece not in done:
                     pixels = tog.attack(
-                        victim, decode(file), file.path, image_random(self.seed, file.id), among
+                        victim, decode(file), file.path, image_random(self.seed, file.id), allowed
                     )
                     checkpoints.put(piece, encode_png(pixels))
                 attacked[tog].append(replace(file, path=str(checkpoints.path(piece))))
-            except UnreadableError as error:
-                problems[file.path] = str(error)
+            except UnreadableImageError as error:
+                problems[file.path] = error.cause
             progress.advance()
         report_skipped(problems, len(files), progress)
         return attacked
 
     def _false_labels(self, pool: StoredPool, predictor: Predictor, progress: Progress) -> list[int]:
-        """A class that the truth lacks would make objects vanish instead, so its own come first."""
+        """The labels to aim for: the truth's classes, since any other would make an object vanish."""
         named = {label: text for label, text in predictor.model.classes.items() if text}
         shared = [label for label, text in named.items() if pool.truth.classes.find(text) >= 0]
         if any(tog.kind == "mislabeling" for tog in self.togs):
@@ -191,27 +188,3 @@ class Attack:
                     f"'{self.victim}' has no class_scores(), so the false classes are drawn at random."
                 )
         return shared if len(shared) > 1 else list(named)
-
-
-def before_and_after(pool: StoredPool, condition: str, metric: Metric) -> list[dict[str, Any]]:
-    """Each model's mAP, clean and under the condition, on the images that it has under both."""
-    evaluator, rows = Evaluator(pool.truth, metric), []
-
-    def mean_ap(name: str, under: str, images: np.ndarray) -> float | None:
-        return evaluator.match(pool.detections(name, under))[0].on(images).map()
-
-    for name in pool.models_under(condition):
-        images = pool.covered([name], [condition])
-        both = pool.covered([name], [CLEAN, condition]) if CLEAN in pool.record(name).runs else None
-        clean = None
-        if both is not None and both.any():
-            images, clean = both, mean_ap(name, CLEAN, both)
-        rows.append(
-            {
-                "name": name,
-                "clean_map": clean,
-                "map": mean_ap(name, condition, images),
-                "images": int(images.sum()),
-            }
-        )
-    return rows

@@ -8,7 +8,7 @@ from ..data.errors import InputError
 from ..data.files import write_file
 from ..data.progress import Progress
 from ..inference.decoding import ImageFile, Transform, encode_png
-from ..inference.predictor import Found, prepare
+from ..inference.predictor import ImageResult, prepare
 
 
 def _destination(folder: Path, file: ImageFile) -> Path:
@@ -43,6 +43,6 @@ def save_images(
     progress.start("Saving the images", len(files))
     for file in files:
         pixels = prepare(file, transform)
-        if not isinstance(pixels, Found):
+        if not isinstance(pixels, ImageResult):
             write_file(_destination(folder, file), encode_png(pixels))
         progress.advance()

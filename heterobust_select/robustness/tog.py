@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..data.errors import InputError, unknown
-from ..inference.model import Model, as_array, blaming
+from ..data.tensors import as_array
+from ..inference.model import Model, reraising
+from . import defaults
 
 KINDS = ("vanishing", "mislabeling")
 TARGETS = ("least-likely", "runner-up")
@@ -20,10 +22,10 @@ class Tog:
     """``epsilon`` and ``step_size`` are in 8-bit levels. Mislabeling aims for the ``target`` class."""
 
     kind: str
-    epsilon: int = 8
-    steps: int = 10
-    step_size: float = 2.0
-    target: str = TARGETS[0]
+    epsilon: int = defaults.EPSILON
+    steps: int = defaults.STEPS
+    step_size: float = defaults.STEP_SIZE
+    target: str = defaults.TARGET
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -36,39 +38,49 @@ class Tog:
             raise InputError(f"--step-size is {self.step_size}. Give a number of levels above 0, up to 255.")
 
     def attack(
-        self, victim: Model, image: np.ndarray, place: str, random: np.random.Generator, among: Sequence[int]
+        self,
+        victim: Model,
+        image: np.ndarray,
+        location: str,
+        random: np.random.Generator,
+        allowed: Sequence[int],
     ) -> np.ndarray:
-        """The attacked image, (H, W, 3) uint8. ``among`` lists the labels that mislabeling may aim for."""
+        """The attacked image, (H, W, 3) uint8. Mislabeling aims for one of the ``allowed`` labels."""
         clean = image.astype(np.float32)
         low, high = np.maximum(clean - self.epsilon, 0), np.minimum(clean + self.epsilon, 255)
         current = np.clip(clean + random.uniform(-self.epsilon, self.epsilon, image.shape), low, high)
         boxes, labels = np.empty((0, 4)), np.empty(0, np.int64)
         if self.kind == "mislabeling":
-            boxes, labels = self._false_targets(victim, image, place, random, np.asarray(among))
+            boxes, labels = self._false_targets(victim, image, location, random, np.asarray(allowed))
         for _ in range(self.steps):
-            slope = gradient(victim, current, place, boxes, labels)
-            current = np.clip(current - self.step_size * np.sign(slope), low, high)
+            direction = np.sign(gradient(victim, current, location, boxes, labels))
+            current = np.clip(current - self.step_size * direction, low, high)
         # The bounds are whole levels, so rounding stays within them.
         return np.rint(current).astype(np.uint8)
 
     def _false_targets(
-        self, victim: Model, image: np.ndarray, place: str, random: np.random.Generator, among: np.ndarray
+        self,
+        victim: Model,
+        image: np.ndarray,
+        location: str,
+        random: np.random.Generator,
+        allowed: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         import torch
 
-        boxes, scores, labels = victim.predict([image], [place])[0]
+        boxes, scores, labels = victim.predict([image], [location])[0]
         boxes, labels = boxes[scores >= TARGET_SCORE], labels[scores >= TARGET_SCORE]
         if len(boxes) and victim.offers("class_scores"):
             with torch.no_grad():
-                table = victim.call("class_scores", place, _tensor(victim, image), _floats(victim, boxes))
-            with blaming(
-                f"{victim.source}: class_scores() on {place}", "Give a row per box, a column per label."
+                table = victim.call("class_scores", location, _tensor(victim, image), _floats(victim, boxes))
+            with reraising(
+                f"{victim.source}: class_scores() on {location}", "Give a row per box, a column per label."
             ):
-                liking = as_array(table).astype(np.float64).reshape(len(boxes), -1)[:, among]
-            liking = liking if self.target == "runner-up" else -liking
+                preference = as_array(table).astype(np.float64).reshape(len(boxes), -1)[:, allowed]
+            preference = preference if self.target == "runner-up" else -preference
         else:
-            liking = random.random((len(boxes), len(among)))
-        return boxes, among[np.where(among == labels[:, None], -np.inf, liking).argmax(1)]
+            preference = random.random((len(boxes), len(allowed)))
+        return boxes, allowed[np.where(allowed == labels[:, None], -np.inf, preference).argmax(1)]
 
 
 def check_attackable(model: Model, name: str) -> None:
@@ -82,22 +94,22 @@ def check_attackable(model: Model, name: str) -> None:
 
 
 def gradient(
-    model: Model, image: np.ndarray, place: str, boxes: np.ndarray, labels: np.ndarray
+    model: Model, image: np.ndarray, location: str, boxes: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """(H, W, 3): of the model's loss for these objects, in the image scaled to 0-1."""
+    """The (H, W, 3) gradient of the model's loss for these objects, in the image scaled to 0-1."""
     import torch
 
     pixels = _tensor(model, image).requires_grad_()
     with torch.enable_grad(), torch.nn.modules.module.register_module_forward_hook(_plain_strides):
         loss = model.call(
-            "loss", place, pixels, _floats(model, boxes), torch.tensor(labels, device=model.device)
+            "loss", location, pixels, _floats(model, boxes), torch.tensor(labels, device=model.device)
         )
         remedy = "It must be one number, computed from the image with torch and without no_grad()."
-        with blaming(f"{model.source}: its loss on {place} has no gradient", remedy):
-            slope = as_array(torch.autograd.grad(loss, pixels)[0])
-    if not np.isfinite(slope).all():
-        raise InputError(f"{model.source}: the gradient on {place} holds NaN or infinity. Mend its loss.")
-    return slope.transpose(1, 2, 0)
+        with reraising(f"{model.source}: its loss on {location} has no gradient", remedy):
+            result = as_array(torch.autograd.grad(loss, pixels)[0])
+    if not np.isfinite(result).all():
+        raise InputError(f"{model.source}: the gradient on {location} holds NaN or infinity. Mend its loss.")
+    return result.transpose(1, 2, 0)
 
 
 def _plain_strides(module: Any, _inputs: Any, output: Any) -> None:

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from heterobust_select.fusion.team import Team
+from heterobust_select import InputError, Team, fuse_files
 from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.pool.stored import StoredPool
 
@@ -206,3 +206,18 @@ def test_formulas_stay_text_in_a_table(fuse, put, tmp_path):
     )
     run("a.json", "b.json", out="o.csv")
     assert (tmp_path / "o.csv").read_text().splitlines()[1].startswith("'=A1,'=1+1,1,0.5,")
+
+
+def test_fusing_files_from_python(fuse, put, tmp_path):
+    fuse(put("a.json", results()))
+    halves = [put(f"{k}.json", [row for row in results() if row["image_id"] % 2 == k]) for k in (0, 1)]
+    inputs = {"a": halves, "b": tmp_path / "b.json"}
+    result = fuse_files(Team.load("team.json"), inputs, "out.json", threshold="auto")
+    np.testing.assert_allclose(written(), reference(0.4), atol=1e-9)
+    assert (result.members, result.detections, result.threshold) == (["a", "b"], len(written()), 0.4)
+    assert "out.json" in result._repr_html_()
+    with pytest.warns(UserWarning, match="Fusing without b"):
+        fuse_files("team.json", {"a": "a.json"}, "out.json", allow_missing=True)
+    for bad in (["a=a.json"], {"a": [], "b": "b.json"}, {"a": 3, "b": "b.json"}):
+        with pytest.raises(InputError, match="inputs"):
+            fuse_files("team.json", bad, "out.json")

@@ -93,7 +93,7 @@ def test_an_images_result_does_not_depend_on_its_batch(zoo, name):
 def test_the_loss_sees_the_boxes_and_scores_that_detect_gives(zoo, name):
     model, image = zoo.model(name), IMAGES[1]
     [(boxes, scores, labels)] = predict(model, image)
-    found, best = model.inner.candidates(tensor(image)), scores.argmax()
+    found, best = model.inner.raw_predictions(tensor(image)), scores.argmax()
     chances = found.logits.sigmoid() if found.background is None else found.logits.softmax(1)
     distance = np.abs(found.boxes.numpy() * [60, 90, 60, 90] - boxes[best]).max(axis=1)
     assert distance.min() < 0.5

@@ -8,7 +8,7 @@ import pytest
 from heterobust_select import Team
 from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.inference.devices import TORCH_PACKAGES
-from heterobust_select.inference.spec import parse_spec
+from heterobust_select.inference.spec import parse_spec, split_name
 from heterobust_select.pool.stored import StoredPool
 
 
@@ -238,8 +238,8 @@ def test_names_and_specs_are_told_apart(tmp_path):
         (f"{odd}:load", None, "my model"),
         (f"x/<y>={odd}:load", "x/<y>", "my model"),
     ]:
-        found, spec = parse_spec(text)
-        assert (found, spec.default_name) == (name, default)
+        found, spec = split_name(text)
+        assert (found, parse_spec(spec).default_name) == (name, default)
 
 
 def test_the_onnx_example(cli, scenes, tmp_path):
