@@ -12,6 +12,7 @@ from .data.version import __version__
 if TYPE_CHECKING:
     from .api.attack import attack_model
     from .api.fuse import fuse_files
+    from .api.importing import import_files
     from .api.pool import Pool
     from .api.run import run_model
     from .api.vulnerability import measure_vulnerability
@@ -30,6 +31,7 @@ __all__ = [
     "__version__",
     "attack_model",
     "fuse_files",
+    "import_files",
     "measure_vulnerability",
     "plots",
     "run_model",
@@ -46,6 +48,7 @@ _HOMES = {
     "fuse_files": ".api.fuse",
     "measure_vulnerability": ".api.vulnerability",
     "run_model": ".api.run",
+    "import_files": ".api.importing",
     "select_team": ".search.select",
     "write_report": ".report.outputs",
 }

@@ -40,8 +40,7 @@ def build(zoo: Path, wheel: Path, work: Path) -> Path:
     # Every model ran on the same images, and some of them report boxes on every one.
     ran_on = sorted({image for name in plain.models for image in plain.coverage(name)})
 
-    with changing(work / "coco") as change:
-        change.compact = True
+    with changing(work / "coco", compact=True) as change:
         truth = read_truth(truth_file)
         note = NOTE.format(truth=len(truth.image_ids), run=len(ran_on))
         change.set_truth(truth, "COCO val2017 sample, COCO Consortium, CC BY 4.0", note)

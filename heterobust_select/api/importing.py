@@ -1,166 +1,249 @@
-"""Importing files into a pool. Everything is read and checked before the pool is touched."""
+"""Importing truth and predictions into a pool. Everything is read and checked before the pool is touched."""
 
 import os
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from numbers import Real
 
-from ..data.errors import InputError, some, unknown
+import msgspec
+
+from ..data.errors import InputError, count, some, unknown
 from ..data.limits import MODELS
-from ..data.progress import SILENT, Progress
+from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.archives import PathLike
+from ..files.frames import Frame, Input, as_input, location_of
+from ..formats.class_names import ClassNames, read_class_names
 from ..formats.image_sizes import read_image_sizes
 from ..formats.metadata import read_costs
-from ..formats.raw import ImageSizes, ReadOptions
+from ..formats.raw import MIN_PIXELS, ImageSizes, ReadOptions
 from ..formats.truth import read_truth
+from ..importing.apply import describe
 from ..importing.model_names import name_files
 from ..importing.predictions import PredictionsReader, read_ran_on, source_of
-from ..pool.health import NEAR_ZERO, copies, model_problems
+from ..pool.health import import_notices
 from ..pool.location import PoolName, existing_folder
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing, check_name
+from ..report.notebook import summary_html
+from ..report.progress import reporting
+from ..report.text import number
+from .keywords import checked
+from .pool import PoolLike, pool_location
 
 
-@dataclass(frozen=True)
-class Imported:
-    """The pool after the import, and the models that were added to it."""
+class ImportedModel(msgspec.Struct, frozen=True, kw_only=True):
+    """``images`` counts those with truth that it covers. ``read_as`` says in words how it was read."""
 
-    pool: StoredPool
-    models: list[str]
-
-
-def _known(truth: Truth, names: Sequence[str]) -> list[str]:
-    for name in names:
-        if truth.classes.find(name) < 0:
-            raise unknown("class in --knows", name, truth.class_names)
-    return [truth.class_names[i] for i in truth.classes.find_all(names)]
+    name: str
+    detections: int
+    images: int
+    map: float | None
+    cost: float | None
+    read_as: str
 
 
-def _costs(path: PathLike, models: set[str], progress: Progress) -> dict[str, float]:
-    costs = read_costs(path)
-    if not costs.keys() & models:
-        raise InputError(
-            f"{os.fspath(path)} names none of the pool's models ({some(sorted(models)) or 'it has none'}). "
-            f"It names: {some(costs) or 'nothing'}. Use the names that the models were imported under."
+class Imported(msgspec.Struct, frozen=True, kw_only=True):
+    """The pool's truth, and the models that were imported. New truth or costs alone concern every model."""
+
+    pool: str
+    metric: str
+    condition: str
+    images: int
+    objects: int
+    models: list[ImportedModel]
+
+    def _repr_html_(self) -> str:
+        return summary_html(
+            f"Imported into pool {self.pool}",
+            [f"The truth has {count(self.images, 'image')} with {count(self.objects, 'object')}."],
+            ["Model", "Detections", "Images", f"mAP ({self.metric})", "Read as"],
+            ([m.name, f"{m.detections:,}", f"{m.images:,}", number(m.map), m.read_as] for m in self.models),
         )
-    if strangers := sorted(costs.keys() - models):
-        progress.notice(f"{os.fspath(path)} has costs for models that the pool lacks: {some(strangers)}.")
-    return {name: cost for name, cost in costs.items() if name in models}
 
 
+@checked
 def import_files(
-    pool: PoolName,
-    truth: PathLike | None = None,
-    models: Mapping[str, list[str]] | Iterable[PathLike] = (),
+    pool: PoolLike,
+    truth: "Input | None" = None,
+    models: "Mapping[str, Input | Sequence[Input]] | Iterable[PathLike]" = (),
     *,
-    costs: PathLike | None = None,
-    ran_on: PathLike | None = None,
+    costs: "Input | Mapping[str, float] | None" = None,
+    ran_on: "Input | Sequence[str | int] | None" = None,
     condition: str = CLEAN,
     replace: bool = False,
-    options: ReadOptions | None = None,
-    sizes: PathLike | None = None,
+    format: str | None = None,
+    box_format: str | None = None,
+    normalized: bool | None = None,
+    labels: str | None = None,
+    class_names: ClassNames | None = None,
+    score_scale: float | None = None,
+    sizes: "Input | None" = None,
     knows: Sequence[str] | None = None,
-    progress: Progress = SILENT,
+    min_pixels: int = MIN_PIXELS,
+    background: str | int | None = None,
+    progress: bool | Progress = False,
 ) -> Imported:
-    """Create or extend a pool. If anything is refused, the pool stays as it was.
+    """Create or extend a pool in one step. If anything is refused, the pool stays as it was.
+
+    Any table may be a path, a DataFrame or an Arrow table. ``Pool.add`` describes the other options.
 
     Args:
         truth: Sets or replaces the truth. The pool's models are kept, and scored again.
-        models: Each is ``[NAME=]PATH``.
-        ran_on: A list of the images that the models were run on, or ``mentioned``.
-        options: Overrides what is detected about the models' files.
-        sizes: Images or a list of their sizes, where the truth has none.
-        knows: The classes that the models know. They abstain on the others.
+        models: Each model's predictions by name, or a list of paths that are named after their files.
+            A list under one name holds that model's folds.
+        costs: Each model's cost: a mapping, or a table with the columns ``model`` and ``cost``.
     """
-    files = dict(models) if isinstance(models, Mapping) else {n: [p] for n, p in name_files(models).items()}
-    options = options or ReadOptions()
-    before = StoredPool.open(pool) if existing_folder(pool) else None
-    _check_request(pool, before, truth, files, condition, replace)
-    if not (files or truth or costs):
+    target, inputs = pool_location(pool), _by_name(models)
+    options = ReadOptions(
+        format=format,
+        box_format=box_format,
+        normalized=normalized,
+        labels=labels,
+        class_names=None if class_names is None else read_class_names(class_names),
+        score_scale=score_scale,
+        min_pixels=min_pixels,
+        background=None if background is None else str(background),
+    )
+    before = StoredPool.open(target) if existing_folder(target) else None
+    if before is None and truth is None:
+        raise Change.no_pool(os.fspath(target))
+    _check_names(os.fspath(target), before, inputs, condition, replace)
+    if not inputs and truth is None and costs is None:
         raise InputError("There is nothing to import. Give --truth, files of detections, or --costs.")
-    if not files and (ran_on or knows or condition != CLEAN):
+    if not inputs and (ran_on is not None or knows or condition != CLEAN):
         raise InputError("--ran-on, --knows and --condition describe detections. Give their files too.")
     present = before.manifest.models if before else {}
-    prices = _costs(costs, {*present, *files}, progress) if costs else {}
 
-    progress.start("Reading", len(files) + 1)
-    listing = read_image_sizes(sizes) if sizes else ImageSizes()
-    if truth is not None:
-        labelled = _truth(truth, options.class_names, listing, alone=not files)
-    elif before:
-        labelled = before.truth
-    classes = _known(labelled, knows) if knows else None
-    reader = PredictionsReader(
-        labelled, options, listing, read_ran_on(labelled, ran_on), condition, classes, progress
-    )
-    runs = []
-    for name, paths in files.items():
-        progress.advance()
-        clean = present[name].runs.get(CLEAN) if name in present and condition != CLEAN else None
-        runs.append(reader.run(name, paths, clean.reading if clean else None))
-
-    progress.start("Matching and storing", len(runs))
-    with changing(pool) as change:
+    with reporting(progress) as shown:
+        new_costs = {} if costs is None else _read_costs(costs, {*present, *inputs}, shown)
+        shown.start("Reading", len(inputs) + 1)
+        image_sizes = ImageSizes() if sizes is None else read_image_sizes(sizes)
         if truth is not None:
-            change.set_truth(labelled, source_of([truth]))
-        for run in runs:
-            change.add(run, overwrite=replace)
-            progress.advance()
-        change.set_costs(prices)
-        notices = _notices(change, list(files), condition, truth is not None)
-    for notice in notices:
-        progress.notice(notice)
-    return Imported(change.pool, sorted(files))
+            labelled = _read_truth(truth, options.class_names, image_sizes, with_models=bool(inputs))
+        elif before:
+            labelled = before.truth
+        covered, known = read_ran_on(labelled, ran_on), _known_classes(labelled, knows)
+        reader = PredictionsReader(labelled, options, image_sizes, covered, condition, known, shown)
+        predictions = []
+        for name, sources in inputs.items():
+            shown.advance()
+            clean = present[name].runs.get(CLEAN) if name in present and condition != CLEAN else None
+            predictions.append(reader.read(name, sources, clean.reading if clean else None))
+
+        shown.start("Matching and storing", len(predictions))
+        with changing(target) as change:
+            if truth is not None:
+                change.set_truth(labelled, source_of([as_input(truth, "truth")]))
+            for new in predictions:
+                change.add(new, overwrite=replace)
+                shown.advance()
+            change.set_costs(new_costs)
+            notices = import_notices(change.pool, list(inputs), condition, new_truth=truth is not None)
+            result = _summary(change.pool, sorted(inputs) or change.pool.models_under(condition), condition)
+        for notice in notices:
+            shown.notice(notice)
+    return result
 
 
-def _truth(path: PathLike, names: dict[int, str] | None, sizes: ImageSizes, alone: bool) -> Truth:
-    """Beside detections, ``names`` are the model's. They serve the truth too if it has only numbers."""
-    truth = read_truth(path, names if alone else None, sizes)
-    if names and not alone and list(truth.class_names) == [str(i) for i in truth.class_ids]:
-        return read_truth(path, names, sizes)
-    return truth
-
-
-def _check_request(
+def start_pool(
     pool: PoolName,
-    before: StoredPool | None,
-    truth: PathLike | None,
-    names: Iterable[str],
-    condition: str,
-    overwrite: bool,
+    truth: Input,
+    class_names: ClassNames | None,
+    sizes: "Input | None",
+    progress: bool | Progress,
+) -> None:
+    """Give a pool its truth and no models, in one step. Whatever it held is dropped."""
+    with reporting(progress) as shown:
+        names = None if class_names is None else read_class_names(class_names)
+        labelled = read_truth(truth, names, None if sizes is None else read_image_sizes(sizes))
+        with changing(pool) as change:
+            change.clear()
+            change.set_truth(labelled, source_of([as_input(truth, "truth")]))
+        for notice in import_notices(change.pool, [], CLEAN, new_truth=True):
+            shown.notice(notice)
+
+
+def _by_name(models: object) -> dict[str, list[str | Frame]]:
+    if isinstance(models, Mapping):
+        folds = {name: v if isinstance(v, list | tuple) and v else [v] for name, v in models.items()}
+        return {name: [as_input(fold, f"model '{name}'") for fold in folds[name]] for name in folds}
+    # A DataFrame would pass for the list of its headings, and a path for that of its letters.
+    if isinstance(models, Iterable) and not isinstance(models, str) and not hasattr(models, "columns"):
+        paths = list(models)
+        if all(isinstance(path, str | os.PathLike) for path in paths):
+            return {name: [path] for name, path in name_files(paths).items()}
+    raise InputError("models must be a list of paths, or a mapping from each name to a path or DataFrame.")
+
+
+def _check_names(
+    pool: str, before: StoredPool | None, names: Iterable[str], condition: str, overwrite: bool
 ) -> None:
     """Refuse early what the pool would refuse once all files are read."""
-    typed = os.fspath(pool)
-    if before is None and truth is None:
-        raise InputError(
-            f"Pool '{typed}' does not exist yet. Start it with its truth: "
-            f"select-team import --pool {shlex.quote(typed)} --truth FILE"
-        )
     check_name(condition, "condition")
-    MODELS.check(len({*(before.models if before else ()), *names}), f"Pool '{typed}'")
+    MODELS.check(len({*(before.models if before else ()), *names}), f"Pool '{pool}'")
     for name in names:
         check_name(name)
         if before and not overwrite:
-            Change(before.path, before.manifest, typed).check_free(name, condition)
+            Change(before.path, before.manifest, pool).check_free(name, condition)
 
 
-def _notices(change: Change, added: list[str], condition: str, new_truth: bool) -> list[str]:
-    pool = change.pool
-    pool.truth = truth = change.truth
-    notices = [problem for name in added for problem in model_problems(pool, name, condition)]
-    if added and condition == CLEAN:
-        notices += copies(pool)
-    if new_truth:
-        if (truth.image_sizes == 1).all():
-            notices.append(
-                "The truth is in 0-1 and has no image sizes, so models must be in 0-1 too, and the VOC "
-                "metrics do not apply. For pixels, import it with --sizes and the folder of images."
-            )
-        for name in sorted(set(pool.models_under(CLEAN)) - set(added)):
-            run = pool.predictions_record(name)
-            unnamed = None in run.reading.labels.values()
-            if unnamed or run.derived is None or (run.derived.map or 0) < NEAR_ZERO:
-                notices += model_problems(pool, name)
-    return notices
+def _known_classes(truth: Truth, knows: Sequence[str] | None) -> list[str] | None:
+    if knows is None:
+        return None
+    names = (
+        list(map(str, knows)) if isinstance(knows, Iterable) and not isinstance(knows, str) else [str(knows)]
+    )
+    for name in names:
+        if truth.classes.find(name) < 0:
+            raise unknown("class in --knows", name, truth.class_names)
+    return [truth.class_names[i] for i in truth.classes.find_all(names)] or None
+
+
+def _read_costs(
+    given: "Input | Mapping[str, float]", models: set[str], progress: Progress
+) -> dict[str, float]:
+    if isinstance(given, Mapping):
+        location, costs = "costs", dict(given)
+        for name in (name for name, cost in costs.items() if not isinstance(cost, Real)):
+            raise InputError(f"The cost of '{name}' is {costs[name]!r}. A cost is a number of at least 0.")
+    else:
+        location, costs = location_of(as_input(given, "costs")), read_costs(given)
+    if not costs.keys() & models:
+        raise InputError(
+            f"{location} names none of the pool's models ({some(sorted(models)) or 'it has none'}). "
+            f"It names: {some(costs) or 'nothing'}. Use the names that the models were imported under."
+        )
+    if others := sorted(map(str, costs.keys() - models)):
+        progress.notice(f"{location} has costs for models that the pool lacks: {some(others)}.")
+    return {name: cost for name, cost in costs.items() if name in models}
+
+
+def _read_truth(source: Input, names: dict[int, str] | None, sizes: ImageSizes, with_models: bool) -> Truth:
+    """With models, ``names`` are theirs, and serve the truth too only if its classes are bare numbers."""
+    truth = read_truth(source, None if with_models else names, sizes)
+    if names and with_models and list(truth.class_names) == [str(i) for i in truth.class_ids]:
+        return read_truth(source, names, sizes)
+    return truth
+
+
+def _summary(pool: StoredPool, names: list[str], condition: str) -> Imported:
+    def model(name: str) -> ImportedModel:
+        record = pool.predictions_record(name, condition)
+        return ImportedModel(
+            name=name,
+            detections=record.rows,
+            images=0 if pool.damage(name, condition) else int(pool.covered([name], [condition]).sum()),
+            map=record.derived.map if record.derived else None,
+            cost=pool.record(name).cost,
+            read_as=describe(record.reading),
+        )
+
+    return Imported(
+        pool=pool.name,
+        metric=pool.truth.metric,
+        condition=condition,
+        images=len(pool.truth.image_ids),
+        objects=len(pool.truth),
+        models=[model(name) for name in names],
+    )

@@ -1,31 +1,169 @@
 """The pool that Python users hold."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data.errors import InputError
-from ..pool.location import PoolName
-from ..pool.manifest import CLEAN
-from ..pool.stored import StoredPool
+import numpy as np
 
+from ..data.errors import InputError, count
+from ..data.progress import Progress
+from ..data.reading import MIN_PIXELS
+from ..pool.location import PoolName, TemporaryFolder, bundled_folder, existing_folder
+from ..pool.manifest import CLEAN, read_manifest
+from ..pool.stored import StoredPool
+from ..report.notebook import summary_html
+from .keywords import checked
+
+# The readers and writers are imported by the methods that need them, which keeps opening a pool quick.
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..files.frames import Input
+    from ..formats.class_names import ClassNames
+    from .importing import Imported
+
 
 class Pool:
-    """A zoo's truth, and each model's detections and per-object correctness."""
+    """A zoo's truth, and each model's detections and per-object correctness.
+
+    It always shows what is on disk now, whoever changed it.
+    """
 
     def __init__(self, stored: StoredPool) -> None:
         self._stored = stored
+        # A bundled pool goes by its name, because the first change copies it to the user's folder.
+        bundled = stored.path.parent == bundled_folder() and stored.spelling == stored.name
+        self._location: PoolName = stored.spelling if bundled else stored.path.absolute()
 
     @classmethod
     def open(cls, pool: PoolName) -> "Pool":
         """Open a pool by name, or by path (a ``Path``, or text with a slash in it)."""
         return cls(stored_pool(pool))
 
+    @classmethod
+    @checked
+    def create(
+        cls,
+        pool: PoolName | None,
+        truth: "Input",
+        *,
+        class_names: "ClassNames | None" = None,
+        sizes: "Input | None" = None,
+        replace: bool = False,
+        progress: bool | Progress = False,
+    ) -> "Pool":
+        """Start a pool from its truth: a path, a DataFrame or an Arrow table.
+
+        Args:
+            pool: A name or a path. None gives a temporary pool, which is deleted once it is no longer used.
+            class_names: Names for truth that has only class numbers.
+            sizes: The images, or a table of their sizes, where the truth has none.
+            replace: If the pool exists, drop all its models. Without this, that is an error.
+        """
+        from .importing import start_pool
+
+        folder = TemporaryFolder() if pool is None else None
+        target = folder.path / "temporary" if folder else pool_location(pool or "")
+        if existing_folder(target) and not replace:
+            raise InputError(
+                f"Pool '{target}' exists already. Use Pool.open to go on with it, or pass replace=True to "
+                "drop its models and start again."
+            )
+        start_pool(target, truth, class_names, sizes, progress)
+        if folder:
+            return cls(StoredPool(Path(target), read_manifest(Path(target)), str(target), temporary=folder))
+        return cls.open(target)
+
+    @checked
+    def add(
+        self,
+        name: str,
+        predictions: "Input | Sequence[Input]",
+        *,
+        cost: float | None = None,
+        ran_on: "Input | Sequence[str | int] | None" = None,
+        condition: str = CLEAN,
+        replace: bool = False,
+        format: str | None = None,
+        box_format: str | None = None,
+        normalized: bool | None = None,
+        labels: str | None = None,
+        class_names: "ClassNames | None" = None,
+        score_scale: float | None = None,
+        sizes: "Input | None" = None,
+        knows: Sequence[str] | None = None,
+        min_pixels: int = MIN_PIXELS,
+        background: str | int | None = None,
+        progress: bool | Progress = False,
+    ) -> "Imported":
+        """Add one model's predictions: a path, a DataFrame, an Arrow table, or a list of its folds.
+
+        The format, box layout, units and label numbering are detected. Notices are warnings.
+
+        Args:
+            cost: What running it costs, in the unit of the other models' costs.
+            ran_on: The images that it was run on, or ``"mentioned"``. Default: all of the truth's.
+            condition: The attack or corruption that the images had.
+            replace: Overwrite a model of this name.
+            format, box_format, normalized, labels, score_scale: Override what is detected.
+            class_names: The model's own class names: a list in label order, a mapping or a file.
+            sizes: The images, or a table of their sizes, where the truth has none.
+            knows: The classes that it knows. In a team it abstains on the others.
+            min_pixels, background: A segmenter's smallest component, and its background class.
+        """
+        from .importing import import_files
+
+        return import_files(
+            self,
+            models={name: predictions},
+            costs=None if cost is None else {name: cost},
+            ran_on=ran_on,
+            condition=condition,
+            replace=replace,
+            format=format,
+            box_format=box_format,
+            normalized=normalized,
+            labels=labels,
+            class_names=class_names,
+            score_scale=score_scale,
+            sizes=sizes,
+            knows=knows,
+            min_pixels=min_pixels,
+            background=background,
+            progress=progress,
+        )
+
+    def remove(self, *names: str) -> None:
+        """Drop models, under all conditions. If a name is unknown, none is dropped."""
+        from ..pool.writing import changing
+
+        for name in names:
+            self._current().record(str(name))
+        with changing(self._location) as change:
+            change.remove(map(str, names))
+
     def __repr__(self) -> str:
-        return repr(self._stored)
+        return repr(self._current())
+
+    def _repr_html_(self) -> str:
+        from ..report.text import number
+
+        pool = self._current()
+        truth, rows = pool.truth, []
+        for name in pool.models:
+            record = pool.record(name)
+            clean = record.runs.get(CLEAN)
+            points = clean.derived.map if clean and clean.derived else None
+            figures = number(clean.rows if clean else None, ","), number(points), number(record.cost, "g")
+            rows.append([name, *figures, ", ".join(record.runs)])
+        about = (
+            f"{count(len(rows), 'model')}, and truth for {count(len(truth.image_ids), 'image')} with "
+            f"{count(len(truth), 'object')} of {count(len(truth.class_names), 'class')}."
+        )
+        headers = ["Model", "Detections", f"mAP ({truth.metric})", "Cost", "Conditions"]
+        return summary_html(f"Pool {pool.name}", [about], headers, rows)
 
     @property
     def name(self) -> str:
@@ -33,32 +171,63 @@ class Pool:
 
     @property
     def path(self) -> Path:
-        return self._stored.path
+        return self._current().path
 
     @property
     def models(self) -> list[str]:
         """The models' names, sorted."""
-        return self._stored.models
+        return self._current().models
 
     @property
     def conditions(self) -> list[str]:
         """``clean`` first, then every attack or corruption that some model has."""
-        return self._stored.conditions
+        return self._current().conditions
 
     def correctness(self, condition: str = CLEAN) -> "pd.DataFrame":
-        return self._stored.correctness(condition)
+        """One row per model and object on the images that the model covers.
+
+        Columns: ``model``, ``object_id``, ``image_id``, ``label``, ``ignored`` (a crowd or difficult
+        object), and the raw ``score`` and ``iou`` of the detection that matched it at IoU 0.5, or NaN.
+        """
+        import pandas as pd
+
+        pool = self._current()
+        truth, models = pool.truth, pool.models_under(condition)
+        covered = np.array([pool.covered([name], [condition])[truth.image] for name in models], bool)
+        model, row = np.nonzero(covered.reshape(len(models), len(truth)))
+        matched = np.array([pool.matched(name, condition) for name in models]).reshape(-1, 2, len(truth))
+        return pd.DataFrame(
+            {
+                "model": np.array(models, object)[model],
+                "object_id": truth.object_ids[row],
+                "image_id": np.array(truth.image_ids, object)[truth.image[row]],
+                "label": np.array(truth.class_names, object)[truth.label[row]],
+                "ignored": ~truth.counted[row],
+                "score": matched[model, 0, row],
+                "iou": matched[model, 1, row],
+            }
+        )
+
+    def _current(self) -> StoredPool:
+        self._stored = self._stored.reopened(self._location)
+        return self._stored
 
 
 #: What a public function takes as its pool: a ``Pool``, or its name or path.
 PoolLike = Pool | StoredPool | PoolName
 
 
+def pool_location(pool: PoolLike) -> PoolName:
+    """The name or path under which to change a pool, which need not exist. A ``Pool`` sees the change."""
+    if isinstance(pool, Pool | StoredPool):
+        return (pool if isinstance(pool, Pool) else Pool(pool))._location
+    if not isinstance(pool, str | os.PathLike):
+        raise InputError(f"pool is a {type(pool).__name__}. Give a Pool, or its name or path.")
+    return pool
+
+
 def stored_pool(pool: PoolLike) -> StoredPool:
     """The contents of a pool, however it was given."""
     if isinstance(pool, Pool):
-        return pool._stored
-    if isinstance(pool, StoredPool):
-        return pool
-    if not isinstance(pool, str | os.PathLike):
-        raise InputError(f"pool is a {type(pool).__name__}. Give a Pool, or its name or path.")
-    return StoredPool.open(pool)
+        return pool._current()
+    return pool if isinstance(pool, StoredPool) else StoredPool.open(pool_location(pool))

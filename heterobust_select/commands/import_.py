@@ -2,14 +2,16 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 
 from ..data.errors import count
+from ..data.reading import MIN_PIXELS
 from ..report.text import console, number, say, table
 from .console import JsonOption, PoolOption, print_json, progress, split_names
 
 if TYPE_CHECKING:
-    from ..pool.stored import StoredPool
+    from ..api.importing import Imported
 
 
 def _text(metavar: str, description: str, *flags: str) -> Any:
@@ -51,7 +53,9 @@ def command(
     knows: Annotated[
         list[str] | None, _text("A,B", "The classes the models know. They abstain on the others.")
     ] = None,
-    min_pixels: Annotated[int, typer.Option(help="A segmenter's smallest component, in map pixels.")] = 200,
+    min_pixels: Annotated[
+        int, typer.Option(help="A segmenter's smallest component, in map pixels.")
+    ] = MIN_PIXELS,
     background: Annotated[
         str | None, _text("CLASS", "A segmenter's background: a name, a number or none.")
     ] = None,
@@ -62,71 +66,50 @@ def command(
     The format, box layout and label numbering are detected, and printed. The options override them.
     """
     from ..api.importing import import_files
-    from ..formats.class_names import read_class_names
-    from ..formats.raw import ReadOptions
     from .arguments import named_paths
 
-    options = ReadOptions(
-        format=file_format,
-        box_format=box_format,
-        normalized=normalized,
-        labels=labels,
-        class_names=None if class_names is None else read_class_names(class_names),
-        score_scale=score_scale,
-        min_pixels=min_pixels,
-        background=background,
-    )
     with progress() as shown:
         imported = import_files(
             pool,
             truth,
             named_paths(models or ()),
-            costs=costs,
+            costs=costs or None,
             ran_on=ran_on,
             condition=condition,
             replace=replace,
-            options=options,
-            sizes=sizes,
+            format=file_format,
+            box_format=box_format,
+            normalized=normalized,
+            labels=labels,
+            class_names=class_names,
+            score_scale=score_scale,
+            sizes=sizes or None,
             knows=split_names(knows),
+            min_pixels=min_pixels,
+            background=background,
             progress=shown,
         )
-    # New truth or costs alone concern every model.
-    names = imported.models or imported.pool.models_under(condition)
-    _print(imported.pool, [_summary(imported.pool, name, condition) for name in names], condition, as_json)
-
-
-def _summary(pool: "StoredPool", name: str, condition: str) -> dict[str, Any]:
-    from ..importing.apply import describe
-
-    run = pool.predictions_record(name, condition)
-    return {
-        "name": name,
-        "detections": run.rows,
-        "images": 0 if pool.damage(name, condition) else int(pool.covered([name], [condition]).sum()),
-        "map": run.derived.map if run.derived else None,
-        "cost": pool.record(name).cost,
-        "read_as": describe(run.reading),
-    }
-
-
-def _print(pool: "StoredPool", models: list[dict[str, Any]], condition: str, as_json: bool) -> None:
-    truth = pool.truth
     if as_json:
-        about = {"pool": pool.name, "metric": truth.metric, "condition": condition}
-        print_json({**about, "images": len(truth.image_ids), "objects": len(truth), "models": models})
-        return
-    out = console()
+        print_json(msgspec.to_builtins(imported))
+    else:
+        _print(imported, pool)
+
+
+def _print(imported: "Imported", name: str) -> None:
+    from ..api.pool import stored_pool
+
+    out, models, pool = console(), imported.models, stored_pool(name)
     if models:
-        rows = ([m["name"], f"{m['detections']:,}", f"{m['images']:,}", number(m["map"])] for m in models)
-        out.print(table(["Model", "Detections", "Images", f"mAP ({truth.metric})"], rows))
+        rows = ([m.name, f"{m.detections:,}", f"{m.images:,}", number(m.map)] for m in models)
+        out.print(table(["Model", "Detections", "Images", f"mAP ({imported.metric})"], rows))
         say(out)
-    for words in dict.fromkeys(model["read_as"] for model in models):
-        say(out, f"{', '.join(m['name'] for m in models if m['read_as'] == words)}: read as {words}.", "dim")
+    for words in dict.fromkeys(model.read_as for model in models):
+        say(out, f"{', '.join(m.name for m in models if m.read_as == words)}: read as {words}.", "dim")
     say(
         out,
         f"Pool {pool.name} has {count(len(pool.models), 'model')}, and truth for "
-        f"{count(len(truth.image_ids), 'image')} with {count(len(truth), 'object')} of "
-        f"{count(len(truth.class_names), 'class')}. It is in {pool.path}",
+        f"{count(imported.images, 'image')} with {count(imported.objects, 'object')} of "
+        f"{count(len(pool.truth.class_names), 'class')}. It is in {pool.path}",
     )
     if len(pool.models) > 1:
         say(out, f"Next: select-team --pool {pool.argument}")

@@ -15,15 +15,11 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Drop models from a pool."""
-    from ..pool.stored import StoredPool
-    from ..pool.writing import changing
+    from ..api.pool import Pool
 
-    opened = StoredPool.open(pool)
-    for name in names:
-        opened.record(name)
-    with changing(pool) as change:
-        change.remove(names)
-    removed, left = sorted(set(names)), change.pool.models
+    opened = Pool.open(pool)
+    opened.remove(*names)
+    removed, left = sorted(set(names)), opened.models
     if as_json:
         print_json({"removed": removed, "models": left})
     else:

@@ -42,7 +42,7 @@ def class_key(name: str) -> str:
     return _VOC_TO_COCO.get(key, key)
 
 
-def nameless(number: int) -> str:
+def nameless(number: int | str) -> str:
     """What a label is stored as when no list names it."""
     return f"label {number}"
 

@@ -82,6 +82,11 @@ class Truth:
         """(N,) True for the objects that a model has to find."""
         return ~(self.crowd | self.difficult)
 
+    @property
+    def is_normalized(self) -> bool:
+        """Whether boxes are in 0-1 for want of image sizes. Every image then counts as 1 x 1."""
+        return bool((self.image_sizes == 1).all())
+
     def image_mask(self, spellings: Iterable[str]) -> np.ndarray:
         """(I,) True for the images named. Names of other images are passed over."""
         found = self.images.find_all(spellings)

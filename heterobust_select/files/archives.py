@@ -12,33 +12,41 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
+from .text import decode
 
 PathLike = str | os.PathLike[str]
 Opener = Callable[[], IO[bytes]]
 
 _PACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _PACKED = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
+#: What the standard library's decompressors and archive readers raise on damaged input.
 _DAMAGE = (
     *(OSError, EOFError, ValueError, OverflowError, IndexError, RuntimeError, struct.error),
     *(zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError),
 )
 _CHUNK = 2**20
-#: A stream longer than this is measured before it is held.
+#: A longer stream is first read to its end without being kept, so that one past the limit costs no memory.
 _HELD_UNMEASURED = 2**28
 
 
-class File(NamedTuple):
+@dataclass(frozen=True, order=True)
+class File:
     """``name`` is its path inside the input, and ``location`` names it in a message."""
 
     name: str
     location: str
     content: bytes
+
+    @cached_property
+    def text(self) -> str:
+        return decode(self.content, self.location)
 
 
 def suffix(name: str) -> str:
@@ -123,7 +131,7 @@ class Source:
         for name in (name for name in self._openers if name in wanted):
             with _reading(self.location_of(name)):
                 content = _content(self._openers[name], spent, self.location)
-            spent += len(content) * together
+            spent += len(content) if together else 0
             yield File(name, self.location_of(name), content)
 
     def one(self, name: str) -> File:
@@ -179,28 +187,29 @@ def _members(opener: Opener, location: str, stack: ExitStack) -> dict[str, Opene
     return {name: how for name, how in named if _visible(name)}
 
 
-def _holder(path: Path) -> Path | None:
+def _on_disk(path: Path) -> Path | None:
     """The path itself if it exists, or the archive that it points into."""
     return path if os.path.exists(path) else next(filter(os.path.isfile, path.parents), None)
 
 
 def exists(path: PathLike) -> bool:
-    return bool(os.fspath(path)) and _holder(Path(os.path.expanduser(path))) is not None
+    return bool(os.fspath(path)) and _on_disk(Path(os.path.expanduser(path))) is not None
 
 
 @contextmanager
 def open_source(path: PathLike) -> Iterator[Source]:
     """Open a file, a folder, an archive, or a place inside one: ``annotations.zip/val.json``."""
     location, whole = os.fspath(path), Path(os.path.expanduser(path))
-    holder = _holder(whole) if location else None
+    holder = _on_disk(whole) if location else None
     missing = InputError(f"Cannot read '{location}': there is no such file or folder. Check the path.")
     if holder is None:
         raise missing
+    members: dict[str, Opener] | None
     with ExitStack() as stack:
         with _reading(location):
             opener: Opener = partial(_open, holder)
             if holder.is_dir():
-                members: dict[str, Opener] | None = _folder(holder)
+                members = _folder(holder)
             else:
                 if not holder.is_file():  # a pipe can be read only once
                     with opener() as pipe:

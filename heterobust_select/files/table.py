@@ -1,44 +1,45 @@
-"""CSV, TSV and Parquet files, as named columns."""
+"""CSV, TSV, Parquet and tables in memory, as named columns."""
 
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 
-from ..data.errors import InputError, count, some
+from ..data.errors import InputError, some
 from ..data.limits import INPUT_BYTES
 from .archives import File
-from .text import as_id, decode, normalize_heading, parse_numbers, require_finite
+from .arrow import to_arrow, to_numpy
+from .delimited import Header, IsHeader, find_header, first_rows, read_columns
+from .frames import Frame, frame_columns
+from .text import as_id, normalize_heading, parse_numbers, require_finite, whole_number
 
-#: Says whether a row of ``normalize_heading`` cells is the header that a reader is looking for.
-IsHeader = Callable[[list[str]], bool]
-
-_TITLE_ROWS = 50
-_BATCH = 20_000
-_ESCAPED = re.compile(r"^'(?=\s*[=+@-])")
+#: The apostrophe that keeps a spreadsheet from running a cell as a formula.
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")
 
 
-def is_parquet(file: File) -> bool:
-    return file.content.startswith(b"PAR1")
+def is_text(source: File | Frame) -> bool:
+    """False for Parquet and for a table in memory."""
+    return isinstance(source, File) and not source.content.startswith(b"PAR1")
 
 
 class Table:
-    """Columns go by position. ``lines`` holds each row's line in a text file."""
+    """Columns go by position, and ``keys`` are their normalized headings.
+
+    ``lines`` holds each row's line in a text file.
+    """
 
     def __init__(
-        self, location: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None
+        self, location: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None = None
     ) -> None:
-        self.location, self.headings, self.columns, self._lines = location, headings, columns, lines
+        self.location, self.headings = location, headings
+        self.columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
         self.keys = [normalize_heading(heading) for heading in headings]
         self._unit = "row" if lines is None else "line"
+        self._lines = np.arange(1, len(self) + 1) if lines is None else lines
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -51,20 +52,18 @@ class Table:
         return None if key is None else self.keys.index(key)
 
     def where(self, row: int, column: int) -> str:
-        number = row + 1 if self._lines is None else self._lines[row]
-        return f"{self.location}, {self._unit} {number}, column '{self.headings[column]}'"
+        return f"{self.location}, {self._unit} {self._lines[row]}, column '{self.headings[column]}'"
 
     def keep(self, mask: np.ndarray) -> None:
-        self._lines = (np.arange(1, len(self) + 1) if self._lines is None else self._lines)[mask]
-        self.columns = [column.filter(mask) for column in self.columns]
+        self._lines = self._lines[mask]
+        self.columns = [column.filter(to_arrow(mask)) for column in self.columns]
 
     def blank(self, column: int) -> np.ndarray:
+        """A mask of the rows whose cell is empty."""
         values = self.columns[column]
-        if pa.types.is_large_string(values.type):
-            return np.diff(np.frombuffer(values.buffers()[1], np.int64, len(values) + 1)) == 0
-        return (
-            np.array(values.is_null().to_pylist(), bool) if values.null_count else np.zeros(len(self), bool)
-        )
+        if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+            return ~(to_numpy(pc.binary_length(values).cast(pa.float64())) > 0)  # a null's length is NaN
+        return to_numpy(values.is_null().cast(pa.uint8()), np.uint8) > 0
 
     def factorize(self, column: int, required: bool = True) -> tuple[list[str], np.ndarray]:
         """A column's distinct texts, and each row's position among them."""
@@ -73,11 +72,9 @@ class Table:
             values = encoded.dictionary.to_pylist()
         except (pa.ArrowException, ValueError, OverflowError) as error:
             raise InputError(f"{self.where(0, column)}: neither text nor a number. Convert it.") from error
-        texts = [
-            "" if value is None or value != value else _ESCAPED.sub("", as_id(value)) for value in values
-        ]
+        texts = ["" if v is None or v != v else _FORMULA_GUARD.sub("", as_id(v)) for v in values]
         distinct = {text: i for i, text in enumerate(dict.fromkeys(texts))}
-        codes = np.array([distinct[text] for text in texts], np.int32)[_array(encoded.indices, np.int32)]
+        codes = np.array([distinct[text] for text in texts], np.int32)[to_numpy(encoded.indices, np.int32)]
         if required and "" in distinct:
             row = int((codes == distinct[""]).argmax())
             raise InputError(f"{self.where(row, column)}: the value is missing. Mend or remove the row.")
@@ -86,6 +83,17 @@ class Table:
     def texts(self, column: int, required: bool = True) -> list[str]:
         names, codes = self.factorize(column, required)
         return [names[code] for code in codes.tolist()]
+
+    def flags(self, column: int, required: bool = True) -> np.ndarray:
+        """A column of 0 and 1, or false and true. Unless ``required``, an empty cell is false."""
+        texts, codes = self.factorize(column, required)
+        words = {"true": 1, "yes": 1, "false": 0, "no": 0, "": 0}
+        values = [words.get(text.lower(), whole_number(text)) for text in texts]
+        for i, value in enumerate(values):
+            if value not in (0, 1):
+                row = int((codes == i).argmax())
+                raise InputError(f"{self.where(row, column)}: '{texts[i][:40]}' is neither 0 nor 1. Mend it.")
+        return np.array(values, bool)[codes]
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """(rows, columns) finite numbers."""
@@ -96,7 +104,7 @@ class Table:
         with suppress(pa.ArrowException):
             cast = [self.columns[column].cast(pa.float64()) for column in columns]
             if not any(values.null_count for values in cast):
-                return require_finite(np.column_stack([_array(values, np.float64) for values in cast]), where)
+                return require_finite(np.column_stack([to_numpy(values) for values in cast]), where)
         rows = zip(*(self.texts(column, required=False) for column in columns), strict=True)
         return parse_numbers([cell for row in rows for cell in row], where).reshape(-1, len(columns))
 
@@ -111,128 +119,45 @@ class Table:
         return parse_numbers(cells, lambda i: self.where(i // 4, column)).reshape(-1, 4)
 
 
-def _array(values: pa.Array, dtype: type) -> np.ndarray:
-    """Arrow's own ``to_numpy`` would import pandas."""
-    if not len(values):
-        return np.empty(0, dtype)
-    return np.frombuffer(values.buffers()[1], dtype, values.offset + len(values))[values.offset :]
+def text_table(file: File, header: Header) -> Table:
+    return Table(file.location, header.headings, *read_columns(file, header))
 
 
-def read_table(file: File, is_header: IsHeader, needed: str) -> Table:
-    """A table whose header ``is_header`` accepts. ``needed`` says in words which columns that takes."""
-    table = _parquet(file) if is_parquet(file) else _delimited(file, is_header)
+def read_table(source: File | Frame, is_header: IsHeader, needed: str, index: str | None = "image") -> Table:
+    """A table whose header ``is_header`` accepts.
+
+    Args:
+        needed: Which columns that takes, in words.
+        index: The heading of a DataFrame's unnamed index, if a column is missing. None ignores any index.
+    """
+    if isinstance(source, Frame):
+        headings, columns = frame_columns(source.data, with_index=index is not None)
+        if index and headings[-1:] == [""] and not is_header(list(map(normalize_heading, headings))):
+            headings[-1] = index
+        table = Table(source.location, headings, columns)
+    elif not is_text(source):
+        table = _read_parquet(source)
+    elif header := find_header(source, is_header):
+        table = text_table(source, header)
+    else:
+        first = next(first_rows(source, max(",;\t", key=source.text[:1000].count)), None)
+        table = Table(source.location, first.headings if first else [], [])
     if not is_header(table.keys):
-        found = (
-            f"Its columns are: {some(h[:30] for h in table.headings)}" if table.headings else "It is empty"
-        )
-        raise InputError(f"{file.location} needs a header with {needed}. {found}.")
+        found = f"Its columns are: {some(h[:30] for h in table.headings)}" if table.keys else "It is empty"
+        raise InputError(f"{source.location} needs a header with {needed}. {found}.")
     return table
 
 
-def _parquet(file: File) -> Table:
+def _read_parquet(file: File) -> Table:
     try:
         parquet = pq.ParquetFile(pa.BufferReader(file.content))
-        about = parquet.metadata
-        groups = [about.row_group(i) for i in range(about.num_row_groups)]
+        groups = [parquet.metadata.row_group(i) for i in range(parquet.num_row_groups)]
         values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
         INPUT_BYTES.check(max(8 * values, sum(group.total_byte_size for group in groups)), file.location)
-        # As dictionaries, repeated texts stay small until their full size has been checked.
-        texts = [field.name for field in parquet.schema_arrow if "string" in str(field.type)]
-        table = pq.ParquetFile(pa.BufferReader(file.content), read_dictionary=texts).read(use_threads=False)
+        table = parquet.read(use_threads=False)
         table.validate(full=True)
-        columns, size = [column.combine_chunks() for column in table.columns], 0
-        for i, column in enumerate(columns):
-            if pa.types.is_dictionary(column.type):
-                lengths = np.array([len(str(text)) for text in column.dictionary.to_pylist()], np.int64)
-                size += int(lengths[_array(column.indices.drop_null().cast(pa.int32()), np.int32)].sum())
-                INPUT_BYTES.check(size, file.location)
-                columns[i] = column.dictionary_decode()
-        return Table(file.location, table.column_names, columns, None)
+        return Table(file.location, *frame_columns(table, with_index=False))
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise InputError(f"{file.location} is a damaged Parquet file ({error}). Export it again.") from error
-
-
-def split_rows(text: str, delimiter: str, location: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, with its line and without padding."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = list(map(str.strip, row))
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{location}, line {reader.line_num}: {error}. Check its quotes.") from error
-
-
-def find_header(text: str, is_header: IsHeader, location: str) -> tuple[int, str] | None:
-    """The header's line and the delimiter."""
-    found = []
-    for delimiter in ",;\t| ":
-        with suppress(InputError):
-            rows = islice(split_rows(text[: 2**20], delimiter, location), _TITLE_ROWS)
-            for line, cells in rows:
-                if not cells[0].lower().startswith("sep=") and is_header(
-                    [normalize_heading(cell) for cell in cells]
-                ):
-                    found.append((delimiter == " ", line, -len(cells), delimiter))
-                    break
-    return (min(found)[1], min(found)[3]) if found else None
-
-
-def _regular(text: str, start: int, delimiter: str, headings: list[str]) -> list[pa.Array] | None:
-    """The columns through Arrow's far faster parser, if each line after ``start`` is one plain row."""
-    if delimiter == " " or text.count("\r") != text.count("\r\n"):
-        return None
-    names = [str(i) for i in range(len(headings))]
-    body = "".join(text.split("\n", start)[start:]).rstrip("\r\n")
-    if '"' in body:
-        return None
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(body.encode()),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-    except pa.ArrowException:
-        return None
-    columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
-    return None if {"", headings[0]} & set(columns[0].unique().to_pylist()) else columns
-
-
-def _delimited(file: File, is_header: IsHeader) -> Table:
-    text = decode(file.content, file.location)
-    header = find_header(text, is_header, file.location)
-    start, delimiter = header or (0, max(",;\t", key=text[:1000].count))
-    rows = (row for row in split_rows(text, delimiter, file.location) if row[0] >= start)
-    headings = next(rows, (0, []))[1]
-    if header is None:
-        return Table(file.location, headings, [], None)
-    if columns := _regular(text, start, delimiter, headings):
-        return Table(file.location, headings, columns, start + 1 + np.arange(len(columns[0])))
-    width = len(headings)
-    named = max(i for i, heading in enumerate(headings) if heading) + 1
-    lines: list[int] = []
-    chunks = [[pa.array([], pa.large_string())] for _ in headings]
-    while batch := list(islice(rows, _BATCH)):
-        kept = []
-        for line, cells in batch:
-            if len(cells) != width:
-                if cells[0].startswith("#"):
-                    continue
-                if len(cells) < named or any(cells[width:]):
-                    raise InputError(
-                        f"{file.location}, line {line}: {count(len(cells), 'cell')}, but the header has "
-                        f"{named}. The row is cut short or has a stray delimiter: mend or remove it."
-                    )
-                cells = (cells + [""] * width)[:width]
-            if cells != headings:  # files that were joined repeat their header
-                kept.append(cells)
-                lines.append(line)
-        for chunk, column in zip(chunks, zip(*kept, strict=True), strict=False):
-            chunk.append(pa.array(column, pa.large_string()))
-    return Table(
-        file.location, headings, [pa.concat_arrays(chunk) for chunk in chunks], np.array(lines, np.int64)
-    )

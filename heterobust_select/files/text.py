@@ -1,10 +1,10 @@
 """Text and numbers, as people, Windows and spreadsheets write them."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
+import charset_normalizer
 import numpy as np
 
 from ..data.boxes import LARGEST_COORDINATE
@@ -13,43 +13,31 @@ from ..data.errors import InputError
 #: Names a value in a message, given its position.
 Where = Callable[[int], str]
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252")
 _WHOLE = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}(\{mark}[0-9]{{3}})+") for mark in ",."}
 _SPACED = re.compile(r"(?<=[0-9])[ '](?=[0-9]{3}(?![0-9]))")
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def decode(content: bytes, location: str) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a mark. Other text is taken as Windows-1252."""
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    if encoding is None and len(content) > 1 and 0 in content[:2]:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    for attempt in [encoding] if encoding else ["utf-8-sig", "cp1252"]:
-        try:
-            text = content.decode(attempt)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return text
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"{location}, line {line}: a NUL byte, so this is not text, or is damaged. Export it again."
-        )
-    raise InputError(f"{location} is not text in a known encoding, or is damaged. Save it as UTF-8.")
+def decode(content: bytes, location: str, encodings: Sequence[str] = _ENCODINGS) -> str:
+    """The text of a file in one of these encodings. UTF-16 and UTF-32 need their byte order mark."""
+    # A sample of one character leaves the library nothing to guess from, so valid UTF-8 always wins.
+    match = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=list(encodings),
+        steps=1,
+        chunk_size=1,
+        threshold=np.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in str(match):
+        raise InputError(f"{location} is not text in a known encoding, or is damaged. Save it as UTF-8.")
+    return str(match)
 
 
-def text_lines(content: bytes, location: str) -> list[str]:
-    return [line.strip() for line in re.split(r"\r\n?|\n", decode(content, location))]
-
-
-def utf8(content: bytes, location: str) -> bytes:
-    return content if content.isascii() and 0 not in content[:2] else decode(content, location).encode()
+def stripped_lines(text: str) -> list[str]:
+    return [line.strip() for line in re.split(r"\r\n?|\n", text)]
 
 
 def normalize_heading(heading: str) -> str:

@@ -7,7 +7,6 @@ import msgspec
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
-from .text import decode
 
 T = TypeVar("T")
 
@@ -25,7 +24,7 @@ def read_versioned(path: Path, record: type[T], newest: int, kind: str, remedy: 
     """
     try:
         INPUT_BYTES.check(path.stat().st_size, str(path))
-        text = decode(path.read_bytes(), str(path))
+        text = path.read_text(encoding="utf-8-sig")
         version = msgspec.json.decode(text, type=_Version).format_version
         if version <= newest:
             return msgspec.json.decode(text, type=record)

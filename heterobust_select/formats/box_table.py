@@ -8,8 +8,10 @@ from ..data.errors import InputError
 from ..data.reading import BoxFormat
 from ..data.truth import Truth
 from ..files.archives import File
-from ..files.table import Table, find_header, read_table
-from ..files.text import decode, whole_number
+from ..files.delimited import find_header
+from ..files.frames import Frame
+from ..files.table import Table, read_table
+from ..files.text import whole_number
 from .objects import build_truth
 from .raw import NO_LABEL, ImageSizes, RawBoxes, Size
 
@@ -52,7 +54,7 @@ def _is_header(keys: list[str]) -> bool:
 
 
 def has_header(file: File) -> bool:
-    return find_header(decode(file.content, file.location), _is_header, file.location) is not None
+    return find_header(file, _is_header) is not None
 
 
 class _Table(NamedTuple):
@@ -61,7 +63,7 @@ class _Table(NamedTuple):
     numbers: dict[str, int] | None  # each class name's own number, where the table has both
 
 
-def sizes_in(table: Table, images: list[str], image: np.ndarray, taken: list[str]) -> dict[str, Size]:
+def _sizes_in(table: Table, images: list[str], image: np.ndarray, taken: list[str]) -> dict[str, Size]:
     """The image sizes in columns that are not ``taken`` by the box."""
     width, height = (table.find([key for key in keys if key not in taken]) for keys in (WIDTH, HEIGHT))
     if width is None or height is None or table.blank(width).any() or table.blank(height).any():
@@ -73,7 +75,7 @@ def sizes_in(table: Table, images: list[str], image: np.ndarray, taken: list[str
     return {name: (w, h) for name, (w, h) in zip(images, sizes.tolist(), strict=True) if w > 0 and h > 0}
 
 
-def _read(file: File, scored: bool) -> _Table:
+def _read(file: File | Frame, scored: bool) -> _Table:
     table = read_table(file, _is_header, _NEEDED)
     layout, keys = _layout(table.keys) or ("xywh", [])
     box = [column for key in keys if (column := table.find([key])) is not None]
@@ -86,7 +88,7 @@ def _read(file: File, scored: bool) -> _Table:
     images, image = table.factorize(id_column)
     names = [] if file_column is None else table.texts(file_column, required=False)
     file_names = {images[i]: name for i, name in zip(image.tolist(), names, strict=False)}
-    sizes = sizes_in(table, images, image, keys)
+    sizes = _sizes_in(table, images, image, keys)
 
     # A row with an image and nothing else says that the image has no boxes.
     name_column, number_column = table.find(_NAME), table.find(_NUMBER)
@@ -124,28 +126,16 @@ def _read(file: File, scored: bool) -> _Table:
     return _Table(table, rows, numbers)
 
 
-def read_box_table(file: File) -> RawBoxes:
+def read_box_table(file: File | Frame) -> RawBoxes:
     return _read(file, scored=True).rows
 
 
 def _flags(table: Table, keys: tuple[str, ...]) -> np.ndarray | None:
     column = table.find(keys)
-    return None if column is None else flags(table, column, blank=False)
+    return None if column is None else table.flags(column, required=False)
 
 
-def flags(table: Table, column: int, blank: bool | None = None) -> np.ndarray:
-    """A column of 0 and 1, or false and true. ``blank`` is what an empty cell means, if it is allowed."""
-    texts, codes = table.factorize(column, required=blank is None)
-    words = {"true": 1, "yes": 1, "false": 0, "no": 0, "": int(bool(blank))}
-    values = [words.get(text.lower(), whole_number(text)) for text in texts]
-    for i, value in enumerate(values):
-        if value not in (0, 1):
-            row = int((codes == i).argmax())
-            raise InputError(f"{table.where(row, column)}: '{texts[i][:40]}' is neither 0 nor 1. Mend it.")
-    return np.array(values, bool)[codes]
-
-
-def read_table_truth(file: File, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
+def read_table_truth(file: File | Frame, class_names: dict[int, str] | None, sizes: ImageSizes) -> Truth:
     table, rows, numbers = _read(file, scored=False)
     if numbers:
         rows.class_names = {number: name for name, number in numbers.items()}

@@ -6,13 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data.boxes import is_solid
 from ..data.errors import InputError
 from ..data.names import ClassIndex
 from ..files.archives import File, stem
-from ..files.text import as_id, decode, parse_numbers, whole_number
+from ..files.text import as_id, parse_numbers, whole_number
+from .layouts import LARGEST_SHARE
 from .raw import RawBoxes, factorize
 
 _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
+#: Corners are taken as such if this share of at least this many boxes has them in order.
+_ORDERED_SHARE, _BOXES_TO_JUDGE = 0.98, 20
 _NUMBER = re.compile(r"[-+0-9.,eE]+")
 
 
@@ -28,7 +32,7 @@ class Lines:
 
 def split_lines(file: File) -> Iterable[tuple[int, list[str]]]:
     """The fields of each line that is neither empty nor a comment, with the line's number."""
-    for number, line in enumerate(decode(file.content, file.location).replace(";", " ").splitlines(), 1):
+    for number, line in enumerate(file.text.replace(";", " ").splitlines(), 1):
         fields = line.split()
         if len(fields) == 1 or (fields and fields[0].endswith(",")):
             fields = line.replace(",", " ").split()
@@ -115,12 +119,18 @@ def read_text(files: Iterable[File], location: str, forced: str | None, classes:
     yolo = replace(text, format="yolo", values=numbers[:, :4], scores=numbers[:, 4], box_format="cxcywh")
     if forced:
         return yolo if forced == "yolo" else text
+    return (
+        replace(text, alternative=yolo) if _score_comes_first(text, yolo) else replace(yolo, alternative=text)
+    )
+
+
+def _score_comes_first(text: RawBoxes, yolo: RawBoxes) -> bool:
+    """Whether lines look more like ``class score x1 y1 x2 y2`` than ``class cx cy w h score``."""
     first, last = (bool(((rows.scores >= 0) & (rows.scores <= 1)).all()) for rows in (text, yolo))
-    if first and last and len(numbers):  # everything is in 0-1, but only corners are in order
-        first = len(numbers) >= 20 and float(np.mean((numbers[:, 3:] > numbers[:, 1:3]).all(axis=1))) > 0.98
-        first |= any(whole_number(label) is None for label in words)
-    elif first and np.abs(numbers[:, :4]).max(initial=0) <= 2:  # YOLO with scores in 0-100
-        first = False
-    elif not first and not last:
-        first = np.abs(numbers[:, :4]).max() > 2
-    return replace(text, alternative=yolo) if first else replace(yolo, alternative=text)
+    if first and last and len(text):
+        # Both could be scores. YOLO has no class names, and its width is not always above its centre.
+        ordered = float(is_solid(text.values).mean()) > _ORDERED_SHARE and len(text) >= _BOXES_TO_JUDGE
+        return ordered or any(whole_number(label) is None for label in text.labels)
+    if last:
+        return False
+    return bool(np.abs(yolo.values).max() > LARGEST_SHARE)  # otherwise YOLO, with scores in 0-100

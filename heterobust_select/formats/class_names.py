@@ -1,5 +1,7 @@
 """Lists of class names."""
 
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -7,14 +9,17 @@ import yaml
 from ..data.errors import InputError
 from ..files.archives import File, PathLike, read_file, suffix
 from ..files.json import JsonFile, is_json
-from ..files.text import as_id, decode, text_lines, whole_number
+from ..files.text import as_id, stripped_lines, whole_number
 from .coco import Lists
+
+#: A file of class names, the names in label order, or the names by number.
+ClassNames = PathLike | Sequence[str] | Mapping[int, str]
 
 
 def read_yaml(file: File) -> dict[Any, Any]:
     try:
         # Every scalar stays text, so that a class called "no" or "on" keeps its name.
-        document = yaml.load(decode(file.content, file.location), yaml.BaseLoader)
+        document = yaml.load(file.text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(
             f"{file.location} is not valid YAML ({' '.join(str(error).split())}). Mend it."
@@ -37,18 +42,21 @@ def class_names_in(file: File) -> dict[int, str]:
         elif isinstance(names, dict):
             names = names.get("id2label", names.get("names", names))
     else:
-        names = text_lines(file.content, file.location)
-        names = {
-            i: name for i, name in enumerate(names[next((i for i, n in enumerate(names) if n), 0) :]) if name
-        }
-    pairs = enumerate(names) if isinstance(names, list) else names.items() if isinstance(names, dict) else ()
-    table = {whole_number(str(number)): name for number, name in pairs}
+        names = {i: name for i, name in enumerate(stripped_lines(file.text.lstrip())) if name}
+    return _numbered(names, file.location)
+
+
+def _numbered(names: Any, location: str) -> dict[int, str]:
+    listed = enumerate(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
+    table = {
+        whole_number(str(n)): name for n, name in (names.items() if isinstance(names, Mapping) else listed)
+    }
     if not table or None in table or not all(isinstance(name, str | int) for name in table.values()):
-        raise InputError(
-            f"{file.location} holds no list of class names. Give one name to a line, in label order."
-        )
+        raise InputError(f"{location} holds no list of class names. Give one name to a line, in label order.")
     return {number: as_id(name) for number, name in table.items() if number is not None}
 
 
-def read_class_names(path: PathLike) -> dict[int, str]:
-    return class_names_in(read_file(path))
+def read_class_names(names: ClassNames) -> dict[int, str]:
+    if isinstance(names, str | os.PathLike):
+        return class_names_in(read_file(names))
+    return _numbered(names, "class_names")

@@ -13,7 +13,7 @@ from ..files.text import as_id, require_finite, whole_number
 from .alignment import components
 from .coco import Id, records_of
 from .raw import RawBoxes, ReadOptions
-from .segmentation import Components, background_of, gather
+from .segmentation import Components, background_of, boxes_of_maps
 
 _Side = Annotated[int, msgspec.Meta(gt=0, lt=2**24)]
 
@@ -31,7 +31,11 @@ class _Mask(msgspec.Struct):
 
 
 def _lengths(text: str) -> np.ndarray:
-    """COCO's compressed runs: 5 bits to a character. From the fourth on, a run adds to the one two back."""
+    """COCO's compressed run lengths, or a negative one if the text is damaged.
+
+    A character is 48 plus six bits: five of the number, and 32 if more follow. In a number's last character
+    16 is the sign. From the fourth run on, the number is the difference from the run two back.
+    """
     codes = np.frombuffer(text.encode(errors="replace"), np.uint8).astype(np.int64) - 48
     if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
         return np.array([-1])
@@ -48,7 +52,7 @@ def _lengths(text: str) -> np.ndarray:
 
 
 def _decode(runs: _Runs, where: str) -> np.ndarray:
-    # pycocotools' decoder trusts the counts, and writes past its buffer when they are damaged.
+    # pycocotools' decoder accepts counts that are cut short, and has no way to read their sum.
     height, width = runs.size
     INPUT_BYTES.check(8 * height * width, where)
     lengths = _lengths(runs.counts) if isinstance(runs.counts, str) else np.array(runs.counts, np.int64)
@@ -79,5 +83,5 @@ def read_rle(document: JsonFile, options: ReadOptions, classes: int) -> RawBoxes
             edges = edges[:0]
         found = (edges, np.full(len(edges), mask.score), np.array([label] * len(edges), object))
         maps.append(Components(as_id(mask.image_id), pixels.shape[::-1], *found))
-    rows = gather("rle", document.location, maps, None, background)
+    rows = boxes_of_maps("rle", document.location, maps, None, background)
     return replace(rows, class_names=own, file_names=lists.file_names(), sizes=lists.sizes())

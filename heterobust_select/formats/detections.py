@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from ..data.errors import InputError, some
 from ..data.names import ClassIndex
 from ..files.archives import File, PathLike, Source, open_source, stem, suffix
+from ..files.frames import Frame
 from ..files.json import JsonFile, is_json
-from ..files.table import is_parquet
+from ..files.table import is_text
 from .box_table import has_header, read_box_table
 from .box_text import read_text, split_lines
 from .coco import read_results
@@ -24,16 +25,16 @@ _MAP_FORMATS = ("score-maps", "label-maps")
 def _kind_of_file(file: File) -> str:
     if file.content.startswith((b"\x93NUMPY", b"\x89PNG")) or suffix(file.name) in (*_ARRAYS, ".png"):
         return "maps"
-    if is_parquet(file):
+    if not is_text(file):
         return "table"
-    if is_json(file) or suffix(file.name) in _JSON:
-        return "coco"
-    if is_xml(file):
-        raise InputError(f"{file.location} is XML, which holds truth and no scores. Pass it as --truth.")
     if file.content.startswith(b"\x80"):
         raise InputError(
             f"{file.location} is a pickle, which is never opened. Export it as COCO JSON or CSV."
         )
+    if suffix(file.name) in _JSON or is_json(file):
+        return "coco"
+    if is_xml(file):
+        raise InputError(f"{file.location} is XML, which holds truth and no scores. Pass it as --truth.")
     if suffix(file.name) in _TABLES or has_header(file):
         return "table"
     return (
@@ -61,7 +62,7 @@ def _files_by_kind(source: Source) -> dict[str, list[str]]:
 
 def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     document = JsonFile(file)
-    masks_only = b'"counts"' in document.content and b'"bbox"' not in document.content
+    masks_only = '"counts"' in document.text and '"bbox"' not in document.text
     if options.format == "rle" or (masks_only and not options.format):
         from .coco_rle import read_rle
 
@@ -69,8 +70,10 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     return read_results(document)
 
 
-def read_detections(path: PathLike, options: ReadOptions, classes: Sequence[str]) -> RawBoxes:
-    """The rows of a file, folder or archive. ``classes`` are the class names that are asked about."""
+def read_detections(path: PathLike | Frame, options: ReadOptions, classes: Sequence[str]) -> RawBoxes:
+    """The rows of a file, folder, archive or DataFrame. ``classes`` are the truth's or the team's."""
+    if isinstance(path, Frame):
+        return read_box_table(path)
     forced = options.format
     kind = "lines" if forced in _LINE_FORMATS else "maps" if forced in _MAP_FORMATS else forced and "file"
     with open_source(path) as source:

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from ..data.errors import InputError
 from ..data.names import image_suffix
-from ..files.archives import PathLike, Source, open_source
+from ..files.archives import File, Source, open_source
+from ..files.frames import Frame, Input, as_input
 from ..files.images import open_image, upright_size
 from ..files.json import JsonFile, is_json
-from ..files.table import read_table
+from ..files.table import is_text, read_table
 from ..files.text import as_id
 from .box_table import FILE, HEIGHT, IMAGE, WIDTH
 from .coco import Lists
@@ -27,26 +28,29 @@ def _is_header(keys: list[str]) -> bool:
     return all(any(key in keys for key in wanted) for wanted in (IMAGE, WIDTH, HEIGHT))
 
 
-def read_image_sizes(path: PathLike) -> ImageSizes:
+def read_image_sizes(sizes: Input) -> ImageSizes:
     """From a folder or archive of images, a COCO file, or a table."""
-    with open_source(path) as source:
+    given = as_input(sizes, "sizes")
+    if isinstance(given, Frame):
+        return _from_table(given)
+    with open_source(given) as source:
         if names := [name for name in source.names if image_suffix(name)]:
             return ImageSizes({as_id(name): size for name, size in measure(source, names).items()})
         if len(source.names) != 1:
-            raise InputError(
-                f"{source.location} holds no images. Give images, a COCO file or a table of sizes."
-            )
+            raise InputError(f"{given} holds no images. Give images, a COCO file or a table of sizes.")
         file = source.one(source.names[0])
-    if is_json(file):
-        document = JsonFile(file)
-        lists = Lists() if document.is_list else document.as_type(Lists)
-        if not lists.images:
-            raise InputError(
-                f"{file.location} has no 'images'. Give a COCO file, a table or a folder of images."
-            )
-        unsized: dict[str, Size] = {as_id(image.id): (0, 0) for image in lists.images}
-        return ImageSizes(unsized | lists.sizes(), lists.file_names(), True)
-    table = read_table(file, _is_header, "the columns image_id, width and height")
+    if not (is_text(file) and is_json(file)):
+        return _from_table(file)
+    document = JsonFile(file)
+    lists = Lists() if document.is_list else document.as_type(Lists)
+    if not lists.images:
+        raise InputError(f"{file.location} has no 'images'. Give a COCO file, a table or a folder of images.")
+    unsized: dict[str, Size] = {as_id(image.id): (0, 0) for image in lists.images}
+    return ImageSizes(unsized | lists.sizes(), lists.file_names(), has_ids=True)
+
+
+def _from_table(source: File | Frame) -> ImageSizes:
+    table = read_table(source, _is_header, "the columns image_id, width and height")
     columns = [table.find(keys) or 0 for keys in (WIDTH, HEIGHT)]
     values = table.numbers(columns)
     if (values <= 0).any():
@@ -56,4 +60,4 @@ def read_image_sizes(path: PathLike) -> ImageSizes:
     file_column = table.find(FILE)
     files = [] if file_column in (None, table.find(IMAGE)) else table.texts(file_column or 0, required=False)
     sizes = {image: (w, h) for image, (w, h) in zip(ids, values.tolist(), strict=True)}
-    return ImageSizes(sizes, dict(zip(ids, files, strict=False)), True)
+    return ImageSizes(sizes, dict(zip(ids, files, strict=False)), has_ids=True)

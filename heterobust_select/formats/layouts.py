@@ -10,11 +10,13 @@ LAYOUT_WORDS = {
     "cxcywh": "centre and size",
     "yxyx": "corners with y first",
 }
+#: A box in 0-1 may reach past the image's edge, up to this.
+LARGEST_SHARE = 2
 
 
 def looks_normalized(values: np.ndarray) -> bool:
-    """Whether coordinates are shares of the image's size. A few boxes may reach far past its edge."""
-    small = np.abs(values).max(axis=1) <= 2
+    """Whether coordinates are shares of the image's size: nine boxes in ten are small enough for that."""
+    small = np.abs(values).max(axis=1) <= LARGEST_SHARE
     return bool(len(values) and small.mean() >= 0.9 and (values % 1).any())
 
 

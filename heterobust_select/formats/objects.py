@@ -28,8 +28,8 @@ def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, st
     common = {class_key(label): label for _, label in sorted(zip(uses.tolist(), rows.labels, strict=True))}
     classes = dict(names or enumerate(sorted(common.values()), 1))
     id_of = {class_key(name): i for i, name in classes.items()}
-    if strangers := [label for label in rows.labels if class_key(label) not in id_of]:
-        raise InputError(f"{rows.location}: the list of classes lacks {some(strangers)}. Add them to it.")
+    if unlisted := [label for label in rows.labels if class_key(label) not in id_of]:
+        raise InputError(f"{rows.location}: the list of classes lacks {some(unlisted)}. Add them to it.")
     return classes, np.array([id_of[class_key(label)] for label in rows.labels], np.int64)
 
 
@@ -80,7 +80,7 @@ def build_truth(
             class_ids=class_ids,
             # Some exporters list a class's parent under the same name.
             class_names=[
-                name if times[name] == 1 else _apart(i, classes, ids) for i, name in classes.items()
+                name if times[name] == 1 else _distinct_name(i, classes, ids) for i, name in classes.items()
             ],
             object_ids=object_ids,
             image=rows.image,
@@ -95,7 +95,7 @@ def build_truth(
         raise InputError(f"{rows.location}: {error}") from error
 
 
-def _apart(class_id: int, classes: dict[int, str], used: np.ndarray) -> str:
+def _distinct_name(class_id: int, classes: dict[int, str], used: np.ndarray) -> str:
     """Of classes that share a name, the first that has objects keeps it."""
     name = classes[class_id]
     keeper = next((i for i, other in classes.items() if other == name and i in used), None)

@@ -7,12 +7,11 @@ from typing import get_args
 import numpy as np
 
 from ..data.errors import InputError, unknown
-from ..data.names import ImageIndex
-from ..data.reading import BoxFormat
+from ..data.names import ImageIndex, lookup
+from ..data.reading import MIN_PIXELS, BoxFormat
 from ..files.text import as_id
 
 FORMATS = ("coco", "table", "yolo", "text", "devkit", "score-maps", "label-maps", "rle")
-MIN_PIXELS = 200
 
 #: The label of every row of a table that has no class column.
 NO_LABEL = "object"
@@ -34,7 +33,7 @@ class ImageSizes:
         if not self.sizes:
             return sizes
         index = ImageIndex(list(self.sizes), [self.file_names.get(image, image) for image in self.sizes])
-        known = np.array([*self.sizes.values(), (0, 0), (0, 0)], float)[index.find_all(images)]
+        known = lookup(np.array(list(self.sizes.values()), float), index.find_all(images), 0)
         return np.where(known > 0, known, sizes)
 
 
@@ -43,7 +42,7 @@ class ReadOptions:
     """What the user says about a file. None leaves it to be detected.
 
     Attributes:
-        labels: The key of a numbering.
+        labels: The key of a ``LabelMap``.
         class_names: The model's own class names, by number.
         background: A segmenter's background class: a name, a number or ``none``.
     """
@@ -72,12 +71,12 @@ class ReadOptions:
 
 @dataclass(eq=False, kw_only=True)
 class RawBoxes:
-    """N detections as a file has them, before anything is result about their meaning.
+    """N detections as a file has them, before anything is decided about their meaning.
 
     Attributes:
         images, labels: The distinct spellings. An image may have no rows.
         image, label: (N,) positions among those.
-        values: (N, 4) finite numbers, in the layout ``box_format`` if the format is to be believed.
+        values: (N, 4) finite numbers, in the layout ``box_format`` that the format declares.
         scores: (N,)
         exact: ``images`` lists all that the model was run on.
         file_names, sizes: What the file says about an image, by its spelling.
@@ -113,11 +112,11 @@ class RawBoxes:
         """Whether the boxes were made from a segmenter's output."""
         return self.map_sizes is not None
 
-    def image_sizes(self, listing: ImageSizes) -> np.ndarray:
-        """(images, 2) as the file has them, else as the listing does, else 0."""
-        listed = listing.sizes_of(self.images)
+    def image_sizes(self, given: ImageSizes) -> np.ndarray:
+        """(images, 2) as the file has them, else as ``given`` has them, else 0."""
+        listed = given.sizes_of(self.images)
         if self.file_names:
-            listed = listing.sizes_of([self.file_names.get(image) or image for image in self.images], listed)
+            listed = given.sizes_of([self.file_names.get(image) or image for image in self.images], listed)
         own = np.array([self.sizes.get(image, (0, 0)) for image in self.images], float).reshape(-1, 2)
         return np.where(own > 0, own, listed)
 

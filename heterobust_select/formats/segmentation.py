@@ -1,8 +1,6 @@
 """A segmenter's output as files: score maps and label maps."""
 
 import io
-import math
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -37,7 +35,7 @@ class Components(NamedTuple):
 def background_of(
     options: ReadOptions, channels: int | None, classes: int, default: int | None = 0
 ) -> int | None:
-    """The channel that gives no detections. ``classes`` is the number of classes that are asked about."""
+    """The channel that gives no detections. ``classes`` is the number of the truth's classes."""
     numbers = {class_key(name): number for number, name in (options.class_names or {}).items()}
     given = options.background
     if given is None:
@@ -56,7 +54,7 @@ def background_of(
     return number
 
 
-def gather(
+def boxes_of_maps(
     kind: str, location: str, maps: list[Components], channels: int | None, background: int | None
 ) -> RawBoxes:
     map_sizes = {found.image: found.map_size for found in maps}
@@ -82,20 +80,13 @@ def gather(
 
 
 def _array(file: File) -> np.ndarray:
-    """An ``.npy`` as a view of its bytes, so that a header cannot claim memory, nor a pickle run."""
-    stream, npy = io.BytesIO(file.content), np.lib.format
     try:
-        with warnings.catch_warnings(action="ignore"):
-            read = (
-                npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-            )
-            shape, fortran, dtype = read(stream)
-        if dtype.kind not in "buif":
-            raise ValueError("it does not hold plain numbers")
-        flat = np.frombuffer(file.content, dtype, math.prod(shape), stream.tell())
-        return flat.reshape(shape, order="F" if fortran else "C")
-    except Exception as error:  # the header is Python source, whose parser raises errors of many kinds
+        values = np.lib.format.read_array(io.BytesIO(file.content), allow_pickle=False)
+    except Exception as error:  # the header is Python source, and may claim more memory than there is
         raise InputError(f"{file.location} is not a usable array ({error}). Save it again.") from error
+    if values.dtype.kind not in "buif":
+        raise InputError(f"{file.location} does not hold plain numbers. Save it again.")
+    return values
 
 
 def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -109,11 +100,8 @@ def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
         yield image, pixels if pixels.ndim == 2 else pixels[..., 0]
     elif file.content.startswith(b"PK"):
         members = {stem(member.name): member for member in unzipped(file)}
-        key = next(
-            (key for key in (*_KEYS, *members) if key in members and (key in _KEYS or len(members) == 1)),
-            None,
-        )
-        for name, member in members.items() if key is None else [(image, members[key])]:
+        usual = [key for key in _KEYS if key in members] or (list(members) if len(members) == 1 else [])
+        for name, member in [(image, members[usual[0]])] if usual else members.items():
             yield name, _array(member)
     else:
         yield image, _array(file)
@@ -122,8 +110,9 @@ def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
 def _probabilities(values: np.ndarray, location: str, expected: int) -> np.ndarray:
     """(C, H, W) in 0-1, from probabilities, bytes or logits, with the channels first or last."""
     first, _, last = values.shape
-    fits = [side in (expected, expected + 1) for side in (first, last)]
-    if fits[1] if fits[0] != fits[1] else last < first:
+    first_fits, last_fits = (side in (expected, expected + 1) for side in (first, last))
+    channels_last = last < first if first_fits == last_fits else last_fits
+    if channels_last:
         values = values.transpose(2, 0, 1)
     if values.dtype == np.uint8:
         values = values / np.float32(255 if values.max() > 1 else 1)
@@ -183,4 +172,4 @@ def read_maps(
             f"{location}: the maps have {channels} channels, but {len(options.class_names)} classes "
             "are named. Give one name for each channel."
         )
-    return gather("score-maps" if channels else "label-maps", location, maps, channels, background)
+    return boxes_of_maps("score-maps" if channels else "label-maps", location, maps, channels, background)

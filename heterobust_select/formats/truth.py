@@ -2,8 +2,10 @@
 
 from ..data.errors import InputError, some
 from ..data.truth import Truth
-from ..files.archives import PathLike, Source, open_source, stem, suffix
+from ..files.archives import Source, open_source, stem, suffix
+from ..files.frames import Frame, Input, as_input
 from ..files.json import JsonFile, is_json
+from ..files.table import is_text
 from .box_table import read_table_truth
 from .coco import read_coco_truth
 from .raw import ImageSizes
@@ -28,21 +30,26 @@ def _the_file(source: Source) -> str:
 
 
 def read_truth(
-    path: PathLike, class_names: dict[int, str] | None = None, sizes: ImageSizes | None = None
+    truth: Input, class_names: dict[int, str] | None = None, sizes: ImageSizes | None = None
 ) -> Truth:
     """COCO JSON, VOC XML, YOLO labels or a table. Names and sizes fill in what the file does not say."""
-    sizes = sizes or ImageSizes()
-    with open_source(path) as source:
+    given, sizes = as_input(truth, "truth"), sizes or ImageSizes()
+    if isinstance(given, Frame):
+        return read_table_truth(given, class_names, sizes)
+    with open_source(given) as source:
         if not source.single and (names := source.ending(".xml")):
             return read_voc_truth(source.read(names), source.location, class_names, sizes)
-        whole = source.ending(*_WHOLE_FILES)
-        if not source.single and len(box_files(source)) > len(whole) * (not source.ending(*YAML)):
+        # Beside a data.yaml, any label file counts. Otherwise they must outnumber the annotation files.
+        competing = [] if source.ending(*YAML) else source.ending(*_WHOLE_FILES)
+        if not source.single and len(box_files(source)) > len(competing):
             return read_yolo_truth(source, class_names, sizes)
         file = source.one(_the_file(source))
     if suffix(file.name) in YAML:
         return read_yolo_config(file, class_names, sizes)
-    if is_json(file) or suffix(file.name) == ".json":
-        return read_coco_truth(JsonFile(file), class_names, sizes)
-    if is_xml(file) or suffix(file.name) == ".xml":
+    if not is_text(file):
+        return read_table_truth(file, class_names, sizes)
+    if suffix(file.name) == ".xml" or is_xml(file):
         return read_voc_truth([file], file.location, class_names, sizes)
+    if suffix(file.name) == ".json" or is_json(file):
+        return read_coco_truth(JsonFile(file), class_names, sizes)
     return read_table_truth(file, class_names, sizes)

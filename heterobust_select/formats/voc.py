@@ -16,21 +16,19 @@ from ..files.text import as_id, decode, parse_numbers
 from .objects import build_truth
 from .raw import ImageSizes, RawBoxes, Size, factorize
 
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!(?i:utf))([\w-]+)""")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
 
 def is_xml(file: File) -> bool:
-    return file.content[:200].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<")
+    return bool(_DECLARED.match(file.content) or re.match(r"\s*<", file.text))
 
 
 def _parse(file: File) -> ElementTree.Element:
-    text = None
-    if declared := _DECLARED.match(file.content):
-        with suppress(LookupError, ValueError):
-            text = file.content.decode(declared[1].decode()) if b"16" not in declared[1] else None
-    text = (text or decode(file.content, file.location)).lstrip()
+    # The parser itself refuses a declared encoding of several bytes to a character, such as GBK.
+    declared = _DECLARED.match(file.content)
+    text = (decode(file.content, file.location, [declared[1].decode()]) if declared else file.text).lstrip()
     try:
         # Entities need a DOCTYPE. Without one, the parser written in C is as safe and far faster.
         root = (defusedxml.ElementTree if "<!DOCTYPE" in text else ElementTree).fromstring(text)

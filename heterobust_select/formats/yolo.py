@@ -14,7 +14,7 @@ from ..data.errors import InputError, some
 from ..data.names import image_suffix
 from ..data.truth import Truth
 from ..files.archives import File, Source, open_source, read_file, stem, suffix
-from ..files.text import as_id, decode, parse_numbers, whole_number
+from ..files.text import as_id, parse_numbers, whole_number
 from .box_text import image_names, split_lines
 from .class_names import class_names_in, read_yaml
 from .image_sizes import measure
@@ -57,7 +57,7 @@ def _listed(source: Source, entry: str) -> set[str]:
         by_stem[stem(name)].append(name)
     found: set[str] = set()
     for file in source.read(name for name in by_stem[stem(entry)] if suffix(name) == ".txt"):
-        for line in decode(file.content, file.location).splitlines():
+        for line in file.text.splitlines():
             path = _label_path(line.strip().replace("\\", "/"))
             fit = {name: _shared_end(_label_path(name), path) for name in by_stem[stem(path)]}
             found.update(name for name in fit if fit[name] == max(fit.values()))

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.names import lookup
 from ..data.truth import Truth
 
+#: Bounds on a sample's size, and on its pairs of a box and an object of the same image.
 _MOST_BOXES, _FEWEST_BOXES = 3000, 20
 _MOST_PAIRS = 1_000_000
 
@@ -23,7 +25,7 @@ class Overlaps(NamedTuple):
         """A mask of the sampled boxes that lie on an object."""
         return np.bincount(self.box, minlength=self.boxes) > 0
 
-    def leaders(self) -> tuple[np.ndarray, np.ndarray]:
+    def best_boxes(self) -> tuple[np.ndarray, np.ndarray]:
         """For each object that some box lies on, the top-scored such box, and the object."""
         objects, first = np.unique(self.object, return_index=True)
         return self.box[first], objects
@@ -35,8 +37,7 @@ class TruthSample:
     def __init__(self, truth: Truth) -> None:
         self._truth = truth
         self._order = np.argsort(truth.image, kind="stable")
-        # The last two places are for the positions UNKNOWN and AMBIGUOUS.
-        self._objects = np.bincount(truth.image, minlength=len(truth.image_ids) + 2)
+        self._objects = np.bincount(truth.image, minlength=len(truth.image_ids))
         self._first = np.cumsum(self._objects) - self._objects
 
     def sample(self, scores: np.ndarray, image: np.ndarray, times: int = 1) -> np.ndarray:
@@ -50,12 +51,12 @@ class TruthSample:
         return rows[: max(_FEWEST_BOXES, np.searchsorted(np.cumsum(self._objects[image[rows]]), _MOST_PAIRS))]
 
     def overlaps(self, boxes: np.ndarray, image: np.ndarray) -> Overlaps:
-        counts = self._objects[image]
+        counts, first = lookup(self._objects, image, 0), lookup(self._first, image, 0)
         box = np.repeat(np.arange(len(boxes)), counts)
-        objects = self._order[np.arange(len(box)) + (self._first[image] - np.cumsum(counts) + counts)[box]]
+        objects = self._order[np.arange(len(box)) + (first - np.cumsum(counts) + counts)[box]]
         a, b = boxes[box], self._truth.boxes[objects]
         shared = _area(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
-        close = (shared > 0) & (3 * shared >= _area(a) + _area(b))
+        close = (shared > 0) & (3 * shared >= _area(a) + _area(b))  # IoU >= 0.5
         return Overlaps(box[close], objects[close], len(boxes))
 
 
@@ -66,7 +67,7 @@ def _area(boxes: np.ndarray) -> np.ndarray:
 class Choice(NamedTuple):
     """The reading to use, and one that looks better on too little evidence, if there is one."""
 
-    choice: int
+    chosen: int
     doubt: int | None = None
 
 
@@ -80,5 +81,6 @@ def sign_test(hits: Sequence[np.ndarray], best: int, floor: float) -> Choice:
     wins, losses = int((hits[best] & ~hits[0]).sum()), int((hits[0] & ~hits[best]).sum())
     if wins <= 2 * losses or hits[best].mean() < floor:
         return Choice(0)
-    significant = wins - losses >= 3 * sqrt(wins + losses)
-    return Choice(best) if significant or (wins >= 3 and 2 * wins >= len(hits[0])) else Choice(0, best)
+    significant = wins - losses >= 3 * sqrt(wins + losses)  # three standard deviations of a fair coin
+    decisive = wins >= 3 and 2 * wins >= len(hits[0])  # few boxes, but it mends half of them
+    return Choice(best) if significant or decisive else Choice(0, best)

@@ -13,7 +13,7 @@ from ..formats.raw import RawBoxes
 
 
 def recorded_layout(rows: RawBoxes, reading: Reading) -> BoxFormat:
-    """What was result for a file of this kind holds again. Another kind of file has its own layout."""
+    """The recorded box layout if the file has the format and header it had then, else the one it declares."""
     same_kind = rows.format == reading.format and reading.declared in (None, rows.box_format)
     return reading.box_format if same_kind else rows.box_format
 

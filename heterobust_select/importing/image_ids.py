@@ -34,7 +34,7 @@ def refuse_collisions(location: str, spellings: Sequence[str], found: np.ndarray
         met.setdefault(position, []).append(text)
 
 
-def _apart(spellings: set[str], location: str) -> list[list[str]]:
+def _group_by_folder(spellings: set[str], location: str) -> list[list[str]]:
     """Group spellings such as ``day/1.jpg``, ``night/1.jpg`` and ``data/day/1.jpg`` by their folders."""
     groups: list[list[str]] = []
     for text in sorted(spellings, key=lambda text: (-len(text), text)):
@@ -69,7 +69,7 @@ def common_ids(
         keep: ``listed`` holds ids to be written as they are, not the names of image files.
     """
     # Members may have seen one image under different folders. Folders count only where one file needs them.
-    contested = {
+    ambiguous = {
         key: location
         for location, spellings in [("--sizes", listed), *files]
         for key, texts in _by_key(spellings).items()
@@ -79,10 +79,10 @@ def common_ids(
     ids: dict[str, str] = {}
     silent = []
     for key, texts in _by_key([*used, *listed]).items():
-        for group in _apart(texts, contested[key]) if key in contested else [list(texts)]:
+        for group in _group_by_folder(texts, ambiguous[key]) if key in ambiguous else [list(texts)]:
             chosen = min(group, key=lambda text: (text not in preferred, text not in used, len(text), text))
             ids |= dict.fromkeys(group, chosen)
-            if chosen not in used and not keep and key not in contested:
+            if chosen not in used and not keep and key not in ambiguous:
                 silent.append(chosen)
     # An image that only the folder names is spelled in the manner of the others.
     written = {ids[text] for text in used}

@@ -65,24 +65,31 @@ def infer_reading(
         truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found.tolist(), strict=True)
     ]
 
-    # An image without truth is kept for later, unless its boxes have no size or it would pass for another.
-    lost = np.zeros(len(images), bool)
+    # An image without truth is kept for later. It is dropped if its size is needed and unknown, or if it
+    # was matched by file name and its id is that of another image in the truth.
+    dropped = np.zeros(len(images), bool)
     if scale is not None:
-        lost = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
-        if (lost & (found >= 0)).any():
-            raise no_sizes(rows, lost & (found >= 0), "Pass --sizes with the folder of images, or a table.")
-        if lost.any():
-            notice(f"left out {count(int(lost.sum()), 'image')} without truth or size. --sizes keeps them.")
+        dropped = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
+        if (dropped & (found >= 0)).any():
+            raise no_sizes(
+                rows, dropped & (found >= 0), "Pass --sizes with the folder of images, or a table."
+            )
+        if dropped.any():
+            notice(
+                f"left out {count(int(dropped.sum()), 'image')} without truth or size. --sizes keeps them."
+            )
     if boxes_read.matching != BY_ID and (clash := (found < 0) & (truth.images.find_all(images) >= 0)).any():
         notice(f"left out {count(int(clash.sum()), 'image')} whose file the truth does not list.")
-        lost |= clash
+        dropped |= clash
     if len(rows) and (found < 0).all():
         notice(
             f"none of its images ({some(spellings, 3)}) is among the truth's ({some(truth.image_ids, 3)}). "
             "Check that both are of the same split, and spell image ids alike."
         )
-    elif strangers := len({image_key(images[i]) for i in np.flatnonzero((found < 0) & ~lost)}):
-        notice(f"the truth lacks {count(strangers, 'image')} of this file. They are kept, but not scored.")
+    elif without_truth := len({image_key(images[i]) for i in np.flatnonzero((found < 0) & ~dropped)}):
+        notice(
+            f"the truth lacks {count(without_truth, 'image')} of this file. They are kept, but not scored."
+        )
 
     segmenter = rows.from_masks
     channels = [
@@ -112,7 +119,7 @@ def infer_reading(
             f"scores are in 0-{reading.score_scale:g}, and are scaled to 0-1. --score-scale overrides this."
         )
     detections = detections_from(rows, reading, images, labels_read.names, scale)
-    if lost.any():
-        detections = detections.take(~lost[rows.image])
-    kept = list(dict.fromkeys(images[i] for i in np.flatnonzero(~lost)))
+    if dropped.any():
+        detections = detections.take(~dropped[rows.image])
+    kept = list(dict.fromkeys(images[i] for i in np.flatnonzero(~dropped)))
     return ReadResult(detections, reading, kept, rows.exact, labels_read.known)

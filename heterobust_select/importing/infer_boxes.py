@@ -6,7 +6,7 @@ from typing import NamedTuple, cast, get_args
 import numpy as np
 
 from ..data.errors import InputError
-from ..data.names import UNKNOWN
+from ..data.names import UNKNOWN, lookup
 from ..data.reading import BoxFormat, Reading
 from ..data.truth import Truth
 from ..formats.layouts import LAYOUT_WORDS, looks_normalized, to_boxes
@@ -15,10 +15,13 @@ from .agreement import Overlaps, TruthSample, sign_test
 from .apply import recorded_layout, scale_of
 
 BY_ID, BY_STEM, BY_FILE_NAME = "id", "id as a file name", "file name"
+#: The share of sampled boxes that must lie on objects to overrule the format, or an earlier reading.
+_FLOOR, _FLOOR_OVER_PRIOR = 0.05, 0.25
 
 
 class BoxReading(NamedTuple):
-    """
+    """One way to put a file's boxes on the truth's images.
+
     Attributes:
         matching, found: How images are matched, and the position of each among the truth's.
         scale: As ``scale_of`` gives it.
@@ -62,15 +65,15 @@ def _layouts(rows: RawBoxes, options: ReadOptions, prior: Reading | None) -> lis
         return ["xyxy"]
     if options.box_format:
         return [cast(BoxFormat, options.box_format)]
-    plain = recorded_layout(rows, prior) if prior else rows.box_format
-    return list(dict.fromkeys([plain, *get_args(BoxFormat)]))
+    declared = recorded_layout(rows, prior) if prior else rows.box_format
+    return list(dict.fromkeys([declared, *get_args(BoxFormat)]))
 
 
 def _sizes(rows: RawBoxes, truth: Truth, found: np.ndarray, given: ImageSizes) -> np.ndarray:
     sizes = rows.image_sizes(given)
-    known = np.vstack([truth.image_sizes, np.zeros((2, 2))])[found]
+    known = lookup(truth.image_sizes, found, 0)
     sizes = np.where(known.all(axis=1, keepdims=True), known, sizes)
-    if (truth.image_sizes == 1).all():
+    if truth.is_normalized:
         return np.ones_like(sizes)
     sized = sizes.all(axis=1)
     if rows.map_sizes is not None and (sizes == rows.map_sizes)[sized].all():
@@ -86,26 +89,28 @@ def infer_box_format(
     prior: Reading | None,
     notice: Callable[[str], None],
 ) -> BoxReading:
-    """The plain placement, unless another puts clearly more of the top-scored boxes on objects."""
+    """The format's own reading, unless another puts clearly more of the top-scored boxes on objects."""
     truth_sample, ways = TruthSample(truth), _matchings(rows, truth)
     anywhere = np.max(list(ways.values()), axis=0)[rows.image]
-    twins = [rows, rows.alternative] if rows.alternative else [rows]
-    twins.sort(key=lambda twin: prior is None or twin.format != prior.format)
+    variants = [rows, rows.alternative] if rows.alternative else [rows]
+    variants.sort(key=lambda variant: prior is None or variant.format != prior.format)
     candidates, hits = [], []
-    for twin in twins:
-        sample = truth_sample.sample(twin.scores, anywhere)
-        normalized = looks_normalized(twin.values) if options.normalized is None else options.normalized
-        normalized &= not twin.from_masks
+    for variant in variants:
+        sample = truth_sample.sample(variant.scores, anywhere)
+        normalized = looks_normalized(variant.values) if options.normalized is None else options.normalized
+        normalized &= not variant.from_masks
         for matching, found in ways.items():
-            scale = scale_of(twin, normalized, _sizes(twin, truth, found, sizes))
-            for layout in _layouts(twin, options, prior):
-                candidates.append(BoxReading(twin, layout, normalized, matching, found, scale))
+            scale = scale_of(variant, normalized, _sizes(variant, truth, found, sizes))
+            for layout in _layouts(variant, options, prior):
+                candidates.append(BoxReading(variant, layout, normalized, matching, found, scale))
                 hits.append(candidates[-1].overlaps(truth_sample, sample).hits())
     hits = [hit[: min(map(len, hits))] for hit in hits]
-    choice = sign_test(hits, int(np.argmax([hit.sum() for hit in hits])), 0.25 if prior else 0.05)
-    chosen = candidates[choice.choice]
+    choice = sign_test(
+        hits, int(np.argmax([hit.sum() for hit in hits])), _FLOOR_OVER_PRIOR if prior else _FLOOR
+    )
+    chosen = candidates[choice.chosen]
 
-    if chosen.scale is None and len(rows) and options.normalized is None and (truth.image_sizes == 1).all():
+    if chosen.scale is None and len(rows) and options.normalized is None and truth.is_normalized:
         raise InputError(
             f"{rows.location}: boxes are in pixels, but the truth is in 0-1 and has no image sizes. "
             "Import the truth again with --sizes and the folder of images."
@@ -114,7 +119,7 @@ def infer_box_format(
         notice(
             f"boxes are read as {LAYOUT_WORDS[chosen.layout]}, "
             f"not as {LAYOUT_WORDS[chosen.rows.box_format]}, "
-            f"{'as the truth shows' if choice.choice else 'as before'}. --box-format overrides this."
+            f"{'as the truth shows' if choice.chosen else 'as before'}. --box-format overrides this."
         )
     if len(ways) > 1 and chosen.matching != BY_ID:
         notice(f"images are matched by {chosen.matching}, which fits the truth better than by id.")

@@ -50,7 +50,7 @@ def _counted(key: str, whose: str, names: Iterable[str], own: bool = False) -> l
     ]
 
 
-def _around(whose: str, names: dict[int, str], own: bool) -> list[LabelMap]:
+def _variants(whose: str, names: dict[int, str], own: bool) -> list[LabelMap]:
     return [
         LabelMap("ids", f"{whose} class ids", names, own),
         *_counted("from", f"{whose} classes", (names[number] for number in sorted(names)), own),
@@ -60,13 +60,13 @@ def _around(whose: str, names: dict[int, str], own: bool) -> list[LabelMap]:
 
 
 def label_maps(truth: Truth, own: dict[int, str] | None) -> list[LabelMap]:
-    """Every numbering that a model might use, the plain one first. ``own`` is its own list of classes."""
+    """Every numbering that a model might use, the class ids first. ``own`` is its own list of classes."""
     if own:
-        return _around("the model's", own, True)
+        return _variants("the model's", own, True)
     names = truth.class_names
     digits = {number: name for name in names if (number := whole_number(name)) is not None}
     return [
-        *_around("the truth's", dict(zip(truth.class_ids.tolist(), names, strict=True)), False),
+        *_variants("the truth's", dict(zip(truth.class_ids.tolist(), names, strict=True)), False),
         LabelMap("names", "names", digits),
         LabelMap("coco91", "COCO's class ids 1-90", COCO_CLASSES, True),
         LabelMap("coco91-1", "COCO's class ids minus 1", _shifted(COCO_CLASSES, -1), True),

@@ -1,4 +1,4 @@
-"""From a model's files to a run that is ready to be stored."""
+"""From a model's files to predictions that are ready to be stored."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,7 @@ from ..data.progress import Progress
 from ..data.reading import Reading
 from ..data.truth import Truth
 from ..files.archives import PathLike
+from ..files.frames import Frame, Input, as_input, location_of
 from ..files.text import as_id
 from ..formats.detections import read_detections
 from ..formats.metadata import read_ids
@@ -25,9 +26,12 @@ from .infer import ReadResult, infer_reading
 MENTIONED = "mentioned"
 
 
-def source_of(paths: Iterable[PathLike]) -> str:
+def source_of(paths: Iterable[PathLike | Frame]) -> str:
     # Pools get passed around, so they record a file's name and not where it was.
-    return ", ".join(as_id(os.path.basename(os.path.abspath(path))) for path in paths)
+    return ", ".join(
+        "DataFrame" if isinstance(path, Frame) else as_id(os.path.basename(os.path.abspath(path)))
+        for path in paths
+    )
 
 
 def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
@@ -50,7 +54,7 @@ class PredictionsReader:
     def _notice(self, name: str, text: str) -> None:
         self.progress.notice(f"{name}: {text}")
 
-    def _folds(self, name: str, paths: list[str], prior: Reading | None) -> ReadResult:
+    def _folds(self, name: str, paths: list[str | Frame], prior: Reading | None) -> ReadResult:
         """The model's files as one. The largest is read first, and sets the reading for the others."""
         files = [read_detections(path, self.options, self.truth.class_names) for path in paths]
         folds: list[ReadResult] = []
@@ -83,7 +87,7 @@ class PredictionsReader:
             first.known,
         )
 
-    def run(self, name: str, paths: list[str], prior: Reading | None) -> NewPredictions:
+    def read(self, name: str, paths: list[str | Frame], prior: Reading | None) -> NewPredictions:
         result = self._folds(name, paths, prior)
         coverage = result.images
         if isinstance(self.ran_on, list):
@@ -107,13 +111,17 @@ class PredictionsReader:
         )
 
 
-def read_ran_on(truth: Truth, ran_on: PathLike | None) -> list[str] | str | None:
-    if ran_on is None or ran_on == MENTIONED:
-        return ran_on and MENTIONED
-    ids = read_ids(ran_on)
+def read_ran_on(truth: Truth, ran_on: "Input | Sequence[str | int] | None") -> list[str] | str | None:
+    """None, ``MENTIONED``, or the listed images as the truth spells them."""
+    if ran_on is None or (isinstance(ran_on, str) and ran_on == MENTIONED):
+        return ran_on
+    if isinstance(ran_on, Iterable) and not isinstance(ran_on, str) and not hasattr(ran_on, "columns"):
+        location, ids = "ran_on", list(map(as_id, ran_on))
+    else:
+        location, ids = location_of(as_input(ran_on, "ran_on")), read_ids(ran_on)
     if not truth.image_mask(ids).any():
         raise InputError(
-            f"{os.fspath(ran_on)}: none of its images ({some(ids, 3)}) is among the truth's "
+            f"{location}: none of its images ({some(ids, 3)}) is among the truth's "
             f"({some(truth.image_ids, 3)}). List the ids or file names that the truth uses."
         )
     return _as_in(truth, ids)

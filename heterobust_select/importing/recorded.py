@@ -28,11 +28,11 @@ def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> R
     rows = read_detections(path, options, classes)
     if rows.from_masks and not segmenter:
         raise InputError(f"{rows.location} holds masks, but this member was imported from boxes. Give boxes.")
-    twin = rows.alternative
-    if twin and twin.format == reading.format:
-        shares = twin.scores / reading.score_scale
+    variant = rows.alternative
+    if variant and variant.format == reading.format:
+        shares = variant.scores / reading.score_scale
         if ((shares >= 0) & (shares <= 1)).all() or not ((rows.scores >= 0) & (rows.scores <= 1)).all():
-            return twin
+            return variant
     return rows
 
 

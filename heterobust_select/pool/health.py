@@ -120,3 +120,22 @@ def copies(pool: StoredPool) -> list[str]:
             if len(group) > 1
         ]
     return notices
+
+
+def import_notices(pool: StoredPool, added: list[str], condition: str, new_truth: bool) -> list[str]:
+    """What to say after an import: about the added models, and about those that new truth does not fit."""
+    notices = [problem for name in added for problem in model_problems(pool, name, condition)]
+    if added and condition == CLEAN:
+        notices += copies(pool)
+    if new_truth:
+        if pool.truth.is_normalized:
+            notices.append(
+                "The truth is in 0-1 and has no image sizes, so models must be in 0-1 too, and the VOC "
+                "metrics do not apply. For pixels, import it with --sizes and the folder of images."
+            )
+        for name in sorted(set(pool.models_under(CLEAN)) - set(added)):
+            run = pool.predictions_record(name)
+            unnamed = None in run.reading.labels.values()
+            if unnamed or run.derived is None or (run.derived.map or 0) < NEAR_ZERO:
+                notices += model_problems(pool, name)
+    return notices

@@ -1,6 +1,9 @@
 """Where pools live."""
 
 import os
+import shutil
+import tempfile
+import weakref
 from pathlib import Path
 
 import platformdirs
@@ -10,6 +13,14 @@ from ..data.errors import InputError, unknown
 MANIFEST = "manifest.json"
 
 PoolName = str | os.PathLike[str]
+
+
+class TemporaryFolder:
+    """Deleted once nothing refers to this object, or when Python exits."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="heterobust-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def user_folder() -> Path:

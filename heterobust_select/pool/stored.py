@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,12 +16,9 @@ from ..data.truth import Truth
 from ..metrics.evaluator import Correctness, Evaluator
 from ..metrics.metric import get_metric
 from . import tables
-from .location import PoolName, folder_to_read
+from .location import PoolName, TemporaryFolder, folder_to_read
 from .manifest import CLEAN, Manifest, ModelRecord, PredictionsRecord, read_manifest
 from .tables import DamagedFileError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 T = TypeVar("T")
 
@@ -32,11 +29,22 @@ MATCHING_RULES = {"coco": "pycocotools, IoU 0.5, 100 per image and class", "voc0
 class StoredPool:
     """Truth, and each model's detections and per-object correctness, as they were when opened.
 
-    ``open``, ``name``, ``path``, ``models``, ``conditions`` and ``correctness`` are public.
+    Args:
+        spelling: The name or path, as the user gave it.
+        truth: The truth, if it is in memory already.
+        temporary: For a temporary pool, its folder, which lasts as long as this object.
     """
 
-    def __init__(self, path: Path, manifest: Manifest, spelling: str) -> None:
-        self.path, self.manifest = path, manifest
+    def __init__(
+        self,
+        path: Path,
+        manifest: Manifest,
+        spelling: str,
+        truth: Truth | None = None,
+        temporary: TemporaryFolder | None = None,
+    ) -> None:
+        self.path, self.manifest, self.spelling = path, manifest, spelling
+        self._truth, self._temporary = truth, temporary
         self.name = path.resolve().name
         #: The pool as it would be typed after ``--pool``.
         self.argument = shlex.quote(spelling)
@@ -46,6 +54,14 @@ class StoredPool:
         """Open a pool by name, or by path (a ``Path``, or text with a slash in it)."""
         path = folder_to_read(pool)
         return cls(path, read_manifest(path), pool if isinstance(pool, str) else os.path.abspath(pool))
+
+    def reopened(self, pool: PoolName) -> "StoredPool":
+        """The pool as it is now at ``pool``: this very object if nothing has changed."""
+        path = folder_to_read(pool)
+        manifest = read_manifest(path)
+        if (path, manifest) == (self.path, self.manifest):
+            return self
+        return StoredPool(path, manifest, self.spelling, temporary=self._temporary)
 
     def __repr__(self) -> str:
         return f"<Pool {self.name!r}: {len(self.models)} models>"
@@ -61,32 +77,10 @@ class StoredPool:
         names = {name for model in self.manifest.models.values() for name in model.runs}
         return [CLEAN, *sorted(names - {CLEAN})]
 
-    def correctness(self, condition: str = CLEAN) -> "pd.DataFrame":
-        """One row per model and object on the images that the model covers.
-
-        Columns: ``model``, ``object_id``, ``image_id``, ``label``, ``ignored`` (a crowd or difficult
-        object), and the raw ``score`` and ``iou`` of the detection that matched it at IoU 0.5, or NaN.
-        """
-        import pandas as pd
-
-        truth, models = self.truth, self.models_under(condition)
-        covered = np.array([self.covered([name], [condition])[truth.image] for name in models], bool)
-        model, row = np.nonzero(covered.reshape(len(models), len(truth)))
-        matched = np.array([self.matched(name, condition) for name in models]).reshape(-1, 2, len(truth))
-        return pd.DataFrame(
-            {
-                "model": np.array(models, object)[model],
-                "object_id": truth.object_ids[row],
-                "image_id": np.array(truth.image_ids, object)[truth.image[row]],
-                "label": np.array(truth.class_names, object)[truth.label[row]],
-                "ignored": ~truth.counted[row],
-                "score": matched[model, 0, row],
-                "iou": matched[model, 1, row],
-            }
-        )
-
     @cached_property
     def truth(self) -> Truth:
+        if self._truth is not None:
+            return self._truth
         record = self.manifest.truth
         remedy = f"Import the truth again: select-team import --pool {self.argument} --truth FILE"
         files = [record.images, record.classes, record.objects]
@@ -151,9 +145,8 @@ class StoredPool:
                     return stored
             except DamagedFileError:
                 pass
-        return Evaluator(self.truth, get_metric(self.truth.metric)).match(self.detections(model, condition))[
-            1
-        ]
+        evaluator = Evaluator(self.truth, get_metric(self.truth.metric))
+        return evaluator.match(self.detections(model, condition))[1]
 
     def damage(self, model: str, condition: str = CLEAN) -> str | None:
         """What is wrong with the model's files and how to mend it, or None if they are sound."""

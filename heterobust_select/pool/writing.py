@@ -11,7 +11,6 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -68,7 +67,13 @@ class NewPredictions:
 
 def check_name(name: str, kind: str = "model") -> None:
     """Refuse a name that could not be typed again, or shown."""
-    if not name or name != name.strip() or not name.isprintable() or len(name) > 200:
+    if (
+        not isinstance(name, str)
+        or not name
+        or name != name.strip()
+        or not name.isprintable()
+        or len(name) > 200
+    ):
         raise InputError(
             f"{name!r} cannot name a {kind}. Use up to 200 printable characters, without spaces at the ends."
         )
@@ -77,28 +82,33 @@ def check_name(name: str, kind: str = "model") -> None:
 class Change:
     """A change in the making. Nothing is visible to readers until ``changing`` ends."""
 
-    def __init__(self, folder: Path, manifest: Manifest | None, spelling: str) -> None:
+    def __init__(self, folder: Path, manifest: Manifest | None, spelling: str, compact: bool = False) -> None:
         self._folder, self._manifest, self._spelling = folder, manifest, spelling
-        #: Compress harder and far more slowly, for a pool that is shipped.
-        self.compact = False
+        self._compact = compact
+        self._truth: Truth | None = None
+
+    @staticmethod
+    def no_pool(spelling: str) -> InputError:
+        return InputError(
+            f"Pool '{spelling}' does not exist yet. Start it with its truth: "
+            f"select-team import --pool {shlex.quote(spelling)} --truth FILE"
+        )
 
     @property
     def manifest(self) -> Manifest:
         if self._manifest is None:
-            raise InputError(
-                f"Pool '{self._spelling}' does not exist yet. Start it with its truth: "
-                f"select-team import --pool {shlex.quote(self._spelling)} --truth FILE"
-            )
+            raise self.no_pool(self._spelling)
         return self._manifest
 
     @property
     def pool(self) -> StoredPool:
         """The pool with the change so far."""
-        return StoredPool(self._folder, self.manifest, self._spelling)
+        return StoredPool(self._folder, self.manifest, self._spelling, self._truth)
 
-    @cached_property
+    @property
     def truth(self) -> Truth:
-        return self.pool.truth
+        self._truth = self.pool.truth
+        return self._truth
 
     def set_truth(self, truth: Truth, source: str, sample_note: str | None = None) -> None:
         """Set or replace the truth, and derive every model's correctness again."""
@@ -110,7 +120,8 @@ class Change:
         self._manifest = replace(
             self._manifest or Manifest(truth=record), truth=record, sample_note=sample_note
         )
-        self.truth, pool = truth, self.pool
+        self._truth = truth
+        pool = self.pool
         for name, model in pool.manifest.models.items():
             runs = {}
             for condition, run in model.runs.items():
@@ -129,7 +140,7 @@ class Change:
             )
 
     def add(self, new: NewPredictions, overwrite: bool = False) -> None:
-        """Store a run. A clean run describes its model; a cost is kept unless the run brings one."""
+        """Store predictions. Clean ones also describe their model. Its cost stays unless they bring one."""
         check_name(new.model)
         check_name(new.condition, "condition")
         if not overwrite:
@@ -141,7 +152,7 @@ class Change:
         run = PredictionsRecord(
             source=new.source,
             reading=replace(new.reading, min_score=lowest),
-            detections=tables.write_table(self._folder, "detections", table, self.compact),
+            detections=tables.write_table(self._folder, "detections", table, self._compact),
             coverage=tables.write_table(self._folder, "coverage", tables.coverage_table(coverage)),
             exact=new.exact,
             rows=len(new.detections),
@@ -174,6 +185,10 @@ class Change:
         conditions = {name: record for name, record in self.manifest.conditions.items() if name in used}
         self._manifest = replace(self.manifest, models=models, conditions=conditions)
 
+    def clear(self) -> None:
+        """Forget everything, so that the pool starts again with ``set_truth``."""
+        self._manifest = self._truth = None
+
     def copy(self, source: StoredPool, models: Iterable[str]) -> None:
         """Start a new pool from the truth and some models of another."""
         if self._manifest is not None:
@@ -197,10 +212,11 @@ class Change:
 
 
 @contextmanager
-def changing(pool: PoolName) -> Iterator[Change]:
+def changing(pool: PoolName, compact: bool = False) -> Iterator[Change]:
     """Create or change a pool. A bundled pool is copied to the user's folder first.
 
-    Other writers wait until the block ends. If it raises, the pool stays as it was.
+    Other writers wait until the block ends. If it raises, the pool stays as it was. ``compact``
+    compresses harder and far more slowly, for a pool that is shipped.
     """
     folder = folder_to_write(pool)
     spelling = pool if isinstance(pool, str) else os.path.abspath(pool)
@@ -215,7 +231,7 @@ def changing(pool: PoolName) -> Iterator[Change]:
         before = read_manifest(folder) if is_pool(folder) else None
         # Data files without a manifest may be all that is left of a pool: they are not ours to delete yet.
         found = set() if before else set(os.listdir(folder))
-        change = Change(folder, before, spelling)
+        change = Change(folder, before, spelling, compact)
         try:
             if before is None and existing_folder(pool):
                 bundled = StoredPool.open(pool)

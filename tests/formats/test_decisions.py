@@ -1,4 +1,4 @@
-"""What is result about a file is right, is said, is recorded, and can be overridden."""
+"""What is decided about a file is right, is said, is recorded, and can be overridden."""
 
 import random
 

@@ -1,0 +1,112 @@
+"""CSV and its relatives: finding the header, and the columns of text below it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from ..data.errors import InputError, count
+from .archives import File
+from .arrow import texts, to_arrow, to_numpy
+from .text import normalize_heading
+
+#: Says whether a row of normalized headings is the header that a reader is looking for.
+IsHeader = Callable[[list[str]], bool]
+
+_MOST_TITLE_ROWS = 50
+
+
+class Header(NamedTuple):
+    """``line`` counts from 1. It is 0 for headings that the file itself lacks."""
+
+    line: int
+    delimiter: str
+    headings: list[str]
+
+
+def first_rows(file: File, delimiter: str) -> Iterator[Header]:
+    """The first rows that are not empty, each of which might be the header."""
+    head = io.StringIO(file.text[: 2**20], newline=None)
+    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+    rows = (Header(reader.line_num, delimiter, [cell.strip() for cell in row]) for row in reader)
+    with suppress(csv.Error):
+        yield from islice((row for row in rows if any(row.headings)), _MOST_TITLE_ROWS)
+
+
+def find_header(file: File, is_header: IsHeader) -> Header | None:
+    """The first row that is a header, under the delimiter that splits it most. Spaces are tried last."""
+    found = [
+        row
+        for delimiter in ",;\t| "
+        for row in first_rows(file, delimiter)
+        if not row.headings[0].lower().startswith("sep=")  # Excel's hint
+        and is_header([normalize_heading(cell) for cell in row.headings])
+    ]
+    return min(found, key=lambda row: (row.delimiter == " ", row.line, -len(row.headings)), default=None)
+
+
+def read_columns(file: File, header: Header) -> tuple[list[pa.Array], np.ndarray]:
+    """The columns below the header, and each row's line. Empty rows and repeated headers are left out."""
+    body = file.text.replace("\r\n", "\n").replace("\r", "\n").split("\n", header.line)[header.line :]
+    text = _without_padding("".join(body), header.delimiter).encode() + b"\n"
+    names, ragged = [str(i) for i in range(len(header.headings))], {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged[header.line + row.number] = row.text
+        return "skip"
+
+    table = arrow_csv.read_csv(
+        pa.BufferReader(text),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(text) + 1, 2**30)),
+        arrow_csv.ParseOptions(
+            header.delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    )
+    columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+    lines = np.delete(np.arange(header.line + 1 + len(table) + len(ragged)), list(ragged))[header.line + 1 :]
+    if fitted := dict(_fit_to_header(ragged, header, file.location)):
+        more = map(texts, zip(*fitted.values(), strict=True))
+        columns = [pa.concat_arrays(parts) for parts in zip(columns, more, strict=True)]
+        lines = np.append(lines, list(fitted))
+    kept = np.flatnonzero(~(_rows_equal(columns, [""] * len(names)) | _rows_equal(columns, header.headings)))
+    kept = kept[np.argsort(lines[kept], kind="stable")]
+    return [column.take(to_arrow(kept)) for column in columns], lines[kept]
+
+
+def _without_padding(text: str, delimiter: str) -> str:
+    """Arrow takes a quote after a space as text, and each of several spaces as a delimiter."""
+    if delimiter == " ":
+        return re.sub(r'(?m)("[^"]*")|^ +| +$|(?<= ) +', r"\1", text)
+    return re.sub(rf'(?m)(^|[{delimiter}]) +"', r'\1"', text) if ' "' in text else text
+
+
+def _rows_equal(columns: list[pa.Array], cells: list[str]) -> np.ndarray:
+    equal = (pc.equal(column, cell) for column, cell in zip(columns, texts(cells), strict=True))
+    return np.all([to_numpy(flags.cast(pa.uint8()), np.uint8) for flags in equal], axis=0)
+
+
+def _fit_to_header(rows: dict[int, str], header: Header, location: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows of another width than the header's. Only empty cells and unnamed columns may make up the gap."""
+    width, named = len(header.headings), max(i for i, heading in enumerate(header.headings) if heading) + 1
+    reader = csv.reader(rows.values(), delimiter=header.delimiter)
+    for line in rows:
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except csv.Error as error:
+            raise InputError(f"{location}, line {line}: {error}. Check its quotes.") from error
+        if any(cells) and not cells[0].startswith("#"):
+            if len(cells) < named or any(cells[width:]):
+                raise InputError(
+                    f"{location}, line {line}: {count(len(cells), 'cell')}, but the header has {named}. "
+                    "The row is cut short or has a stray delimiter: mend or remove it."
+                )
+            yield line, (cells + [""] * width)[:width]
