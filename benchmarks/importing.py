@@ -5,9 +5,13 @@ import gzip
 import io
 import itertools
 import json
+import os
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +95,50 @@ def growth() -> None:
     )
 
 
+def _as_text(results: list[dict], folder: Path) -> Path:
+    """One text file for each image."""
+    folder.mkdir()
+    for image, rows in itertools.groupby(sorted(results, key=itemgetter("image_id")), itemgetter("image_id")):
+        lines = (" ".join(map(str, (r["category_id"], r["score"], *r["bbox"]))) + "\n" for r in rows)
+        (folder / f"{image}.txt").write_text("".join(lines))
+    return folder
+
+
+def _timed_import(python: str, arguments: list[Path]) -> tuple[float, list[float]]:
+    """The CPU time of a whole ``import`` command, and each model's mAP."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    if python == sys.executable:
+        environment["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
+    call = [python, "-m", "heterobust_select", "import", "--json", "--pool", "./pool", "--truth", *arguments]
+    with tempfile.TemporaryDirectory() as folder:
+        before = sum(os.times()[2:4])
+        done = subprocess.run(call, cwd=folder, env=environment, capture_output=True, check=True)
+        return sum(os.times()[2:4]) - before, [model["map"] for model in json.loads(done.stdout)["models"]]
+
+
+def against_release() -> None:
+    """The command here and in the release whose interpreter is $HETEROBUST_RELEASED_PYTHON, in turns."""
+    released = os.environ.get("HETEROBUST_RELEASED_PYTHON")
+    if not released:
+        print("Set HETEROBUST_RELEASED_PYTHON to the interpreter of another release, to compare with it.")
+        return
+    coco, voc, table = data().resolve() / "coco", data().resolve() / "voc", []
+    truth = coco / "truth-5000.json.gz"
+    results = json.loads(gzip.decompress((coco / "published/frcnn_r50_fpn.json.gz").read_bytes()))
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = {
+            "12 COCO files": [coco / "truth-1000.json", *sorted(coco.glob("zoo/*.json.gz"))],
+            "VOC XML and Parquet": [voc / "Annotations.tar.gz", *sorted(voc.glob("zoo/*.parquet"))],
+            "One CSV file": [truth, _repeated({"images": [], "annotations": []}, results, 1, folder)[2]],
+            "5,000 text files": [truth, _as_text(results, Path(folder, "text"))],
+        }
+        for name, arguments in inputs.items():
+            turns = [[_timed_import(p, arguments) for p in (released, sys.executable)] for _ in range(4)]
+            (then, maps_then), (now, maps_now) = (min(runs) for runs in zip(*turns, strict=True))
+            table.append((name, then, now, now / then, "yes" if maps_then == maps_now else "NO"))
+    show("Against the release", ["", "Release, CPU s", "Now, CPU s", "Ratio", "Same mAP"], table)
+
+
 def _disguises(rows: RawBoxes, class_ids: list[int]) -> list[RawBoxes]:
     """A COCO results file under five numberings and four layouts."""
     ids = [int(label) for label in rows.labels]
@@ -137,4 +185,4 @@ def readings() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([speed, growth, readings])
+    run_parts([speed, against_release, growth, readings])

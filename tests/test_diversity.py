@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from heterobust_select import Pool
 from heterobust_select.diversity import focal, teams
 from heterobust_select.diversity.copies import near_copies, rank_correlation
 from heterobust_select.diversity.focal import FocalDiversity
@@ -112,7 +113,8 @@ def test_a_pools_diversity_comes_from_its_stored_correctness(cli, world, monkeyp
     monkeypatch.setattr(Evaluator, "match", lambda *_: pytest.fail("matched again"))
     result = cli("diversity", "--pool", world.path, "--no-calibrate", "--min-score", 0.4, "--json").json
     table = (
-        world.pool.correctness()
+        Pool.open(world.pool.path)
+        .correctness()
         .query("not ignored")
         .pivot(index="model", columns="object_id", values="score")
     )

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from heterobust_select import InputError, Team, select_team
+from heterobust_select import InputError, Pool, Team, select_team
 from heterobust_select.data.boxes import from_xywh, from_xyxy
 from heterobust_select.data.detections import Detections
 from heterobust_select.data.reading import Reading
@@ -44,7 +44,7 @@ def test_correctness_equals_pycocotools_and_follows_the_truth(pool):
     for truth in (TRUTH, fewer):
         with changing(pool.path) as change:
             change.set_truth(cases.as_truth(truth), "test")
-        table = StoredPool.open(pool.path).correctness()
+        table = Pool.open(pool.path).correctness()
         assert len(table) == 3 * len(truth["annotations"])
         found = table.query("model == 'b' and not ignored").dropna()
         assert dict(zip(found.object_id, found.score, strict=True)) == naive.coco_matches(
@@ -186,9 +186,9 @@ def test_a_damaged_model_is_named_and_the_others_stay_usable(cli, pool, tmp_path
 
 
 def test_damaged_correctness_is_derived_again(pool):
-    expected = pool.correctness()
+    expected = Pool.open(pool.path).correctness()
     (pool.path / pool.predictions_record("a").derived.correctness).unlink()
-    pd.testing.assert_frame_equal(StoredPool.open(pool.path).correctness(), expected)
+    pd.testing.assert_frame_equal(Pool.open(pool.path).correctness(), expected)
 
 
 @pytest.mark.parametrize(
@@ -239,7 +239,7 @@ def test_the_stored_version_1_pool_and_team_open_whole(cli, tmp_path):
     expected = json.loads((STORED / "expected.json").read_text())
     pool = StoredPool.open(shutil.copytree(STORED / "pool", tmp_path / "pool"))
     assert (pool.models, pool.conditions) == (["a", "b", "c"], ["clean", "noise-1"])
-    assert pool.correctness().score.sum() == pytest.approx(expected["matched_scores"])
+    assert Pool.open(pool.path).correctness().score.sum() == pytest.approx(expected["matched_scores"])
     assert [m["cost"] for m in cli("info", "--pool", pool.path, "--json").json["models"]] == [3, 2, 1]
     for condition, team, value in expected["maps"]:
         team = STORED / team if team.endswith(".json") else team

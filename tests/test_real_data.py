@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from ensemble_boxes import weighted_boxes_fusion
 
+from heterobust_select import Pool
 from heterobust_select.metrics.evaluator import Evaluator
 from heterobust_select.metrics.metric import get_metric
 
@@ -44,7 +45,7 @@ def test_each_model_equals_pycocotools(data, truth, real_coco, name):
     run = naive.pycocotools(truth, results(data, name))
     assert map_of(real_coco, name, "coco") == pytest.approx(naive.coco_map(run), abs=1e-6)
     assert map_of(real_coco, name, "ap50") == pytest.approx(naive.coco_map(run, 0), abs=1e-6)
-    found = real_coco.correctness().query("model == @name and not ignored").dropna()
+    found = Pool.open(real_coco.path).correctness().query("model == @name and not ignored").dropna()
     assert dict(zip(found.object_id, found.score, strict=True)) == naive.coco_matches(run)
 
 

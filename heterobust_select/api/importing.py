@@ -8,6 +8,7 @@ import msgspec
 
 from ..data.errors import InputError, count, some, unknown
 from ..data.limits import MODELS
+from ..data.notebook import summary_html
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.archives import PathLike
@@ -25,7 +26,6 @@ from ..pool.location import PoolName, existing_folder
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing, check_name
-from ..report.notebook import summary_html
 from ..report.progress import reporting
 from ..report.text import number
 from .keywords import checked

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.errors import InputError, count
+from ..data.notebook import summary_html
 from ..data.progress import Progress
 from ..data.reading import MIN_PIXELS
 from ..pool.location import PoolName, TemporaryFolder, bundled_folder, existing_folder
 from ..pool.manifest import CLEAN, read_manifest
 from ..pool.stored import StoredPool
-from ..report.notebook import summary_html
 from .keywords import checked
 
 # The readers and writers are imported by the methods that need them, which keeps opening a pool quick.

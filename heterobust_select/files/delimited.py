@@ -67,7 +67,10 @@ def read_columns(file: File, header: Header) -> tuple[list[pa.Array], np.ndarray
         pa.BufferReader(text),
         arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(text) + 1, 2**30)),
         arrow_csv.ParseOptions(
-            header.delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=header.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )

@@ -93,6 +93,8 @@ def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
     """The maps of one file, each with its image. An ``.npz`` may hold one map under each image's id."""
     if file.content.startswith(b"\x89PNG") or suffix(file.name) == ".png":
         with open_image(file.content, file.location) as picture:
+            picture.verify()  # decoding alone skips the checksums
+        with open_image(file.content, file.location) as picture:
             INPUT_BYTES.check(picture.width * picture.height * 4, file.location)
             pixels = np.asarray(picture)
         if pixels.ndim == 3 and (pixels[..., :3] != pixels[..., :1]).any():

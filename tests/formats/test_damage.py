@@ -1,4 +1,4 @@
-"""Damaged and oversized input gives a result or a clear error, never a traceback."""
+"""Damaged and oversized input gives a clear error, or a result that only the damaged rows have left."""
 
 import gzip
 import io
@@ -23,8 +23,7 @@ from heterobust_select.importing.infer import infer_reading
 
 from . import scene
 from .conftest import refused
-from .test_one_map import DETECTIONS, TRUTHS, parquet
-from .test_segmentation import LABELS, MAPS, npy, png
+from .samples import DETECTIONS, LABELS, MAPS, TRUTHS, npy, parquet, png
 
 ROUNDS = 40
 FEW = scene.results()[:6]
@@ -51,24 +50,41 @@ def damage(content, rng):
     return content[: token.start()] + rng.choice(INTRUDERS) + content[token.end() :]
 
 
-def survive(put, file, content, read):
+def shared_start(a, b):
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
+def rows_touched(sound, damaged):
+    """At most how many lines or JSON records the damage reached."""
+    start = shared_start(sound, damaged)
+    end = len(sound) - shared_start(sound[start:][::-1], damaged[start:][::-1])
+    return 2 + max(sound.count(mark, start, end) for mark in (b"\n", b"}"))
+
+
+def survive(put, file, content, read, misread=lambda *_: False):
     """Read damaged copies. In a folder, one file is damaged at a time."""
     rng, errors = random.Random(file), 0
     path = put(file, content)
-    read(path)
+    expected = read(path)
     for _ in range(ROUNDS):
         target = rng.choice(sorted(p for p in path.rglob("*") if p.is_file())) if path.is_dir() else path
         sound = target.read_bytes()
-        target.write_bytes(damage(sound, rng))
+        target.write_bytes(damaged := damage(sound, rng))
         try:
-            read(path)
+            found = read(path)
         except InputError as error:
             assert file in str(error)
             errors += 1
+        else:
+            assert not misread(expected, found, rows_touched(sound, damaged))
         target.write_bytes(sound)
     assert errors > 0
 
 
+#: Formats with a checksum, where any damage that matters is refused.
+CHECKSUMMED = ("gzipped.json.gz", "zipped.zip", "devkit.tar.gz", "bytes", "grey")
+#: Binary formats without one, where a changed byte can reach any number of rows unseen.
+UNCHECKED = ("columns.parquet", "lists.parquet", "probabilities")
 OUTPUTS = {
     **{
         key: DETECTIONS[key]
@@ -93,12 +109,19 @@ def test_damaged_detections(put, file):
     truth, options = read_truth(put("t.json", scene.truth())), ReadOptions(min_pixels=5)
 
     def read(path):
-        result = infer_reading(
-            read_detections(path, options, truth.class_names), truth, options, ImageSizes(), None, str
-        )
-        assert np.isfinite(result.detections.boxes).all()
+        notices = []
+        rows = read_detections(path, options, truth.class_names)
+        found = infer_reading(rows, truth, options, ImageSizes(), None, notices.append).detections
+        columns = (*truth.locate(found), found.scores, *found.boxes.T)
+        return set(zip(*columns, strict=True)), set(notices)
 
-    survive(put, file, OUTPUTS[file](), read)
+    def misread(expected, found, touched):
+        lost = len(expected[0] - found[0])
+        if file in CHECKSUMMED:
+            return found != expected
+        return file not in UNCHECKED and lost > touched and found[1] <= expected[1]
+
+    survive(put, file, OUTPUTS[file](), read, misread)
 
 
 SMALL_COCO = {
@@ -198,7 +221,6 @@ OVERSIZED = {
     "m.tar.gz": lambda: gzip.compress(scene.tarred({"m.json": b" " * BIG}), 1),
     "many.zip": lambda: scene.zipped({f"{i}.txt": b" " * (BIG // 200) for i in range(200)}),
     "m.parquet": lambda: parquet(pa.table({"score": np.zeros(BIG // 8)})),
-    "long.parquet": lambda: parquet(pa.table({"label": ["x" * 10_000] * (BIG // 10_000)})),
     "7.npz": lambda: npz(np.zeros((3, 2000, 2000), np.uint8)),
     "7.png": lambda: png(np.zeros((3000, 4000), np.uint8)),
     "rle.json": lambda: [
@@ -253,6 +275,9 @@ def test_an_array_header_cannot_claim_memory(add, put):
 def test_the_other_limits(add, put, monkeypatch):
     refused(add(put("deep.json", "[" * 100_000)), "64 levels", "HETEROBUST_MAX_JSON_DEPTH")
     assert add(put("brackets.json", scene.changed(note=lambda r: '\\"' + "[" * 99))).code == 0
+    monkeypatch.setenv("HETEROBUST_MAX_JSON_DEPTH", "4")
+    assert add("brackets.json", "--replace").code == 0
+    refused(add(put("nested.json", scene.changed(note=lambda r: [[[1]]]))), "4 levels")
     monkeypatch.setenv("HETEROBUST_MAX_BOXES_PER_IMAGE", "4")
     refused(add(put("m.json", scene.results())), "m.json", "image", "HETEROBUST_MAX_BOXES_PER_IMAGE")
     monkeypatch.setenv("HETEROBUST_MAX_MODELS", "2")

@@ -1,11 +1,14 @@
 """The small files beside the boxes."""
 
+import re
+
 import pytest
 from PIL import Image
 
 from heterobust_select.data.errors import InputError
 from heterobust_select.files.text import parse_numbers
 from heterobust_select.formats import metadata as lists
+from heterobust_select.formats.class_names import read_class_names
 from heterobust_select.formats.image_sizes import read_image_sizes
 from heterobust_select.formats.truth import read_truth
 
@@ -78,6 +81,25 @@ def test_refusals(put, read, content, words):
 )
 def test_numbers(cells):
     assert parse_numbers(cells, str).tolist() == [1234.5, -0.5]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "Käfer", "ÄÖÜ", "25€", "“µm”"])
+def test_short_text_in_any_encoding_keeps_its_letters(put, encoding, name):
+    assert read_class_names(put("names.txt", f"{name}\n".encode(encoding))) == {0: name}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_is_refused(put, encoding):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        lists.read_costs(put("c.csv", "model,cost\na,1\n".encode(encoding)))
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("GBK", "猫"), ("ISO-8859-2", "żubr"), ("UTF-16", "猫")])
+def test_xml_is_read_in_the_encoding_it_declares(put, encoding, name):
+    xml = re.sub("<name>.*?</name>", f"<name>{name}</name>", scene.voc_xml(146))
+    content = f'<?xml version="1.0" encoding="{encoding}"?>{xml}'.encode(encoding)
+    assert read_truth(put("146.xml", content)).class_names == [name]
 
 
 def test_sizes_follow_exif(put):

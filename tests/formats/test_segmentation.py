@@ -1,12 +1,10 @@
 """Alignment against a flood fill, and the same segmenter in each of its formats."""
 
 import gzip
-import io
 import json
 
 import numpy as np
 import pytest
-from PIL import Image
 from pycocotools import mask as coco_mask
 
 from heterobust_select.formats.alignment import align
@@ -14,8 +12,8 @@ from heterobust_select.formats.detections import read_detections
 from heterobust_select.formats.raw import ReadOptions
 from heterobust_select.pool.stored import StoredPool
 
-from . import scene
 from .conftest import only_map, refused
+from .samples import BOXES, LABELS, MAPS, SCORES, TRUTH, npy, png, rle
 
 
 def flood_fill(scores, image, background, min_pixels):
@@ -46,54 +44,6 @@ def test_align_equals_a_flood_fill(seed):
     found = sorted(zip(channels, *boxes.T, means, strict=True))
     assert len(found) > 3
     np.testing.assert_allclose(found, flood_fill(*arguments))
-
-
-# Half the size of its image: two dogs, one person, and a speck.
-LABELS = np.zeros((32, 48), np.uint8)
-LABELS[2:10, 2:12], LABELS[20:30, 30:40], LABELS[12:30, 4:10], LABELS[0:2, 44:46] = 2, 2, 1, 1
-SCORES = np.where(np.arange(3)[:, None, None] == LABELS, 0.8, 0.1)
-BOXES = [("dog", 4, 4, 24, 20), ("dog", 60, 40, 80, 60), ("person", 8, 24, 20, 60)]
-TRUTH = "image,width,height,label,x1,y1,x2,y2\n" + "".join(
-    f"{image},96,64,{','.join(map(str, box))}\n"
-    for image, box in [*(("7.jpg", box) for box in BOXES), ("8.jpg", ("cup", 1, 1, 9, 9))]
-)
-
-
-def npy(values):
-    stream = io.BytesIO()
-    np.save(stream, values)
-    return stream.getvalue()
-
-
-def png(values, palette=False):
-    stream, image = io.BytesIO(), Image.fromarray(values)
-    if palette:
-        image.putpalette(list(range(256))[::-1] * 3)
-    image.save(stream, "PNG")
-    return stream.getvalue()
-
-
-def rle(mask):
-    encoded = coco_mask.encode(np.asfortranarray(mask.astype(np.uint8)))
-    return {"size": encoded["size"], "counts": encoded["counts"].decode()}
-
-
-MAPS = {
-    "probabilities": ({"7.npy": npy(SCORES)}, 0.8),
-    "bytes": ({"7.npz": scene.zipped({"scores.npy": npy(np.uint8(SCORES * 255))})}, 0.8),
-    "logits": ({"7.npy": npy(np.log(SCORES, dtype=np.float32) + 3)}, 0.8),
-    "channels-last": ({"7.npy": npy(SCORES.transpose(1, 2, 0))}, 0.8),
-    "batch": ({"7.npy": npy(SCORES[None].astype(np.float16))}, 0.8),
-    "by-image.npz": (scene.zipped({"7.npy": npy(SCORES), "9.npy": npy(SCORES[:1].repeat(3, 0))}), 0.8),
-    "archive.tar.gz": (gzip.compress(scene.tarred({"maps/7.npy": npy(SCORES)})), 0.8),
-    "label-array": ({"7.npy": npy(LABELS.astype(np.int64))}, 1),
-    "grey": ({"7.png": png(LABELS)}, 1),
-    "palette-with-void": (
-        {"7.png": png(np.where(np.arange(48) == 20, 255, LABELS).astype(np.uint8), True)},
-        1,
-    ),
-    "rle.json": ([{"image_id": 7, "category_id": c, "segmentation": rle(c == LABELS)} for c in range(3)], 1),
-}
 
 
 @pytest.mark.parametrize("file", MAPS)
@@ -158,7 +108,7 @@ def test_instance_masks_give_the_boxes_that_pycocotools_gives(put, seed):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ({"7.npy": npy(np.array([{}]))}, ["7.npy", "plain numbers"]),
+        ({"7.npy": npy(np.array([{}]))}, ["7.npy", "not a usable array"]),
         ({"7.npy": npy(SCORES * np.nan)}, ["7.npy", "NaN"]),
         ({"7.npy": npy(np.ones(5))}, ["7.npy", "shape"]),
         ({"7.npy": npy(SCORES), "8.npy": npy(SCORES[:2])}, ["8.npy", "channels"]),
