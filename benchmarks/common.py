@@ -6,10 +6,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
 from heterobust_select.api.importing import import_files
+from heterobust_select.api.setup import open_search
+from heterobust_select.data.options import Settings
+from heterobust_select.scoring.backends import BackendWrapper
+from heterobust_select.search.run import Search
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
 
@@ -19,9 +24,10 @@ WORK = Path(
 )
 SEEDS = range(5)
 
-_REAL = {
+REAL_POOLS = {
     "coco": ("coco/truth-1000.json", "coco/zoo/*.json.gz", "coco/zoo/costs.csv"),
     "voc": ("voc/Annotations.tar.gz", "voc/zoo/*.parquet", None),
+    "kaist": ("kaist/truth-reasonable.json.gz", "kaist/zoo/*", None),
     "published": ("coco/truth-5000.json.gz", "coco/published/*.json.gz", None),
 }
 
@@ -35,13 +41,22 @@ def data() -> Path:
 
 def real_pool(name: str) -> StoredPool:
     if not is_pool(WORK / name):
-        truth, models, costs = _REAL[name]
+        truth, models, costs = REAL_POOLS[name]
         import_files(WORK / name, data() / truth, sorted(data().glob(models)), costs=costs and data() / costs)
     return StoredPool.open(WORK / name)
 
 
+def search_on(pool: StoredPool, wrap_backend: BackendWrapper = lambda backend: backend, **options: object) -> AbstractContextManager[Search]:
+    """A search that is ready to run, with ``select_team``'s keywords as options."""
+    groups = (type(group)(**{name: options.pop(name) for name in vars(group) if name in options}) for group in Settings())
+    settings = Settings(*groups)
+    assert not options, f"unknown options: {options}"
+    return open_search(pool, settings, wrap_backend=wrap_backend)
+
+
 class Run(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
     stdout: str
     stderr: str
@@ -56,21 +71,30 @@ main()
 """
 
 
-def command(*arguments: object, **environment: str) -> Run:
+def released_python() -> str:
+    """The interpreter of a venv in which an earlier release is installed, to compare with."""
+    python = os.environ.get("HETEROBUST_RELEASED_PYTHON")
+    if not python:
+        raise SystemExit("Set HETEROBUST_RELEASED_PYTHON to the python of a venv with the earlier release.")
+    return python
+
+
+def command(*arguments: object, python: str = sys.executable, **environment: str) -> Run:
     """Run select-team in a new process and an empty folder, so that no journal is reused. Linux only."""
+    isolated = [] if python == sys.executable else ["-I"]  # another release must not see this PYTHONPATH
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
+        start, cpu_before = time.perf_counter(), sum(os.times()[2:4])
         done = subprocess.run(
-            [sys.executable, "-c", _LAUNCHER, *map(str, arguments)],
+            [python, *isolated, "-c", _LAUNCHER, *map(str, arguments)],
             cwd=folder,
             env=os.environ | environment,
             capture_output=True,
             text=True,
         )
-        seconds = time.perf_counter() - start
+        seconds, cpu_seconds = time.perf_counter() - start, sum(os.times()[2:4]) - cpu_before
     if done.returncode:
         raise SystemExit(done.stderr)
-    return Run(seconds, int(done.stderr.split()[-2]) / 1024, done.stdout, done.stderr)
+    return Run(seconds, cpu_seconds, int(done.stderr.split()[-2]) / 1024, done.stdout, done.stderr)
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:

@@ -5,18 +5,15 @@ from collections import defaultdict
 import numpy as np
 import optuna
 import today
-from common import SEEDS, real_pool, run_parts, show
+from common import search_on, SEEDS, real_pool, run_parts, show
 from pycocotools import mask
 
+from heterobust_select.scoring.candidate import Candidate, ModelIndices
+from heterobust_select.scoring.task import model_indices, model_names
+from heterobust_select import prune_pool
 from heterobust_select import select_team
-from heterobust_select.data.progress import SILENT
 from heterobust_select.fusion.methods import Fusion
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.search import baselines
-from heterobust_select.search.contest import open_contest
-from heterobust_select.search.field import Recipe
-from heterobust_select.search.prune import DEFAULT_BUDGET, prune
-from heterobust_select.search.settings import Settings
 
 TRIALS = 100
 
@@ -26,21 +23,22 @@ def four_best_through_wbf(pool: StoredPool, seed: int) -> list[float]:
 
     The trials are scored with our own WBF kernel, on all selection images.
     """
-    with open_contest(pool, Settings(seed=seed, calibrate=False).filled(), None, SILENT) as contest:
-        team, split = baselines.top_k(contest.ledger), contest.split
+    with search_on(pool, seed=seed, calibrate=False, budget=1, tune=False) as search:
+        outcome = search.run()
+        team, split, task = outcome.baselines["top_k"].members, outcome.split, outcome.task
 
         def objective(trial: optuna.Trial) -> float:
             weights = tuple(trial.suggest_float(f"weight_{m}", 0.1, 3) for m in team)
-            recipe = Recipe(team, Fusion.of("wbf", trial.suggest_float("iou", 0.4, 0.9)), False, weights)
-            return contest.ledger.scorer.maps([recipe], split.selection)[0]
+            candidate = Candidate(team, Fusion.of("wbf", trial.suggest_float("iou", 0.4, 0.9)), False, weights)
+            return outcome.scorer.values([candidate], split.selection)[0]
 
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
         study.optimize(objective, TRIALS)
         best = study.best_params
         tuned = {"weights": [best[f"weight_{m}"] for m in team], "iou_thr": best["iou"]}
-        inputs = today.prepare(pool, contest.arena.named(team), split.holdout)
+        inputs = today.prepare(pool, model_names(task, team), split.holdout)
         outputs = [today.fuse(pool, inputs, **options) for options in ({}, tuned)]
-        return [contest.arena.evaluator.match(output)[0].on(split.holdout).map() for output in outputs]
+        return [task.comparison.evaluator.match(output)[0].on(split.holdout).map() for output in outputs]
 
 
 def held_out() -> None:
@@ -69,7 +67,7 @@ def pruning() -> None:
     rows = []
     for name in ("coco", "voc"):
         pool = real_pool(name)
-        result = prune(pool, Settings(budget=DEFAULT_BUDGET))
+        result = prune_pool(pool).report
         teams = select_team(pool, search="exhaustive", min_size=1, tune=False).report["teams"]
         smaller = max(team["map"] for team in teams if len(team["members"]) < len(result["keep"]))
         copies = {
@@ -98,9 +96,10 @@ def segmenter() -> None:
     ):
         figures = []
         for members in (team, [*team, name]):
-            with open_contest(pool, Settings(classes=classes).filled(), None, SILENT) as contest:
-                recipe = Recipe(contest.arena.members(members), Fusion.of("consensus"), calibrated=True)
-                figures += contest.ledger.scorer.maps([recipe], contest.split.holdout)
+            with search_on(pool, classes=classes) as search:
+                scorer = search.scores.scorer
+                candidate = Candidate(model_indices(scorer.task, members), Fusion.of("consensus"), calibrated=True)
+                figures += scorer.values([candidate], search.scores.split.holdout)
         rows.append([", ".join(team), *figures, f"{figures[1] - figures[0]:+.2f}"])
     show(f"Held-out mAP on {len(classes)} classes", ["detectors", "without", "with", "change"], rows)
 

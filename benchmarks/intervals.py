@@ -4,13 +4,16 @@ Each run draws 300 of the 5,000 published images. The true gain is the one on al
 """
 
 import numpy as np
-from common import real_pool, show
+from common import search_on, real_pool, show
 
+from heterobust_select.scoring.candidate import Candidate, ModelIndices
+from heterobust_select.scoring.task import model_indices, model_names
+from heterobust_select.data.options import ComparisonOptions, FusionOptions
+from heterobust_select.scoring.comparison import compare
+from heterobust_select.scoring.detection import DetectionTask
 from heterobust_select.fusion.methods import Fusion
 from heterobust_select.metrics.bootstrap import Bootstrap, interval
-from heterobust_select.search.arena import Arena
-from heterobust_select.search.field import Recipe
-from heterobust_select.search.settings import Settings
+from heterobust_select.metrics.matches import Matches
 
 RUNS, IMAGES = 200, 300
 TEAMS = (
@@ -23,14 +26,17 @@ TEAMS = (
 def main() -> None:
     pool = real_pool("published")
     everything = pool.covered(pool.models)
-    arena = Arena(pool, pool.models, ["clean"], everything, everything, Settings())
-    single = max(arena.alone["clean"], key=lambda matches: matches.map())
-    recipes = [Recipe(arena.members(names), Fusion.of("consensus"), calibrated=True) for names in TEAMS]
-    teams = [arena.match(recipe, everything, "clean") for recipe in recipes]
+    task = DetectionTask(compare(pool, ComparisonOptions()), everything, FusionOptions())
+
+    def matches_of(names: list[str]) -> Matches:
+        return task.match(Candidate(model_indices(task, names), Fusion.of("consensus"), True), everything)
+
+    single = max((matches_of([name]) for name in pool.models), key=Matches.map)
+    teams = list(map(matches_of, TEAMS))
     ends = np.empty((len(teams), RUNS, 2))
     for run in range(RUNS):
         images = np.random.default_rng(run).permutation(len(everything)) < IMAGES
-        bootstrap, base = Bootstrap(images, np.arange(len(images)), run), single.on(images)
+        bootstrap, base = Bootstrap.draw(images, np.arange(len(images)), run), single.on(images)
         resampled = bootstrap.errors(base)
         for t, team in enumerate(team.on(images) for team in teams):
             ends[t, run] = interval(team.map() - base.map(), bootstrap.errors(team) - resampled)

@@ -1,56 +1,68 @@
 """How far short of the best team each way of searching ends, against its budget."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import optuna
-from common import SEEDS, real_pool, run_parts, show
+from common import search_on, SEEDS, real_pool, run_parts, show
 from simulate import zoo
 
-from heterobust_select.data.progress import SILENT
+from heterobust_select.scoring.candidate import Candidate, ModelIndices
+from heterobust_select.scoring.task import model_indices, model_names
+from heterobust_select.scoring.backends import ScoringBackend
+from heterobust_select.search.optuna_search import optuna_search
+from heterobust_select.search.surrogate import RidgeSurrogate
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.search.contest import Contest, open_contest
-from heterobust_select.search.field import Members, Recipe
-from heterobust_select.search.settings import Settings
 
 BUDGETS = (25, 50, 100, 200)
 
-Table = dict[Members, float]
+Table = dict[ModelIndices, float]
 
 
 class Searches:
-    """Real searches on one pool and split. They share one table of scores, so each team is fused once."""
+    """Real searches on one pool and split. As their scoring backend, it fuses each team once for them all."""
 
     def __init__(self, pool: StoredPool, **options: object) -> None:
-        self._pool, self._options, self._scores = pool, options, dict[Recipe, float]()
+        self._pool, self._options, self._terms = pool, options, dict[Candidate, np.ndarray]()
 
-    @contextmanager
-    def _contest(self, **options: object) -> Iterator[Contest]:
-        with open_contest(self._pool, Settings(**self._options, **options).filled(), None, SILENT) as contest:
-            fuse = contest.ledger.scorer.maps
+    def _wrapping(self, real: ScoringBackend) -> ScoringBackend:
+        self._real, self.threads = real, real.threads
+        return self
 
-            def remembered(recipes: Sequence[Recipe], images: np.ndarray) -> list[float]:
-                new = [recipe for recipe in recipes if recipe not in self._scores]
-                self._scores.update(zip(new, fuse(new, images), strict=True))
-                return [self._scores[recipe] for recipe in recipes]
+    def terms(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[np.ndarray]:
+        new = [candidate for candidate in candidates if candidate not in self._terms]
+        self._terms.update(zip(new, self._real.terms(new, images), strict=True))
+        return [self._terms[candidate] for candidate in candidates]
 
-            contest.ledger.scorer.maps = remembered
-            yield contest
+    def run(self, strategy: str, surrogate: type[RidgeSurrogate] | None = None, **options: object) -> Table:
+        with search_on(self._pool, self._wrapping, search=strategy, tune=False, **self._options, **options) as search:
+            own = partial(optuna_search, surrogate_type=surrogate)
+            outcome = search.run([(own, search.settings.search.budget)] if surrogate else [])
+            self.singles = {(m,): float(value) for m, value in enumerate(outcome.objective.single_values())}
+            return dict(zip(outcome.ranking, outcome.objective.values(outcome.ranking), strict=True))
 
-    def run(self, search: str, **options: object) -> Table:
-        with self._contest(search=search, **options) as contest:
-            contest.search(search)
-            self.singles = {(m,): float(value) for m, value in enumerate(contest.ledger.singles)}
-            return contest.ledger.listed
+
+class RandomPicks(RidgeSurrogate):
+    """Chooses among the same teams, without the regression."""
+
+    def predict(self, scored: Sequence[ModelIndices]) -> np.ndarray:
+        return np.random.default_rng(len(scored)).permutation(super().predict(scored))
+
+
+class NoSurrogate(RidgeSurrogate):
+    """Proposes nothing, so that NSGA-II breeds every team after the first round."""
+
+    def propose(self, for_best: int, for_front: int) -> list[ModelIndices]:
+        return []
 
 
 def plain_tpe(table: Table, seed: int) -> list[float]:
     """The mAP of each trial. As in plain optuna, a repeated team uses up a trial."""
-    models, seats = 1 + max(map(max, table)), max(map(len, table))
+    models, slots = 1 + max(map(max, table)), max(map(len, table))
 
     def objective(trial: optuna.Trial) -> float:
-        team = {trial.suggest_categorical(f"seat_{i}", range(-1, models)) for i in range(seats)} - {-1}
+        team = {trial.suggest_categorical(f"slot_{i}", range(-1, models)) for i in range(slots)} - {-1}
         return table.get(tuple(sorted(team)), min(table.values()))
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -106,30 +118,22 @@ def splits() -> None:
 
 
 def front() -> None:
-    """With costs: the most that the searched front falls short of the exhaustive one, at any cost."""
+    """How much of the exhaustive cost front the default search finds, with its surrogate and without."""
     rows = []
-    for title, pool, size in (("COCO", real_pool("coco"), 4), ("Simulated", zoo(30, 1000), 3)):
-        searches, costs = (
-            Searches(pool, max_size=size, split_seed=0),
-            [pool.record(m).cost for m in pool.models],
-        )
+    for title, pool, size in (("COCO", real_pool("coco"), 4), ("Simulated", zoo(30, 300), 3)):
+        searches, costs = Searches(pool, max_size=size, split_seed=0), [pool.record(m).cost for m in pool.models]
         table = searches.run("exhaustive") | searches.singles
         teams = sorted(table, key=lambda team: (sum(costs[m] for m in team), -table[team]))
         best = np.maximum.accumulate([table[team] for team in teams])
         on_front = np.diff(best, prepend=0) > 0
-        for seed in SEEDS:
-            listed = searches.run("optuna", seed=seed) | searches.singles
-            short = (best - np.maximum.accumulate([listed.get(team, 0) for team in teams]))[on_front]
-            rows.append(
-                [
-                    title,
-                    seed,
-                    f"{(short == 0).sum()} of {len(short)}",
-                    f"{np.median(short):.2f}",
-                    f"{short.max():.2f}",
-                ]
-            )
-    show("The front of teams and single models", ["pool", "seed", "found", "median shortfall", "worst"], rows)
+        for surrogate in (RidgeSurrogate, RandomPicks, NoSurrogate):
+            found = [searches.run("optuna", surrogate, seed=seed) | searches.singles for seed in SEEDS]
+            reached = np.maximum.accumulate([[one.get(team, 0) for team in teams] for one in found], axis=1)
+            short = (best - reached)[:, on_front]
+            points = f"{(short == 0).sum(axis=1).mean():.1f} of {on_front.sum()}"
+            scored = np.mean([len(one) - len(costs) for one in found])
+            rows.append([title, surrogate.__name__, f"{scored:.0f}", points, short.mean(), short.max()])
+    show("The cost front, over five seeds", ["pool", "picks", "teams scored", "points found", "mean shortfall", "worst"], rows)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,11 @@
 """How time and memory grow, on simulated zoos. Run it on an idle machine with 2 GB of disk to spare."""
 
-from common import best_time, command, run_parts, show
+from common import search_on, best_time, command, run_parts, show
 from simulate import zoo
 
-from heterobust_select.data.progress import SILENT
+from heterobust_select.scoring.candidate import Candidate, ModelIndices
+from heterobust_select.scoring.task import model_indices, model_names
 from heterobust_select.fusion.methods import METHODS, Fusion
-from heterobust_select.search.contest import open_contest
-from heterobust_select.search.field import Recipe
-from heterobust_select.search.settings import Settings
 
 
 def images() -> None:
@@ -22,10 +20,9 @@ def images() -> None:
 
 def _one_team(per_image: int, fusion: str) -> float:
     pool = zoo(4, 100, boxes=per_image, objects=per_image, classes=1, shelves=True)
-    settings = Settings(holdout=0, jobs=1, max_dets=10 * per_image).filled()
-    with open_contest(pool, settings, None, SILENT) as contest:
-        recipe = Recipe((0, 1, 2, 3), Fusion.of(fusion), calibrated=True)
-        return best_time(lambda: contest.ledger.scorer.maps([recipe], contest.split.selection), 5)
+    with search_on(pool, holdout=0, jobs=1, max_dets=10 * per_image) as search:
+        candidate = Candidate((0, 1, 2, 3), Fusion.of(fusion), calibrated=True)
+        return best_time(lambda: search.scores.scorer.values([candidate], search.scores.split.selection), 5)
 
 
 def crowds() -> None:

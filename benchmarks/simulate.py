@@ -48,9 +48,9 @@ def zoo(
     )  # fmt: skip
 
     # An image's first boxes aim at its objects. Of the rest, half are loose repeats and half are decoys.
-    seat, box_image = np.tile(np.arange(boxes), images), np.repeat(np.arange(images), boxes)
-    target, total = box_image * objects + seat % objects, images * boxes
-    first, decoy = seat < objects, seat >= (objects + boxes) / 2
+    position, box_image = np.tile(np.arange(boxes), images), np.repeat(np.arange(images), boxes)
+    target, total = box_image * objects + position % objects, images * boxes
+    first, decoy = position < objects, position >= (objects + boxes) / 2
     ease = random.normal(size=n)
     families = [
         (random.normal(size=n), random.normal(size=(total, 4)), _scattered(random, total), labels(total))

@@ -10,47 +10,71 @@ from typing import TYPE_CHECKING, Any
 from .data.version import __version__
 
 if TYPE_CHECKING:
-    from .api.attack import attack_model
-    from .api.fuse import fuse_files
-    from .api.importing import import_files
-    from .api.pool import Pool
-    from .api.run import run_model
-    from .api.vulnerability import measure_vulnerability
+    from .api.diversity import Diversity
     from .data.errors import InputError
+    from .api.pool import Pool
+    from .api.prune import Pruning
+    from .api.selection import Selection
     from .fusion.team import Team
+    from .report.scores import TeamScore
+    from .api.attack import attack_model
+    from .api.info import describe_pool
+    from .api.fuse import fuse_files
+    from .api.info import list_pools
+    from .api.diversity import measure_diversity
+    from .api.vulnerability import measure_vulnerability
+    from .api.prune import prune_pool
+    from .api.run import run_model
+    from .api.importing import import_files
+    from .api.select import select_team
+    from .api.selection import write_report
+    from .api.score import score_team
     from .report import plots
-    from .report.outputs import write_report
-    from .search.result import Selection
-    from .search.select import select_team
 
 __all__ = [
+    "Diversity",
     "InputError",
     "Pool",
+    "Pruning",
     "Selection",
     "Team",
-    "__version__",
+    "TeamScore",
     "attack_model",
+    "describe_pool",
     "fuse_files",
-    "import_files",
+    "list_pools",
+    "measure_diversity",
     "measure_vulnerability",
-    "plots",
+    "prune_pool",
     "run_model",
+    "import_files",
     "select_team",
     "write_report",
+    "score_team",
+    "__version__",
+    "plots",
 ]
 
 _HOMES = {
+    "Diversity": ".api.diversity",
     "InputError": ".data.errors",
     "Pool": ".api.pool",
-    "Selection": ".search.result",
+    "Pruning": ".api.prune",
+    "Selection": ".api.selection",
     "Team": ".fusion.team",
+    "TeamScore": ".report.scores",
     "attack_model": ".api.attack",
+    "describe_pool": ".api.info",
     "fuse_files": ".api.fuse",
-    "measure_vulnerability": ".api.vulnerability",
-    "run_model": ".api.run",
     "import_files": ".api.importing",
-    "select_team": ".search.select",
-    "write_report": ".report.outputs",
+    "list_pools": ".api.info",
+    "measure_diversity": ".api.diversity",
+    "measure_vulnerability": ".api.vulnerability",
+    "prune_pool": ".api.prune",
+    "run_model": ".api.run",
+    "score_team": ".api.score",
+    "select_team": ".api.select",
+    "write_report": ".api.selection",
 }
 
 

@@ -4,10 +4,13 @@ import os
 import signal
 import socket
 
+import msgspec
 import pytest
 
 from heterobust_select import select_team
-from heterobust_select.search import scorer
+from heterobust_select.scoring.backends import DaskBackend
+
+from .backends import Recording, report_through
 
 distributed = pytest.importorskip("distributed")
 
@@ -28,10 +31,11 @@ def local(world):
 
 
 def test_the_result_equals_the_local_one_and_the_pool_is_sent_once(world, cluster, local, monkeypatch):
-    sent, real = [], scorer._Cluster._send
-    monkeypatch.setattr(scorer._Cluster, "_send", lambda self: sent.append(real(self)))
-    monkeypatch.setattr(scorer.Scorer, "_here", lambda *_: pytest.fail("scored locally"))
-    assert select_team(world.pool, scheduler=cluster.scheduler_address, **OPTIONS).report == local
+    sent, scatter, backend = [], distributed.Client.scatter, Recording()
+    monkeypatch.setattr(distributed.Client, "scatter", lambda *a, **k: sent.append(a) or scatter(*a, **k))
+    report = report_through(backend, world.pool, scheduler=cluster.scheduler_address, **OPTIONS)
+    assert isinstance(backend.real, DaskBackend)
+    assert msgspec.to_builtins(report) == local
     assert len(sent) == 1
 
 

@@ -2,6 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 from scipy.stats import spearmanr
 
 from heterobust_select import Pool
@@ -67,9 +68,9 @@ def test_pair_measures_on_known_counts():
     rho = np.corrcoef(first, second)[0, 1]
     chance = 0.7 * 0.6 + 0.3 * 0.4
     expected = {"q": 8 / 12, "rho": rho, "kappa": (0.7 - chance) / (1 - chance), "disagreement": 0.3}
-    assert row == pytest.approx({"a": "x", "b": "y", **expected, "double_fault": 0.2, "error": 0.35})
+    assert asdict(row) == pytest.approx({"a": "x", "b": "y", **expected, "double_fault": 0.2, "error": 0.35})
     (perfect,) = pair_measures(np.ones((2, 5), bool), ["x", "y"])
-    assert [perfect[name] for name in ("q", "rho", "kappa", "error")] == [None, None, None, 0]
+    assert [getattr(perfect, name) for name in ("q", "rho", "kappa", "error")] == [None, None, None, 0]
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -87,7 +88,7 @@ def test_the_vote_decomposes_and_no_pair_is_under_the_bound(seed):
         expected
     )
     for pair in pair_measures(np.vstack([correct, ~correct]), "abcdefghijklmn"[: 2 * len(correct)]):
-        assert pair["kappa"] is None or pair["kappa"] >= kappa_bound(pair["error"]) - 1e-12
+        assert pair.kappa is None or pair.kappa >= kappa_bound(pair.error) - 1e-12
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import optuna
 import pytest
@@ -9,46 +10,35 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from heterobust_select import select_team
 from heterobust_select.pool.writing import changing
-from heterobust_select.search.scorer import Scorer
 
 from . import cases
+from .backends import Recording, report_through
 
 OPTIONS = {"budget": 40, "tune": False}
 
 KILLED = """
-import os, signal, sys
-from heterobust_select import select_team
-from heterobust_select.search.scorer import Scorer
-real = Scorer.maps
-def maps(scorer, *arguments):
-    if scorer.scorings > 25:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return real(scorer, *arguments)
-Scorer.maps = maps
-select_team(sys.argv[1], journal_dir=sys.argv[2], budget=40, tune=False)
+import os, pathlib, signal, sys
+from heterobust_select.pool.stored import StoredPool
+from tests.backends import Recording, report_through
+backend = Recording(lambda backend: len(backend.fused) > 25 and os.kill(os.getpid(), signal.SIGKILL))
+report_through(backend, StoredPool.open(sys.argv[1]), pathlib.Path(sys.argv[2]), budget=40, tune=False)
 """
 
 
-@pytest.fixture
-def fusions(monkeypatch):
-    """Every recipe that is fused from here on."""
-    seen, real = [], Scorer._here
-    monkeypatch.setattr(Scorer, "_here", lambda scorer, r, images: seen.extend(r) or real(scorer, r, images))
-    return seen
-
-
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-def test_a_killed_search_resumes_and_ends_as_an_unbroken_one(world, tmp_path, fusions):
-    assert subprocess.run([sys.executable, "-c", KILLED, world.path, tmp_path]).returncode == -signal.SIGKILL
+def test_a_killed_search_resumes_and_ends_as_an_unbroken_one(world, tmp_path):
+    killed = subprocess.run([sys.executable, "-c", KILLED, world.path, tmp_path], cwd=Path(__file__).parents[1])
+    assert killed.returncode == -signal.SIGKILL
     (journal,) = tmp_path.glob("*.log")
     journal.write_bytes(journal.read_bytes()[:-30])  # the kill came in the middle of a line
-    expected, unbroken = select_team(world.pool, **OPTIONS).report, len(fusions)
-    assert select_team(world.pool, journal_dir=tmp_path, **OPTIONS).report == expected
-    assert len(fusions) - unbroken <= unbroken - 25
+    unbroken, resumed = Recording(), Recording()
+    expected = report_through(unbroken, world.pool, **OPTIONS)
+    assert report_through(resumed, world.pool, tmp_path, **OPTIONS) == expected
+    assert len(resumed.fused) <= len(unbroken.fused) - 25
 
     study = optuna.load_study(study_name=None, storage=JournalStorage(JournalFileBackend(str(journal))))
     logged = {(tuple(trial.params.values()), trial.values[0]) for trial in study.trials}
-    assert logged >= {(tuple(team["members"]), team["map"]) for team in expected["teams"]}
+    assert logged >= {(tuple(team.members), team.map) for team in expected.teams}
 
 
 @pytest.mark.parametrize(
@@ -75,25 +65,22 @@ def test_a_ruined_journal_is_set_aside(world, tmp_path):
     assert select_team(world.pool, journal_dir=tmp_path, **OPTIONS).report == expected
 
 
-def test_ctrl_c_reports_the_best_so_far(cli, world, tmp_path, monkeypatch):
-    real, sent = Scorer.maps, []
+def test_ctrl_c_reports_the_best_so_far(world):
+    sent = []
 
-    def maps(scorer, *arguments):
-        if scorer.scorings > 20 and not sent:
+    def interrupt_once(backend):
+        if len(backend.fused) > 20 and not sent:
             sent.append(signal.raise_signal(signal.SIGINT))
-        return real(scorer, *arguments)
 
-    monkeypatch.setattr(Scorer, "maps", maps)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        result = cli("--pool", world.path, "--search", "exhaustive", "--jobs", 1, "--json")
+        report = report_through(Recording(interrupt_once), world.pool, search="exhaustive", jobs=1)
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, before)
-    assert result.json["stopped"] == "interrupt"
-    assert 10 < result.json["evaluations"] < 50
-    assert "best so far" in result.err
-    assert (tmp_path / "reports/zoo/team.json").exists()
+    assert report.stopped == "interrupt"
+    assert 10 < report.evaluations < 50
+    assert "best so far" in report.warnings[0]
 
 
 def test_a_timeout_still_gives_a_team(world):

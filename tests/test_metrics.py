@@ -99,11 +99,11 @@ def test_whole_number_weights_equal_repeating_the_images(metric):
     truth, results = generated("crowds", 2)
     results = [{**row, "score": row["score"] + 1e-9 * i} for i, row in enumerate(results)]
     ids = sorted(image["id"] for image in truth["images"])
-    bootstrap = Bootstrap(np.ones(len(ids), bool), np.arange(len(ids)), 0, resamples=3)
-    bootstrap._weights = np.random.default_rng(0).integers(1, 4, (len(ids), 3)).astype(float)
+    drawn = np.random.default_rng(0).integers(1, 4, (len(ids), 3)).astype(float)
+    bootstrap = Bootstrap(drawn, np.arange(len(ids), dtype=np.int32))
     resampled = bootstrap.class_aps(match(truth, results, metric)[0])[0].mean(axis=0)
 
-    for weights, value in zip(bootstrap._weights.T.astype(int), resampled, strict=True):
+    for weights, value in zip(drawn.T.astype(int), resampled, strict=True):
         times = dict(zip(ids, weights.tolist(), strict=True))
 
         def repeated(rows, key, times=times):
@@ -120,8 +120,8 @@ def test_whole_number_weights_equal_repeating_the_images(metric):
 def test_images_of_a_group_are_resampled_together():
     truth, results = generated("plain", 0)
     matches, images = match(truth, results, "coco")[0], np.ones(40, bool)
-    assert Bootstrap(images, np.zeros(40), 0).errors(matches) == pytest.approx(0, abs=1e-6)
-    assert Bootstrap(images, np.arange(40), 0).errors(matches).std() > 1
+    assert Bootstrap.draw(images, np.zeros(40), 0).errors(matches) == pytest.approx(0, abs=1e-6)
+    assert Bootstrap.draw(images, np.arange(40), 0).errors(matches).std() > 1
 
 
 def test_the_operating_threshold_has_the_best_f1():

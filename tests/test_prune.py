@@ -26,7 +26,14 @@ def test_reasons_and_the_pruned_pool(cli, world, tmp_path):
     result = cli("prune", "--pool", pool.path, "--tolerance", 4, "--to", "small", "--json").json
     reasons = {row["name"]: row["reason"] for row in result["drop"]}
     assert "near-copy of a" in reasons.get("twin", "") or "near-copy of twin" in reasons["a"]
-    assert "no leading team" in reasons["junk"] or "adds" in reasons["junk"]
+    (junk_row,) = (row for row in result["drop"] if row["name"] == "junk")
+    teams = select_team(pool, search="exhaustive", tune=False).teams
+    best_with_junk = teams[teams.members.map(lambda members: "junk" in members)].iloc[0]
+    assert junk_row["best_team"] == best_with_junk.members and best_with_junk["rank"] > 10
+    behind = result["map_after"] - best_with_junk["map"]
+    assert reasons["junk"] == (
+        f"in no leading team: its best is {behind:.2f} behind the kept one" if behind >= 0 else f"adds {-behind:.2f} at most"
+    )
     assert any(reason.startswith("adds ") for reason in reasons.values())
     assert {path.name: path.read_bytes() for path in pool.path.iterdir()} == before
     assert StoredPool.open("small").models == result["keep"]

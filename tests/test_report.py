@@ -6,13 +6,15 @@ import shutil
 from xml.etree import ElementTree
 
 import numpy as np
+import msgspec
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 from heterobust_select import plots, select_team, write_report
-from heterobust_select.report.page import report_page
+from heterobust_select.analysis.result import Report
+from heterobust_select.report import page as pages
 
 from . import cases
 
@@ -93,6 +95,10 @@ def test_the_pages_fit_a_phone(visit, folder, cli, world, tmp_path):
         page = visit(path)
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def report_page(content):
+    return pages.report_page(msgspec.convert(content, Report))
 
 
 def test_the_page_follows_from_report_json_alone(folder, result):

@@ -1,17 +1,19 @@
 import json
 from itertools import combinations
 
+import msgspec
 import numpy as np
 import pytest
 
 from heterobust_select import InputError, select_team
+from heterobust_select.data.options import SEARCHES
 from heterobust_select.fusion.methods import METHODS
 from heterobust_select.pool.writing import changing
-from heterobust_select.search import field, tuning
-from heterobust_select.search.scorer import Scorer
-from heterobust_select.search.settings import SEARCHES
+from heterobust_select.scoring import packed
+from heterobust_select.search.strategies import STRATEGIES
 
 from . import cases, naive
+from .backends import Recording, Scripted, report_through
 
 ROW = {
     *("members", "map", "holdout_map", "gain", "gain_low", "gain_high", "cost", "fusion", "iou", "weights"),
@@ -80,7 +82,7 @@ def test_the_fronts_hold_exactly_the_undominated(everything):
         assert team["pareto_diversity"] != dominated((team["map"], team["focal_nonpairwise"]), peers)
 
 
-@pytest.mark.parametrize("strategy", [name for name in SEARCHES if name != "exhaustive"])
+@pytest.mark.parametrize("strategy", [name for name in STRATEGIES if name != "exhaustive"])
 @pytest.mark.parametrize("budget", [1, 25])
 def test_each_strategy_keeps_to_the_budget_and_scores_as_exhaustive_does(world, everything, strategy, budget):
     report = search(
@@ -90,15 +92,11 @@ def test_each_strategy_keeps_to_the_budget_and_scores_as_exhaustive_does(world, 
     assert maps_of(report).items() <= maps_of(everything).items()
 
 
-def test_the_default_search_finds_the_best_and_fuses_no_team_twice(world, everything, monkeypatch):
-    fused, real = [], Scorer._here
-    monkeypatch.setattr(
-        Scorer,
-        "_here",
-        lambda s, r, images: fused.extend(r if images.sum() > 100 else []) or real(s, r, images),
-    )
-    assert search(world.pool, budget=30)["recommended"] == everything["recommended"]
-    assert len(fused) == len(set(fused)) > 30
+def test_the_default_search_finds_the_best_and_fuses_no_team_twice(world, everything):
+    backend = Recording()
+    report = report_through(backend, world.pool, budget=30, tune=False)
+    assert msgspec.to_builtins(report.recommended) == everything["recommended"]
+    assert len(backend.fused) == len(set(backend.fused)) > 30
     assert maps_of(search(world.pool, budget=500)) == maps_of(everything)
 
 
@@ -116,7 +114,7 @@ def test_hierarchical_pruning_follows_its_definition(world, everything):
 
 def test_jobs_and_block_size_change_nothing(world, monkeypatch):
     expected = select_team(world.pool, budget=30, jobs=1)
-    monkeypatch.setattr(field, "_BLOCK", 40)
+    monkeypatch.setattr(packed, "BLOCK_BOXES", 40)
     result = select_team(world.pool, budget=30, jobs=5)
     assert result.report == expected.report
     assert result.team.record == expected.team.record
@@ -169,7 +167,7 @@ def test_scrambled_held_out_truth_changes_neither_ranking_nor_team_file(world, t
     assert "beats the best single" not in after.report["verdict"][0]
 
 
-def test_tuning_is_kept_only_if_it_holds_on_other_images(world, monkeypatch):
+def test_tuning_lowers_the_weight_of_a_weak_member(world):
     options = {"budget": 5, "calibrate": False, "require": ["f"], "min_size": 3, "max_size": 3}
     report = select_team(world.pool, **options).report
     team = report["recommended"]
@@ -177,17 +175,20 @@ def test_tuning_is_kept_only_if_it_holds_on_other_images(world, monkeypatch):
     assert team["weights"][-1] < max(team["weights"]) == 1
     assert select_team(world.pool, **options, iou=0.6).report["recommended"]["iou"] == 0.6
 
-    real = Scorer.maps
 
-    def worse_where_checked(scorer, recipes, images):
-        checking = images.sum() == round(168 * tuning._CHECK_SHARE)
-        return [
-            m - 50 * (checking and bool(r.weights))
-            for r, m in zip(recipes, real(scorer, recipes, images), strict=True)
-        ]
+@pytest.mark.parametrize("holds_elsewhere", [True, False])
+def test_tuning_is_kept_only_if_it_holds_on_other_images(world, holds_elsewhere):
+    tuned_on = []
 
-    monkeypatch.setattr(Scorer, "maps", worse_where_checked)
-    assert not select_team(world.pool, **options).report["recommended"]["tuned"]
+    def value(candidate, images):
+        """Weights help on any set of images that overlaps those they were first tried on."""
+        if candidate.weights is None:
+            return 90
+        tuned_on.append(images)
+        return 95 if holds_elsewhere or (images & tuned_on[0]).any() else 85
+
+    report = report_through(Scripted(value), world.pool, budget=3, fusion="consensus")
+    assert report.recommended.tuned == holds_elsewhere
 
 
 def test_calibration_is_used_where_it_is_better(tmp_path):

@@ -1,27 +1,100 @@
-"""Checks on the arguments of public functions that a type annotation cannot express to ``checked``."""
+"""The forms in which the public functions take lists and tables, and turning each into one plain form."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Union
+
+import numpy as np
 
 from ..data.errors import InputError
+from ..formats.metadata import read_costs, read_groups, read_ids
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+FilePath = str | os.PathLike[str]
+Table = Union["pd.DataFrame", "pa.Table", FilePath]
+Names = str | Iterable[str | int] | None
+Floors = Mapping[str, float] | float | None
+Costs = Mapping[str, float] | Table | None
+Groups = Mapping[Any, Any] | Table | None
+ImageIds = Iterable[str | int] | Table | None
+
+
+def is_table(value: object) -> bool:
+    """Whether it is a file's path, a DataFrame or an Arrow table."""
+    return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
 
 
 def as_path(keyword: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{keyword} is {value!r}. It must be a path.")
+        raise _wrong_type(keyword, value, "a path")
     return Path(value)
-
-
-def as_names(keyword: str, value: object) -> list[str]:
-    """One name, or several."""
-    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if not all(isinstance(name, str) for name in names):
-        raise InputError(f"{keyword} is {value!r}. It must be a list of names.")
-    return list(map(str, names))
 
 
 def require_at_least(lowest: int, **values: int | None) -> None:
     for keyword, value in values.items():
         if value is not None and value < lowest:
             raise InputError(f"{keyword} is {value}. It must be at least {lowest}.")
+
+
+def as_names(keyword: str, value: Any) -> list[str]:
+    """One name, or several."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if value is None or isinstance(value, str):
+        return [value] if value else []
+    if not isinstance(value, Iterable):
+        raise _wrong_type(keyword, value, "a list of names")
+    return [str(name) for name in value]
+
+
+def as_numbers(keyword: str, value: Any) -> list[float]:
+    numbers = list(value) if isinstance(value, Iterable) else None
+    if numbers is None or not all(isinstance(number, Real) for number in numbers):
+        raise _wrong_type(keyword, value, "a list of numbers")
+    return [float(number) for number in numbers]
+
+
+def as_floors(value: Any) -> dict[str, float] | float | None:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if value is None or isinstance(value, int | float):
+        return value
+    return _numbers_by_name("floors", value, "a number, or a dict of numbers by model")
+
+
+def as_costs(value: Any) -> dict[str, float] | None:
+    if value is None:
+        return None
+    if is_table(value):
+        return read_costs(value)
+    return _numbers_by_name("costs", value, "a dict of numbers by model, or a table")
+
+
+def as_groups(value: Any) -> dict[str, str] | None:
+    if value is None:
+        return None
+    if is_table(value):
+        return read_groups(value)
+    if not hasattr(value, "items"):
+        raise _wrong_type("groups", value, "a dict of groups by image id, or a table")
+    return {str(image): str(group) for image, group in value.items()}
+
+
+def as_image_ids(keyword: str, value: Any) -> list[str] | None:
+    if value is None:
+        return None
+    return read_ids(value) if is_table(value) else as_names(keyword, value)
+
+
+def _numbers_by_name(keyword: str, value: Any, wanted: str) -> dict[str, float]:
+    """From a dict or a pandas Series."""
+    if not hasattr(value, "items") or not all(isinstance(number, Real) for _, number in value.items()):
+        raise _wrong_type(keyword, value, wanted)
+    return {str(name): float(number) for name, number in value.items()}
+
+
+def _wrong_type(keyword: str, value: object, wanted: str) -> InputError:
+    return InputError(f"{keyword} is {value!r:.80}. It must be {wanted}.")

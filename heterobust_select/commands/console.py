@@ -1,6 +1,5 @@
 """What all commands share: common options, JSON on stdout, and progress and notices on stderr."""
 
-import json
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -8,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ..report.progress import on_stderr as progress
+from ..report.text import json_text
 
 __all__ = ["progress"]
 
@@ -23,7 +23,7 @@ SchedulerOption = Annotated[
 
 
 def print_json(document: Any) -> None:
-    sys.stdout.write(json.dumps(document, indent=1, allow_nan=False) + "\n")
+    sys.stdout.write(json_text(document))
 
 
 def split_names(values: Sequence[str] | None, known: Sequence[str] = ()) -> list[str]:

@@ -5,12 +5,25 @@ from typing import Annotated, Any
 
 import typer
 
-from ..data.errors import InputError
 from ..report.text import console
-from . import options as o
-from .console import JsonOption, MetricOption, SeedOption, print_json, progress
+from .console import JsonOption, print_json, progress
+from .options import Top, as_keywords, with_flags
 
 
+@with_flags(
+    [
+        "min_size",
+        "max_size",
+        "min_score",
+        "focal_weights",
+        "metric",
+        "exclude",
+        "classes",
+        "condition",
+        "seed",
+        "jobs",
+    ]
+)
 def command(
     pool: Annotated[str | None, typer.Option(help="A pool's name, or its path (with a slash).")] = None,
     oracle: Annotated[
@@ -19,46 +32,24 @@ def command(
             metavar="TABLE", help="Instead of a pool: one 0/1 column per classifier, 1 where right."
         ),
     ] = None,
-    min_size: o.MinSize = 2,
-    max_size: o.MaxSize = None,
-    min_score: o.MinScore = 0.2,
     calibrate: Annotated[
         bool, typer.Option("--calibrate/--no-calibrate", help="Compare --min-score with calibrated scores.")
     ] = True,
-    focal_weights: o.FocalWeights = "equal",
-    metric: MetricOption = None,
-    exclude: o.Exclude = None,
-    classes: o.Classes = None,
-    condition: o.Condition = "clean",
-    seed: SeedOption = 0,
-    jobs: o.Jobs = None,
-    top: o.Top = 5,
+    top: Top = 5,
     as_json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Measure how differently models fail. Nothing is fused."""
-    arguments = dict(locals())
-    if (pool is None) == (oracle is None):
-        raise InputError("Give either --pool or --oracle.")
-    from ..formats.metadata import read_oracle
-    from ..pool.stored import StoredPool
-    from ..report.summaries import show_diversity
-    from ..search.survey import pool_oracle, survey
+    from ..api.diversity import measure_diversity
+    from ..api.pool import stored_pool
+    from ..report.diversity import show_diversity
 
-    opened = None if pool is None else StoredPool.open(pool)
-    settings = o.settings_from(arguments, opened)
+    opened = None if pool is None else stored_pool(pool)
     with progress() as shown:
-        shown.start("Scoring diversity")
-        if opened is not None:
-            names, correct, warnings = pool_oracle(opened, settings)
-        elif settings.exclude or settings.classes or condition != "clean":
-            raise InputError(
-                "--exclude, --classes and --condition need --pool. Edit the oracle table instead."
-            )
-        else:
-            (names, correct), warnings = read_oracle(str(oracle)), []
-        result: dict[str, Any] = survey(names, correct, settings)
-        result["warnings"] += warnings
-        for text in result["warnings"]:
+        result = measure_diversity(
+            opened, oracle=oracle, calibrate=calibrate, progress=shown, **as_keywords(options, opened)
+        ).details
+        for text in result.warnings:
             shown.notice(text)
     if as_json:
         print_json(result)

@@ -13,12 +13,12 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """List the pools, or check the health of one."""
-    from ..pool.stored import StoredPool
-    from ..report.summaries import show_pool, show_pools
-    from ..search.overview import describe_pool, list_pools
+    from ..api.info import describe_pool, list_pools
+    from ..report.pools import show_pool, show_pools
 
-    result = {"pools": list_pools()} if pool is None else describe_pool(StoredPool.open(pool))
     if as_json:
-        print_json(result)
+        print_json({"pools": list_pools()} if pool is None else describe_pool(pool))
+    elif pool is None:
+        show_pools(console(), list_pools())
     else:
-        (show_pools if pool is None else show_pool)(console(), result)
+        show_pool(console(), describe_pool(pool))

@@ -1,75 +1,50 @@
 """``select-team prune``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ..data.errors import InputError
+from ..data.options import OPTIONS, PRUNE_BUDGET, PRUNE_TOLERANCE
 from ..report.text import console
-from . import options as o
-from .console import JsonOption, MetricOption, PoolOption, SchedulerOption, SeedOption, print_json, progress
+from .console import JsonOption, PoolOption, print_json, progress
+from .options import Out, as_keywords, with_flags
+
+_MAIN_JOB_ONLY = ("min_size", "search", "tune", "paper", "refit", "robust", "min_score", "focal_weights")
 
 
+@with_flags([name for name in OPTIONS if name not in _MAIN_JOB_ONLY], budget=PRUNE_BUDGET)
 def command(
     pool: PoolOption,
-    max_size: o.MaxSize = None,
     tolerance: Annotated[
         float, typer.Option(metavar="POINTS", help="How much mAP may be lost against the best team.")
-    ] = 0.2,
+    ] = PRUNE_TOLERANCE,
     to: Annotated[
         str | None, typer.Option(metavar="POOL", help="Write the kept models to this new pool.")
     ] = None,
-    budget: o.Budget = 3000,
-    timeout: o.Timeout = None,
-    fusion: o.Fusion = None,
-    iou: o.Iou = None,
-    floors: o.Floors = None,
-    calibrate: o.Calibrate = None,
-    metric: MetricOption = None,
-    max_dets: o.MaxDets = 100,
-    holdout: o.Holdout = None,
-    groups: o.Groups = None,
-    holdout_ids: o.HoldoutIds = None,
-    split_seed: o.SplitSeed = None,
-    costs: o.Costs = None,
-    max_cost: o.MaxCost = None,
-    cost_rule: o.CostRule = "sum",
-    require: o.Require = None,
-    exclude: o.Exclude = None,
-    classes: o.Classes = None,
-    condition: o.Condition = "clean",
-    seed: SeedOption = 0,
-    jobs: o.Jobs = None,
-    scheduler: SchedulerOption = None,
-    out: o.Out = None,
+    out: Out = None,
     as_json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Say which models can be retired, and why. The pool is never changed."""
-    arguments = dict(locals())
-    from ..pool.location import existing_folder
-    from ..pool.stored import StoredPool
-    from ..pool.writing import changing
-    from ..report.outputs import prepare_folder, write_pruning
+    from ..api.pool import stored_pool
+    from ..api.prune import prune_pool, refuse_existing_pool
+    from ..report.outputs import prepare_folder
     from ..report.terminal import show_pruning
-    from ..search.prune import prune
 
-    opened = StoredPool.open(pool)
-    settings = o.settings_from(arguments, opened)
-    if to is not None and existing_folder(to):
-        raise InputError(f"--to {to}: that pool exists already. Choose a new name; prune overwrites no pool.")
+    opened = stored_pool(pool)
+    if to is not None:
+        refuse_existing_pool(to)
     folder = prepare_folder(out or Path("reports", opened.name))
     with progress() as shown:
-        result = prune(opened, settings, tolerance, shown)
+        result = prune_pool(opened, tolerance=tolerance, progress=shown, **as_keywords(options, opened))
         shown.start("Writing the report")
-        write_pruning(result, folder)
+        result.write_report(folder)
         if to is not None:
-            with changing(to) as change:
-                change.copy(opened, result["keep"])
-            shown.notice(f"The kept models are now pool {change.pool.argument}.")
-        for text in result["warnings"] if as_json else ():
+            shown.notice(f"The kept models are now pool {stored_pool(result.save(to)).argument}.")
+        for text in result.details.warnings if as_json else ():
             shown.notice(text)
     if as_json:
-        print_json(result)
+        print_json(result.details)
     else:
-        show_pruning(console(), result, folder)
+        show_pruning(console(), result.details, folder)

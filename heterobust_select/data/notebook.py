@@ -12,7 +12,8 @@ def summary_html(
     def row(tag: str, cells: Sequence[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-    parts = [f"<p><strong>{escape(title)}</strong></p>", *(f"<p>{escape(line)}</p>" for line in lines)]
+    parts = [f"<p><strong>{escape(title)}</strong></p>"] if title else []
+    parts += [f"<p>{escape(line)}</p>" for line in lines]
     if body := "".join(row("td", cells) for cells in rows):
         parts.append(f"<table><thead>{row('th', headers)}</thead><tbody>{body}</tbody></table>")
     # The classes keep MathJax from reading a dollar sign in a name as mathematics.

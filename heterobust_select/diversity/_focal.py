@@ -10,7 +10,7 @@ FLAT = 1e-12
 
 
 @helper
-def _place(a: int, b: int, c: int) -> int:
+def _table_index(a: int, b: int, c: int) -> int:
     """Where the table holds the objects that models a <= b <= c all miss."""
     return np.uint64(c * (c + 1) * (c + 2) // 6 + (b * (b + 1) >> 1) + a)  # type: ignore[return-value]
 
@@ -28,7 +28,7 @@ def count_joint_misses(
                 total = 0
                 for word in range(len(both)):
                     total += popcount(both[word] & misses[a, word])
-                table[_place(a, b, c)] = total
+                table[_table_index(a, b, c)] = total
 
 
 @helper
@@ -40,16 +40,16 @@ def _focal_scores(table: np.ndarray, team: np.ndarray, out: np.ndarray) -> None:
     # On the objects that i misses: column 0 counts misses of the others, column 1 of pairs of the others.
     for k in range(n):
         for j in range(k):
-            pair = table[_place(team[j], team[j], team[k])]
+            pair = table[_table_index(team[j], team[j], team[k])]
             out[j, 0] += pair
             out[k, 0] += pair
             for i in range(j):
-                triple = table[_place(team[i], team[j], team[k])]
+                triple = table[_table_index(team[i], team[j], team[k])]
                 out[i, 1] += triple
                 out[j, 1] += triple
                 out[k, 1] += triple
     for i in range(n):
-        own = float(table[_place(team[i], team[i], team[i])])
+        own = float(table[_table_index(team[i], team[i], team[i])])
         p1 = (own + out[i, 0]) / (n * own)
         p2 = (out[i, 0] + out[i, 1]) / (n * (n - 1) // 2 * own)
         out[i, 0], out[i, 1] = 2 * (p1 - p2), 1 - p2 / p1

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 #: The rank correlation from which two models count as near-copies. docs/method.md says what it rests on.
@@ -11,7 +11,7 @@ NEAR_COPY = 0.9
 _FEWEST_OBJECTS, _MOST_OBJECTS = 100, 20_000
 
 
-class NearCopy(NamedTuple):
+class NearCopy(msgspec.Struct, frozen=True):
     a: str
     b: str
     correlation: float

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from math import comb
+from math import comb, isnan
 from typing import TypeVar
 
 import numpy as np
 
-from ..data.errors import unknown
 from . import _focal
 from .teams import teams_or_sample
 
@@ -16,9 +15,15 @@ T = TypeVar("T")
 #: The columns of ``FocalDiversity.scores``.
 MEASURES = ("focal_pairwise", "focal_nonpairwise", "raw_pairwise", "raw_nonpairwise")
 NONPAIRWISE = MEASURES.index("focal_nonpairwise")
-WEIGHTINGS = ("equal", "rank")
 
 _TEAMS_PER_THREAD = 20_000
+
+
+def focal_fields(scores: np.ndarray) -> dict[str, float | None]:
+    """One team's ``MEASURES`` by name, with None for NaN."""
+    return {
+        name: None if isnan(score) else score for name, score in zip(MEASURES, scores.tolist(), strict=True)
+    }
 
 
 class FocalDiversity:
@@ -33,8 +38,6 @@ class FocalDiversity:
     """
 
     def __init__(self, correct: np.ndarray, weighting: str = "equal", seed: int = 0, jobs: int = 1) -> None:
-        if weighting not in WEIGHTINGS:
-            raise unknown("focal weighting", weighting, WEIGHTINGS)
         self.models, self._seed, self._jobs = len(correct), seed, jobs
         self._accuracy = correct.sum(axis=1, dtype=np.int64) * (weighting == "rank")
         self._bounds: dict[int, np.ndarray] = {}

@@ -4,9 +4,22 @@ d (both wrong). A zero denominator gives None."""
 from collections.abc import Callable, Sequence
 from itertools import combinations
 from math import sqrt
-from typing import Any
 
+import msgspec
 import numpy as np
+
+
+class Pair(msgspec.Struct, frozen=True):
+    """Two models' names, and their measures."""
+
+    a: str
+    b: str
+    q: float | None
+    rho: float | None
+    kappa: float | None
+    disagreement: float | None
+    double_fault: float | None
+    error: float | None
 
 
 def _ratio(top: float, bottom: float) -> float | None:
@@ -53,8 +66,8 @@ PAIR_MEASURES: dict[str, Callable[[int, int, int, int], float | None]] = {
 }
 
 
-def pair_measures(correct: np.ndarray, names: Sequence[str]) -> list[dict[str, Any]]:
-    """One row per pair: ``a`` and ``b`` (their names), and every measure."""
+def pair_measures(correct: np.ndarray, names: Sequence[str]) -> list[Pair]:
+    """Every pair of the models whose (models, objects) matrix this is."""
     bits, objects = np.packbits(correct, axis=1), correct.shape[1]
     both = [np.bitwise_count(row & bits).sum(axis=1).tolist() for row in bits]
     rows = []
@@ -62,7 +75,7 @@ def pair_measures(correct: np.ndarray, names: Sequence[str]) -> list[dict[str, A
         a = both[i][j]
         b, c = both[i][i] - a, both[j][j] - a
         values = {name: measure(a, b, c, objects - a - b - c) for name, measure in PAIR_MEASURES.items()}
-        rows.append({"a": names[i], "b": names[j], **values})
+        rows.append(Pair(names[i], names[j], **values))
     return rows
 
 

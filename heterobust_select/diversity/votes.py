@@ -1,17 +1,21 @@
 """The majority vote's error, split into good and bad diversity (Brown and Kuncheva, MCS 2010)."""
 
+import msgspec
 import numpy as np
 
-VOTE_MEASURES = (
-    "majority_error",
-    "mean_error",
-    "good",
-    "bad",
-    "margin",
-    "abs_margin",
-    "sq_margin",
-    "oracle_recall",
-)
+
+class VoteMeasures(msgspec.Struct, frozen=True, kw_only=True):
+    majority_error: float | None
+    mean_error: float | None
+    good: float | None
+    bad: float | None
+    margin: float | None
+    abs_margin: float | None
+    sq_margin: float | None
+    oracle_recall: float | None
+
+
+VOTE_MEASURES = VoteMeasures.__struct_fields__
 
 
 def vote_shares(correct: np.ndarray) -> np.ndarray:

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import InputError, unknown
+from ..data.options import DEFAULT_FUSION, FusionOptions
 from ..kernels.compiling import scratch
 from ..kernels.overlap import new_box_index
 from ..kernels.sorting import sorting_room
 from . import _consensus, _nms, _wbf
 from ._gather import Batch, Stack, gather
-
-DEFAULT_FUSION = "consensus"
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,10 @@ class Fusion:
             )
         default = METHODS[name].iou
         return cls(name, default if iou is None or default is None else float(iou), quorum)
+
+    @classmethod
+    def from_options(cls, options: FusionOptions) -> "Fusion":
+        return cls.of(options.fusion or DEFAULT_FUSION, options.iou, options.quorum)
 
     def class_weights(self, weights: np.ndarray, knows: np.ndarray) -> np.ndarray:
         """(classes, members) weights, scaled among the members that know each class."""

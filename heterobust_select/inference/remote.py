@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..data.cluster import connect, wait_for_worker
+from ..scoring.cluster import connect, wait_for_worker
 from ..data.errors import InputError
 from ..files.images import UnreadableImageError
 from .decoding import Transform

@@ -101,7 +101,7 @@ def _strip(index: BoxIndex, axis: int, at: float) -> int:
 
 
 @helper
-def _place(slot: int) -> int:
+def _offset(slot: int) -> int:
     """Where a slot's x1 is. The mask tells the compiler that no index counts from the end."""
     slot &= 0xFFFF_FFFF
     return slot // LANES * 5 * LANES + slot % LANES
@@ -110,7 +110,7 @@ def _place(slot: int) -> int:
 @helper
 def put(index: BoxIndex, slot: int, box: Box) -> None:
     """Store a box, or move the one in this slot. Old strips keep their bit, which only costs a comparison."""
-    sides, at = index.sides, _place(slot)
+    sides, at = index.sides, _offset(slot)
     sides[at], sides[at + LANES], sides[at + 2 * LANES], sides[at + 3 * LANES] = box
     sides[at + 4 * LANES] = area(box)
     if index.frame[4]:
@@ -121,14 +121,14 @@ def put(index: BoxIndex, slot: int, box: Box) -> None:
 
 @helper
 def stored(index: BoxIndex, slot: int) -> Box:
-    sides, at = index.sides, _place(slot)
+    sides, at = index.sides, _offset(slot)
     return sides[at], sides[at + LANES], sides[at + 2 * LANES], sides[at + 3 * LANES]
 
 
 @helper
 def disregard_area(index: BoxIndex, slot: int) -> None:
     """Let searches find this box however large it is."""
-    index.sides[_place(slot) + 4 * LANES] = 0.0
+    index.sides[_offset(slot) + 4 * LANES] = 0.0
 
 
 @helper
@@ -140,7 +140,7 @@ def _middle_strips(index: BoxIndex, axis: int, box: Box, threshold: float) -> tu
 
 
 @helper
-def _note(index: BoxIndex, n: int, word: int, bits: int, slots: int) -> int:
+def _append_found(index: BoxIndex, n: int, word: int, bits: int, slots: int) -> int:
     """Add a word's set bits to the ``n`` slots found so far."""
     bits &= (2 << (min(slots - 64 * word, 64) - 1)) - 1
     while bits:
@@ -164,7 +164,7 @@ def find_overlaps(index: BoxIndex, slots: int, box: Box, threshold: float) -> in
                 bits |= overlap_bits(index.sides, 64 // LANES * word + group, box, share, own) << (
                     LANES * group
                 )
-            n = _note(index, n, word, bits, slots)
+            n = _append_found(index, n, word, bits, slots)
         return n
 
     for axis in range(2):
@@ -181,5 +181,5 @@ def find_overlaps(index: BoxIndex, slots: int, box: Box, threshold: float) -> in
                 lane = lowest_bit(hinted) // LANES * LANES
                 bits |= overlap_bits(index.sides, (64 * word + lane) // LANES, box, share, own) << lane
                 hinted &= ~((2**LANES - 1) << lane)
-            n = _note(index, n, word, bits, slots)
+            n = _append_found(index, n, word, bits, slots)
     return n

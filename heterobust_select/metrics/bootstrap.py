@@ -8,26 +8,34 @@ from ._precision import new_ranking, weighted_average_precision
 from .matches import Matches
 
 RESAMPLES = 400
+# Keeps these random numbers apart from those of the split, which has the same seed.
+_RANDOM_STREAM = 95
 _Z95 = NormalDist().inv_cdf(0.975)
 
 
 class Bootstrap:
-    """Draws one set of image weights, so that everything scored with it is paired.
-
-    The weights are exponential (Rubin's Bayesian bootstrap). Whole-number weights would often be 0,
-    and rare classes would vanish from a resample.
+    """One set of image weights, so that everything that is scored with it is paired.
 
     Args:
-        images: A mask of the images to resample.
-        groups: Per image of the truth, its group. A group's images share one weight.
+        weights: (groups, resamples) how often each group of images counts.
+        row: Per image of the truth, its group's row of ``weights``.
     """
 
-    def __init__(self, images: np.ndarray, groups: np.ndarray, seed: int, resamples: int = RESAMPLES) -> None:
+    def __init__(self, weights: np.ndarray, row: np.ndarray) -> None:
+        self._weights, self._row, self.groups = weights, row, len(weights)
+
+    @classmethod
+    def draw(cls, images: np.ndarray, groups: np.ndarray, seed: int) -> "Bootstrap":
+        """Resample the images of a mask. Images with the same number in ``groups`` share one weight.
+
+        The weights are exponential (Rubin's Bayesian bootstrap). Whole-number weights would often be 0,
+        and rare classes would vanish from a resample.
+        """
         distinct, group = np.unique(groups[images], return_inverse=True)
-        self.groups = len(distinct)
-        self._row = np.zeros(len(images), np.int32)
-        self._row[images] = group
-        self._weights = np.random.default_rng([seed, 95]).exponential(size=(self.groups, resamples))
+        row = np.zeros(len(images), np.int32)
+        row[images] = group
+        random = np.random.default_rng([seed, _RANDOM_STREAM])
+        return cls(random.exponential(size=(len(distinct), RESAMPLES)), row)
 
     def class_aps(self, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
         """For the classes with objects: (classes, resamples) AP in points, and how many groups hold each.

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.errors import InputError, unknown
+from ..data.errors import unknown
+from ..data.options import ComparisonOptions
 
-DEFAULT_MAX_DETS = 100
+DEFAULT_MAX_DETS = ComparisonOptions.max_dets
 _NO_CUT = 2**62
 
 
@@ -45,6 +46,4 @@ METRICS = {
 def get_metric(name: str, max_dets: int = DEFAULT_MAX_DETS) -> Metric:
     if name not in METRICS:
         raise unknown("metric", name, METRICS)
-    if max_dets < 1:
-        raise InputError(f"--max-dets is {max_dets}. It must be at least 1.")
     return METRICS[name] if METRICS[name].voc else replace(METRICS[name], max_dets=min(max_dets, _NO_CUT))

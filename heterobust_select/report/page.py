@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from functools import cache
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..analysis.result import Provenance, PruningReport, Report
 from ..data.errors import count
 from . import canvas, plots, wording
 from .text import number
-from .wording import Document
 
 if TYPE_CHECKING:
-    from .photos import Photos
+    from .photos import Pictures
 
 #: Longer tables are cut, so that a page stays under 5 MB. teams.csv and report.json are whole.
 MOST_ROWS = 2000
+_PIXELS_PER_INCH = 96
 
 
 @cache
@@ -32,24 +33,26 @@ def _templates() -> Environment:
     return environment
 
 
-def _plotter(result: Document) -> Callable[[str], dict[str, Any]]:
-    def plot(name: str) -> dict[str, Any]:
+class _Chart(NamedTuple):
+    url: str
+    width: int
+    height: int
+
+
+def _plotter(result: Provenance) -> Callable[[str], _Chart]:
+    def plot(name: str) -> _Chart:
         figure = getattr(plots, name)(result)
-        width, height = (round(96 * side) for side in figure.get_size_inches())
-        return {"url": canvas.data_url(figure), "width": width, "height": height}
+        width, height = (round(_PIXELS_PER_INCH * side) for side in figure.get_size_inches())
+        return _Chart(canvas.data_url(figure), width, height)
 
     return plot
 
 
-def report_page(report: Document, photos: "Photos | None" = None) -> str:
-    pictures = {}
-    if photos and report["gallery"]:
-        for kind in ("rescued", "lost"):
-            pictures[kind] = list(filter(None, map(photos.picture, report["gallery"][kind])))
+def report_page(report: Report, pictures: "Pictures | None" = None) -> str:
     command = wording.deploy_command(report, PurePath("team.json"))
     page = _templates().get_template("report.html")
     return page.render(r=report, plot=_plotter(report), pictures=pictures, command=command)
 
 
-def pruning_page(result: Document) -> str:
-    return _templates().get_template("prune.html").render(r=result, plot=_plotter(result))
+def pruning_page(report: PruningReport) -> str:
+    return _templates().get_template("prune.html").render(r=report, plot=_plotter(report))

@@ -3,18 +3,34 @@
 import base64
 import io
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from PIL import Image
 
+from ..analysis.result import Example, Gallery
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.images import UnreadableImageError
 from ..inference.decoding import decode
 from ..inference.images import ImageFolder
-from .wording import Document
 
-_PIXELS, _SURROUNDINGS = 440, 1.8
+# A crop's side is this many times its object's, at least so many pixels of the image, and is shown this wide.
+_SURROUNDINGS, _SMALLEST_CROP, _PIXELS = 1.8, 64, 440
+
+#: A box's left, top, width and height, in percent of the crop.
+Outline = dict[str, float]
+
+
+class Picture(NamedTuple):
+    example: Example
+    url: str
+    ratio: str
+    box: Outline
+    panels: list[list[Outline]]  # the boxes of each of the example's panels
+
+
+#: The pictures of the ``rescued`` and of the ``lost`` objects.
+Pictures = dict[str, list[Picture]]
 
 
 class Photos:
@@ -23,16 +39,20 @@ class Photos:
         self._files = {file.id: file for file in self._folder.with_truth}
         self.ids = list(self._files)
 
-    def picture(self, example: Document) -> dict[str, Any] | None:
+    def pictures(self, gallery: Gallery) -> Pictures:
+        kinds = {"rescued": gallery.rescued, "lost": gallery.lost}
+        return {kind: list(filter(None, map(self._picture, examples))) for kind, examples in kinds.items()}
+
+    def _picture(self, example: Example) -> Picture | None:
         """The example with its crop, or None if its image cannot be read."""
-        (file,) = self._folder.inspect([self._files[example["image_id"]]], self._progress)
+        (file,) = self._folder.inspect([self._files[example.image_id]], self._progress)
         try:
             image = Image.fromarray(decode(file))
         except UnreadableImageError as error:
             self._progress.notice(f"The gallery leaves out {file.path}: {error.cause}")
             return None
-        x1, y1, x2, y2 = example["box"]
-        reach = max(_SURROUNDINGS * max(x2 - x1, y2 - y1), 64)
+        x1, y1, x2, y2 = example.box
+        reach = max(_SURROUNDINGS * max(x2 - x1, y2 - y1), _SMALLEST_CROP)
         width, height = min(reach, image.width), min(reach, image.height)
         left = min(max((x1 + x2 - width) / 2, 0), image.width - width)
         top = min(max((y1 + y2 - height) / 2, 0), image.height - height)
@@ -41,7 +61,7 @@ class Photos:
         jpeg = io.BytesIO()
         image.resize((size[0], size[1]), Image.Resampling.LANCZOS, area).save(jpeg, "JPEG", quality=80)
 
-        def placed(box: list[float]) -> dict[str, float]:
+        def outline(box: list[float]) -> Outline:
             return {
                 "left": 100 * (box[0] - left) / width,
                 "top": 100 * (box[1] - top) / height,
@@ -49,10 +69,6 @@ class Photos:
                 "height": 100 * (box[3] - box[1]) / height,
             }
 
-        return {
-            **example,
-            "url": "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode(),
-            "ratio": f"{size[0]} / {size[1]}",
-            "box": placed(example["box"]),
-            "panels": [{**panel, "boxes": list(map(placed, panel["boxes"]))} for panel in example["panels"]],
-        }
+        url = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+        panels = [list(map(outline, panel.boxes)) for panel in example.panels]
+        return Picture(example, url, f"{size[0]} / {size[1]}", outline(example.box), panels)

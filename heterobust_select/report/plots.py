@@ -1,18 +1,20 @@
 """The report's plots. Each takes a ``Selection``, or the content of ``report.json``, and returns a
 matplotlib figure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
+import msgspec
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
+from ..analysis.result import ModelRow, Provenance, PruningReport, Report, TeamRow
+from ..data.errors import InputError
 from ..diversity.pairs import kappa_bound
-from ..search.result import Selection
 from . import canvas, wording
 from .canvas import BLUE, GREY, INK, ORANGE, ROW, VERMILION, WIDTH, styled
-from .wording import Document
 
 __all__ = [
     "cost_front",
@@ -25,15 +27,27 @@ __all__ = [
     "voting_margins",
 ]
 
-Result = Selection | Document
+
+class _HasDetails(Protocol):
+    @property
+    def details(self) -> Provenance: ...
+
+
+#: What ``select_team`` or ``prune_pool`` returned, its ``details``, or the content of its JSON file.
+Result = _HasDetails | Provenance | Mapping[str, Any]
+R = TypeVar("R", Report, PruningReport)
 
 #: A plot of classes shows this many from each end; the page has a table of all.
 CLASSES_AT_EACH_END = 10
 _MOST_VECTOR_POINTS, _MOST_NAMED_MODELS = 1500, 100
 
 
-def _report(result: Result) -> Document:
-    return result.report if isinstance(result, Selection) else result
+def _typed(result: Result, kind: type[R]) -> R:
+    details = getattr(result, "details", result)
+    try:
+        return details if isinstance(details, kind) else msgspec.convert(details, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"This plot takes a result, or the content of its JSON file: {error}.") from error
 
 
 def _dots(
@@ -49,19 +63,23 @@ def _dots(
 @styled()
 def cost_front(result: Result) -> Figure:
     """Selection mAP against cost, or against size if some model has no cost."""
-    report = _report(result)
-    costs = all(model["cost"] is not None for model in report["models"])
+    report = _typed(result, Report)
+    costs = all(model.cost is not None for model in report.models)
 
-    def points(rows: Sequence[Document]) -> list[tuple[float, float]]:
-        return [(row["cost"] if costs else len(row.get("members", "1")), row["map"]) for row in rows]
+    def points(rows: Sequence[TeamRow | ModelRow]) -> list[tuple[float, float]]:
+        sizes = [len(row.members) if isinstance(row, TeamRow) else 1 for row in rows]
+        return [(row.cost or 0 if costs else size, row.map) for row, size in zip(rows, sizes, strict=True)]
 
     figure, axes = canvas.single(2.7, top=0.35)
-    teams, models = points(report["teams"]), points(report["models"])
-    front = sorted(points([row for row in (*report["teams"], *report["models"]) if row["pareto_cost"]]))
+    teams, models = points(report.teams), points(report.models)
+    front = sorted(
+        points([t for t in report.teams if t.pareto_cost])
+        + points([m for m in report.models if m.pareto_cost])
+    )
     _dots(axes, teams, "o", GREY, "team", 3.5)
     _dots(axes, models, "^", VERMILION, "one model", 6)
     axes.step([x for x, _ in front], [y for _, y in front], where="post", color=BLUE, lw=1.5, label="front")
-    _dots(axes, points([report["recommended"]]), "*", ORANGE, "recommended", 14)
+    _dots(axes, points([report.recommended]), "*", ORANGE, "recommended", 14)
     low, high = min(x for x, _ in teams + models), max(x for x, _ in teams + models)
     if not costs:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -78,23 +96,23 @@ def cost_front(result: Result) -> Figure:
 @styled()
 def diversity_and_map(result: Result) -> Figure:
     """Non-pairwise focal diversity against selection mAP: one panel per size, with Spearman's correlation."""
-    report = _report(result)
-    sizes = [size for size in report["sizes"] if size["best"]["focal_nonpairwise"] is not None]
+    report = _typed(result, Report)
+    sizes = [size for size in report.sizes if size.best.focal_nonpairwise is not None]
     height = 2.7 if len(sizes) < 2 else 1.05 if len(sizes) > 2 else 1.3
     figure = Figure((WIDTH, 0.55 + max(len(sizes), 1) * (height + 0.3)))
     for i, size in enumerate(reversed(sizes)):
         axes = canvas.panel(figure, 0.65, 0.5 + i * (height + 0.3), WIDTH - 0.85, height)
-        teams = [
-            t
-            for t in report["teams"]
-            if len(t["members"]) == size["size"] and t["focal_nonpairwise"] is not None
-        ]
+        teams = [team for team in report.teams if len(team.members) == size.size]
         for on_front, style, colour in ((False, "o", GREY), (True, "D", BLUE)):
-            points = [(t["focal_nonpairwise"], t["map"]) for t in teams if t["pareto_diversity"] == on_front]
+            points = [
+                (t.focal_nonpairwise, t.map)
+                for t in teams
+                if t.focal_nonpairwise is not None and t.pareto_diversity == on_front
+            ]
             _dots(axes, points, style, colour, "", 4.5 if on_front else 3.5)
-        correlation = size["rank_correlation"]
+        correlation = size.rank_correlation
         measured = "no rank correlation" if correlation is None else f"rank correlation {correlation:.2f}"
-        axes.set_title(f"Teams of {size['size']}: {measured} ({size['scored']:,} scored)", y=1.0, pad=3)
+        axes.set_title(f"Teams of {size.size}: {measured} ({size.scored:,} scored)", y=1.0, pad=3)
         axes.locator_params(axis="y", nbins=3)
         axes.margins(y=0.1)
         axes.set(xlim=(-0.03, 1.03), ylabel="mAP")
@@ -110,12 +128,12 @@ def diversity_and_map(result: Result) -> Figure:
 @styled()
 def failing_together(result: Result) -> Figure:
     """The correlation (rho) of each pair's misses. Models are in order of mAP, the best first."""
-    report = _report(result)
-    names = [m["name"] for m in sorted(report["models"], key=lambda m: -m["map"])][:_MOST_NAMED_MODELS]
-    place, grid = {name: i for i, name in enumerate(names)}, np.full((len(names), len(names)), np.nan)
-    for pair in report["pairs"]:
-        if pair["rho"] is not None and pair["a"] in place and pair["b"] in place:
-            grid[place[pair["a"]], place[pair["b"]]] = grid[place[pair["b"]], place[pair["a"]]] = pair["rho"]
+    report = _typed(result, Report)
+    names = [m.name for m in sorted(report.models, key=lambda m: -m.map)][:_MOST_NAMED_MODELS]
+    position, grid = {name: i for i, name in enumerate(names)}, np.full((len(names), len(names)), np.nan)
+    for pair in report.pairs:
+        if pair.rho is not None and pair.a in position and pair.b in position:
+            grid[position[pair.a], position[pair.b]] = grid[position[pair.b], position[pair.a]] = pair.rho
     texts, margin = canvas.labels(names)
     side = max(WIDTH - margin - 0.8, 0.15 * len(names))
     figure = Figure((margin + side + 0.8, margin + side + 0.1))
@@ -138,7 +156,7 @@ def _bars(names: Sequence[str], values: Sequence[float], label: str, row: float 
     axes.set_yticks(range(len(names)), texts)
     axes.axvline(0, color=INK, lw=0.8)
     axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
+    axes.spines.left.set_visible(False)
     axes.set(ylim=(max(len(names), 1) - 0.4, -0.6), xlabel=label)
     return figure, axes
 
@@ -146,8 +164,8 @@ def _bars(names: Sequence[str], values: Sequence[float], label: str, row: float 
 @styled()
 def gain_by_class(result: Result) -> Figure:
     """The recommended team's AP less the best single model's, for the classes at both ends."""
-    classes, n = _report(result)["classes"], CLASSES_AT_EACH_END
-    names, gains = [f"{c['name']} ({c['objects']:,})" for c in classes], [c["gain"] for c in classes]
+    classes, n = _typed(result, Report).classes, CLASSES_AT_EACH_END
+    names, gains = [f"{c.name} ({c.objects:,})" for c in classes], [c.gain for c in classes]
     if len(classes) > 2 * n + 1:
         names = [*names[:n], f"… {len(classes) - 2 * n:,} more …", *names[-n:]]
         gains = [*gains[:n], 0.0, *gains[-n:]]
@@ -157,11 +175,11 @@ def gain_by_class(result: Result) -> Figure:
 @styled()
 def leave_one_out(result: Result) -> Figure:
     """The mAP that the recommended team loses without each member, with its 95% interval."""
-    rows = sorted(_report(result)["leave_one_out"], key=lambda row: -row["loss"])
-    figure, axes = _bars([r["name"] for r in rows], [r["loss"] for r in rows], "mAP lost without it", 2 * ROW)
+    rows = sorted(_typed(result, Report).leave_one_out, key=lambda row: -row.loss)
+    figure, axes = _bars([r.name for r in rows], [r.loss for r in rows], "mAP lost without it", 2 * ROW)
     for i, row in enumerate(rows):
-        if row["loss_low"] is not None:
-            axes.plot([row["loss_low"], row["loss_high"]], [i, i], "|-", color=INK, lw=1.2)
+        if row.loss_low is not None and row.loss_high is not None:
+            axes.plot([row.loss_low, row.loss_high], [i, i], "|-", color=INK, lw=1.2)
     axes.use_sticky_edges = False
     return figure
 
@@ -169,19 +187,19 @@ def leave_one_out(result: Result) -> Figure:
 @styled()
 def kappa_error(result: Result) -> Figure:
     """Each pair's agreement against its mean error, with the bound that no pair can pass."""
-    report = _report(result)
+    report = _typed(result, Report)
     ours, pairs = (
-        set(report["recommended"]["members"]),
-        [p for p in report["pairs"] if p["kappa"] is not None],
+        set(report.recommended.members),
+        [(p.kappa, p.error, {p.a, p.b}) for p in report.pairs if p.kappa is not None and p.error is not None],
     )
     figure, axes = canvas.single(2.7, top=0.35)
     errors = np.linspace(0, 1, 101)
     axes.fill_betweenx(errors, -1, kappa_bound(errors), color="#E4E7EB", lw=0)
     axes.plot(kappa_bound(errors), errors, color=INK, lw=1, label="bound")
     for inside, style, colour, label in ((False, "o", GREY, "pair"), (True, "D", BLUE, "pair in the team")):
-        points = [(p["kappa"], p["error"]) for p in pairs if ({p["a"], p["b"]} <= ours) == inside]
+        points = [(kappa, error) for kappa, error, names in pairs if (names <= ours) == inside]
         _dots(axes, points, style, colour, label, 4)
-    top = min(max((pair["error"] for pair in pairs), default=0.5) + 0.1, 1.0)
+    top = min(max((error for _, error, _ in pairs), default=0.5) + 0.1, 1.0)
     axes.set(xlim=(-1, 1.03), ylim=(0, top), xlabel="kappa (lower is more diverse)", ylabel="mean error")
     canvas.legend_above(figure, axes, 3)
     return figure
@@ -190,7 +208,7 @@ def kappa_error(result: Result) -> Figure:
 @styled()
 def voting_margins(result: Result) -> Figure:
     """The share of objects at each voting margin of the recommended team."""
-    shares = _report(result)["votes"]["recommended"]["shares"]
+    shares = _typed(result, Report).votes["recommended"].shares
     members = len(shares) - 1
     margins = np.linspace(-1, 1, members + 1)
     figure, axes = canvas.single(2.7, top=0.35)
@@ -217,14 +235,15 @@ def voting_margins(result: Result) -> Figure:
 
 
 @styled()
-def pruning(result: Document) -> Figure:
-    """The best mAP with each number of models, and the tolerance. Takes the content of ``prune.json``."""
+def pruning(result: Result) -> Figure:
+    """The best mAP with each number of models, and the tolerance. Takes a ``Pruning``, or ``prune.json``."""
+    report = _typed(result, PruningReport)
     figure, axes = canvas.single(2.4, top=0.35)
-    best = result["map_before"]
-    axes.axhspan(best - result["tolerance"], best, color=GREY, alpha=0.4, lw=0, label="tolerance")
-    sizes = [len(row["members"]) for row in result["sizes"]]
-    axes.plot(sizes, [row["map"] for row in result["sizes"]], "o-", color=BLUE, label="best team")
-    _dots(axes, [(len(result["keep"]), result["map_after"])], "*", ORANGE, "kept", 14)
+    best = report.map_before
+    axes.axhspan(best - report.tolerance, best, color=GREY, alpha=0.4, lw=0, label="tolerance")
+    sizes = [len(row.members) for row in report.sizes]
+    axes.plot(sizes, [row.map for row in report.sizes], "o-", color=BLUE, label="best team")
+    _dots(axes, [(len(report.keep), report.map_after)], "*", ORANGE, "kept", 14)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.margins(0.08)
     axes.set(xlabel="models kept", ylabel="mAP on selection images")

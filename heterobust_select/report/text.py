@@ -1,8 +1,10 @@
 """Terminal output. Users' text is never read as markup or as control codes."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -48,3 +50,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[
     for row in rows:
         result.add_row(*map(plain, row))
     return result
+
+
+def json_text(result: object) -> str:
+    """Typed records, or dicts and lists of them."""
+    return json.dumps(msgspec.to_builtins(result), indent=1, allow_nan=False) + "\n"

@@ -1,14 +1,11 @@
-"""Wording that the terminal and the page share."""
+"""Sentences that the terminal, the page and a notebook share."""
 
 import shlex
-from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any
 
+from ..analysis.result import Provenance, PruningReport, Report, TeamRow
 from ..data.errors import count
 from .text import number
-
-Document = Mapping[str, Any]
 
 BASELINES = {
     "best_single": "best single",
@@ -31,8 +28,8 @@ TWO_COLUMNS = (
 ONE_VICTIM = "Only one member was attacked. This is no guarantee against an attack on the whole team."
 
 
-def team(row: Document) -> str:
-    return " + ".join(row["members"])
+def team(row: TeamRow) -> str:
+    return " + ".join(row.members)
 
 
 def cost(value: float | None) -> str:
@@ -47,85 +44,104 @@ def percent(value: float | None) -> str:
     return number(value, ".0%")
 
 
-def is_held_out(report: Document) -> bool:
-    return report["recommended"]["holdout_map"] is not None
+def is_held_out(report: Report) -> bool:
+    return report.recommended.holdout_map is not None
 
 
-def scope(report: Document) -> str:
+def scope(report: Provenance) -> str:
     """What was measured, on what."""
-    images = f"{count(report['selection_images'], 'selection image')}, {report['holdout_images']:,} held out"
-    if not report["holdout_images"]:
-        images = f"{count(report['selection_images'], 'image')}, none held out"
-    settings, parts = report["settings"], [images, f"metric {report['metric']}"]
+    images = f"{count(report.selection_images, 'selection image')}, {report.holdout_images:,} held out"
+    if not report.holdout_images:
+        images = f"{count(report.selection_images, 'image')}, none held out"
+    settings, parts = report.settings, [images, f"metric {report.metric}"]
     if settings["robust"]:
-        parts.append(f"{settings['robust']} of {count(len(report['conditions']), 'condition')}")
-    elif report["conditions"] != ["clean"]:
-        parts.append(f"condition {report['conditions'][0]}")
-    if settings["classes"]:
-        parts.append(f"{count(len(settings['classes']), 'class')} only")
-    if settings["max_cost"] is not None:
-        parts.append(f"cost up to {cost(settings['max_cost'])}")
-    if settings["require"]:
-        parts.append(f"teams and baselines with {' + '.join(settings['require'])}")
-    return "; ".join([*parts, f"{count(report['evaluations'], 'team')} scored"])
+        parts.append(f"{settings['robust']} of {count(len(report.conditions), 'condition')}")
+    elif report.conditions != ["clean"]:
+        parts.append(f"condition {report.conditions[0]}")
+    if isinstance(classes := settings["classes"], list) and classes:
+        parts.append(f"{count(len(classes), 'class')} only")
+    if isinstance(max_cost := settings["max_cost"], int | float):
+        parts.append(f"cost up to {cost(max_cost)}")
+    if isinstance(required := settings["require"], list) and required:
+        parts.append(f"teams and baselines with {' + '.join(required)}")
+    return "; ".join([*parts, f"{count(report.evaluations, 'team')} scored"])
 
 
-def method(row: Document) -> str:
-    """How a team is fused."""
-    if not row["fusion"]:
+def notes(report: Provenance) -> list[str]:
+    return [f"Note: {text}" for text in (*report.warnings, report.sample_note) if text]
+
+
+def fusion(name: str | None, iou: float | None, calibrated: bool, weights: list[float]) -> str:
+    if not name:
         return "one model, not fused"
-    parts = [row["fusion"] + ("" if row["iou"] is None else f" at IoU {row['iou']:g}")]
-    parts.append("calibrated scores" if row["calibrated"] else "raw scores")
-    equal = len(set(row["weights"])) == 1
-    weights = "equal weights" if equal else "weights " + ", ".join(f"{w:g}" for w in row["weights"])
-    return ", ".join([*parts, weights]) + (" (tuned)" if row.get("tuned") else "")
+    parts = [name + ("" if iou is None else f" at IoU {iou:g}")]
+    parts.append("calibrated scores" if calibrated else "raw scores")
+    parts.append(
+        "equal weights" if len(set(weights)) == 1 else "weights " + ", ".join(f"{w:g}" for w in weights)
+    )
+    return ", ".join(parts)
 
 
-def tuning(report: Document) -> str:
+def method(row: TeamRow) -> str:
+    """How a team is fused."""
+    return fusion(row.fusion, row.iou, row.calibrated, row.weights) + (" (tuned)" if row.tuned else "")
+
+
+def recommendation(report: Report) -> list[str]:
+    """What there is to say about the recommended team, after its name."""
+    row = report.recommended
+    its_cost = "" if row.cost is None else f"Cost {cost(row.cost)}; "
+    return [f"{its_cost}{method(row)}.{tuning(report)}", *report.verdict, operating_point(report)]
+
+
+def tuning(report: Report) -> str:
     """Why the recommendation's figures are not those of the first row of the table."""
-    chosen = report["recommended"]
-    if not chosen["tuned"]:
+    chosen = report.recommended
+    if not chosen.tuned:
         return ""
-    row = next(row for row in report["teams"] if row["members"] == chosen["members"])
+    row = next(row for row in report.teams if row.members == chosen.members)
+    return f" Tuning lifts its selection mAP from {row.map:.2f} (rank {row.rank}) to {chosen.map:.2f}."
+
+
+def operating_point(report: Report) -> str:
+    point = report.operating_point
+    precision, recall, where = point.precision, point.recall, "the images it was chosen on"
+    if is_held_out(report):
+        precision, recall, where = point.holdout_precision, point.holdout_recall, "held-out images"
+    refit = " team.json was then fitted again on all images." if report.settings["refit"] else ""
     return (
-        f" Tuning lifts its selection mAP from {row['map']:.2f} (rank {row['rank']}) to {chosen['map']:.2f}."
+        f"At its operating threshold of {point.threshold:.3f}, precision is {percent(precision)} and "
+        f"recall {percent(recall)} on {where} (IoU 0.5).{refit}"
     )
 
 
-def operating_point(report: Document) -> str:
-    point, prefix = report["operating_point"], "holdout_" if is_held_out(report) else ""
-    where = "held-out images" if prefix else "the images it was chosen on"
-    refit = " team.json was then fitted again on all images." if report["settings"]["refit"] else ""
-    return (
-        f"At its operating threshold of {point['threshold']:.3f}, precision is "
-        f"{percent(point[prefix + 'precision'])} and recall {percent(point[prefix + 'recall'])} "
-        f"on {where} (IoU 0.5).{refit}"
-    )
-
-
-def deploy_command(report: Document, team_file: PurePath) -> str:
-    names = report["recommended"]["members"]
+def deploy_command(report: Report, team_file: PurePath) -> str:
+    names = report.recommended.members
     files = [f"{name}={name.replace('/', '_')}.json" for name in names]
     if any(name.startswith("-") for name in names):
         files.insert(0, "--")
     return shlex.join(["select-team", "fuse", "--team", str(team_file), "--out", "fused.json", *files])
 
 
-def pruning_verdict(result: Document) -> list[str]:
-    before, after = result["before"], result["after"]
-    if before["members"] == after["members"]:
-        scored = "" if result["exact"] else " that was scored"
+def kept(result: PruningReport) -> str:
+    return f"Keep {len(result.keep)} of {len(result.keep) + len(result.drop)}: {', '.join(result.keep)}"
+
+
+def pruning_verdict(result: PruningReport) -> list[str]:
+    before, after = result.before, result.after
+    if before.members == after.members:
+        scored = "" if result.exact else " that was scored"
         return [
-            f"They are the best team, with {result['map_after']:.2f} mAP on selection images. "
-            f"No smaller team{scored} comes within {result['tolerance']:g} of it."
+            f"They are the best team, with {result.map_after:.2f} mAP on selection images. "
+            f"No smaller team{scored} comes within {result.tolerance:g} of it."
         ]
     lines = [
-        f"They reach {result['map_after']:.2f} mAP on selection images, within {result['tolerance']:g} of "
-        f"the best team, {team(before)}, at {result['map_before']:.2f}."
+        f"They reach {result.map_after:.2f} mAP on selection images, within {result.tolerance:g} of "
+        f"the best team, {team(before)}, at {result.map_before:.2f}."
     ]
-    if result["holdout_loss_low"] is not None:
+    if result.holdout_loss_low is not None:
         lines.append(
-            f"On held-out images, that team minus the kept one is {result['holdout_loss']:+.2f} mAP "
-            f"(95% interval {interval(result['holdout_loss_low'], result['holdout_loss_high'])})."
+            f"On held-out images, that team minus the kept one is {result.holdout_loss:+.2f} mAP "
+            f"(95% interval {interval(result.holdout_loss_low, result.holdout_loss_high)})."
         )
     return lines

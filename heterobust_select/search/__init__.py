@@ -1,1 +1,1 @@
-"""Scoring teams, the search strategies, tuning and pruning."""
+"""Choosing a team on the selection images. It sees scores, costs and diversity, never boxes."""

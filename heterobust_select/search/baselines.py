@@ -1,4 +1,4 @@
-"""The teams that one would pick without a search. All obey the search's constraints."""
+"""The teams that one would pick without a search. All but the whole pool obey the constraints."""
 
 from typing import NamedTuple
 
@@ -6,61 +6,70 @@ import numpy as np
 
 from ..data.limits import MAX_TEAM_SIZE
 from ..diversity.teams import largest
-from .field import Members
-from .ledger import Ledger
+from ..scoring.candidate import ModelIndices
+from .constraints import Constraints
+from .objective import Objective
+from .space import SearchSpace
+from .stopping import Stop
 
 
 class Greedy(NamedTuple):
-    team: Members  # the best on the path
-    tried: list[Members]  # the path itself first
+    team: ModelIndices  # the best team on the path
+    tried: list[ModelIndices]  # the teams on the path, then every other team that was scored
 
 
-def _by_map(ledger: Ledger) -> list[int]:
-    return np.argsort(-ledger.singles, kind="stable").tolist()
+def _best_first(objective: Objective) -> list[int]:
+    return np.argsort(-objective.single_values(), kind="stable").tolist()
 
 
-def best_single(ledger: Ledger) -> Members:
+def best_single(constraints: Constraints, objective: Objective) -> ModelIndices:
     """With several required members no single model is allowed, and this is the best affordable one."""
-    singles = [(model,) for model in _by_map(ledger) if ledger.rules.affordable((model,))]
-    return next(filter(ledger.rules.allows, singles), singles[0])
+    singles = [(model,) for model in _best_first(objective) if constraints.affordable((model,))]
+    return next(filter(constraints.allows, singles), singles[0])
 
 
-def top_k(ledger: Ledger) -> Members:
-    team = ledger.rules.required
-    for model in _by_map(ledger):
+def top_k(constraints: Constraints, objective: Objective) -> ModelIndices:
+    """The best single models, as many as fit."""
+    team = constraints.required
+    for model in _best_first(objective):
         larger = tuple(sorted({*team, model}))
-        if len(larger) <= ledger.rules.max_size and ledger.rules.affordable(larger):
+        if len(larger) <= constraints.max_size and constraints.affordable(larger):
             team = larger
     return team
 
 
-def most_diverse(ledger: Ledger) -> Members:
+def most_diverse(space: SearchSpace, objective: Objective) -> ModelIndices:
     """Of the largest size that has an allowed team: normalised diversity compares within a size only."""
-    return ledger.extremes[max(ledger.extremes)].most[0] if ledger.extremes else best_single(ledger)
+    teams = (team for size in reversed(space.constraints.sizes) for team in space.most_diverse(size, 1))
+    return next(teams, None) or best_single(space.constraints, objective)
 
 
-def whole_pool(ledger: Ledger) -> Members:
+def whole_pool(objective: Objective) -> ModelIndices:
     """Every model, whatever that costs; in a larger pool, as many of the best as a team can hold."""
-    return tuple(sorted(_by_map(ledger)[:MAX_TEAM_SIZE]))
+    return tuple(sorted(_best_first(objective)[:MAX_TEAM_SIZE]))
 
 
-def greedy(ledger: Ledger, scorings: int) -> Greedy:
-    """From the best single model, keep adding the member that gives the highest fused mAP.
+def greedy(space: SearchSpace, objective: Objective, budget: int, stop: Stop) -> Greedy:
+    """From the best single model, keep adding the member that gives the best fused team.
 
-    If ``scorings`` do not reach for every addition, each step tries the most promising ones: by the new
-    member's own mAP and by the team's diversity.
+    If ``budget`` teams are too few to try every addition, each step tries those that rank highest by the
+    members' own values or by the team's diversity.
     """
-    rules = ledger.rules
-    team = rules.required or best_single(ledger)
-    width = max(2, scorings // max(rules.max_size - len(team), 1))
+    constraints, singles = space.constraints, objective.single_values()
+    team = constraints.required or best_single(constraints, objective)
+    per_step = max(2, budget // max(constraints.max_size - len(team), 1))
     path, tried = [team], []
-    while len(team) < rules.max_size and (options := rules.additions(team)) and not ledger.stop.due():
-        if len(options) > width:
-            own = [ledger.singles[list(option)].sum() for option in options]
-            promise = np.maximum(np.argsort(np.argsort(own)), np.argsort(np.argsort(ledger.diverse(options))))
-            options = [options[i] for i in largest(promise, width)]
-        team = options[int(np.argmax(ledger.maps(options)))]
+    while len(team) < constraints.max_size and (options := constraints.additions(team)) and not stop.due():
+        if len(options) > per_step:
+            strength = np.array([singles[list(option)].sum() for option in options])
+            better_rank = np.maximum(_ranks(strength), _ranks(space.diversity(options)))
+            options = [options[i] for i in largest(better_rank, per_step)]
+        team = options[int(np.argmax(objective.values(options)))]
         path.append(team)
         tried += options
-    ends = [team for team in path if len(team) in rules.sizes] or path[-1:]
-    return Greedy(ends[int(np.argmax(ledger.maps(ends)))], path + tried)
+    ends = [team for team in path if len(team) in constraints.sizes] or path[-1:]
+    return Greedy(ends[int(np.argmax(objective.values(ends)))], path + tried)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return np.argsort(np.argsort(values))

@@ -1,27 +1,31 @@
 """The optuna journal of a search: every team scored, so that a killed search resumes.
 
-A journal's name is a digest of all that a score depends on, so old scores are never taken for new ones.
-Resuming replays the search from its start with the scores at hand, and so ends where an unbroken
-run would.
+The study in the journal is only a store of scores, which optuna-dashboard can browse. Resuming replays the
+search from its start with those scores at hand, and so ends where an unbroken run would.
 """
 
-import json
+import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
-from filelock import FileLock, Timeout
-from optuna.storages.journal import BaseJournalBackend, JournalStorage
+from filelock import BaseFileLock, FileLock, Timeout
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from ..data.errors import InputError
 from ..data.files import cannot_write
-from .field import Members
+from ..data.version import __version__
+from ..fusion.methods import Fusion
+from ..scoring.candidate import Candidate, ModelIndices
 
-STUDY = "select-team"
+#: The fused metric, and focal diversity.
 OBJECTIVES = [optuna.study.StudyDirection.MAXIMIZE] * 2
+
+Diversity = Callable[[Sequence[ModelIndices]], np.ndarray]
 
 
 @contextmanager
@@ -34,97 +38,97 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(before)
 
 
-class _Lines(BaseJournalBackend):
-    """Writes optuna's journal file, a batch at a time. optuna's own backend would stop at a line that
-    a kill cut short, and wait 30 s for the dead process's lock."""
+def journal_name(*scores_depend_on: object) -> str:
+    """A digest of all that the scores depend on, so that old scores are never taken for new ones."""
+    return hashlib.sha256(repr((__version__, *scores_depend_on)).encode()).hexdigest()[:16] + ".log"
 
-    def __init__(self, path: Path) -> None:
-        self._path, sound = path, 0
-        self._logs: list[dict[str, Any]] = []
-        with path.open("a+b") as stream:
-            stream.seek(0)
-            for line in stream:
-                try:
-                    log = json.loads(line)
-                except ValueError:
-                    break
-                if not (line.endswith(b"\n") and isinstance(log, dict)):
-                    break
-                self._logs.append(log)
-                sound += len(line)
-            stream.truncate(sound)
+
+class _BatchedFile(JournalFileBackend):
+    """optuna's journal file, synced to disk once per batch of teams instead of once per team."""
+
+    def __init__(self, path: Path, lock: Any) -> None:
+        super().__init__(str(path), lock)
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # a kill may have cut the last line short
+        self._logs = list(super().read_logs(0))
         self._written = len(self._logs)
 
-    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
+    def read_logs(self, log_number_from: int) -> Any:
         return self._logs[log_number_from:]
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         self._logs += logs
 
     def flush(self) -> None:
-        try:
-            with self._path.open("a", encoding="utf-8") as stream:
-                stream.writelines(json.dumps(log) + "\n" for log in self._logs[self._written :])
-        except OSError as error:
-            raise cannot_write(self._path, error) from error
+        super().append_logs(self._logs[self._written :])
         self._written = len(self._logs)
 
 
 class Journal:
-    """``recalled`` holds the mAP of each ``(members, calibrated)`` that an earlier run scored."""
+    """Holds the teams that are fused by ``fusion`` with equal weights.
 
-    def __init__(self, path: Path, names: Sequence[str]) -> None:
-        self._names, self._lines = names, _Lines(path)
+    Attributes:
+        recalled: The values that an earlier run recorded.
+    """
+
+    def __init__(
+        self, path: Path, lock: BaseFileLock, models: Sequence[str], fusion: Fusion, diversity: Diversity
+    ) -> None:
+        self._path, self._models, self._fusion, self._diversity = path, models, fusion, diversity
+        self._file = _BatchedFile(path, lock)
         self._study = optuna.create_study(
-            storage=JournalStorage(self._lines),
-            study_name=STUDY,
+            storage=JournalStorage(self._file),
+            study_name="select-team",
             directions=OBJECTIVES,
             sampler=optuna.samplers.RandomSampler(0),
             load_if_exists=True,
         )
-        self.recalled = {
-            (tuple(map(names.index, t.user_attrs["members"])), t.user_attrs["calibrated"]): float(t.values[0])
-            for t in self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
-        }
+        self.recalled: dict[Candidate, float] = {}
+        for trial in self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]):
+            members = tuple(map(models.index, trial.user_attrs["members"]))
+            self.recalled[Candidate(members, fusion, trial.user_attrs["calibrated"])] = float(trial.values[0])
 
-    def record(self, teams: Sequence[Members], calibrated: bool, values: Sequence[Sequence[float]]) -> None:
-        """``values`` are each team's mAP and focal diversity."""
-        choice = optuna.distributions.CategoricalDistribution(self._names)
-        for team, pair in zip(teams, values, strict=True):
-            members = [self._names[model] for model in team]
+    def record(self, values: Mapping[Candidate, float]) -> None:
+        plain = [c for c in values if c.is_fused and c == Candidate(c.members, self._fusion, c.calibrated)]
+        if not plain:
+            return
+        choice = optuna.distributions.CategoricalDistribution(self._models)
+        for candidate, diversity in zip(plain, self._diversity([c.members for c in plain]), strict=True):
+            members = [self._models[model] for model in candidate.members]
             params = {f"member_{i + 1}": name for i, name in enumerate(members)}
             trial = optuna.trial.create_trial(
-                values=list(pair),
+                values=[values[candidate], float(diversity)],
                 params=params,
                 distributions=dict.fromkeys(params, choice),
-                user_attrs={"members": members, "calibrated": calibrated},
+                user_attrs={"members": members, "calibrated": candidate.calibrated},
             )
             self._study.add_trial(trial)
-        self._lines.flush()
+        try:
+            self._file.flush()
+        except OSError as error:
+            raise cannot_write(self._path, error) from error
 
 
 @contextmanager
-def open_journal(path: Path, names: Sequence[str]) -> Iterator[Journal]:
+def open_journal(
+    path: Path, models: Sequence[str], fusion: Fusion, diversity: Diversity
+) -> Iterator[Journal]:
+    # The system frees this lock when its process dies. optuna's own would make the next run wait 30 s.
+    lock = FileLock(path.with_suffix(".busy"))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path.with_suffix(".busy")).acquire(timeout=0)
+        held = lock.acquire(timeout=0)
     except Timeout as error:
         raise InputError(
             f"Another search is writing {path}. Wait for it, or choose another --out."
         ) from error
     except OSError as error:
         raise cannot_write(path.parent, error) from error
-    with lock:
+    with held:
         try:
-            journal = Journal(path, names)
+            journal = Journal(path, lock, models, fusion, diversity)
         except OSError as error:
             raise cannot_write(path, error) from error
-        except (
-            AssertionError,
-            KeyError,
-            TypeError,
-            ValueError,
-        ):  # damaged past repair: its scores are redone
-            os.replace(path, path.with_suffix(".damaged"))
-            journal = Journal(path, names)
+        except (AssertionError, KeyError, TypeError, ValueError):
+            os.replace(path, path.with_suffix(".damaged"))  # its teams are scored again
+            journal = Journal(path, lock, models, fusion, diversity)
         yield journal

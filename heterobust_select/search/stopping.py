@@ -3,8 +3,12 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Stop:
@@ -16,11 +20,16 @@ class Stop:
         self.reason: str | None = None
 
     def due(self) -> bool:
+        """Ask only when there is work left to skip, since a yes is reported as an early stop."""
         if self._interrupted:
             self.reason = "interrupt"
         elif self._deadline is not None and time.monotonic() >= self._deadline:
             self.reason = "timeout"
         return self.reason is not None
+
+    def until_due(self, items: Iterable[T]) -> Iterator[T]:
+        """The items, for as long as the search may go on."""
+        return takewhile(lambda _: not self.due(), items)
 
     @contextmanager
     def on_interrupt(self) -> Iterator[None]:

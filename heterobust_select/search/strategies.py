@@ -1,61 +1,68 @@
-"""The search strategies. Each lists teams in the ledger until it is done or the budget is spent."""
+"""The search strategies. Each scores teams through the history, until it is done or the budget is spent."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, zip_longest
 
 import numpy as np
 
-from ..diversity.focal import NONPAIRWISE
 from ..diversity.teams import largest
+from ..scoring.candidate import ModelIndices
 from .baselines import Greedy
-from .field import Members
-from .ledger import Ledger
-from .rules import rows_as_teams
-from .study import optuna_search
+from .constraints import rows_as_teams
+from .history import SearchHistory
+from .optuna_search import optuna_search
+
+#: Takes the history, the greedy baseline to start from, the budget and a seed.
+Strategy = Callable[[SearchHistory, Greedy, int, int], None]
 
 #: The share of each size's teams that hierarchical pruning cuts.
 CUT_SHARE = 0.1
 
 
-def _in_turn(lists: Iterable[list[Members]]) -> Iterator[Members]:
+def _in_turn(lists: Iterable[list[ModelIndices]]) -> Iterator[ModelIndices]:
+    """The first team of each list, then the second of each, and so on."""
     return filter(None, chain.from_iterable(zip_longest(*lists)))
 
 
-def exhaustive(ledger: Ledger, *_: object) -> None:
-    for size in ledger.rules.sizes:
-        ledger.score(tuple(row.tolist()) for row in ledger.rules.teams(size))
+def exhaustive(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
+    """Every allowed team, the smallest first."""
+    constraints = history.space.constraints
+    history.score(
+        (tuple(row.tolist()) for size in constraints.sizes for row in constraints.teams(size)), budget
+    )
 
 
-def greedy_search(ledger: Ledger, greedy: Greedy, _seed: int) -> None:
-    ledger.score(greedy.tried)
+def greedy_search(history: SearchHistory, greedy: Greedy, budget: int, _seed: int) -> None:
+    history.score(greedy.tried, budget)
 
 
-def diversity_search(ledger: Ledger, _greedy: Greedy, _seed: int) -> None:
+def diversity_search(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
     """The most diverse teams, of each size in turn."""
-    ledger.score(_in_turn(extremes.most for extremes in reversed(ledger.extremes.values())))
+    sizes = history.stop.until_due(reversed(history.space.constraints.sizes))
+    history.score(_in_turn([history.space.most_diverse(size, budget) for size in sizes]), budget)
 
 
-def hierarchical(ledger: Ledger, _greedy: Greedy, _seed: int) -> None:
+def hierarchical(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
     """From size 2 up, drop teams that contain a cut team, then cut the least diverse tenth of the rest.
-    The survivors are scored, the most diverse first."""
-    rules = ledger.rules
+    The teams that are left are scored, the most diverse first."""
+    constraints = history.space.constraints
     # A team's key is the sum of its members' random 64-bit keys, so a subteam's key is one subtraction.
-    keys = np.random.default_rng(0).integers(0, 2**64, rules.models, np.uint64)
-    dead, survivors = np.empty(0, np.uint64), []
-    for size in range(max(2, len(rules.required)), rules.max_size + 1):
-        teams = rules.teams(size)
-        key = keys[teams].sum(axis=1, dtype=np.uint64)
-        tainted = np.any([np.isin(key - keys[column], dead) for column in teams.T], axis=0)
-        rest = np.flatnonzero(~tainted)
-        scores = np.nan_to_num(ledger.diversity.scores(teams[rest])[:, NONPAIRWISE])
-        kept = rest[largest(scores, len(rest) - int(CUT_SHARE * len(rest)))]
-        dead = np.delete(key, kept)
-        if size in rules.sizes:
-            survivors.append(rows_as_teams(teams[kept[: ledger.budget]]))
-    ledger.score(_in_turn(reversed(survivors)))
+    model_keys = np.random.default_rng(0).integers(0, 2**64, constraints.models, np.uint64)
+    cut_keys, left = np.empty(0, np.uint64), []
+    for size in history.stop.until_due(range(max(2, len(constraints.required)), constraints.max_size + 1)):
+        teams = constraints.teams(size)
+        keys = model_keys[teams].sum(axis=1, dtype=np.uint64)
+        holds_cut_team = np.any([np.isin(keys - model_keys[column], cut_keys) for column in teams.T], axis=0)
+        rest = np.flatnonzero(~holds_cut_team)
+        diversity = history.space.diversity_of_rows(teams[rest])
+        kept = rest[largest(diversity, len(rest) - int(CUT_SHARE * len(rest)))]
+        cut_keys = np.delete(keys, kept)
+        if size in constraints.sizes:
+            left.append(rows_as_teams(teams[kept[:budget]]))
+    history.score(_in_turn(reversed(left)), budget)
 
 
-STRATEGIES: dict[str, Callable[[Ledger, Greedy, int], None]] = {
+STRATEGIES: dict[str, Strategy] = {
     "optuna": optuna_search,
     "exhaustive": exhaustive,
     "greedy": greedy_search,

@@ -1,0 +1,82 @@
+"""The figures that explain a recommendation: by size, by class, by member and by vote."""
+
+import numpy as np
+
+from ..diversity.copies import rank_correlation
+from ..diversity.focal import NONPAIRWISE
+from ..diversity.votes import vote_measures, vote_shares
+from ..scoring.task import model_names
+from ..search.outcome import SearchOutcome
+from .holdout import HoldoutEvaluator, difference
+from .ranking import HeldOut, team_rows
+from .result import ClassGain, MemberLoss, SizeSummary, TeamVotes
+
+
+def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
+    """Tables II and III of the paper, and how well diversity ordered the teams that were scored."""
+    space, objective, result = outcome.space, outcome.objective, []
+    for size, best in outcome.best_of_each_size().items():
+        # Where only a sample of the teams is ranked by diversity, none of it may be affordable.
+        picks = [best, *(space.most_diverse(size, 1) or [best]), space.least_diverse(size) or best]
+        best_row, most_diverse, least_diverse = team_rows(
+            outcome, held_out, list(map(objective.candidate, picks))
+        )
+        teams = [team for team in outcome.ranking if len(team) == size]
+        diversity, values = space.focal.of(teams)[:, NONPAIRWISE], np.array(objective.values(teams))
+        known = ~np.isnan(diversity)
+        summary = SizeSummary(
+            size=size,
+            scored=len(teams),
+            possible=space.constraints.count(size),
+            rank_correlation=rank_correlation(diversity[known].tolist(), values[known].tolist()),
+            best=best_row,
+            most_diverse=most_diverse,
+            least_diverse=least_diverse,
+        )
+        result.append(summary)
+    return result
+
+
+def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGain]:
+    """The recommended team against the best single model, largest gain first."""
+    evaluator = outcome.task.comparison.evaluator
+    figures = holdout.measure([outcome.recommended, outcome.best_single], resample=False)
+    team, single = figures[outcome.recommended].per_class, figures[outcome.best_single].per_class
+    objects = np.bincount(evaluator.object_label[holdout.images[evaluator.object_image]], minlength=len(team))
+    return [
+        ClassGain(
+            name=evaluator.truth.class_names[c],
+            objects=int(objects[c]),
+            team=float(team[c]),
+            single=float(single[c]),
+            gain=float(team[c] - single[c]),
+        )
+        for c in np.argsort(single - team, kind="stable")
+        if objects[c]
+    ]
+
+
+def leave_one_out(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[MemberLoss]:
+    """What the recommended team loses without each member."""
+    team = outcome.recommended
+    if not team.is_fused:
+        return []
+    figures = holdout.measure([team, *map(team.without, team.members)])
+    whole, result = figures[team], []
+    for model, name in zip(team.members, model_names(outcome.task, team.members), strict=True):
+        smaller, cost = figures[team.without(model)], outcome.space.constraints.cost((model,))
+        _, low, high = difference(whole, smaller)
+        loss = whole.value - smaller.value
+        result.append(
+            MemberLoss(name=name, map=smaller.value, loss=loss, loss_low=low, loss_high=high, cost=cost)
+        )
+    return result
+
+
+def votes(outcome: SearchOutcome) -> dict[str, TeamVotes]:
+    """Of the recommended team and each baseline."""
+    result = {}
+    for role, team in {"recommended": outcome.recommended, **outcome.baselines}.items():
+        correct, names = outcome.space.correct[list(team.members)], model_names(outcome.task, team.members)
+        result[role] = TeamVotes(names, vote_shares(correct).tolist(), **vote_measures(correct))
+    return result

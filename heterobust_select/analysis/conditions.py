@@ -1,0 +1,72 @@
+"""How the chosen teams hold up under each attack or corruption: Tables IV-VI of the paper."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..fusion.methods import Fusion
+from ..pool.manifest import CLEAN, ConditionRecord
+from ..scoring.candidate import Candidate
+from ..scoring.task import Task, model_indices, model_names
+from ..search.outcome import SearchOutcome
+from .result import ConditionSummary, TeamUnderCondition
+
+
+def under_conditions(outcome: SearchOutcome) -> list[ConditionSummary]:
+    """Each condition is compared with clean on the images that all the teams shown have under both."""
+    task, pool, result = outcome.task, outcome.task.comparison.pool, []
+    for condition in pool.conditions[1:]:
+        record = pool.manifest.conditions.get(condition, ConditionRecord())
+        teams = _teams_to_show(outcome, condition, record.victim)
+        names = {name for team in teams.values() for name in model_names(task, team.members)}
+        images = pool.covered(names, [CLEAN, condition])
+        rows = [
+            _row(task, role, variant, condition, images)
+            for role, team in (teams.items() if task.can_score(images) else ())
+            for variant in _also_through_nms(task, team)
+        ]
+        shown = int(images.sum()) if rows else 0
+        result.append(
+            ConditionSummary(
+                condition=condition, kind=record.kind, victim=record.victim, images=shown, rows=rows
+            )
+        )
+    return result
+
+
+def _teams_to_show(outcome: SearchOutcome, condition: str, victim_name: str | None) -> dict[str, Candidate]:
+    """By role: the victim or else the best single model, and the recommended team. If that team lacks the
+    victim or was not run under the condition, also the best team of which both are true."""
+    task, candidate = outcome.task, outcome.objective.candidate
+    pool, models = task.comparison.pool, task.comparison.models
+    having = [name for name in pool.models_under(condition) if name in models]
+    was_run = set(model_indices(task, (name for name in having if not pool.damage(name, condition))))
+    victim = model_indices(task, [victim_name]) if victim_name in models else ()
+
+    teams = {"victim": candidate(victim)} if victim else {"best_single": outcome.best_single}
+    teams["recommended"] = outcome.recommended
+    if not set(victim) <= set(outcome.recommended.members) <= was_run:
+        best = next((team for team in outcome.ranking if set(victim) <= set(team) <= was_run), None)
+        if best:
+            teams["with_victim" if victim else "best_available"] = candidate(best)
+    return {role: team for role, team in teams.items() if set(team.members) <= was_run}
+
+
+def _also_through_nms(task: Task, team: Candidate) -> Iterator[Candidate]:
+    yield team
+    if team.is_fused and team.fusion.name != "nms":
+        calibrated = any(name in task.need_calibration for name in model_names(task, team.members))
+        yield Candidate(team.members, Fusion.of("nms"), calibrated)
+
+
+def _row(task: Task, role: str, team: Candidate, condition: str, images: np.ndarray) -> TeamUnderCondition:
+    deployed = task.build_team(team)
+    clean, changed = (task.score_deployed(deployed, images, name) for name in (CLEAN, condition))
+    return TeamUnderCondition(
+        role=role,
+        members=deployed.members,
+        fusion=team.fusion.name if team.is_fused else None,
+        clean_map=clean,
+        map=changed,
+        kept=changed / clean if clean else None,
+    )

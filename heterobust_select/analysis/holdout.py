@@ -1,0 +1,79 @@
+"""Measuring chosen teams on the held-out images, and the 95% interval of a difference between two."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.progress import Progress
+from ..metrics.bootstrap import Bootstrap, interval
+from ..scoring.candidate import Candidate
+from ..scoring.scorer import TeamScorer
+from ..scoring.split import Split
+
+#: With fewer images or groups than this, resampling says nothing about new ones.
+FEWEST_TO_RESAMPLE = 5
+
+
+class Figures(NamedTuple):
+    """One team, with the conditions taken together."""
+
+    value: float
+    per_class: np.ndarray  # the mean over conditions
+    resampled: np.ndarray | None
+
+
+class Difference(NamedTuple):
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+def difference(team: Figures | None, other: Figures | None) -> Difference:
+    """How far ``team`` is ahead of ``other``. Both are resampled alike, so the interval is a paired one."""
+    if team is None or other is None:
+        return Difference(None, None, None)
+    value = team.value - other.value
+    if team.resampled is None or other.resampled is None:
+        return Difference(value, None, None)
+    return Difference(value, *interval(value, team.resampled - other.resampled))
+
+
+class HoldoutEvaluator:
+    """
+    Attributes:
+        exists: Whether the held-out images hold anything to score.
+        images: The held-out images, or else the selection images: where breakdowns are shown from.
+    """
+
+    def __init__(self, scorer: TeamScorer, split: Split, progress: Progress) -> None:
+        self._scorer, self._progress = scorer, progress
+        self.exists = scorer.task.can_score(split.holdout)
+        self.images = split.holdout if self.exists else split.selection
+        bootstrap = Bootstrap.draw(split.holdout, split.groups, split.seed)
+        self._bootstrap = bootstrap if self.exists and bootstrap.groups >= FEWEST_TO_RESAMPLE else None
+
+    def held_out(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
+        """``measure``, or nothing if no image is held out."""
+        return self.measure(teams, resample) if self.exists else {}
+
+    def measure(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
+        """The teams on ``images``."""
+        scorer, distinct = self._scorer, list(dict.fromkeys(teams))
+
+        def measure_one(team: Candidate) -> Figures:
+            values, per_class, resampled = scorer.task.measure(
+                team, self.images, self._bootstrap if resample else None
+            )
+            return Figures(
+                float(scorer.over_conditions(values)),
+                per_class.mean(axis=0),
+                None if resampled is None else scorer.over_conditions(resampled),
+            )
+
+        self._progress.start("Measuring the leading teams", len(distinct))
+        result = {}
+        for team, figures in zip(distinct, scorer.executor.map(measure_one, distinct), strict=True):
+            result[team] = figures
+            self._progress.advance()
+        return result

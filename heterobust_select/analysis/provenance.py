@@ -1,0 +1,70 @@
+"""How a result was made, and what its reader should be warned of."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from ..data.errors import count, some
+from ..data.options import DEFAULT_STRATEGY, Settings
+from ..data.version import __version__
+from ..pool.health import copies, model_problems
+from ..search.outcome import SearchOutcome
+from .result import FORMAT_VERSION, Provenance, Setting
+
+# These only change how fast a result comes, or are too long to repeat. The split and the costs are reported.
+_LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
+
+
+def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequence[str]) -> Provenance:
+    comparison, split = outcome.task.comparison, outcome.split
+    pool = comparison.pool
+    warnings = [*_search_warnings(outcome), *more_warnings]
+    for name in comparison.models:
+        warnings += [problem for c in comparison.conditions for problem in model_problems(pool, name, c)]
+    return Provenance(
+        format_version=FORMAT_VERSION,
+        pool=pool.name,
+        metric=comparison.evaluator.metric.name,
+        evaluations=len(outcome.ranking),
+        selection_images=int(split.selection.sum()),
+        holdout_images=int(split.holdout.sum()),
+        conditions=comparison.conditions,
+        stopped=outcome.stopped,
+        sample_note=pool.manifest.sample_note,
+        warnings=warnings + copies(pool),
+        version=__version__,
+        pool_fingerprint=pool.fingerprint,
+        settings=_settings_used(outcome, settings),
+        grouped=settings.split.groups is not None,
+        holdout_ids=pool.truth.ids_of(split.holdout),
+    )
+
+
+def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Setting]:
+    """With the defaults that were left to the search filled in."""
+    given = {
+        name: value for group in settings for name, value in vars(group).items() if name not in _LEFT_OUT
+    }
+    filled = {
+        "max_size": outcome.space.constraints.max_size,
+        "search": settings.search.search or DEFAULT_STRATEGY,
+        "tune": settings.search.tune is not False,
+        "fusion": outcome.objective.fusion.name,
+        "metric": outcome.task.comparison.evaluator.metric.name,
+        "split_seed": outcome.split.seed,
+    }
+    return msgspec.convert(given | filled, dict[str, Setting])
+
+
+def _search_warnings(outcome: SearchOutcome) -> list[str]:
+    comparison, constraints, warnings = outcome.task.comparison, outcome.space.constraints, []
+    if outcome.stopped:
+        cause = "interrupted" if outcome.stopped == "interrupt" else "stopped by --timeout"
+        teams = count(len(outcome.ranking), "team")
+        warnings.append(f"The search was {cause} after {teams}. This is the best so far.")
+    warnings += [*comparison.warnings, *outcome.split.warnings]
+    if 0 < len(constraints.without_cost) < constraints.models:
+        warnings.append(
+            f"Teams are compared by size, since there is no cost for {some(constraints.without_cost)}."
+        )
+    return warnings

@@ -1,0 +1,97 @@
+"""From a pruning's outcome to the content of ``prune.json``."""
+
+from msgspec.structs import asdict
+
+from ..data.options import Settings
+from ..data.progress import Progress
+from ..scoring.comparison import near_copies_among
+from ..scoring.task import model_names
+from ..search.pruning import PruningOutcome
+from .holdout import HoldoutEvaluator, difference
+from .provenance import provenance
+from .ranking import LEADERS, team_rows
+from .result import DroppedModel, PruningReport
+
+_COPIES_NAMED = 3
+
+
+def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: Progress) -> PruningReport:
+    outcome, teams, candidate = pruning.search, list(pruning.values), pruning.search.objective.candidate
+    best, kept = candidate(teams[0]), candidate(pruning.keep)
+    best_by_size = [candidate(team) for _, team in sorted({len(t): t for t in reversed(teams)}.items())]
+    holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
+    held_out = holdout.held_out([outcome.best_single, *best_by_size])
+    before, after, *sizes = team_rows(outcome, held_out, [best, kept, *best_by_size])
+    loss, warnings = difference(held_out.get(best), held_out.get(kept)), []
+    if not pruning.within_budget:
+        warnings.append(
+            f"Only {len(outcome.ranking):,} teams were scored, so a smaller set may exist. "
+            "Raise --budget to look further."
+        )
+    return PruningReport(
+        **asdict(provenance(outcome, settings, warnings)),
+        keep=after.members,
+        drop=[*_dropped(pruning), *_not_compared(pruning, settings)],
+        map_before=before.map,
+        map_after=after.map,
+        tolerance=pruning.tolerance,
+        exact=pruning.within_budget and outcome.stopped is None,
+        before=before,
+        after=after,
+        holdout_loss=loss.value,
+        holdout_loss_low=loss.low,
+        holdout_loss_high=loss.high,
+        sizes=sizes,
+    )
+
+
+def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
+    outcome, teams, comparison = pruning.search, list(pruning.values), pruning.search.task.comparison
+    pairs = near_copies_among(comparison.pool, comparison.models, outcome.split.selection)
+    singles, result = outcome.objective.single_values().tolist(), []
+    for model, name in enumerate(comparison.models):
+        if model in pruning.keep:
+            continue
+        copies = {
+            pair.b if pair.a == name else pair.a: pair.correlation
+            for pair in pairs
+            if name in (pair.a, pair.b)
+        }
+        best_team = next((team for team in teams if model in team), None)
+        adds = None if best_team is None else pruning.values[best_team] - pruning.values[pruning.keep]
+        reason = _worth(adds, is_leading=best_team in teams[:LEADERS])
+        if copies:
+            named = [f"{other} (correlation {value:.2f})" for other, value in copies.items()][:_COPIES_NAMED]
+            reason = f"a near-copy of {' and of '.join(named)}; {reason}"
+        dropped = DroppedModel(
+            name=name,
+            reason=reason,
+            near_copy_of=list(copies),
+            adds=adds,
+            best_team=model_names(outcome.task, best_team) if best_team else None,
+            map=singles[model],
+            cost=outcome.space.constraints.cost((model,)),
+        )
+        result.append(dropped)
+    return result
+
+
+def _worth(adds: float | None, is_leading: bool) -> str:
+    if adds is None:
+        return "in no team that was scored within the constraints"
+    if adds > 0:
+        return f"adds {adds:.2f} at most"
+    if is_leading:
+        return f"adds nothing: its best team is {abs(adds):.2f} behind the kept one"
+    return f"in no leading team: its best is {abs(adds):.2f} behind the kept one"
+
+
+def _not_compared(pruning: PruningOutcome, settings: Settings) -> list[DroppedModel]:
+    comparison, excluded = pruning.search.task.comparison, settings.comparison.exclude
+    return [
+        DroppedModel(
+            name=name, reason="excluded" if name in excluded else "could not be scored: see the warnings"
+        )
+        for name in comparison.pool.models
+        if name not in comparison.models
+    ]

@@ -1,0 +1,66 @@
+"""From a search's outcome to the content of ``report.json``."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from ..data.options import Settings
+from ..data.progress import Progress
+from ..diversity.pairs import pair_measures
+from ..search.outcome import SearchOutcome
+from . import breakdown, ranking
+from .conditions import under_conditions
+from .gallery import gallery
+from .holdout import HoldoutEvaluator
+from .provenance import provenance
+from .result import OperatingPoint, Report
+from .verdict import verdict
+
+
+def build_report(
+    outcome: SearchOutcome, settings: Settings, pictured: Sequence[str] | None, progress: Progress
+) -> Report:
+    """``pictured`` are the ids of the images that a gallery can show."""
+    chosen = [outcome.recommended, *outcome.baselines.values()]
+    holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
+    held_out = holdout.held_out([*chosen, *ranking.leading_teams(outcome)])
+    held_out |= holdout.held_out([one for one in outcome.singles() if one not in held_out], resample=False)
+    classes, leave_one_out = breakdown.by_class(outcome, holdout), breakdown.leave_one_out(outcome, holdout)
+
+    progress.start("Analysing the team")
+    recommended, *baseline_rows = ranking.team_rows(outcome, held_out, chosen)
+    baselines = dict(zip(outcome.baselines, baseline_rows, strict=True))
+    cheaper, warnings = ranking.cheaper_alternatives(outcome, held_out), []
+    if outcome.split.holdout.any() and not holdout.exists:
+        warnings.append("The held-out images hold no object, so there are no held-out figures.")
+    return Report(
+        **asdict(provenance(outcome, settings, warnings)),
+        recommended=recommended,
+        baselines=baselines,
+        verdict=verdict(recommended, baselines["best_single"], cheaper, any_team=bool(outcome.ranking)),
+        operating_point=_operating_point(outcome, holdout),
+        models=ranking.model_rows(outcome, held_out),
+        teams=ranking.ranked_teams(outcome, held_out),
+        rivals=cheaper,
+        sizes=breakdown.by_size(outcome, held_out),
+        classes=classes,
+        leave_one_out=leave_one_out,
+        pairs=pair_measures(outcome.space.correct, outcome.task.comparison.models),
+        votes=breakdown.votes(outcome),
+        robustness=under_conditions(outcome),
+        gallery=None if pictured is None else gallery(outcome, holdout, pictured),
+    )
+
+
+def _operating_point(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> OperatingPoint:
+    task, team = outcome.task, outcome.recommended
+    threshold = task.operating_threshold(team)
+    precision, recall = task.precision_recall(team, outcome.split.selection, threshold)
+    held_out = task.precision_recall(team, holdout.images, threshold) if holdout.exists else (None, None)
+    return OperatingPoint(
+        threshold=threshold,
+        precision=precision,
+        recall=recall,
+        holdout_precision=held_out[0],
+        holdout_recall=held_out[1],
+    )

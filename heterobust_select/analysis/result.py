@@ -1,0 +1,206 @@
+"""The records of ``report.json`` and ``prune.json``. docs/report.md explains each field."""
+
+from msgspec import Struct
+
+from ..diversity.pairs import Pair
+from ..diversity.votes import VoteMeasures
+
+FORMAT_VERSION = 1
+
+Setting = bool | int | float | str | list[str] | dict[str, float] | None
+
+
+class TeamRow(Struct, frozen=True, kw_only=True):
+    """One team. ``map`` is on the selection images, and gains are over the best single model."""
+
+    members: list[str]
+    map: float
+    selection_gain: float
+    holdout_map: float | None
+    gain: float | None
+    gain_low: float | None
+    gain_high: float | None
+    cost: float | None
+    fusion: str | None
+    iou: float | None
+    weights: list[float]
+    calibrated: bool
+    tuned: bool
+    focal_pairwise: float | None
+    focal_nonpairwise: float | None
+    raw_pairwise: float | None
+    raw_nonpairwise: float | None
+
+
+class RankedTeam(TeamRow, frozen=True, kw_only=True):
+    rank: int
+    pareto_diversity: bool
+    pareto_cost: bool
+
+
+class CheaperTeam(TeamRow, frozen=True, kw_only=True):
+    """With the recommended team's held-out lead over it, and that lead's 95% interval."""
+
+    lead: float
+    lead_low: float
+    lead_high: float
+
+
+#: The columns of ``teams.csv`` and of ``Selection.teams``.
+TEAM_COLUMNS = ("rank", *(name for name in RankedTeam.__struct_fields__ if name != "rank"))
+
+
+class ModelRow(Struct, frozen=True, kw_only=True):
+    name: str
+    map: float
+    holdout_map: float | None
+    cost: float | None
+    pareto_cost: bool
+
+
+class OperatingPoint(Struct, frozen=True, kw_only=True):
+    threshold: float
+    holdout_precision: float | None
+    holdout_recall: float | None
+    precision: float | None
+    recall: float | None
+
+
+class SizeSummary(Struct, frozen=True, kw_only=True):
+    size: int
+    scored: int
+    possible: int
+    rank_correlation: float | None
+    best: TeamRow
+    most_diverse: TeamRow
+    least_diverse: TeamRow
+
+
+class ClassGain(Struct, frozen=True, kw_only=True):
+    name: str
+    objects: int
+    team: float
+    single: float
+    gain: float
+
+
+class MemberLoss(Struct, frozen=True, kw_only=True):
+    """The recommended team without one member."""
+
+    name: str
+    map: float
+    loss: float
+    loss_low: float | None
+    loss_high: float | None
+    cost: float | None
+
+
+class TeamVotes(VoteMeasures, frozen=True):
+    members: list[str]
+    shares: list[float]
+
+
+class TeamUnderCondition(Struct, frozen=True, kw_only=True):
+    role: str
+    members: list[str]
+    fusion: str | None
+    clean_map: float
+    map: float
+    kept: float | None
+
+
+class ConditionSummary(Struct, frozen=True, kw_only=True):
+    condition: str
+    kind: str | None
+    victim: str | None
+    images: int
+    rows: list[TeamUnderCondition]
+
+
+class Panel(Struct, frozen=True, kw_only=True):
+    """What one member sees in an example, or the team if ``name`` is None."""
+
+    name: str | None
+    found: bool
+    boxes: list[list[float]]  # x1, y1, x2, y2, score
+
+
+class Example(Struct, frozen=True, kw_only=True):
+    image_id: str
+    label: str
+    box: list[float]
+    panels: list[Panel]
+
+
+class Gallery(Struct, frozen=True, kw_only=True):
+    against: str
+    held_out: bool
+    images: int
+    rescued_objects: int
+    rescued: list[Example]
+    lost_objects: int
+    lost: list[Example]
+
+
+class Provenance(Struct, frozen=True, kw_only=True):
+    """How a result was made, and what its reader should be warned of."""
+
+    format_version: int
+    pool: str
+    metric: str
+    evaluations: int
+    selection_images: int
+    holdout_images: int
+    conditions: list[str]
+    stopped: str | None
+    sample_note: str | None
+    warnings: list[str]
+    version: str
+    pool_fingerprint: str
+    settings: dict[str, Setting]
+    grouped: bool
+    holdout_ids: list[str]
+
+
+class Report(Provenance, frozen=True, kw_only=True):
+    recommended: TeamRow
+    baselines: dict[str, TeamRow]
+    verdict: list[str]
+    operating_point: OperatingPoint
+    models: list[ModelRow]
+    teams: list[RankedTeam]
+    rivals: list[CheaperTeam]
+    sizes: list[SizeSummary]
+    classes: list[ClassGain]
+    leave_one_out: list[MemberLoss]
+    pairs: list[Pair]
+    votes: dict[str, TeamVotes]
+    robustness: list[ConditionSummary]
+    gallery: Gallery | None
+
+
+class DroppedModel(Struct, frozen=True, kw_only=True):
+    """``adds`` is the lead of its best team over the kept one. The figures are None if it was not scored."""
+
+    name: str
+    reason: str
+    near_copy_of: list[str] = []
+    adds: float | None = None
+    best_team: list[str] | None = None
+    map: float | None = None
+    cost: float | None = None
+
+
+class PruningReport(Provenance, frozen=True, kw_only=True):
+    keep: list[str]
+    drop: list[DroppedModel]
+    map_before: float
+    map_after: float
+    tolerance: float
+    exact: bool
+    before: TeamRow
+    after: TeamRow
+    holdout_loss: float | None
+    holdout_loss_low: float | None
+    holdout_loss_high: float | None
+    sizes: list[TeamRow]

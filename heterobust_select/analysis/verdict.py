@@ -1,0 +1,51 @@
+"""What the figures of a report mean, in words. Held-out figures change these words, never the choice."""
+
+from .result import CheaperTeam, TeamRow
+
+
+def _name(row: TeamRow) -> str:
+    return " + ".join(row.members)
+
+
+def _interval(low: float | None, high: float | None) -> str:
+    return "" if low is None else f" (95% interval {low:+.2f} to {high:+.2f})"
+
+
+def _against_single(team: TeamRow, single: TeamRow, any_team: bool) -> str:
+    name = _name(single)
+    if team.members == single.members:
+        if not any_team:
+            return f"No team was scored within the constraints, so run {name} alone."
+        return f"No team beats {name} on the selection images, so run it alone."
+    if team.gain is None:
+        return (
+            f"It is {team.selection_gain:+.2f} mAP against the best single model, {name}. "
+            "These figures are in-sample: they come from the images it was chosen on, which flatters it."
+        )
+    figure = f"{team.gain:+.2f} mAP{_interval(team.gain_low, team.gain_high)}"
+    if team.gain_low is None or team.gain_high is None:
+        return f"On held-out images it is {figure} against {name}. They are too few for an interval."
+    if team.gain_low > 0:
+        return f"On held-out images it beats the best single model, {name}, by {figure}."
+    if team.gain_high < 0:
+        return (
+            f"On held-out images it does not beat the best single model, {name}: {figure}. Prefer that model."
+        )
+    return f"On held-out images it cannot be told from the best single model, {name}: {figure}."
+
+
+def _against_cheaper(team: TeamRow, cheaper: CheaperTeam) -> str:
+    kind = "smaller" if len(cheaper.members) < len(team.members) else "cheaper"
+    costs = "" if None in (team.cost, cheaper.cost) else f" (cost {cheaper.cost:,g} against {team.cost:,g})"
+    lead = f"{cheaper.lead:+.2f}{_interval(cheaper.lead_low, cheaper.lead_high)}"
+    if cheaper.lead_high < 0:
+        return f"The {kind} team {_name(cheaper)}{costs} does better: the held-out lead over it is {lead}."
+    return f"It cannot be told from the {kind} team {_name(cheaper)}{costs}: its held-out lead is {lead}."
+
+
+def verdict(team: TeamRow, single: TeamRow, alternatives: list[CheaperTeam], any_team: bool) -> list[str]:
+    """``alternatives`` are the smaller or cheaper teams that it does not clearly beat, cheapest first."""
+    return [
+        _against_single(team, single, any_team),
+        *(_against_cheaper(team, cheaper) for cheaper in alternatives[:1]),
+    ]

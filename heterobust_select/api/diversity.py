@@ -1,0 +1,147 @@
+"""Measuring how differently models fail: those of a pool, or any classifiers."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.options import (
+    ComparisonOptions,
+    ComputeOptions,
+    ConstraintOptions,
+    DiversityOptions,
+    SearchOptions,
+)
+from ..data.progress import Progress
+from ..diversity.focal import FocalDiversity
+from ..diversity.survey import DiversityReport, survey
+from ..formats.metadata import read_oracle
+from ..pool.stored import StoredPool
+from ..report.diversity import diversity_headline, diversity_tables
+from ..report.notebook import summary_html
+from ..report.progress import reporting
+from ..scoring.comparison import compare
+from ..scoring.teams import fit_calibration
+from .arguments import Names, Table, as_names, is_table
+from .keywords import checked
+from .pool import PoolLike, stored_pool
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_DISPLAYED = 5
+
+
+class Diversity:
+    """
+    Attributes:
+        details: What ``diversity --json`` prints, as typed records.
+    """
+
+    def __init__(self, details: DiversityReport) -> None:
+        self.details = details
+
+    @cached_property
+    def teams(self) -> "pd.DataFrame":
+        """Focal diversity and the vote measures, size by size, the most diverse team first."""
+        return _frame(self.details.teams)
+
+    @cached_property
+    def pairs(self) -> "pd.DataFrame":
+        """Kuncheva's measures of every pair."""
+        return _frame(self.details.pairs)
+
+    def __repr__(self) -> str:
+        return f"<Diversity of {diversity_headline(self.details)}>"
+
+    def _repr_html_(self) -> str:
+        tables = [summary_html("", (), *table) for table in diversity_tables(self.details, _ROWS_DISPLAYED)]
+        return summary_html(diversity_headline(self.details), self.details.warnings) + "".join(tables)
+
+
+def _frame(rows: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(msgspec.to_builtins(rows))
+
+
+@checked
+def measure_diversity(
+    pool: "PoolLike | Table | None" = None,
+    *,
+    oracle: Table | None = None,
+    min_size: int = ConstraintOptions.min_size,
+    max_size: int | None = None,
+    min_score: float = DiversityOptions.min_score,
+    calibrate: bool = True,
+    focal_weights: str = DiversityOptions.focal_weights,
+    metric: str | None = None,
+    classes: Names = (),
+    exclude: Names = (),
+    condition: str = ComparisonOptions.condition,
+    seed: int = SearchOptions.seed,
+    jobs: int | None = None,
+    progress: bool | Progress = False,
+) -> Diversity:
+    """Measure the diversity of every team and pair. Nothing is fused.
+
+    Args:
+        pool: A pool, or else what ``oracle`` takes.
+        oracle: A DataFrame, Arrow table or file with a column for each classifier: 1 where it is right.
+        calibrate: Compare ``min_score`` with calibrated scores.
+    """
+    if (pool is None) == (oracle is None):
+        raise InputError("Give either --pool or --oracle.")
+    if max_size == 1:
+        raise InputError("Diversity needs teams of at least two. Raise --max-size.")
+    sizes, options = ConstraintOptions(min_size, max_size), DiversityOptions(min_score, focal_weights)
+    seed, threads = SearchOptions(seed=seed).seed, ComputeOptions(jobs).threads
+    compared = ComparisonOptions(
+        metric,
+        classes=as_names("classes", classes),
+        exclude=as_names("exclude", exclude),
+        condition=condition,
+    )
+    source: Any = oracle if pool is None else pool
+    is_oracle = pool is None or (
+        os.path.isfile(pool) if isinstance(pool, str | os.PathLike) else is_table(pool)
+    )
+
+    with reporting(progress) as shown:
+        shown.start("Scoring diversity")
+        if is_oracle:
+            (names, correct), warnings = _from_oracle(source, compared), list[str]()
+        else:
+            names, correct, warnings = _from_pool(stored_pool(source), compared, calibrate, options.min_score)
+        if not correct.shape[1]:
+            raise InputError("There is no object to measure diversity on. Check the truth.")
+        focal = FocalDiversity(correct, options.focal_weights, seed, threads)
+        team_sizes = range(max(min_size, 2), sizes.largest_size(len(names)) + 1)
+        return Diversity(survey(names, correct, focal, team_sizes, warnings))
+
+
+def _from_oracle(table: Any, options: ComparisonOptions) -> tuple[list[str], np.ndarray]:
+    if options.exclude or options.classes or options.condition != ComparisonOptions.condition:
+        raise InputError("--exclude, --classes and --condition need --pool. Edit the oracle table instead.")
+    if not is_table(table):
+        raise InputError(f"oracle is a {type(table).__name__}. Give a DataFrame, an Arrow table or a file.")
+    names, correct = read_oracle(table)
+    return sorted(names), correct[sorted(range(len(names)), key=names.__getitem__)]
+
+
+def _from_pool(
+    pool: StoredPool, options: ComparisonOptions, calibrate: bool, min_score: float
+) -> tuple[list[str], np.ndarray, list[str]]:
+    comparison = compare(pool, options)
+    calibrations = [
+        fit_calibration(pool, name, comparison.evaluator, comparison.images) if calibrate else None
+        for name in comparison.models
+    ]
+    return (
+        comparison.models,
+        comparison.found_objects(comparison.images, calibrations, min_score),
+        comparison.warnings,
+    )

@@ -1,0 +1,101 @@
+"""Getting a search ready: checking the request, splitting the images and loading the models."""
+
+import math
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ..data.errors import InputError, count, unknown
+from ..data.options import Settings
+from ..data.progress import SILENT, Progress
+from ..diversity.focal import FocalDiversity
+from ..diversity.teams import MOST_TEAMS
+from ..fusion.methods import Fusion
+from ..pool.stored import StoredPool
+from ..scoring.backends import BackendWrapper, DaskBackend, ScoringBackend, ThreadBackend
+from ..scoring.cluster import connect
+from ..scoring.comparison import Comparison, compare
+from ..scoring.detection import DetectionTask
+from ..scoring.scorer import TeamScorer
+from ..scoring.split import split_images
+from ..search.constraints import Constraints
+from ..search.journal import journal_name, open_journal, quiet_optuna
+from ..search.objective import SelectionScores
+from ..search.run import Search
+from ..search.space import SearchSpace
+from ..search.stopping import Stop
+from ..search.strategies import STRATEGIES
+
+
+@contextmanager
+def open_search(
+    pool: StoredPool,
+    settings: Settings,
+    progress: Progress = SILENT,
+    journal_dir: Path | None = None,
+    wrap_backend: BackendWrapper = lambda backend: backend,
+) -> Iterator[Search]:
+    """Within the block the threads, cluster and journal are open, and Ctrl-C stops the search early."""
+    settings = settings.with_paper_applied()
+    stop, seed, threads = Stop(settings.search.timeout), settings.search.seed, settings.compute.threads
+    fusion = Fusion.from_options(settings.fusion)
+    comparison = compare(pool, settings.comparison, settings.constraints.require)
+    constraints = Constraints(
+        _costs(comparison, settings.constraints.costs or {}), settings.constraints, seed
+    )
+    _check_strategy(settings.search.search, constraints)
+    split = split_images(pool.truth, comparison.images, settings.split, seed)
+
+    with ExitStack() as stack:
+        stack.enter_context(quiet_optuna())
+        # The cluster is reached first, so that a wrong address fails before anything is loaded.
+        address = settings.compute.scheduler
+        client = None if address is None else stack.enter_context(connect(address))
+        executor = stack.enter_context(ThreadPoolExecutor(threads))
+
+        task = DetectionTask(comparison, split.selection, settings.fusion, threads, progress)
+        if not task.can_score(split.selection):
+            raise InputError(
+                f"The {count(int(split.selection.sum()), 'selection image')} hold no object to find, so no "
+                "team can be scored. Check the truth and --classes."
+            )
+        correct = task.correctness(split.selection, settings.diversity.min_score)
+        focal = FocalDiversity(correct, settings.diversity.focal_weights, seed, threads)
+        space = SearchSpace(constraints, correct, focal)
+
+        journal = None
+        if journal_dir is not None:
+            name = journal_name(
+                task.fingerprint(), fusion, settings.comparison.robust, settings.diversity, seed
+            )
+            journal = stack.enter_context(
+                open_journal(journal_dir / name, comparison.models, fusion, space.diversity)
+            )
+            if journal.recalled:
+                progress.status(
+                    f"Reusing {count(len(journal.recalled), 'score')} from the journal in {journal_dir}."
+                )
+
+        backend: ScoringBackend = (
+            DaskBackend(task.scorable, client) if client else ThreadBackend(task.scorable, executor, threads)
+        )
+        scorer = TeamScorer(task, wrap_backend(backend), executor, settings.comparison.robust)
+        stack.enter_context(stop.on_interrupt())
+        yield Search(settings, space, SelectionScores(scorer, split, journal), stop, progress)
+
+
+def _costs(comparison: Comparison, given: Mapping[str, float]) -> dict[str, float | None]:
+    for name, cost in given.items():
+        comparison.pool.record(name)
+        if not (math.isfinite(cost) and cost >= 0):
+            raise InputError(f"The cost of '{name}' is {cost}. A cost is a number of at least 0.")
+    return {name: given.get(name, comparison.pool.record(name).cost) for name in comparison.models}
+
+
+def _check_strategy(name: str | None, constraints: Constraints) -> None:
+    if name is not None and name not in STRATEGIES:
+        raise unknown("--search", name, STRATEGIES)
+    most = max(map(constraints.count, constraints.sizes), default=0)
+    if name == "exhaustive" and most > MOST_TEAMS:
+        raise InputError(f"{most:,} teams of one size are too many for --search exhaustive. Use optuna.")

@@ -1,0 +1,205 @@
+"""The options of the search and of the jobs around it, each declared once.
+
+The commands take their flags, help and defaults from these classes, and the public functions their defaults.
+"""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, TypeVar
+
+from .errors import InputError, count, unknown
+from .limits import MAX_TEAM_SIZE
+
+T = TypeVar("T")
+
+DEFAULT_MAX_SIZE, DEFAULT_FUSION, DEFAULT_STRATEGY = 4, "consensus", "optuna"
+PRUNE_BUDGET, PRUNE_TOLERANCE = 3000, 0.2
+
+
+class Declaration(NamedTuple):
+    """What an option means, and which values it takes."""
+
+    help: str
+    metavar: str | None
+    least: float | None
+    choices: Sequence[str]
+
+
+def option(
+    default: T, help: str, metavar: str | None = None, least: float | None = None, choices: Sequence[str] = ()
+) -> T:
+    declaration = Declaration(help, metavar or "|".join(choices) or None, least, choices)
+    return field(default=default, metadata={"declaration": declaration})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class _Options:
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            value, declared = getattr(self, entry.name), entry.metadata["declaration"]
+            if value is None:
+                continue
+            if declared.choices and value not in declared.choices:
+                raise unknown(flag(entry.name), str(value), declared.choices)
+            if declared.least is not None and not (math.isfinite(value) and value >= declared.least):
+                bound = f" of at least {declared.least}" if declared.least > -math.inf else ""
+                raise InputError(f"{flag(entry.name)} is {value}. It must be a number{bound}.")
+
+
+@dataclass(frozen=True)
+class ComparisonOptions(_Options):
+    """Which models are compared, and by what."""
+
+    metric: str | None = option(None, "coco, ap50, voc07 or voc12. Default: the truth's own kind.", "NAME")
+    max_dets: int = option(100, "Boxes that count per image and class, except under voc07 and voc12.", "N", 1)
+    classes: Sequence[str] = option((), "Score on these classes only.", "A,B")
+    exclude: Sequence[str] = option((), "Models to leave out.", "A,B")
+    condition: str = option("clean", "Use the detections under this attack or corruption.", "NAME")
+    robust: str | None = option(None, "Rank over all conditions, clean included.", choices=("worst", "mean"))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.robust and self.condition != ComparisonOptions.condition:
+            raise InputError("--condition ranks on one condition and --robust on all. Give one of them.")
+
+
+@dataclass(frozen=True)
+class FusionOptions(_Options):
+    """How the members' boxes are fused."""
+
+    fusion: str | None = option(None, "consensus (default), consensus-paper, wbf, nms or soft-nms.", "NAME")
+    iou: float | None = option(None, "The fusion's IoU threshold. Default: 0.5, for wbf 0.55.", "T")
+    quorum: int = option(1, "consensus only: members that must agree on a box.", "N")
+    floors: Mapping[str, float] | float | None = option(
+        None, "Fuse no box below this raw score: one number, or NAME=SCORE,...", "FLOORS"
+    )
+    calibrate: bool | None = option(None, "Calibrate scores before fusing. Default: whichever is better.")
+
+
+@dataclass(frozen=True)
+class DiversityOptions(_Options):
+    """How focal diversity is measured."""
+
+    min_score: float = option(0.2, "Diversity: the score from which an object is found.", "S", -math.inf)
+    focal_weights: str = option(
+        "equal", "Diversity: weigh focal models equally, or by rank.", choices=("equal", "rank")
+    )
+
+
+@dataclass(frozen=True)
+class SplitOptions(_Options):
+    """Which images are held out."""
+
+    holdout: float | None = option(
+        None, "Share of images held out. Default: 0.3, or 0 under 200 images.", "SHARE", 0
+    )
+    groups: Mapping[str, str] | None = option(
+        None, "Columns image_id and group: a group stays on one side of the split.", "CSV"
+    )
+    holdout_ids: Sequence[str] | None = option(None, "Hold out these images: one id to a line.", "FILE")
+    split_seed: int | None = option(None, "Seeds the split. Default: --seed.", "N", 0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.holdout is not None and self.holdout >= 1:
+            raise InputError(f"--holdout is {self.holdout}. It is a share of the images, below 1.")
+        if self.holdout is not None and self.holdout_ids is not None:
+            raise InputError("--holdout and --holdout-ids both set the split. Give one of them.")
+
+
+@dataclass(frozen=True)
+class ConstraintOptions(_Options):
+    """Which teams are allowed."""
+
+    min_size: int = option(2, "The smallest team.", "N", 1)
+    max_size: int | None = option(None, "The largest team. Default: 4, or all models if fewer.", "N", 1)
+    require: Sequence[str] = option((), "Models that every team must have.", "A,B")
+    costs: Mapping[str, float] | None = option(None, "Columns model and cost, in place of the pool's.", "CSV")
+    max_cost: float | None = option(None, "The most that a team may cost.", "C", 0)
+    cost_rule: str = option(
+        "sum", "A team costs the sum of its members, or its slowest.", choices=("sum", "max")
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(self.min_size, self.max_size or 0) > MAX_TEAM_SIZE:
+            raise InputError(f"A team has at most {MAX_TEAM_SIZE} members. Lower --max-size.")
+        if self.max_size is not None and self.min_size > self.max_size:
+            raise InputError(f"--min-size {self.min_size} is above --max-size {self.max_size}. Change one.")
+
+    def largest_size(self, models: int) -> int:
+        """``max_size``, by default no more than there are models."""
+        size = self.max_size or max(min(DEFAULT_MAX_SIZE, models), self.min_size)
+        if size > models:
+            raise InputError(
+                f"A team of {size} is larger than the pool, which offers {count(models, 'model')}. "
+                f"Lower --{'max' if self.max_size else 'min'}-size."
+            )
+        return size
+
+
+@dataclass(frozen=True)
+class SearchOptions(_Options):
+    """How teams are searched, and what is done with the best."""
+
+    search: str | None = option(
+        None, "optuna (default), exhaustive, greedy, diversity or hierarchical.", "NAME"
+    )
+    budget: int = option(200, "How many distinct teams to score.", "N", 1)
+    timeout: float | None = option(None, "Report the best so far after this many seconds.", "S", 0)
+    seed: int = option(0, "Seeds every random choice.", "N", 0)
+    tune: bool | None = option(None, "Tune the finalists' weights and IoU. Default: yes.")
+    paper: bool = option(False, "consensus-paper, exhaustive; nothing calibrated, tuned or held out.")
+    refit: bool = option(False, "Afterwards, fit team.json's calibration and threshold on all images.")
+
+
+@dataclass(frozen=True)
+class ComputeOptions(_Options):
+    """Where the work is done. This never changes a result."""
+
+    jobs: int | None = option(None, "Threads. Default: all cores. Never changes the result.", "N", 1)
+    scheduler: str | None = option(None, "Spread the work over a dask.distributed cluster.", "ADDRESS")
+
+    @property
+    def threads(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.jobs or cores or 1
+
+
+_PAPER: dict[str, dict[str, Any]] = {
+    "fusion": {"fusion": "consensus-paper", "calibrate": False},
+    "search": {"search": "exhaustive", "tune": False},
+    "split": {"holdout": 0.0, "holdout_ids": None},
+}
+
+
+class Settings(NamedTuple):
+    """All the options of one search."""
+
+    constraints: ConstraintOptions = ConstraintOptions()
+    search: SearchOptions = SearchOptions()
+    fusion: FusionOptions = FusionOptions()
+    comparison: ComparisonOptions = ComparisonOptions()
+    diversity: DiversityOptions = DiversityOptions()
+    split: SplitOptions = SplitOptions()
+    compute: ComputeOptions = ComputeOptions()
+
+    def with_paper_applied(self) -> "Settings":
+        """With the options that ``paper`` stands for, if it is set."""
+        if not self.search.paper:
+            return self
+        for group, values in _PAPER.items():
+            for name, value in values.items():
+                if getattr(getattr(self, group), name) not in (None, value):
+                    raise InputError(f"--paper sets {flag(name)} itself. Leave out one of the two.")
+        return self._replace(**{group: replace(getattr(self, group), **new) for group, new in _PAPER.items()})
+
+
+#: Every option's dataclass field, by name.
+OPTIONS = {entry.name: entry for group in Settings() for entry in fields(group)}

@@ -1,0 +1,108 @@
+"""What ``info`` says about pools, and how it is shown."""
+
+from msgspec import Struct
+from rich.console import Console
+
+from ..data.errors import count
+from ..diversity.copies import NearCopy
+from . import wording
+from .notebook import summary_html
+from .text import number, paragraph, say, table
+
+
+class ListedPool(Struct, frozen=True, kw_only=True):
+    """If it cannot be opened, ``problem`` says why."""
+
+    name: str
+    path: str
+    bundled: bool
+    models: int | None = None
+    images: int | None = None
+    problem: str | None = None
+
+
+class ModelInfo(Struct, frozen=True, kw_only=True):
+    """``images`` counts those with truth that it covers, and ``images_run`` all that it was run on."""
+
+    name: str
+    detections: int
+    images: int | None
+    map: float | None
+    cost: float | None
+    images_run: int | None
+    exact_coverage: bool
+    min_score: float | None
+    task: str
+    classes: int
+    conditions: list[str]
+    source: str
+    damaged: bool
+
+
+class PoolInfo(Struct, frozen=True, kw_only=True):
+    pool: str
+    path: str
+    metric: str
+    images: int
+    shared_images: int
+    objects: int
+    ignored_objects: int
+    classes: int
+    conditions: list[str]
+    models: list[ModelInfo]
+    near_copies: list[NearCopy]
+    problems: list[str]
+    sample_note: str | None
+
+    def _repr_html_(self) -> str:
+        lines = [_contents(self), *self.problems, *filter(None, [self.sample_note])]
+        return summary_html(f"Pool {self.pool}", lines, *_models(self))
+
+
+def _contents(pool: PoolInfo) -> str:
+    return (
+        f"{count(pool.images, 'image')} with truth ({pool.shared_images:,} covered by every model), "
+        f"{count(pool.objects, 'object')}, {count(pool.classes, 'class')}; metric {pool.metric}. "
+        f"Conditions: {', '.join(pool.conditions)}."
+    )
+
+
+def _models(pool: PoolInfo) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [
+            model.name + (" (damaged)" if model.damaged else ""),
+            *(number(amount, ",") for amount in (model.detections, model.images, model.classes)),
+            *(number(model.min_score, ".3g"), number(model.map), wording.cost(model.cost)),
+        ]
+        for model in pool.models
+    ]
+    return ["model", "detections", "images", "classes", "lowest score", "mAP", "cost"], rows
+
+
+def show_pools(out: Console, pools: list[ListedPool]) -> None:
+    rows = [
+        [
+            pool.name,
+            number(pool.models, ","),
+            number(pool.images, ","),
+            "bundled" if pool.bundled else pool.path,
+        ]
+        for pool in pools
+    ]
+    out.print(table(["pool", "models", "images", "where"], rows, left=(0, 3)))
+    for problem in filter(None, (pool.problem for pool in pools)):
+        say(out, problem, "yellow")
+
+
+def show_pool(out: Console, pool: PoolInfo) -> None:
+    say(out, f"Pool {pool.pool} at {pool.path}")
+    paragraph(out, _contents(pool))
+    say(out)
+    out.print(table(*_models(pool)))
+    say(out)
+    for problem in pool.problems:
+        paragraph(out, f"Note: {problem}", "yellow")
+    if not pool.problems:
+        say(out, "No problems found.")
+    if pool.sample_note:
+        say(out, pool.sample_note, "yellow")

@@ -1,0 +1,131 @@
+"""Which models of a pool are compared, on which images, and by which metric."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.errors import InputError, count, some, unknown
+from ..data.options import ComparisonOptions
+from ..data.truth import Truth
+from ..diversity.copies import NearCopy, near_copies
+from ..fusion.calibration import Calibration
+from ..metrics.evaluator import Evaluator
+from ..metrics.metric import get_metric
+from ..pool.manifest import CLEAN
+from ..pool.stored import StoredPool
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """
+    Attributes:
+        models: Their names, sorted. ``ModelIndices`` are positions in this list.
+        conditions: The conditions that teams are ranked under.
+        images: A mask of the truth's images that every model covers, clean and under those conditions.
+        evaluator: Holds the metric, and the classes that count.
+        warnings: About the models and images that are left out.
+    """
+
+    pool: StoredPool
+    models: list[str]
+    conditions: list[str]
+    images: np.ndarray
+    evaluator: Evaluator
+    warnings: list[str]
+
+    def found_objects(
+        self, images: np.ndarray, calibrations: Sequence[Calibration | None], min_score: float
+    ) -> np.ndarray:
+        """(models, objects) which objects on these images each model finds with at least ``min_score``.
+
+        It reads the pool's stored correctness. Each condition adds its own columns.
+        """
+        truth = self.pool.truth
+        objects = truth.counted & images[truth.image] & self.evaluator.classes[truth.label]
+        rows = []
+        for name, calibration in zip(self.models, calibrations, strict=True):
+            raw = np.concatenate([self.pool.matched(name, c).score[objects] for c in self.conditions])
+            rows.append(~np.isnan(raw) & ((calibration(raw) if calibration else raw) >= min_score))
+        return np.array(rows)
+
+
+def compare(pool: StoredPool, options: ComparisonOptions, required: Sequence[str] = ()) -> Comparison:
+    conditions = pool.conditions if options.robust else [options.condition]
+    if options.robust and conditions == [CLEAN]:
+        raise InputError(
+            "--robust needs a condition besides clean, and the pool has none. Add one with `attack`, "
+            "`run --corrupt` or `import --condition`."
+        )
+    if both := set(required) & set(options.exclude):
+        raise InputError(f"'{min(both)}' is both required and excluded. Drop one of the two.")
+    models, left_out = _usable_models(pool, [CLEAN, *conditions], required, options.exclude)
+    images, narrowed = shared_images(pool, models, [CLEAN, *conditions])
+    return Comparison(
+        pool, models, conditions, images, evaluator_for(pool.truth, options), left_out + narrowed
+    )
+
+
+def evaluator_for(truth: Truth, options: ComparisonOptions) -> Evaluator:
+    """Classes may be given by name or by id. None given means all."""
+    classes = np.full(len(truth.class_names), not options.classes)
+    ids = [str(class_id) for class_id in truth.class_ids]
+    for name in map(str, options.classes):
+        position = truth.classes.find(name)
+        if position < 0 and name not in ids:
+            raise unknown("class", name, truth.class_names)
+        classes[position if position >= 0 else ids.index(name)] = True
+    return Evaluator(truth, get_metric(options.metric or truth.metric, options.max_dets), classes)
+
+
+def _usable_models(
+    pool: StoredPool, conditions: Sequence[str], required: Sequence[str], excluded: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The models that are undamaged, not excluded and have every condition; and warnings about the others."""
+    for name in (*required, *excluded):
+        pool.record(name)
+    names, warnings = [name for name in pool.models if name not in excluded], []
+    for condition in dict.fromkeys(conditions):
+        for name in required:
+            if damage := pool.damage(name, condition):
+                raise InputError(damage)
+        having = pool.models_under(condition)
+        if lacking := [name for name in names if name not in having]:
+            warnings.append(f"Left out, with no detections under condition '{condition}': {some(lacking)}.")
+        names = [name for name in names if name in having]
+        for name in list(names):
+            if damage := pool.damage(name, condition):
+                warnings.append(f"'{name}' is left out. {damage}")
+                names.remove(name)
+    if len(names) < 2:
+        offers = f"Pool '{pool.name}' offers {count(len(names), 'model')}, and a team needs at least two."
+        remedy = f"Add more with: select-team import --pool {pool.argument} FILE..."
+        raise InputError(" ".join([offers, *warnings, "Exclude fewer." if excluded else remedy]))
+    return names, warnings
+
+
+def shared_images(
+    pool: StoredPool, names: Sequence[str], conditions: Sequence[str]
+) -> tuple[np.ndarray, list[str]]:
+    """A mask of the images with truth that all these models cover, and a warning if one model narrows it."""
+    own = {name: pool.covered([name], conditions) for name in names}
+    shared = np.all(list(own.values()), axis=0)
+    narrowest = min(names, key=lambda name: own[name].sum())
+    covers = f"'{narrowest}' covers {int(own[narrowest].sum()):,}"
+    if not shared.any():
+        raise InputError(
+            f"No image with truth is covered by every model ({covers}). Leave models out, or check that "
+            f"the truth is that of their images: select-team info --pool {pool.argument}"
+        )
+    widest = max(int(mask.sum()) for mask in own.values())
+    if widest == shared.sum():
+        return shared, []
+    return shared, [
+        f"Models are compared on the {count(int(shared.sum()), 'image')} that all of them cover: "
+        f"{covers}, and others up to {widest:,}."
+    ]
+
+
+def near_copies_among(pool: StoredPool, names: Sequence[str], images: np.ndarray) -> list[NearCopy]:
+    objects = pool.truth.counted & images[pool.truth.image]
+    return near_copies(np.array([pool.matched(name).score[objects] for name in names]), names)

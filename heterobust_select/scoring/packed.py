@@ -1,0 +1,149 @@
+"""The boxes of many models, packed so that any team fuses and matches quickly.
+
+A *cell* is one class in one image. Boxes are fused and matched within a cell, so it is the unit of work.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..fusion.methods import Stack
+from ..kernels.compiling import scratch
+from ..metrics.evaluator import NO_SIZES, Evaluator, Outcome
+from ..metrics.matches import Matches
+from .candidate import Candidate
+
+#: Cells are fused and matched in blocks of about this many boxes per member, which stay in the CPU's cache.
+BLOCK_BOXES = 6000
+# In place of the two columns of an Outcome that say which detection found each object.
+_NO_FINDERS = np.empty(0, np.int64), np.empty(0)
+
+
+class CellSubset(NamedTuple):
+    """The cells of some images and classes."""
+
+    cells: np.ndarray
+    spans: np.ndarray  # each cell's objects
+    blocks: np.ndarray  # where blocks begin and end among ``cells``
+    classes: np.ndarray  # where each class begins among ``cells``
+    object_image: np.ndarray
+    object_label: np.ndarray
+
+
+@dataclass(eq=False)
+class PackedDetections:
+    """Every model's boxes under one condition.
+
+    Attributes:
+        stack: With calibrated scores.
+        image: (cells,) each cell's image.
+        spans: (cells, 2) its objects.
+        knows: (classes, models) False where a model abstains.
+        floors: (models,) raw scores below which boxes are not fused.
+    """
+
+    evaluator: Evaluator
+    stack: Stack
+    image: np.ndarray
+    spans: np.ndarray
+    knows: np.ndarray
+    floors: np.ndarray
+
+    def __post_init__(self) -> None:
+        counts = np.diff(self.stack.starts).reshape(len(self.floors), len(self.image))
+        self._mean_boxes = counts.mean(axis=0)
+        self._subsets: dict[tuple[bytes, int, bool], list[CellSubset]] = {}
+
+    def subsets(self, images: np.ndarray, parts: int = 1, every_class: bool = False) -> list[CellSubset]:
+        """The cells on ``images``, in ``parts`` subsets of about equal work that share no class.
+
+        A class without objects there has no AP, and is left out unless ``every_class``.
+        """
+        key = images.tobytes(), parts, every_class
+        if key not in self._subsets:
+            evaluator, labels = self.evaluator, self.stack.labels
+            objects = images[evaluator.object_image]
+            scored = np.bincount(evaluator.object_label[objects], minlength=len(self.knows)) > 0
+            wanted = images[self.image] & (scored[labels] | every_class)
+            work = np.bincount(labels[wanted], self._mean_boxes[wanted], len(self.knows)) + 1
+            # Each class goes to the part in which the middle of its work lies.
+            part = ((np.cumsum(work) - work / 2) / work.sum() * parts).astype(int)
+            self._subsets[key] = [
+                self._subset(wanted & (part[labels] == p), objects & (part[evaluator.object_label] == p))
+                for p in range(parts)
+            ]
+        return self._subsets[key]
+
+    def _subset(self, wanted: np.ndarray, objects: np.ndarray) -> CellSubset:
+        cells = np.flatnonzero(wanted)
+        block = np.cumsum(self._mean_boxes[cells]) // BLOCK_BOXES
+        return CellSubset(
+            cells,
+            self.spans[cells],
+            np.append(np.flatnonzero(np.diff(block, prepend=-1)), len(cells)),
+            np.searchsorted(self.stack.labels[cells], np.arange(len(self.knows) + 1)),
+            self.evaluator.object_image[objects],
+            self.evaluator.object_label[objects],
+        )
+
+    def class_ap(self, candidate: Candidate, subset: CellSubset) -> np.ndarray:
+        return self._match(candidate, subset)[0].class_ap()
+
+    def match(self, candidate: Candidate, images: np.ndarray) -> Matches:
+        """The team's matches, copied out of scratch memory so that they outlive the next call."""
+        (subset,) = self.subsets(images, every_class=True)
+        borrowed, offsets = self._match(candidate, subset)
+        return Matches(
+            borrowed.metric,
+            borrowed.offsets,
+            np.repeat(self.image[subset.cells], np.diff(offsets)),
+            borrowed.scores.copy(),
+            borrowed.hit.copy(),
+            borrowed.ignored.copy(),
+            borrowed.object_image,
+            borrowed.object_label,
+        )
+
+    def _match(self, candidate: Candidate, subset: CellSubset) -> tuple[Matches, np.ndarray]:
+        """Matches in scratch memory and without images, and each cell's offset in them."""
+        models, stack = np.array(candidate.members, np.int64), self.stack
+        stack = stack if candidate.calibrated else stack._replace(scores=stack.raw)
+        weights = (
+            np.ones(len(models)) if candidate.weights is None else np.array(candidate.weights, np.float64)
+        )
+        weights, floors = candidate.fusion.class_weights(weights, self.knows[:, models]), self.floors[models]
+
+        # No block holds more boxes than lie between its first cell and its last.
+        origin = models[:, None] * len(self.image)
+        first, last = subset.cells[subset.blocks[:-1]], subset.cells[subset.blocks[1:] - 1]
+        room = (stack.starts[origin + last + 1] - stack.starts[origin + first]).sum(axis=0).tolist()
+        scores = scratch("team.scores", np.float64, sum(room))
+        hit, ignored = scratch("team.outcome", np.uint16, 2, sum(room))
+        offsets = scratch("team.offsets", np.int64, len(subset.cells) + 1)
+        offsets[0] = n = 0
+        for (start, end), most in zip(pairwise(subset.blocks.tolist()), room, strict=True):
+            cells, spans = subset.cells[start:end], subset.spans[start:end]
+            batch, largest = candidate.fusion.fuse(
+                stack, models, weights, floors, cells, scores[n : n + most]
+            )
+            out = Outcome(hit[n:], ignored[n:], *_NO_FINDERS)
+            self.evaluator.match_into(batch.boxes, NO_SIZES, batch.scores, batch.offsets, spans, largest, out)
+            np.add(batch.offsets, n, out=offsets[start : end + 1])
+            n = int(offsets[end])
+        columns = (np.empty(0, np.int32), scores[:n], hit[:n], ignored[:n])
+        matches = Matches(
+            self.evaluator.metric, offsets[subset.classes], *columns, subset.object_image, subset.object_label
+        )
+        return matches, offsets
+
+
+@dataclass(frozen=True, eq=False)
+class PackedConditions:
+    """The ``Scorable`` of detection: one ``PackedDetections`` for each condition that is ranked."""
+
+    conditions: list[PackedDetections]
+
+    def terms(self, candidate: Candidate, images: np.ndarray, part: int, parts: int) -> np.ndarray:
+        return np.array([p.class_ap(candidate, p.subsets(images, parts)[part]) for p in self.conditions])

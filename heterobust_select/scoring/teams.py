@@ -1,0 +1,94 @@
+"""From a pool's models to a ``Team``, and a ``Team`` run on a pool's detections."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..data.detections import Detections
+from ..data.errors import InputError
+from ..data.names import lookup
+from ..fusion.calibration import Calibration
+from ..fusion.methods import Fusion
+from ..fusion.team import Team
+from ..fusion.teamfile import CalibrationRecord, ClassRecord, MemberRecord, TeamRecord
+from ..metrics.evaluator import Evaluator
+from ..pool.manifest import CLEAN
+from ..pool.stored import StoredPool
+
+
+def fit_calibration(pool: StoredPool, name: str, evaluator: Evaluator, images: np.ndarray) -> Calibration:
+    """Fitted on the model's clean detections on the images of a mask."""
+    return Calibration.fit(evaluator.match(pool.detections(name))[0].on(images))
+
+
+def floors_of(
+    pool: StoredPool, names: Sequence[str], floors: Mapping[str, float] | float | None
+) -> np.ndarray:
+    """(models,) from one floor for all, or floors by name. Minus infinity where there is none."""
+    given = floors if isinstance(floors, Mapping) else {} if floors is None else dict.fromkeys(names, floors)
+    for name, floor in given.items():
+        pool.record(name)
+        if not np.isfinite(floor):
+            raise InputError(f"The floor of '{name}' is {floor}. It must be a number.")
+    return np.array([given.get(name, -np.inf) for name in names], np.float64)
+
+
+def calibration_record(calibration: Calibration | None) -> CalibrationRecord | None:
+    if calibration is None:
+        return None
+    return CalibrationRecord(calibration.scores.tolist(), calibration.values.tolist())
+
+
+def member_record(
+    pool: StoredPool,
+    name: str,
+    weight: float = 1.0,
+    floor: float = -np.inf,
+    calibration: Calibration | None = None,
+) -> MemberRecord:
+    record = pool.record(name)
+    return MemberRecord(
+        name=name,
+        weight=float(weight),
+        floor=float(floor) if floor > -np.inf else None,
+        classes=record.classes,
+        reading=record.runs[CLEAN if CLEAN in record.runs else min(record.runs)].reading,
+        calibration=calibration_record(calibration),
+    )
+
+
+def build_team(
+    pool: StoredPool,
+    members: Sequence[MemberRecord],
+    fusion: Fusion,
+    classes: np.ndarray | None = None,
+    threshold: float | None = None,
+) -> Team:
+    """``classes`` is a mask of the classes that the team is for."""
+    names = pool.truth.class_names
+    record = TeamRecord(
+        fusion=fusion.name,
+        iou=fusion.iou,
+        quorum=fusion.quorum,
+        threshold=threshold,
+        members=list(members),
+        classes=[ClassRecord(*entry) for entry in zip(pool.truth.class_ids.tolist(), names, strict=True)],
+        only=None
+        if classes is None or classes.all()
+        else [names[c] for c in np.flatnonzero(classes).tolist()],
+    )
+    return Team(record)
+
+
+def detections_on(pool: StoredPool, name: str, condition: str, images: np.ndarray) -> Detections:
+    """A model's detections on the images of a mask, which are numbered as the truth's."""
+    found = pool.detections(name, condition)
+    image = pool.truth.images.find_all(found.image_ids)[found.image]
+    rows = np.flatnonzero(lookup(images, image, False))
+    columns = (image, found.label, found.boxes, found.sizes, found.scores)
+    return Detections(pool.truth.image_ids, found.class_names, *(column[rows] for column in columns))
+
+
+def fuse_pool(team: Team, pool: StoredPool, condition: str, images: np.ndarray) -> Detections:
+    """What the deployed team gives on the pool's detections."""
+    return team.fuse_detections({name: detections_on(pool, name, condition, images) for name in team.members})

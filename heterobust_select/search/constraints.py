@@ -1,0 +1,115 @@
+"""Which teams are allowed: sizes, required members and cost."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data.errors import InputError, some
+from ..data.options import ConstraintOptions
+from ..diversity.teams import teams_or_sample
+from ..scoring.candidate import ModelIndices
+
+# A sum of costs such as 0.1 + 0.2 must fit under a limit of 0.3.
+_ROUNDING_ALLOWANCE = 1 + 1e-12
+
+
+class Constraints:
+    """
+    Args:
+        costs: Each model's cost or None, by name, in the order of the models.
+
+    Attributes:
+        costs: (models,) with NaN for a model that has none.
+    """
+
+    def __init__(self, costs: Mapping[str, float | None], options: ConstraintOptions, seed: int) -> None:
+        names = list(costs)
+        self.models, self._seed = len(names), seed
+        self.costs = np.array(list(costs.values()), np.float64)
+        self.without_cost = [name for name in names if costs[name] is None]
+        self._total = np.max if options.cost_rule == "max" else np.sum
+        self.required = tuple(sorted({names.index(name) for name in options.require}))
+        self.min_size, self.max_size = options.min_size, options.largest_size(self.models)
+        self._ceiling = None if options.max_cost is None else options.max_cost * _ROUNDING_ALLOWANCE
+
+        if len(self.required) > self.max_size:
+            raise InputError(f"{len(self.required)} models are required, but --max-size is {self.max_size}.")
+        if self._ceiling is not None and self.without_cost:
+            raise InputError(
+                f"--max-cost needs every model's cost, and there is none for {some(self.without_cost)}. "
+                "Give them with --costs FILE, or leave those models out with --exclude."
+            )
+        cheapest = self.required or (int(np.argmin(self.costs)),)
+        if not self.allows(cheapest):
+            raise InputError(
+                f"Nothing fits under --max-cost {options.max_cost:g}: {some(names[m] for m in cheapest)} "
+                f"alone costs {self.cost(cheapest):g}. Raise it."
+            )
+
+    @property
+    def sizes(self) -> range:
+        """The sizes of the teams that are fused."""
+        return range(max(self.min_size, 2, len(self.required)), self.max_size + 1)
+
+    def cost(self, members: ModelIndices) -> float | None:
+        total = float(self._total(self.costs[list(members)]))
+        return None if np.isnan(total) else total
+
+    def cost_or_size(self, members: ModelIndices) -> float:
+        """What teams are compared by: the cost, or the size if some model has no cost."""
+        return len(members) if self.without_cost else float(self._total(self.costs[list(members)]))
+
+    def affordable(self, members: ModelIndices) -> bool:
+        return self._ceiling is None or self.cost_or_size(members) <= self._ceiling
+
+    def allows(self, members: ModelIndices) -> bool:
+        """Whether it has the required members and is affordable. Its size is not looked at."""
+        return all(model in members for model in self.required) and self.affordable(members)
+
+    def allowed_singles(self) -> list[ModelIndices]:
+        return [(model,) for model in range(self.models) if self.allows((model,))]
+
+    def count(self, size: int) -> int:
+        """The teams of this size with the required members, affordable or not."""
+        return math.comb(self.models - len(self.required), size - len(self.required))
+
+    def teams(self, size: int) -> np.ndarray:
+        """(teams, size) every allowed team of a size, or a seeded sample if there are millions."""
+        if self.required:
+            free = np.setdiff1d(np.arange(self.models), self.required).astype(np.int16)
+            teams = free[teams_or_sample(len(free), size - len(self.required), self._seed)]
+            teams = np.sort(np.hstack([teams, np.tile(np.array(self.required, np.int16), (len(teams), 1))]))
+        else:
+            teams = teams_or_sample(self.models, size, self._seed)
+        return (
+            teams if self._ceiling is None else teams[self._total(self.costs[teams], axis=1) <= self._ceiling]
+        )
+
+    def additions(self, members: ModelIndices) -> list[ModelIndices]:
+        """The allowed teams with one more member."""
+        larger = (tuple(sorted((*members, new))) for new in range(self.models) if new not in members)
+        return [team for team in larger if self.allows(team)]
+
+    def neighbours(self, members: ModelIndices) -> Iterator[ModelIndices]:
+        """The allowed teams that differ by one member added, dropped or swapped."""
+        smaller = [members[:i] + members[i + 1 :] for i in range(len(members))]
+        for base in (members, *smaller):
+            if len(base) + 1 in self.sizes:
+                yield from self.additions(base)
+        yield from (team for team in smaller if len(team) in self.sizes and self.allows(team))
+
+
+def rows_as_teams(rows: np.ndarray) -> list[ModelIndices]:
+    return [tuple(row) for row in rows.tolist()]
+
+
+def pareto_front(values: ArrayLike, costs: ArrayLike) -> np.ndarray:
+    """True where no other entry has at least the value at no higher cost, and is better in one of them."""
+    value, cost = np.asarray(values, float), np.asarray(costs, float)
+    front, best_value, cost_of_best = np.zeros(len(value), bool), -np.inf, np.nan
+    for i in np.lexsort((-value, cost)):
+        if value[i] > best_value or (value[i] == best_value and cost[i] == cost_of_best):
+            front[i], best_value, cost_of_best = True, value[i], cost[i]
+    return front

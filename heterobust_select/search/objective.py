@@ -1,0 +1,54 @@
+"""What the search maximises: a team's metric on the selection images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..fusion.methods import Fusion
+from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.scorer import TeamScorer
+from ..scoring.split import Split
+from .journal import Journal
+
+
+class SelectionScores:
+    """Scores candidates on the selection images. None is scored twice, nor one that the journal holds."""
+
+    def __init__(self, scorer: TeamScorer, split: Split, journal: Journal | None = None) -> None:
+        self.scorer, self.split, self._journal = scorer, split, journal
+        self._values: dict[Candidate, float] = {}
+
+    def values(self, candidates: Sequence[Candidate]) -> list[float]:
+        recalled = self._journal.recalled if self._journal else {}
+        new = [c for c in dict.fromkeys(candidates) if c not in self._values]
+        unscored = [c for c in new if c not in recalled]
+        scored = dict(zip(unscored, self.scorer.values(unscored, self.split.selection), strict=True))
+        if self._journal:
+            self._journal.record(scored)
+        self._values.update({c: scored[c] if c in scored else recalled[c] for c in new})
+        return [self._values[candidate] for candidate in candidates]
+
+    def asked_for(self) -> list[Candidate]:
+        """Every candidate whose value has been asked for, in that order."""
+        return list(self._values)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A search fuses every team in the same way, with equal weights."""
+
+    scores: SelectionScores
+    fusion: Fusion
+    calibrated: bool
+
+    def candidate(self, members: ModelIndices) -> Candidate:
+        return Candidate(members, self.fusion, self.calibrated and len(members) > 1)
+
+    def values(self, teams: Sequence[ModelIndices]) -> list[float]:
+        return self.scores.values([self.candidate(team) for team in teams])
+
+    def single_values(self) -> np.ndarray:
+        """(models,) each model's metric on its own."""
+        models = range(len(self.scores.scorer.task.comparison.models))
+        return np.array(self.values([(model,) for model in models]))

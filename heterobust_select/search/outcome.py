@@ -1,0 +1,53 @@
+"""What a search returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.scorer import TeamScorer
+from ..scoring.split import Split
+from ..scoring.task import Task
+from .objective import Objective
+from .space import SearchSpace
+
+
+@dataclass(frozen=True)
+class SearchOutcome:
+    """The choice, made on selection images alone. Analysis reads it, and cannot change it.
+
+    Attributes:
+        objective: Gives any team as the search fused it, and its value on the selection images.
+        ranking: The teams that were scored, best first.
+        baselines: ``best_single``, ``top_k``, ``greedy``, ``most_diverse`` and ``whole_pool``.
+        stopped: ``timeout`` or ``interrupt`` if the search ended early.
+    """
+
+    space: SearchSpace
+    objective: Objective
+    ranking: tuple[ModelIndices, ...]
+    baselines: Mapping[str, Candidate]
+    recommended: Candidate
+    stopped: str | None
+
+    @property
+    def split(self) -> Split:
+        return self.objective.scores.split
+
+    @property
+    def scorer(self) -> TeamScorer:
+        return self.objective.scores.scorer
+
+    @property
+    def task(self) -> Task:
+        return self.scorer.task
+
+    @property
+    def best_single(self) -> Candidate:
+        """The model that gains are measured against."""
+        return self.baselines["best_single"]
+
+    def singles(self) -> list[Candidate]:
+        return [self.objective.candidate((model,)) for model in range(self.space.constraints.models)]
+
+    def best_of_each_size(self) -> dict[int, ModelIndices]:
+        return dict(sorted({len(team): team for team in reversed(self.ranking)}.items()))

@@ -1,0 +1,84 @@
+"""One search, from the single models to the recommendation."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from ..data.options import DEFAULT_STRATEGY, Settings
+from ..data.progress import Progress
+from ..fusion.methods import Fusion
+from . import baselines
+from .baselines import Greedy
+from .history import SearchHistory
+from .objective import Objective, SelectionScores
+from .outcome import SearchOutcome
+from .recommendation import recommend
+from .space import SearchSpace
+from .stopping import Stop
+from .strategies import STRATEGIES, Strategy
+
+#: The budget of an exhaustive search.
+UNLIMITED = sys.maxsize
+# Unless greedy is the strategy itself, the greedy baseline may score one team for this many of the budget.
+_BUDGET_PER_GREEDY_TEAM = 3
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search that is ready to run. ``api.setup.open_search`` makes one."""
+
+    settings: Settings
+    space: SearchSpace
+    scores: SelectionScores
+    stop: Stop
+    progress: Progress
+
+    def run(self, stages: Sequence[tuple[Strategy, int]] = ()) -> SearchOutcome:
+        """Run the strategy that the settings name, or else each of ``stages`` up to its budget."""
+        options, name = self.settings.search, self.settings.search.search or DEFAULT_STRATEGY
+        stages = stages or [(STRATEGIES[name], UNLIMITED if name == "exhaustive" else options.budget)]
+        first_budget, last_budget = stages[0][1], stages[-1][1]
+
+        self.progress.start("Building the greedy team")
+        objective, greedy = self._greedy_start(
+            first_budget if name == "greedy" else first_budget // _BUDGET_PER_GREEDY_TEAM
+        )
+        history, constraints = (
+            SearchHistory(self.space, objective, self.stop, self.progress),
+            self.space.constraints,
+        )
+        self.progress.start("Scoring diversity")
+        teams = sum(map(self.space.count, self.stop.until_due(constraints.sizes)))
+        self.progress.start("Scoring teams", min(teams, last_budget))
+        for strategy, budget in stages:
+            strategy(history, greedy, budget, options.seed)
+
+        picks = {
+            "best_single": baselines.best_single(constraints, objective),
+            "top_k": baselines.top_k(constraints, objective),
+            "greedy": greedy.team,
+            "most_diverse": baselines.most_diverse(self.space, objective),
+            "whole_pool": baselines.whole_pool(objective),
+        }
+        if self.stop.reason:
+            objective.values([picks["top_k"]])
+            history.add_already_scored(last_budget)
+        recommended = recommend(history, self.settings, self.progress)
+        candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
+        return SearchOutcome(
+            self.space, objective, tuple(history.ranking()), candidates, recommended, self.stop.reason
+        )
+
+    def _greedy_start(self, budget: int) -> tuple[Objective, Greedy]:
+        """Build the greedy team. Unless the user has said, it also settles whether scores are calibrated."""
+        options = self.settings.fusion
+        fusion = Fusion.from_options(options)
+        raw, calibrated = Objective(self.scores, fusion, False), Objective(self.scores, fusion, True)
+        objective = raw if options.calibrate is False else calibrated
+        greedy = baselines.greedy(self.space, objective, budget, self.stop)
+        if options.calibrate is None and not self.scores.scorer.task.need_calibration:
+            probe = [greedy.team if len(greedy.team) > 1 else baselines.most_diverse(self.space, objective)]
+            if calibrated.values(probe) < raw.values(probe) and not self.stop.due():
+                return raw, baselines.greedy(self.space, raw, budget, self.stop)
+        return objective, greedy
