@@ -13,10 +13,10 @@ from typing import NamedTuple
 from heterobust_select.api.importing import import_files
 from heterobust_select.api.setup import open_search
 from heterobust_select.data.options import Settings
-from heterobust_select.scoring.backends import BackendWrapper
-from heterobust_select.search.run import Search
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.scoring.backends import BackendWrapper
+from heterobust_select.search.run import Search
 
 #: Pools are built here once. Delete the folder to build them again.
 WORK = Path(
@@ -46,9 +46,14 @@ def real_pool(name: str) -> StoredPool:
     return StoredPool.open(WORK / name)
 
 
-def search_on(pool: StoredPool, wrap_backend: BackendWrapper = lambda backend: backend, **options: object) -> AbstractContextManager[Search]:
+def search_on(
+    pool: StoredPool, wrap_backend: BackendWrapper = lambda backend: backend, **options: object
+) -> AbstractContextManager[Search]:
     """A search that is ready to run, with ``select_team``'s keywords as options."""
-    groups = (type(group)(**{name: options.pop(name) for name in vars(group) if name in options}) for group in Settings())
+    groups = (
+        type(group)(**{name: options.pop(name) for name in vars(group) if name in options})
+        for group in Settings()
+    )
     settings = Settings(*groups)
     assert not options, f"unknown options: {options}"
     return open_search(pool, settings, wrap_backend=wrap_backend)

@@ -5,15 +5,14 @@ from collections import defaultdict
 import numpy as np
 import optuna
 import today
-from common import search_on, SEEDS, real_pool, run_parts, show
+from common import SEEDS, real_pool, run_parts, search_on, show
 from pycocotools import mask
 
-from heterobust_select.scoring.candidate import Candidate, ModelIndices
-from heterobust_select.scoring.task import model_indices, model_names
-from heterobust_select import prune_pool
-from heterobust_select import select_team
+from heterobust_select import prune_pool, select_team
 from heterobust_select.fusion.methods import Fusion
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.scoring.candidate import Candidate
+from heterobust_select.scoring.task import model_indices, model_names
 
 TRIALS = 100
 
@@ -29,7 +28,9 @@ def four_best_through_wbf(pool: StoredPool, seed: int) -> list[float]:
 
         def objective(trial: optuna.Trial) -> float:
             weights = tuple(trial.suggest_float(f"weight_{m}", 0.1, 3) for m in team)
-            candidate = Candidate(team, Fusion.of("wbf", trial.suggest_float("iou", 0.4, 0.9)), False, weights)
+            candidate = Candidate(
+                team, Fusion.of("wbf", trial.suggest_float("iou", 0.4, 0.9)), False, weights
+            )
             return outcome.scorer.values([candidate], split.selection)[0]
 
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
@@ -98,7 +99,9 @@ def segmenter() -> None:
         for members in (team, [*team, name]):
             with search_on(pool, classes=classes) as search:
                 scorer = search.scores.scorer
-                candidate = Candidate(model_indices(scorer.task, members), Fusion.of("consensus"), calibrated=True)
+                candidate = Candidate(
+                    model_indices(scorer.task, members), Fusion.of("consensus"), calibrated=True
+                )
                 figures += scorer.values([candidate], search.scores.split.holdout)
         rows.append([", ".join(team), *figures, f"{figures[1] - figures[0]:+.2f}"])
     show(f"Held-out mAP on {len(classes)} classes", ["detectors", "without", "with", "change"], rows)

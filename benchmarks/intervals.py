@@ -4,16 +4,16 @@ Each run draws 300 of the 5,000 published images. The true gain is the one on al
 """
 
 import numpy as np
-from common import search_on, real_pool, show
+from common import real_pool, show
 
-from heterobust_select.scoring.candidate import Candidate, ModelIndices
-from heterobust_select.scoring.task import model_indices, model_names
 from heterobust_select.data.options import ComparisonOptions, FusionOptions
-from heterobust_select.scoring.comparison import compare
-from heterobust_select.scoring.detection import DetectionTask
 from heterobust_select.fusion.methods import Fusion
 from heterobust_select.metrics.bootstrap import Bootstrap, interval
 from heterobust_select.metrics.matches import Matches
+from heterobust_select.scoring.candidate import Candidate
+from heterobust_select.scoring.comparison import compare
+from heterobust_select.scoring.detection import DetectionTask
+from heterobust_select.scoring.task import model_indices
 
 RUNS, IMAGES = 200, 300
 TEAMS = (

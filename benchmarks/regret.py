@@ -1,19 +1,18 @@
 """How far short of the best team each way of searching ends, against its budget."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import optuna
-from common import search_on, SEEDS, real_pool, run_parts, show
+from common import SEEDS, real_pool, run_parts, search_on, show
 from simulate import zoo
 
-from heterobust_select.scoring.candidate import Candidate, ModelIndices
-from heterobust_select.scoring.task import model_indices, model_names
+from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.backends import ScoringBackend
+from heterobust_select.scoring.candidate import Candidate, ModelIndices
 from heterobust_select.search.optuna_search import optuna_search
 from heterobust_select.search.surrogate import RidgeSurrogate
-from heterobust_select.pool.stored import StoredPool
 
 BUDGETS = (25, 50, 100, 200)
 
@@ -36,7 +35,9 @@ class Searches:
         return [self._terms[candidate] for candidate in candidates]
 
     def run(self, strategy: str, surrogate: type[RidgeSurrogate] | None = None, **options: object) -> Table:
-        with search_on(self._pool, self._wrapping, search=strategy, tune=False, **self._options, **options) as search:
+        with search_on(
+            self._pool, self._wrapping, search=strategy, tune=False, **self._options, **options
+        ) as search:
             own = partial(optuna_search, surrogate_type=surrogate)
             outcome = search.run([(own, search.settings.search.budget)] if surrogate else [])
             self.singles = {(m,): float(value) for m, value in enumerate(outcome.objective.single_values())}
@@ -121,7 +122,10 @@ def front() -> None:
     """How much of the exhaustive cost front the default search finds, with its surrogate and without."""
     rows = []
     for title, pool, size in (("COCO", real_pool("coco"), 4), ("Simulated", zoo(30, 300), 3)):
-        searches, costs = Searches(pool, max_size=size, split_seed=0), [pool.record(m).cost for m in pool.models]
+        searches, costs = (
+            Searches(pool, max_size=size, split_seed=0),
+            [pool.record(m).cost for m in pool.models],
+        )
         table = searches.run("exhaustive") | searches.singles
         teams = sorted(table, key=lambda team: (sum(costs[m] for m in team), -table[team]))
         best = np.maximum.accumulate([table[team] for team in teams])
@@ -133,7 +137,11 @@ def front() -> None:
             points = f"{(short == 0).sum(axis=1).mean():.1f} of {on_front.sum()}"
             scored = np.mean([len(one) - len(costs) for one in found])
             rows.append([title, surrogate.__name__, f"{scored:.0f}", points, short.mean(), short.max()])
-    show("The cost front, over five seeds", ["pool", "picks", "teams scored", "points found", "mean shortfall", "worst"], rows)
+    show(
+        "The cost front, over five seeds",
+        ["pool", "picks", "teams scored", "points found", "mean shortfall", "worst"],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """How time and memory grow, on simulated zoos. Run it on an idle machine with 2 GB of disk to spare."""
 
-from common import search_on, best_time, command, run_parts, show
+from common import best_time, command, run_parts, search_on, show
 from simulate import zoo
 
-from heterobust_select.scoring.candidate import Candidate, ModelIndices
-from heterobust_select.scoring.task import model_indices, model_names
 from heterobust_select.fusion.methods import METHODS, Fusion
+from heterobust_select.scoring.candidate import Candidate
 
 
 def images() -> None:

@@ -10,26 +10,22 @@ from typing import TYPE_CHECKING, Any
 from .data.version import __version__
 
 if TYPE_CHECKING:
-    from .api.diversity import Diversity
-    from .data.errors import InputError
-    from .api.pool import Pool
-    from .api.prune import Pruning
-    from .api.selection import Selection
-    from .fusion.team import Team
-    from .report.scores import TeamScore
     from .api.attack import attack_model
-    from .api.info import describe_pool
+    from .api.diversity import Diversity, measure_diversity
     from .api.fuse import fuse_files
-    from .api.info import list_pools
-    from .api.diversity import measure_diversity
-    from .api.vulnerability import measure_vulnerability
-    from .api.prune import prune_pool
-    from .api.run import run_model
     from .api.importing import import_files
-    from .api.select import select_team
-    from .api.selection import write_report
+    from .api.info import describe_pool, list_pools
+    from .api.pool import Pool
+    from .api.prune import Pruning, prune_pool
+    from .api.run import run_model
     from .api.score import score_team
+    from .api.select import select_team
+    from .api.selection import Selection, write_report
+    from .api.vulnerability import measure_vulnerability
+    from .data.errors import InputError
+    from .fusion.team import Team
     from .report import plots
+    from .report.scores import TeamScore
 
 __all__ = [
     "Diversity",
@@ -39,20 +35,20 @@ __all__ = [
     "Selection",
     "Team",
     "TeamScore",
+    "__version__",
     "attack_model",
     "describe_pool",
     "fuse_files",
+    "import_files",
     "list_pools",
     "measure_diversity",
     "measure_vulnerability",
+    "plots",
     "prune_pool",
     "run_model",
-    "import_files",
+    "score_team",
     "select_team",
     "write_report",
-    "score_team",
-    "__version__",
-    "plots",
 ]
 
 _HOMES = {

@@ -10,7 +10,9 @@ from heterobust_select.data.progress import SILENT
 
 def settings_of(**options):
     assert options.keys() <= OPTIONS.keys()
-    return Settings(*(type(group)(**{k: v for k, v in options.items() if k in vars(group)}) for group in Settings()))
+    return Settings(
+        *(type(group)(**{k: v for k, v in options.items() if k in vars(group)}) for group in Settings())
+    )
 
 
 def report_through(backend, pool, journal_dir=None, **options):

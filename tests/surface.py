@@ -20,6 +20,16 @@ from heterobust_select.commands.main import COMMANDS, main
 STORED = Path(__file__).parent / "stored/version-1"
 # The keys of these are the user's own names.
 KEYED_BY_NAME = ("per_class", "labels")
+# These commands run models, so tests/models/test_released.py checks their JSON.
+RUN_MODELS = ("json run", "json attack", "json vulnerability")
+
+
+def released():
+    return {
+        line
+        for path in (Path(__file__).parent / "released").glob("*.txt")
+        for line in path.read_text().splitlines()
+    }
 
 
 def run(*arguments):
@@ -73,7 +83,9 @@ def json_fields(folder):
     run(*pool, "--require", ",".join(team), "--max-size", 2, *fixed)
     outputs = {
         "fuse": run("fuse", "--team", folder / "team.json", *files, "--out", folder / "fused.json", "--json"),
-        "import": run("import", *pool, "--condition", "changed", *files, f"copy={folder / team[0]}.json", "--json"),
+        "import": run(
+            "import", *pool, "--condition", "changed", *files, f"copy={folder / team[0]}.json", "--json"
+        ),
         "info": json.dumps(info),
         "pools": run("info", "--json"),
         "remove": run("remove", *pool, "copy", "--json"),

@@ -27,7 +27,9 @@ report_through(backend, StoredPool.open(sys.argv[1]), pathlib.Path(sys.argv[2]),
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_killed_search_resumes_and_ends_as_an_unbroken_one(world, tmp_path):
-    killed = subprocess.run([sys.executable, "-c", KILLED, world.path, tmp_path], cwd=Path(__file__).parents[1])
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED, world.path, tmp_path], cwd=Path(__file__).parents[1]
+    )
     assert killed.returncode == -signal.SIGKILL
     (journal,) = tmp_path.glob("*.log")
     journal.write_bytes(journal.read_bytes()[:-30])  # the kill came in the middle of a line

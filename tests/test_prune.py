@@ -32,7 +32,9 @@ def test_reasons_and_the_pruned_pool(cli, world, tmp_path):
     assert junk_row["best_team"] == best_with_junk.members and best_with_junk["rank"] > 10
     behind = result["map_after"] - best_with_junk["map"]
     assert reasons["junk"] == (
-        f"in no leading team: its best is {behind:.2f} behind the kept one" if behind >= 0 else f"adds {-behind:.2f} at most"
+        f"in no leading team: its best is {behind:.2f} behind the kept one"
+        if behind >= 0
+        else f"adds {-behind:.2f} at most"
     )
     assert any(reason.startswith("adds ") for reason in reasons.values())
     assert {path.name: path.read_bytes() for path in pool.path.iterdir()} == before

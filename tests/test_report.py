@@ -5,8 +5,8 @@ import re
 import shutil
 from xml.etree import ElementTree
 
-import numpy as np
 import msgspec
+import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure

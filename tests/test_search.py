@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, select_team
-from heterobust_select.data.options import SEARCHES
 from heterobust_select.fusion.methods import METHODS
 from heterobust_select.pool.writing import changing
 from heterobust_select.scoring import packed

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from ..data.errors import InputError
+from ..data.notebook import summary_html
 from ..data.options import (
     ComparisonOptions,
     ComputeOptions,
@@ -21,7 +22,6 @@ from ..diversity.survey import DiversityReport, survey
 from ..formats.metadata import read_oracle
 from ..pool.stored import StoredPool
 from ..report.diversity import diversity_headline, diversity_tables
-from ..report.notebook import summary_html
 from ..report.progress import reporting
 from ..scoring.comparison import compare
 from ..scoring.teams import fit_calibration

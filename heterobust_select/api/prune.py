@@ -9,6 +9,7 @@ import msgspec
 from ..analysis.pruning import build_pruning_report
 from ..analysis.result import PruningReport
 from ..data.errors import InputError
+from ..data.notebook import summary_html
 from ..data.options import (
     PRUNE_BUDGET,
     PRUNE_TOLERANCE,
@@ -26,7 +27,6 @@ from ..pool.location import PoolName, existing_folder
 from ..pool.stored import StoredPool
 from ..pool.writing import changing
 from ..report import wording
-from ..report.notebook import summary_html
 from ..report.outputs import write_pruning
 from ..report.progress import reporting
 from ..report.tables import dropped_table

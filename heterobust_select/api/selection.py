@@ -8,9 +8,9 @@ import msgspec
 
 from ..analysis.result import TEAM_COLUMNS, OperatingPoint, Report, TeamRow
 from ..data.errors import InputError
+from ..data.notebook import summary_html
 from ..fusion.team import Team
 from ..report import wording
-from ..report.notebook import summary_html
 from ..report.outputs import write_selection
 from ..report.tables import team_table
 from .arguments import FilePath, as_path
@@ -25,18 +25,23 @@ _TEAMS_DISPLAYED = 10
 
 
 class Selection:
-    """The recommended team, and all that was measured.
-
-    Attributes:
-        team: The recommended team, ready to ``save`` or ``fuse``.
-        details: ``report.json`` as typed records: ``details.classes[0].gain``.
-    """
+    """The recommended team, and all that was measured."""
 
     def __init__(
         self, team: Team, report: Report | Mapping[str, Any], pictures: "Pictures | None" = None
     ) -> None:
-        self.team, self._pictures = team, pictures
-        self.details = report if isinstance(report, Report) else msgspec.convert(report, Report)
+        self._team, self._pictures = team, pictures
+        self._details = report if isinstance(report, Report) else msgspec.convert(report, Report)
+
+    @property
+    def team(self) -> Team:
+        """The recommended team, ready to ``save`` or ``fuse``."""
+        return self._team
+
+    @property
+    def details(self) -> Report:
+        """All of ``report.json`` as typed records, as in ``details.classes[0].gain``."""
+        return self._details
 
     @property
     def recommended(self) -> TeamRow:

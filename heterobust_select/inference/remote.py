@@ -14,9 +14,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..scoring.cluster import connect, wait_for_worker
 from ..data.errors import InputError
 from ..files.images import UnreadableImageError
+from ..scoring.cluster import connect, wait_for_worker
 from .decoding import Transform
 from .devices import release_memory
 from .model import reraising

@@ -4,9 +4,9 @@ from msgspec import Struct
 from rich.console import Console
 
 from ..data.errors import count
+from ..data.notebook import summary_html
 from ..diversity.copies import NearCopy
 from . import wording
-from .notebook import summary_html
 from .text import number, paragraph, say, table
 
 

@@ -4,8 +4,8 @@ from msgspec import Struct
 from rich.console import Console
 
 from ..data.errors import count
+from ..data.notebook import summary_html
 from . import wording
-from .notebook import summary_html
 from .text import number, paragraph, say, table
 
 _CLASSES_PER_ROW, _OFFICIAL_PER_LINE = 3, 6
