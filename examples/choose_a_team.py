@@ -10,7 +10,7 @@ print(objects.groupby("model").score.count().sort_values() / objects.object_id.n
 
 result = select_team(pool, max_size=3, max_cost=300)
 print(result.teams[["members", "map", "cost", "focal_nonpairwise"]].head())
-print(*result.report["verdict"], sep="\n")
+print(*result.details.verdict, sep="\n")
 
 write_report(result, "reports/example")
 plots.cost_front(result).savefig("reports/example/front.png", dpi=200)

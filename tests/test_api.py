@@ -77,7 +77,7 @@ def test_no_public_function_takes_unnamed_keywords():
 
 
 @pytest.mark.parametrize("function", [select_team, prune_pool, score_team, measure_diversity])
-@pytest.mark.parametrize("junk", [object(), [object()], {"a": object()}], ids=["object", "list", "dict"])
+@pytest.mark.parametrize("junk", [object(), [object()], {"nobody": object()}], ids=["object", "list", "dict"])
 def test_junk_in_any_keyword_is_an_input_error(world, function, junk):
     needed = {"pool": world.pool} | ({"team": ["a", "b"]} if function is score_team else {})
     for keyword in inspect.signature(function).parameters:
@@ -172,7 +172,7 @@ def test_results_display_in_a_notebook_and_names_stay_text(tmp_path):
     pool = cases.make_pool(tmp_path / "p", truth, cases.zoo(truth, [name, "y"]))
     results = [
         select_team(pool),
-        prune_pool(pool),
+        prune_pool(pool, tolerance=99),
         score_team(pool, [name]),
         measure_diversity(pool),
         describe_pool(pool),

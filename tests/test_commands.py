@@ -24,7 +24,9 @@ def test_the_main_job_runs_on_the_bundled_pool_through_the_launcher(tmp_path):
     assert files >= {"report.json", "teams.csv", "team.json", "report.html"}
 
 
-@pytest.mark.parametrize("example", ["choose_a_team.py", "deploy_a_team.py", "classifier_diversity.py"])
+@pytest.mark.parametrize(
+    "example", ["choose_a_team.py", "deploy_a_team.py", "classifier_diversity.py", "notebook.py"]
+)
 def test_the_examples_run(tmp_path, example):
     done = subprocess.run(
         [sys.executable, ROOT / "examples" / example], cwd=tmp_path, capture_output=True, text=True

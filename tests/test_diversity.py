@@ -131,7 +131,7 @@ def test_near_copies_ignore_objects_that_both_miss():
     base = random.random(2000)
     scores = np.array([base, base**2 + 0.02 * random.random(2000), random.random(2000)])
     scores[:, 200:] = np.nan
-    assert [pair[:2] for pair in near_copies(scores, "abc")] == [("a", "b")]
+    assert [(pair.a, pair.b) for pair in near_copies(scores, "abc")] == [("a", "b")]
     a, b = random.integers(0, 5, (2, 50))
     assert rank_correlation(a, b) == pytest.approx(spearmanr(a, b).statistic)
     assert rank_correlation([1, 1, 1], [1, 2, 3]) is None

@@ -1,6 +1,6 @@
 import pytest
 
-from heterobust_select import select_team
+from heterobust_select import prune_pool, select_team
 from heterobust_select.pool.stored import StoredPool
 
 from . import cases
@@ -29,13 +29,9 @@ def test_reasons_and_the_pruned_pool(cli, world, tmp_path):
     (junk_row,) = (row for row in result["drop"] if row["name"] == "junk")
     teams = select_team(pool, search="exhaustive", tune=False).teams
     best_with_junk = teams[teams.members.map(lambda members: "junk" in members)].iloc[0]
-    assert junk_row["best_team"] == best_with_junk.members and best_with_junk["rank"] > 10
-    behind = result["map_after"] - best_with_junk["map"]
-    assert reasons["junk"] == (
-        f"in no leading team: its best is {behind:.2f} behind the kept one"
-        if behind >= 0
-        else f"adds {-behind:.2f} at most"
-    )
+    adds = best_with_junk["map"] - result["map_after"]
+    assert junk_row["best_team"] == best_with_junk.members
+    assert adds > 0 and reasons["junk"] == f"adds {adds:.2f} at most"
     assert any(reason.startswith("adds ") for reason in reasons.values())
     assert {path.name: path.read_bytes() for path in pool.path.iterdir()} == before
     assert StoredPool.open("small").models == result["keep"]
@@ -49,3 +45,11 @@ def test_a_partial_search_says_so(cli, world):
     result = cli("prune", "--pool", world.path, "--budget", 20, "--json")
     assert not result.json["exact"] and result.json["evaluations"] == 20
     assert "a smaller set may exist" in result.err
+
+
+def test_a_model_behind_the_kept_team_is_told_by_whether_it_is_in_a_leading_team(world):
+    leading = select_team(world.pool, search="exhaustive", tune=False, max_size=2).details.teams[:10]
+    result = prune_pool(world.pool, tolerance=0, max_size=2, budget=15)
+    for name, reason in result.reasons.items():
+        is_leading = any(name in team.members for team in leading)
+        assert reason.startswith("adds nothing" if is_leading else "in no leading team")
