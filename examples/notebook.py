@@ -1,6 +1,6 @@
 # %% [markdown]
 # # From DataFrames to a team
-# Run this as a script, or cell by cell in Jupyter or an editor. In a notebook, each result displays as a table.
+# Run this as a script, or cell by cell. In Jupyter, each result displays as a table.
 
 # %% The truth: one row for each object. Here it is simulated.
 import numpy as np
