@@ -22,8 +22,8 @@ from ..robustness.attack import Attack
 from ..robustness.tog import Tog
 from .arguments import as_names, as_path, require_at_least
 from .keywords import checked
-from .models import pool_name, specs_by_name
-from .pool import PoolLike
+from .models import specs_by_name
+from .pool import PoolLike, pool_location
 
 
 @dataclass(frozen=True)
@@ -106,10 +106,10 @@ def attack_model(
     require_at_least(1, steps=steps, limit=limit, batch_size=batch_size)
     require_at_least(0, seed=seed)
     togs = [Tog(kind, level, steps, step_size, target) for level in _levels(epsilon)]
-    before = StoredPool.open(pool_name(pool))
+    before = StoredPool.open(pool_location(pool))
     chosen_metric = get_metric(metric or before.truth.metric)
     attack = Attack(
-        pool=pool_name(pool),
+        pool=pool_location(pool),
         victim=victim,
         images=as_path("images", images),
         togs=togs,

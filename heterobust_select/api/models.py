@@ -1,19 +1,11 @@
 """Checks on the arguments that ``run_model``, ``attack_model`` and ``measure_vulnerability`` share."""
 
-import os
 from collections.abc import Mapping
 
 from ..data.errors import InputError
 from ..inference.spec import Spec, parse_spec
-from ..pool.location import PoolName
 from ..pool.stored import StoredPool
 from .arguments import as_names
-from .pool import PoolLike, stored_pool
-
-
-def pool_name(pool: PoolLike) -> PoolName:
-    """The name or path under which a pool is written."""
-    return pool if isinstance(pool, str | os.PathLike) else stored_pool(pool).path
 
 
 def specs_by_name(pool: StoredPool, models: Mapping[str, str] | None) -> dict[str, Spec]:

@@ -14,6 +14,7 @@ from ..data.reading import MIN_PIXELS
 from ..pool.location import PoolName, TemporaryFolder, bundled_folder, existing_folder
 from ..pool.manifest import CLEAN, read_manifest
 from ..pool.stored import StoredPool
+from ..robustness import defaults
 from .keywords import checked
 
 # The readers and writers are imported by the methods that need them, which keeps opening a pool quick.
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from ..files.frames import Input
     from ..formats.class_names import ClassNames
     from .importing import Imported
+    from .run import RunResult
 
 
 class Pool:
@@ -134,6 +136,39 @@ class Pool:
             background=background,
             progress=progress,
         )
+
+    @checked
+    def run(
+        self,
+        name: str,
+        spec: str | None = None,
+        *,
+        images: Path | str,
+        weights: Path | str | None = None,
+        class_names: "ClassNames | None" = None,
+        size: str | int | None = None,
+        background: str | None = None,
+        min_pixels: int | None = None,
+        device: str | None = None,
+        half: bool | None = None,
+        batch_size: int | None = None,
+        limit: int | None = None,
+        exif: str | None = None,
+        corrupt: str | None = None,
+        condition: str | None = None,
+        save_images: Path | str | None = None,
+        seed: int = defaults.SEED,
+        scheduler: str | None = None,
+        trust_code: bool = False,
+        replace: bool = False,
+        metric: str | None = None,
+        progress: bool | Progress = False,
+    ) -> "RunResult":
+        """Run a model on a folder of images, and add its detections. See ``run_model``."""
+        keywords = {key: value for key, value in locals().items() if key != "self"}
+        from .run import run_model
+
+        return run_model(self, **keywords)
 
     def remove(self, *names: str) -> None:
         """Drop models, under all conditions. If a name is unknown, none is dropped."""

@@ -12,7 +12,7 @@ from ..data.notebook import summary_html
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.archives import PathLike
-from ..formats.class_names import read_class_names
+from ..formats.class_names import ClassNames, read_class_names
 from ..formats.truth import read_truth
 from ..inference.checkpoints import Checkpoints
 from ..inference.decoding import ImageFile
@@ -32,8 +32,7 @@ from ..robustness import defaults, saving
 from ..robustness.corruptions import Corruption
 from .arguments import as_path, require_at_least
 from .keywords import checked
-from .models import pool_name
-from .pool import PoolLike
+from .pool import PoolLike, pool_location
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def run_model(
     images: PathLike,
     truth: PathLike | None = None,
     weights: PathLike | None = None,
-    class_names: PathLike | None = None,
+    class_names: ClassNames | None = None,
     size: str | int | None = None,
     background: str | None = None,
     min_pixels: int | None = None,
@@ -104,7 +103,7 @@ def run_model(
     require_at_least(1, min_pixels=min_pixels, batch_size=batch_size, limit=limit)
     require_at_least(0, seed=seed)
     get_metric(metric or "coco")  # Refuses an unknown one before the run.
-    target, folder = pool_name(pool), as_path("images", images)
+    target, folder = pool_location(pool), as_path("images", images)
     save_to = None if save_images is None else as_path("save_images", save_images)
     corruption = None if corrupt is None else Corruption.parse(corrupt, seed)
     if save_to and not corruption:
@@ -113,7 +112,7 @@ def run_model(
     record = ConditionRecord(kind=corruption.kind, level=corruption.level, seed=seed) if corruption else None
     options = {
         "weights": None if weights is None else os.path.abspath(as_path("weights", weights)),
-        "class_names": None if class_names is None else _names(as_path("class_names", class_names)),
+        "class_names": None if class_names is None else _names(class_names),
         "size": None if size is None else str(size),
         "half": half,
         "background": background,
@@ -162,8 +161,8 @@ def _condition(named: str | None, corruption: Corruption | None) -> str:
     return condition
 
 
-def _names(path: Path) -> str:
-    return names_text(read_class_names(path), path)
+def _names(class_names: ClassNames) -> str:
+    return names_text(read_class_names(class_names), "--class-names")
 
 
 def _pool_before(pool: PoolName, has_truth: bool) -> StoredPool | None:

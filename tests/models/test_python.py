@@ -79,3 +79,16 @@ def test_attack_and_vulnerability_give_what_the_commands_give(cli, scenes):
     flags = ["--pool", scenes.pool, "--images", scenes.images, "--limit", 3, "--trust-code", "--json"]
     assert asdict(measured) == cli("vulnerability", "--team", "a,a", *flags).json
     assert "Theorem 1" in measured._repr_html_()
+
+
+def test_a_pool_runs_a_model_and_is_up_to_date(scenes):
+    pool = Pool.create(None, scenes.truth)
+    result = pool.run("a", f"{scenes.code}:plain", images=scenes.images, class_names=["red", "green", "blue"])
+    assert result.map == pytest.approx(100) and pool.models == ["a"]
+    swapped = pool.run(
+        "b", f"{scenes.code}:plain", images=scenes.images, class_names=["green", "red", "blue"]
+    )
+    assert swapped.map == pytest.approx(100 / 3)
+    ours, theirs = (inspect.signature(function).parameters for function in (Pool.run, run_model))
+    assert theirs.keys() - ours.keys() == {"pool", "truth"}
+    assert all(ours[name].default == theirs[name].default for name in ours.keys() - {"self", "name"})
