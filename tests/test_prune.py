@@ -1,9 +1,14 @@
 import pytest
 
-from heterobust_select import prune_pool, select_team
+from heterobust_select import select_team
+from heterobust_select.analysis.pruning import build_pruning_report
+from heterobust_select.api.setup import open_search
+from heterobust_select.data.progress import SILENT
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.search.pruning import find_smallest_team
 
 from . import cases
+from .backends import Scripted, settings_of
 
 
 @pytest.mark.parametrize("tolerance", [0, 3, 10, 100])
@@ -48,8 +53,15 @@ def test_a_partial_search_says_so(cli, world):
 
 
 def test_a_model_behind_the_kept_team_is_told_by_whether_it_is_in_a_leading_team(world):
-    leading = select_team(world.pool, search="exhaustive", tune=False, max_size=2).details.teams[:10]
-    result = prune_pool(world.pool, tolerance=0, max_size=2, budget=15)
-    for name, reason in result.reasons.items():
-        is_leading = any(name in team.members for team in leading)
-        assert reason.startswith("adds nothing" if is_leading else "in no leading team")
+    def value(candidate, _images):
+        """a and b make the best team. Another member costs a point, and f costs twenty."""
+        members = set(candidate.members)
+        return 90 - len(members) - 5 * len({0, 1} - members) - 20 * (5 in members)
+
+    settings = settings_of(budget=3000, tune=False)
+    with open_search(world.pool, settings, wrap_backend=Scripted(value).wrapping) as search:
+        report = build_pruning_report(find_smallest_team(search, 0), settings, SILENT)
+    assert {model.name: model.reason for model in report.drop} == {
+        **dict.fromkeys("cde", "adds nothing: its best team is 1.00 behind the kept one"),
+        "f": "in no leading team: its best is 21.00 behind the kept one",
+    }

@@ -17,7 +17,7 @@ def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
     space, objective, result = outcome.space, outcome.objective, []
     for size, best in outcome.best_of_each_size().items():
         # Where only a sample of the teams is ranked by diversity, none of it may be affordable.
-        picks = [best, *(space.most_diverse(size, 1) or [best]), space.least_diverse(size) or best]
+        picks = [best, *(space.extremes(size) or [best, best])]
         best_row, most_diverse, least_diverse = team_rows(
             outcome, held_out, list(map(objective.candidate, picks))
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..data.errors import InputError
 from ..fusion.methods import Fusion
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..scoring.candidate import Candidate
@@ -12,26 +13,31 @@ from ..search.outcome import SearchOutcome
 from .result import ConditionSummary, TeamUnderCondition
 
 
-def under_conditions(outcome: SearchOutcome) -> list[ConditionSummary]:
-    """Each condition is compared with clean on the images that all the teams shown have under both."""
-    task, pool, result = outcome.task, outcome.task.comparison.pool, []
+def under_conditions(outcome: SearchOutcome) -> tuple[list[ConditionSummary], list[str]]:
+    """Each condition is compared with clean on the images that all the teams shown have under both.
+
+    Also returns a warning for each team that cannot be fused under a condition.
+    """
+    task, pool, result, warnings = outcome.task, outcome.task.comparison.pool, [], []
     for condition in pool.conditions[1:]:
         record = pool.manifest.conditions.get(condition, ConditionRecord())
         teams = _teams_to_show(outcome, condition, record.victim)
         names = {name for team in teams.values() for name in model_names(task, team.members)}
         images = pool.covered(names, [CLEAN, condition])
-        rows = [
-            _row(task, role, variant, condition, images)
-            for role, team in (teams.items() if task.can_score(images) else ())
-            for variant in _also_through_nms(task, team)
-        ]
+        rows = []
+        for role, team in teams.items() if task.can_score(images) else ():
+            for variant in _also_through_nms(task, team):
+                try:
+                    rows.append(_row(task, role, variant, condition, images))
+                except InputError as error:
+                    warnings.append(f"A row under condition '{condition}' is left out. {error}")
         shown = int(images.sum()) if rows else 0
         result.append(
             ConditionSummary(
                 condition=condition, kind=record.kind, victim=record.victim, images=shown, rows=rows
             )
         )
-    return result
+    return result, list(dict.fromkeys(warnings))
 
 
 def _teams_to_show(outcome: SearchOutcome, condition: str, victim_name: str | None) -> dict[str, Candidate]:

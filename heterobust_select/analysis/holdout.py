@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.errors import count, some
 from ..data.progress import Progress
 from ..metrics.bootstrap import Bootstrap, interval
 from ..scoring.candidate import Candidate
@@ -39,11 +40,23 @@ def difference(team: Figures | None, other: Figures | None) -> Difference:
     return Difference(value, *interval(value, team.resampled - other.resampled))
 
 
+def _too_few(split: Split) -> str:
+    images = count(int(split.holdout.sum()), "held-out image")
+    if split.group_names is None:
+        return f"An interval needs {FEWEST_TO_RESAMPLE} held-out images, and there are {split.holdout.sum()}."
+    names = [split.group_names[group] for group in np.unique(split.groups[split.holdout])]
+    return (
+        f"An interval needs {FEWEST_TO_RESAMPLE} held-out groups, and the {images} form only "
+        f"{count(len(names), 'group')} ({some(names)})."
+    )
+
+
 class HoldoutEvaluator:
     """
     Attributes:
         exists: Whether the held-out images hold anything to score.
         images: The held-out images, or else the selection images: where breakdowns are shown from.
+        why_no_interval: A sentence, if the held-out images are too few to resample.
     """
 
     def __init__(self, scorer: TeamScorer, split: Split, progress: Progress) -> None:
@@ -52,6 +65,10 @@ class HoldoutEvaluator:
         self.images = split.holdout if self.exists else split.selection
         bootstrap = Bootstrap.draw(split.holdout, split.groups, split.seed)
         self._bootstrap = bootstrap if self.exists and bootstrap.groups >= FEWEST_TO_RESAMPLE else None
+        self.why_no_interval = _too_few(split) if self.exists and not self._bootstrap else None
+        self.warnings = []
+        if split.holdout.any() and not self.exists:
+            self.warnings.append("The held-out images hold no object, so there are no held-out figures.")
 
     def held_out(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
         """``measure``, or nothing if no image is held out."""

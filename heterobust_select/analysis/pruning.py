@@ -23,13 +23,21 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
     held_out = holdout.held_out([outcome.best_single, *best_by_size])
     before, after, *sizes = team_rows(outcome, held_out, [best, kept, *best_by_size])
     loss, warnings = difference(held_out.get(best), held_out.get(kept)), []
+    if holdout.why_no_interval and best != kept:
+        warnings.append(holdout.why_no_interval)
     if not pruning.within_budget:
         warnings.append(
             f"Only {len(outcome.ranking):,} teams were scored, so a smaller set may exist. "
             "Raise --budget to look further."
         )
+    model, gain = max(pruning.forbidden_gains.items(), key=lambda entry: entry[1], default=(0, 0))
+    if gain > pruning.tolerance:
+        warnings.append(
+            f"One more model would add {gain:.2f}, but {_binding_limit(pruning, model)} binds. "
+            "Raise it before you retire models that a larger team could use."
+        )
     return PruningReport(
-        **asdict(provenance(outcome, settings, warnings)),
+        **asdict(provenance(outcome, settings, [*warnings, *holdout.warnings])),
         keep=after.members,
         drop=[*_dropped(pruning), *_not_compared(pruning, settings)],
         map_before=before.map,
@@ -60,6 +68,8 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
         best_team = next((team for team in teams if model in team), None)
         adds = None if best_team is None else pruning.values[best_team] - pruning.values[pruning.keep]
         reason = _worth(adds, is_leading=best_team in teams[:LEADERS])
+        if (gain := pruning.forbidden_gains.get(model, 0)) > max(adds or 0, 0):
+            reason = f"would add {gain:.2f} to the kept team, but {_binding_limit(pruning, model)} rules that team out"
         if copies:
             named = [f"{other} (correlation {value:.2f})" for other, value in copies.items()][:_COPIES_NAMED]
             reason = f"a near-copy of {' and of '.join(named)}; {reason}"
@@ -74,6 +84,14 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
         )
         result.append(dropped)
     return result
+
+
+def _binding_limit(pruning: PruningOutcome, model: int) -> str:
+    """The constraint that keeps a model from joining the kept team."""
+    constraints = pruning.search.space.constraints
+    if not constraints.affordable((*pruning.keep, model)):
+        return "the cost cap (--max-cost)"
+    return f"the size cap (--max-size {constraints.max_size})"
 
 
 def _worth(adds: float | None, is_leading: bool) -> str:

@@ -30,14 +30,14 @@ def build_report(
     progress.start("Analysing the team")
     recommended, *baseline_rows = ranking.team_rows(outcome, held_out, chosen)
     baselines = dict(zip(outcome.baselines, baseline_rows, strict=True))
-    cheaper, warnings = ranking.cheaper_alternatives(outcome, held_out), []
-    if outcome.split.holdout.any() and not holdout.exists:
-        warnings.append("The held-out images hold no object, so there are no held-out figures.")
+    cheaper = ranking.cheaper_alternatives(outcome, held_out)
+    robustness, left_out = under_conditions(outcome)
+    any_team = bool(outcome.ranking) or outcome.recommended.is_fused
     return Report(
-        **asdict(provenance(outcome, settings, warnings)),
+        **asdict(provenance(outcome, settings, [*holdout.warnings, *left_out])),
         recommended=recommended,
         baselines=baselines,
-        verdict=verdict(recommended, baselines["best_single"], cheaper, any_team=bool(outcome.ranking)),
+        verdict=verdict(recommended, baselines["best_single"], cheaper, any_team, holdout.why_no_interval),
         operating_point=_operating_point(outcome, holdout),
         models=ranking.model_rows(outcome, held_out),
         teams=ranking.ranked_teams(outcome, held_out),
@@ -47,7 +47,7 @@ def build_report(
         leave_one_out=leave_one_out,
         pairs=pair_measures(outcome.space.correct, outcome.task.comparison.models),
         votes=breakdown.votes(outcome),
-        robustness=under_conditions(outcome),
+        robustness=robustness,
         gallery=None if pictured is None else gallery(outcome, holdout, pictured),
     )
 

@@ -11,7 +11,7 @@ def _interval(low: float | None, high: float | None) -> str:
     return "" if low is None else f" (95% interval {low:+.2f} to {high:+.2f})"
 
 
-def _against_single(team: TeamRow, single: TeamRow, any_team: bool) -> str:
+def _against_single(team: TeamRow, single: TeamRow, any_team: bool, why_no_interval: str | None) -> str:
     name = _name(single)
     if team.members == single.members:
         if not any_team:
@@ -24,7 +24,7 @@ def _against_single(team: TeamRow, single: TeamRow, any_team: bool) -> str:
         )
     figure = f"{team.gain:+.2f} mAP{_interval(team.gain_low, team.gain_high)}"
     if team.gain_low is None or team.gain_high is None:
-        return f"On held-out images it is {figure} against {name}. They are too few for an interval."
+        return f"On held-out images it is {figure} against {name}. {why_no_interval}"
     if team.gain_low > 0:
         return f"On held-out images it beats the best single model, {name}, by {figure}."
     if team.gain_high < 0:
@@ -43,9 +43,15 @@ def _against_cheaper(team: TeamRow, cheaper: CheaperTeam) -> str:
     return f"It cannot be told from the {kind} team {_name(cheaper)}{costs}: its held-out lead is {lead}."
 
 
-def verdict(team: TeamRow, single: TeamRow, alternatives: list[CheaperTeam], any_team: bool) -> list[str]:
+def verdict(
+    team: TeamRow,
+    single: TeamRow,
+    alternatives: list[CheaperTeam],
+    any_team: bool,
+    why_no_interval: str | None,
+) -> list[str]:
     """``alternatives`` are the smaller or cheaper teams that it does not clearly beat, cheapest first."""
     return [
-        _against_single(team, single, any_team),
+        _against_single(team, single, any_team, why_no_interval),
         *(_against_cheaper(team, cheaper) for cheaper in alternatives[:1]),
     ]

@@ -2,8 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -45,6 +45,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_file(path: Path, content: bytes | str) -> None:
     with replacing(path) as stream:
         stream.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_files(contents: Mapping[Path, bytes | str]) -> None:
+    """Files that belong together: none takes its place until all are on the disk."""
+    with ExitStack() as pending:
+        for path, content in contents.items():
+            stream = pending.enter_context(replacing(path))
+            stream.write(content.encode() if isinstance(content, str) else content)
+            stream.flush()
+            if path.is_file() or not path.exists():
+                os.fsync(stream.fileno())
 
 
 def spreadsheet_text(text: str) -> str:

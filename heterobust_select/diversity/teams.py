@@ -6,6 +6,9 @@ import numpy as np
 
 #: Past this many teams of one size, a seeded sample of ``SAMPLE`` teams stands in for them.
 MOST_TEAMS, SAMPLE = 5_000_000, 500_000
+# A team's diversity takes one step for each three of its members, so large teams are limited by those steps
+# too: to about a second for listing all teams of a size, and to less for a sample, of which there may be 60.
+_MOST_STEPS, _SAMPLE_STEPS, _SMALLEST_SAMPLE = 1_000_000_000, 30_000_000, 1000
 
 
 def all_teams(models: int, size: int) -> np.ndarray:
@@ -25,13 +28,15 @@ def all_teams(models: int, size: int) -> np.ndarray:
 
 
 def teams_or_sample(models: int, size: int, seed: int) -> np.ndarray:
-    """All teams of a size, or a sample without repeats if there are more than ``MOST_TEAMS``."""
-    if comb(models, size) <= MOST_TEAMS:
+    """All teams of a size, or a sample without repeats if there are too many."""
+    steps = max(comb(size, 3), 1)
+    if comb(models, size) <= min(MOST_TEAMS, _MOST_STEPS // steps):
         return all_teams(models, size)
+    sample = min(SAMPLE, max(_SAMPLE_STEPS // steps, _SMALLEST_SAMPLE))
     random = np.random.default_rng([seed, size])
-    teams = np.empty((SAMPLE, size), np.int16)
+    teams = np.empty((sample, size), np.int16)
     for column, top in enumerate(range(models - size, models)):  # Floyd's sampling, for all rows at once
-        pick = random.integers(0, top + 1, SAMPLE, np.int16)
+        pick = random.integers(0, top + 1, sample, np.int16)
         teams[:, column] = np.where((teams[:, :column] == pick[:, None]).any(axis=1), top, pick)
     teams.sort(axis=1)
     return np.unique(teams.view(f"V{2 * size}")).view(np.int16).reshape(-1, size)

@@ -26,7 +26,10 @@ class Graph(NamedTuple):
 
 @helper
 def _find_edges(batch: Batch, start: int, end: int, threshold: float, index: BoxIndex, graph: Graph) -> int:
-    """Index the cell's boxes and list the edges. Returns their number, or -1 if there is no room."""
+    """Index the cell's boxes and list the edges. Returns their number.
+
+    Once ``graph`` is full, edges are only counted.
+    """
     clear(index, batch.boxes, start, end)
     edges = others = 0
     for slot in range(end - start):
@@ -41,7 +44,8 @@ def _find_edges(batch: Batch, start: int, end: int, threshold: float, index: Box
         graph.members[s] = 1 << member
         near = find_overlaps(index, others, box, threshold)
         if SORT_ROOM * (edges + near) > len(graph.ends):
-            return -1
+            edges += near
+            continue
         for k in range(near):
             overlap = iou(stored(index, index.found[k]), box)
             graph.weights[np.uint64(edges)], graph.ends[np.uint64(edges)] = (
@@ -77,20 +81,21 @@ def _merge(a: int, b: int, scores: np.ndarray, graph: Graph) -> None:
 
 @kernel
 def consensus(
-    batch: Batch, threshold: float, quorum: int, as_printed: bool, index: BoxIndex, graph: Graph
-) -> bool:
+    batch: Batch, threshold: float, quorum: int, paper_form: bool, index: BoxIndex, graph: Graph
+) -> int:
     """Join boxes of different members along edges of falling IoU. The strongest box of a group becomes
-    the fused box, and the others fade by their IoU with it. False if ``graph`` has too few edges."""
+    the fused box, and the others fade by their IoU with it. Returns 0, or if ``graph`` is too small,
+    the number of edges that a cell needs."""
     end = written = 0
     for cell in range(len(batch.voters)):
         start, end = end, batch.offsets[cell + 1]
         scores, n = batch.scores[start:end], end - start
-        needed = (batch.voters[cell] + 1) // 2 if as_printed else min(quorum, batch.voters[cell])
+        needed = (batch.voters[cell] + 1) // 2 if paper_form else min(quorum, batch.voters[cell])
         edges = 0
         if n > 1 and batch.member[start] != batch.member[end - 1]:
             edges = _find_edges(batch, start, end, threshold, index, graph)
-        if edges < 0:
-            return False
+        if SORT_ROOM * edges > len(graph.ends):
+            return edges
         if edges == 0:
             if needed <= 1:
                 for row in range(start, end if written < start else start):
@@ -104,7 +109,7 @@ def consensus(
         for edge in range(edges):
             a, b = graph.group[graph.ends[edge] >> 32], graph.group[graph.ends[edge] & 0xFFFFFFFF]
             if graph.members[a] & graph.members[b] == 0 and (
-                not as_printed or _all_overlap(a, b, threshold, index, graph)
+                not paper_form or _all_overlap(a, b, threshold, index, graph)
             ):
                 _merge(a, b, scores, graph)
 
@@ -117,7 +122,7 @@ def consensus(
                     other = graph.ring[other]
                 fused = mean_box(graph.sums, slot, stored(index, slot))
                 set_box(batch.boxes, start + slot, fused)
-                if not as_printed:
+                if not paper_form:
                     scores[slot] = graph.sums[slot, SCORE]
                 other = graph.ring[slot]
                 while other != slot:
@@ -133,4 +138,4 @@ def consensus(
                 batch.scores[written] = scores[slot]
                 written += kept
         batch.offsets[cell + 1] = written
-    return True
+    return 0

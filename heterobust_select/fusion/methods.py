@@ -7,12 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import InputError, unknown
+from ..data.limits import OVERLAPS
 from ..data.options import DEFAULT_FUSION, FusionOptions
 from ..kernels.compiling import scratch
 from ..kernels.overlap import new_box_index
 from ..kernels.sorting import sorting_room
 from . import _consensus, _nms, _wbf
 from ._gather import Batch, Stack, gather
+
+# An edge is a pair of overlapping boxes of different members.
+_USUAL_EDGES_PER_BOX = 8
 
 
 @dataclass(frozen=True)
@@ -70,48 +74,56 @@ class Fusion:
             scratch("batch.voters", np.int64, len(cells)),
         )
         cursors, heads = np.empty((2, len(models)), np.int64), np.empty(len(models))
-        edges_per_box = 8
+        edges = 0
         while True:
             largest = gather(stack, models, weights, floors, cells, method.ranked, cursors, heads, batch)
-            if method.run(self, batch, largest, edges_per_box):
+            needed = method.run(self, batch, largest, max(edges, _USUAL_EDGES_PER_BOX * largest))
+            if not needed:
                 return batch, largest
-            edges_per_box *= 8
+            if needed > OVERLAPS.value:
+                raise _too_many_overlaps(self, needed)
+            # A later cell may need more still. Doubling keeps the number of restarts low.
+            edges = max(needed + largest, min(2 * edges, OVERLAPS.value))
 
 
-def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges_per_box: int) -> bool:
+def _too_many_overlaps(fusion: Fusion, pairs: int) -> InputError:
+    return InputError(
+        f"{pairs:,} pairs of boxes overlap in one image and class, and {fusion.name} joins at most "
+        f"{OVERLAPS.value:,}. Run NMS on the members' output, leave out weak boxes with --floors, "
+        f"use --fusion wbf, or raise {OVERLAPS.variable}."
+    )
+
+
+def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges: int) -> int:
     group, ring, members = scratch("graph.boxes", np.int64, 3, largest)
-    graph = _consensus.Graph(
-        *sorting_room(largest * edges_per_box),
-        group,
-        ring,
-        members,
-        scratch("sums", np.float64, largest, _wbf.SUMS),
-    )
-    as_printed = fusion.name == "consensus-paper"
+    sums = scratch("sums", np.float64, largest, _wbf.SUMS)
+    graph = _consensus.Graph(*sorting_room(edges), group, ring, members, sums)
+    paper_form = fusion.name == "consensus-paper"
     return _consensus.consensus(
-        batch, fusion.iou or 0.0, fusion.quorum, as_printed, new_box_index(largest), graph
+        batch, fusion.iou or 0.0, fusion.quorum, paper_form, new_box_index(largest), graph
     )
 
 
-def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _: int) -> bool:
+def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _edges: int) -> int:
     _wbf.wbf(
         batch, fusion.iou or 0.0, new_box_index(largest), scratch("sums", np.float64, largest, _wbf.SUMS)
     )
-    return True
+    return 0
 
 
-def _run_nms(fusion: Fusion, batch: Batch, largest: int, _: int) -> bool:
+def _run_nms(fusion: Fusion, batch: Batch, largest: int, _edges: int) -> int:
     if fusion.iou is None:
         _nms.soft_nms(
             batch, new_box_index(largest), scratch("sums", np.float64, largest), *sorting_room(largest)
         )
     else:
         _nms.nms(batch, fusion.iou, new_box_index(largest))
-    return True
+    return 0
 
 
 class Method(NamedTuple):
-    run: Callable[[Fusion, Batch, int, int], bool]  # False if it needs room for more edges
+    #: Takes the most boxes in a cell, and how many edges to make room for. Returns 0, or how many it needs.
+    run: Callable[[Fusion, Batch, int, int], int]
     iou: float | None  # the default threshold
     ranked: bool  # takes a cell's boxes by falling score, not member by member
     averages: bool  # weights add up to 1; otherwise the largest is 1

@@ -8,6 +8,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from numba.core.caching import FunctionCache
 from numba.core.cpu import CPUTargetOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,14 +55,32 @@ def _cache_folder() -> str | None:
     return str(folder)
 
 
+class _ExpendableCache(FunctionCache):
+    """numba's cache on disk, where a damaged file or a full disk only means compiling again."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling a damaged file raises errors of many kinds
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls. Cached on disk where there is a folder to write to."""
-    folder = _cache_folder()
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder or ""
-    try:
-        return cast(F, numba.njit(cache=folder is not None, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = before
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if folder := _cache_folder():
+        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+        try:
+            dispatcher._cache = _ExpendableCache(function)  # what cache=True does, with the stock class
+        finally:
+            numba.config.CACHE_DIR = before
+    return cast(F, dispatcher)
 
 
 def helper(function: F) -> F:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.result import TEAM_COLUMNS, PruningReport, Report
-from ..data.files import cannot_write, spreadsheet_text, write_file
+from ..data.files import cannot_write, spreadsheet_text, write_files
 from ..fusion.team import Team
 from .text import json_text
 
@@ -43,14 +43,17 @@ def teams_csv(report: Report) -> str:
 def write_selection(report: Report, team: Team, pictures: "Pictures | None", folder: Path) -> None:
     from .page import report_page  # matplotlib is slow to import
 
-    write_file(folder / "report.json", json_text(report))
-    write_file(folder / "teams.csv", teams_csv(report))
-    team.save(folder / "team.json")
-    write_file(folder / "report.html", report_page(report, pictures))
+    write_files(
+        {
+            folder / "report.json": json_text(report),
+            folder / "teams.csv": teams_csv(report),
+            folder / "team.json": team.record.encode(),
+            folder / "report.html": report_page(report, pictures),
+        }
+    )
 
 
 def write_pruning(report: PruningReport, folder: Path) -> None:
     from .page import pruning_page
 
-    write_file(folder / "prune.json", json_text(report))
-    write_file(folder / "prune.html", pruning_page(report))
+    write_files({folder / "prune.json": json_text(report), folder / "prune.html": pruning_page(report)})

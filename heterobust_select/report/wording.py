@@ -97,9 +97,11 @@ def recommendation(report: Report) -> list[str]:
 def tuning(report: Report) -> str:
     """Why the recommendation's figures are not those of the first row of the table."""
     chosen = report.recommended
-    if not chosen.tuned:
+    row = next((row for row in report.teams if row.members == chosen.members), None)
+    if row is None and len(chosen.members) > 1:
+        return " It was scored outside the search's budget, so the table of teams lacks it."
+    if row is None or not chosen.tuned:
         return ""
-    row = next(row for row in report.teams if row.members == chosen.members)
     return f" Tuning lifts its selection mAP from {row.map:.2f} (rank {row.rank}) to {chosen.map:.2f}."
 
 

@@ -19,6 +19,7 @@ class Split(NamedTuple):
     selection: np.ndarray
     holdout: np.ndarray
     groups: np.ndarray  # images with the same number stay together
+    group_names: list[str] | None  # by number; None if every image is a group of its own
     seed: int
     warnings: list[str]
 
@@ -33,9 +34,11 @@ def sample_groups(images: np.ndarray, groups: np.ndarray, share: float, seed: li
     return images & np.isin(groups, distinct[order[:taken]])
 
 
-def _group_numbers(truth: Truth, images: np.ndarray, groups: Mapping[str, str] | None) -> np.ndarray:
+def _numbered_groups(
+    truth: Truth, images: np.ndarray, groups: Mapping[str, str] | None
+) -> tuple[np.ndarray, list[str] | None]:
     if groups is None:
-        return np.arange(len(images))
+        return np.arange(len(images)), None
     names: dict[int, str] = {}
     for image, name in zip(truth.images.find_all(map(str, groups)).tolist(), groups.values(), strict=True):
         if image >= 0 and names.setdefault(image, str(name)) != str(name):
@@ -44,19 +47,20 @@ def _group_numbers(truth: Truth, images: np.ndarray, groups: Mapping[str, str] |
         raise InputError(
             f"--groups has no row for {count(len(missing), 'image')}: {some(missing)}. Give each a group."
         )
-    return np.unique([names.get(i, "") for i in range(len(images))], return_inverse=True)[1]
+    distinct, numbers = np.unique([names.get(i, "") for i in range(len(images))], return_inverse=True)
+    return numbers, distinct.tolist()
 
 
 def split_images(truth: Truth, images: np.ndarray, options: SplitOptions, seed: int) -> Split:
     seed = seed if options.split_seed is None else options.split_seed
-    groups, warnings = _group_numbers(truth, images, options.groups), list[str]()
+    (groups, names), warnings = _numbered_groups(truth, images, options.groups), list[str]()
     if options.holdout_ids is None:
         default = DEFAULT_HOLDOUT if images.sum() >= FEWEST_TO_HOLD_OUT else 0.0
         share = default if options.holdout is None else options.holdout
         holdout = sample_groups(images, groups, share, [seed])
         if share and not holdout.any():
             raise InputError("Nothing can be held out: the images form a single group. Pass --holdout 0.")
-        return Split(images & ~holdout, holdout, groups, seed, warnings)
+        return Split(images & ~holdout, holdout, groups, names, seed, warnings)
 
     ids = [str(image_id) for image_id in options.holdout_ids]
     holdout = images & truth.image_mask(ids)
@@ -71,4 +75,4 @@ def split_images(truth: Truth, images: np.ndarray, options: SplitOptions, seed: 
         warnings.append(
             f"{count(others, 'id')} of --holdout-ids name no image that the models are compared on."
         )
-    return Split(images & ~holdout, holdout, groups, seed, warnings)
+    return Split(images & ~holdout, holdout, groups, names, seed, warnings)

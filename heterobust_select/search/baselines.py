@@ -1,4 +1,7 @@
-"""The teams that one would pick without a search. All but the whole pool obey the constraints."""
+"""The teams that one would pick without a search. All but the whole pool obey the constraints.
+
+Where no team at all is allowed, they fall back on the best single model.
+"""
 
 from typing import NamedTuple
 
@@ -29,13 +32,13 @@ def best_single(constraints: Constraints, objective: Objective) -> ModelIndices:
 
 
 def top_k(constraints: Constraints, objective: Objective) -> ModelIndices:
-    """The best single models, as many as fit."""
+    """The best single models, as many as fit. A model is passed over if the team could then not be filled."""
     team = constraints.required
     for model in _best_first(objective):
         larger = tuple(sorted({*team, model}))
-        if len(larger) <= constraints.max_size and constraints.affordable(larger):
+        if len(larger) <= constraints.max_size and constraints.can_grow_to_min_size(larger):
             team = larger
-    return team
+    return team or best_single(constraints, objective)
 
 
 def most_diverse(space: SearchSpace, objective: Objective) -> ModelIndices:
@@ -56,10 +59,14 @@ def greedy(space: SearchSpace, objective: Objective, budget: int, stop: Stop) ->
     members' own values or by the team's diversity.
     """
     constraints, singles = space.constraints, objective.single_values()
-    team = constraints.required or best_single(constraints, objective)
+    starts = [(model,) for model in _best_first(objective) if constraints.can_grow_to_min_size((model,))]
+    team = constraints.required or (starts[0] if starts else best_single(constraints, objective))
     per_step = max(2, budget // max(constraints.max_size - len(team), 1))
     path, tried = [team], []
-    while len(team) < constraints.max_size and (options := constraints.additions(team)) and not stop.due():
+    while len(team) < constraints.max_size:
+        options = list(filter(constraints.can_grow_to_min_size, constraints.additions(team)))
+        if not options or stop.due():
+            break
         if len(options) > per_step:
             strength = np.array([singles[list(option)].sum() for option in options])
             better_rank = np.maximum(_ranks(strength), _ranks(space.diversity(options)))
@@ -67,7 +74,7 @@ def greedy(space: SearchSpace, objective: Objective, budget: int, stop: Stop) ->
         team = options[int(np.argmax(objective.values(options)))]
         path.append(team)
         tried += options
-    ends = [team for team in path if len(team) in constraints.sizes] or path[-1:]
+    ends = list(filter(constraints.admits, path)) or [top_k(constraints, objective)]
     return Greedy(ends[int(np.argmax(objective.values(ends)))], path + tried)
 
 

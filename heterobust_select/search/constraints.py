@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..data.errors import InputError, some
 from ..data.options import ConstraintOptions
-from ..diversity.teams import teams_or_sample
+from ..diversity.teams import all_teams, teams_or_sample
 from ..scoring.candidate import ModelIndices
 
 # A sum of costs such as 0.1 + 0.2 must fit under a limit of 0.3.
@@ -68,6 +68,15 @@ class Constraints:
         """Whether it has the required members and is affordable. Its size is not looked at."""
         return all(model in members for model in self.required) and self.affordable(members)
 
+    def admits(self, members: ModelIndices) -> bool:
+        """Whether it is a team that the search may return: allowed, and of an allowed size."""
+        return len(members) in self.sizes and self.allows(members)
+
+    def can_grow_to_min_size(self, members: ModelIndices) -> bool:
+        """Whether it stays affordable when the cheapest other models fill it up to the smallest size."""
+        others = [model for model in np.argsort(self.costs).tolist() if model not in members]
+        return self.affordable((*members, *others[: max(self.sizes.start - len(members), 0)]))
+
     def allowed_singles(self) -> list[ModelIndices]:
         return [(model,) for model in range(self.models) if self.allows((model,))]
 
@@ -75,14 +84,14 @@ class Constraints:
         """The teams of this size with the required members, affordable or not."""
         return math.comb(self.models - len(self.required), size - len(self.required))
 
-    def teams(self, size: int) -> np.ndarray:
-        """(teams, size) every allowed team of a size, or a seeded sample if there are millions."""
+    def teams(self, size: int, may_sample: bool = True) -> np.ndarray:
+        """(teams, size) every allowed team of a size, or a seeded sample if there are too many."""
+        free = np.setdiff1d(np.arange(self.models), self.required).astype(np.int16)
+        slots = size - len(self.required)
+        teams = teams_or_sample(len(free), slots, self._seed) if may_sample else all_teams(len(free), slots)
         if self.required:
-            free = np.setdiff1d(np.arange(self.models), self.required).astype(np.int16)
-            teams = free[teams_or_sample(len(free), size - len(self.required), self._seed)]
-            teams = np.sort(np.hstack([teams, np.tile(np.array(self.required, np.int16), (len(teams), 1))]))
-        else:
-            teams = teams_or_sample(self.models, size, self._seed)
+            required = np.tile(np.array(self.required, np.int16), (len(teams), 1))
+            teams = np.sort(np.hstack([free[teams], required]))
         return (
             teams if self._ceiling is None else teams[self._total(self.costs[teams], axis=1) <= self._ceiling]
         )
@@ -98,7 +107,7 @@ class Constraints:
         for base in (members, *smaller):
             if len(base) + 1 in self.sizes:
                 yield from self.additions(base)
-        yield from (team for team in smaller if len(team) in self.sizes and self.allows(team))
+        yield from (team for team in smaller if self.admits(team))
 
 
 def rows_as_teams(rows: np.ndarray) -> list[ModelIndices]:

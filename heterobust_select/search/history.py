@@ -37,17 +37,18 @@ class SearchHistory:
                 return
             self._add(batch)
 
-    def add_already_scored(self, budget: int) -> None:
-        """After an early stop, also count the teams that were scored on the way to a baseline."""
-        constraints = self.space.constraints
-        teams = [
+    def all_scored(self) -> list[ModelIndices]:
+        """``scored``, and the allowed teams that were scored outside the budget, as for a baseline."""
+        return [
             candidate.members
             for candidate in self.objective.scores.asked_for()
             if candidate == self.objective.candidate(candidate.members)
-            and candidate.members not in self.scored
-            and len(candidate.members) in constraints.sizes
-            and constraints.allows(candidate.members)
+            and self.space.constraints.admits(candidate.members)
         ]
+
+    def add_already_scored(self, budget: int) -> None:
+        """After an early stop, count the teams that were scored outside the budget too."""
+        teams = [team for team in self.all_scored() if team not in self.scored]
         self._add(teams[: budget - len(self.scored)])
 
     def _add(self, teams: Sequence[ModelIndices]) -> None:
@@ -56,6 +57,12 @@ class SearchHistory:
         self._progress.advance(len(self.scored) - before)
 
     def ranking(self) -> list[ModelIndices]:
-        """The scored teams, best first. Among equals the smaller comes first, then the cheaper."""
-        cost = self.space.constraints.cost_or_size
-        return sorted(self.scored, key=lambda team: (-self.scored[team], len(team), cost(team), team))
+        return self.best_first(list(self.scored))
+
+    def best_first(self, teams: Sequence[ModelIndices]) -> list[ModelIndices]:
+        """Among equals the smaller comes first, then the cheaper."""
+        value, cost = (
+            dict(zip(teams, self.objective.values(teams), strict=True)),
+            self.space.constraints.cost_or_size,
+        )
+        return sorted(teams, key=lambda team: (-value[team], len(team), cost(team), team))

@@ -15,7 +15,7 @@ FEWEST_IMAGES_TO_TUNE = 50
 def recommend(history: SearchHistory, settings: Settings, progress: Progress) -> Candidate:
     """The best, on the selection images, of the best single model, the finalists and their tuned forms."""
     objective, constraints, scores = history.objective, history.space.constraints, history.objective.scores
-    finalists = [objective.candidate(team) for team in history.ranking()[:FINALISTS]]
+    finalists = [objective.candidate(team) for team in history.best_first(history.all_scored())[:FINALISTS]]
     tuned = []
     if settings.search.tune is not False and scores.split.selection.sum() >= FEWEST_IMAGES_TO_TUNE:
         tune_iou, seed = settings.fusion.iou is None, settings.search.seed

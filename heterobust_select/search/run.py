@@ -1,13 +1,15 @@
 """One search, from the single models to the recommendation."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from types import MappingProxyType
 
 from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.progress import Progress
 from ..fusion.methods import Fusion
+from ..scoring.candidate import ModelIndices
 from . import baselines
 from .baselines import Greedy
 from .history import SearchHistory
@@ -64,11 +66,26 @@ class Search:
         if self.stop.reason:
             objective.values([picks["top_k"]])
             history.add_already_scored(last_budget)
+        self._score_what_the_report_shows(history, picks.values())
         recommended = recommend(history, self.settings, self.progress)
         candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
             self.space, objective, tuple(history.ranking()), candidates, recommended, self.stop.reason
         )
+
+    def _score_what_the_report_shows(self, history: SearchHistory, baselines: Iterable[ModelIndices]) -> None:
+        """So that the recommendation can be one of these teams, should the strategy have missed it."""
+        self.progress.start("Scoring the baselines")
+        extremes = [
+            team for size in sorted(set(map(len, history.scored))) for team in self.space.extremes(size)
+        ]
+        history.objective.values([*baselines, *extremes])
+        # The report also shows the recommended team less each member.
+        leader = None
+        while [leader] != (best := history.best_first(history.all_scored())[:1]) and best:
+            (leader,) = best
+            smaller = filter(self.space.constraints.admits, combinations(leader, len(leader) - 1))
+            history.objective.values([] if self.stop.reason else list(smaller))
 
     def _greedy_start(self, budget: int) -> tuple[Objective, Greedy]:
         """Build the greedy team. Unless the user has said, it also settles whether scores are calibrated."""

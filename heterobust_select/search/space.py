@@ -48,8 +48,10 @@ class SearchSpace:
         """Up to ``n`` allowed teams, the most diverse first."""
         return rows_as_teams(self._size(size).most_diverse[:n])
 
-    def least_diverse(self, size: int) -> ModelIndices | None:
-        return self._size(size).least_diverse
+    def extremes(self, size: int) -> list[ModelIndices]:
+        """The most and the least diverse allowed team, or nothing if there is no allowed team."""
+        least = self._size(size).least_diverse
+        return [*self.most_diverse(size, 1), least] if least else []
 
     def _rank_by_diversity(self, size: int) -> _Size:
         teams = self.constraints.teams(size)

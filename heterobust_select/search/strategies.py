@@ -5,7 +5,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from ..diversity.teams import largest
+from ..diversity.teams import MOST_TEAMS, largest
 from ..scoring.candidate import ModelIndices
 from .baselines import Greedy
 from .constraints import rows_as_teams
@@ -27,9 +27,11 @@ def _in_turn(lists: Iterable[list[ModelIndices]]) -> Iterator[ModelIndices]:
 def exhaustive(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
     """Every allowed team, the smallest first."""
     constraints = history.space.constraints
-    history.score(
-        (tuple(row.tolist()) for size in constraints.sizes for row in constraints.teams(size)), budget
-    )
+    for size in constraints.sizes:
+        teams = constraints.teams(size, may_sample=constraints.count(size) > MOST_TEAMS)
+        history.score((tuple(row.tolist()) for row in teams), budget)
+        if len(history.scored) >= budget or history.stop.reason:
+            return
 
 
 def greedy_search(history: SearchHistory, greedy: Greedy, budget: int, _seed: int) -> None:
