@@ -112,7 +112,7 @@ def test_the_page_follows_from_report_json_alone(folder, result):
 
 def test_a_tuned_recommendation_names_its_row_in_the_table(result):
     second = result.report["teams"][1]
-    tuned = {**result.report["recommended"], "members": second["members"], "map": 99.0, "tuned": True}
+    tuned = {**result.report["recommended"], "members": second["members"], "value": 99.0, "tuned": True}
     page = report_page({**result.report, "recommended": tuned})
     assert f"from {second['map']:.2f} (rank 2) to 99.00" in page
     assert "Tuning lifts" not in report_page(result.report)

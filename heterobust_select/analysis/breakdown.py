@@ -17,24 +17,29 @@ def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
     space, objective, result = outcome.space, outcome.objective, []
     for size, best in outcome.best_of_each_size().items():
         # Where only a sample of the teams is ranked by diversity, none of it may be affordable.
-        picks = [best, *(space.extremes(size) or [best, best])]
+        picks = [best, *(space.focal.extremes(size) or [best, best])]
         best_row, most_diverse, least_diverse = team_rows(
             outcome, held_out, list(map(objective.candidate, picks))
         )
         teams = [team for team in outcome.ranking if len(team) == size]
-        diversity, values = space.focal.of(teams)[:, NONPAIRWISE], np.array(objective.values(teams))
-        known = ~np.isnan(diversity)
+        values = np.array(objective.values(teams))
         summary = SizeSummary(
             size=size,
             scored=len(teams),
             possible=space.constraints.count(size),
-            rank_correlation=rank_correlation(diversity[known].tolist(), values[known].tolist()),
+            rank_correlation=_correlation(space.focal.measures.of(teams), values),
+            graded_rank_correlation=_correlation(space.graded.measures.of(teams), values),
             best=best_row,
             most_diverse=most_diverse,
             least_diverse=least_diverse,
         )
         result.append(summary)
     return result
+
+
+def _correlation(measures: np.ndarray, values: np.ndarray) -> float | None:
+    known = ~np.isnan(measures[:, NONPAIRWISE])
+    return rank_correlation(measures[known, NONPAIRWISE].tolist(), values[known].tolist())
 
 
 def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGain]:
@@ -68,7 +73,15 @@ def leave_one_out(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[Mem
         _, low, high = difference(whole, smaller)
         loss = whole.value - smaller.value
         result.append(
-            MemberLoss(name=name, map=smaller.value, loss=loss, loss_low=low, loss_high=high, cost=cost)
+            MemberLoss(
+                name=name,
+                value=smaller.value,
+                map=outcome.metric.as_map(smaller.value),
+                loss=loss,
+                loss_low=low,
+                loss_high=high,
+                cost=cost,
+            )
         )
     return result
 

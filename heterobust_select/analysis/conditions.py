@@ -66,13 +66,15 @@ def _also_through_nms(task: Task, team: Candidate) -> Iterator[Candidate]:
 
 
 def _row(task: Task, role: str, team: Candidate, condition: str, images: np.ndarray) -> TeamUnderCondition:
-    deployed = task.build_team(team)
+    deployed, metric = task.build_team(team), task.comparison.evaluator.metric
     clean, changed = (task.score_deployed(deployed, images, name) for name in (CLEAN, condition))
     return TeamUnderCondition(
         role=role,
         members=deployed.members,
         fusion=team.fusion.name if team.is_fused else None,
-        clean_map=clean,
-        map=changed,
+        clean_value=clean,
+        value=changed,
+        clean_map=metric.as_map(clean),
+        map=metric.as_map(changed),
         kept=changed / clean if clean else None,
     )

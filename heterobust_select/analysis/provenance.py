@@ -24,7 +24,7 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
     return Provenance(
         format_version=FORMAT_VERSION,
         pool=pool.name,
-        metric=comparison.evaluator.metric.name,
+        metric=outcome.metric.name,
         evaluations=len(outcome.ranking),
         selection_images=int(split.selection.sum()),
         holdout_images=int(split.holdout.sum()),
@@ -50,7 +50,7 @@ def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Sett
         "search": settings.search.search or DEFAULT_STRATEGY,
         "tune": settings.search.tune is not False,
         "fusion": outcome.objective.fusion.name,
-        "metric": outcome.task.comparison.evaluator.metric.name,
+        "metric": outcome.metric.name,
         "split_seed": outcome.split.seed,
     }
     return msgspec.convert(given | filled, dict[str, Setting])

@@ -40,6 +40,8 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
         **asdict(provenance(outcome, settings, [*warnings, *holdout.warnings])),
         keep=after.members,
         drop=[*_dropped(pruning), *_not_compared(pruning, settings)],
+        value_before=before.value,
+        value_after=after.value,
         map_before=before.map,
         map_after=after.map,
         tolerance=pruning.tolerance,
@@ -69,7 +71,8 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
         adds = None if best_team is None else pruning.values[best_team] - pruning.values[pruning.keep]
         reason = _worth(adds, is_leading=best_team in teams[:LEADERS])
         if (gain := pruning.forbidden_gains.get(model, 0)) > max(adds or 0, 0):
-            reason = f"would add {gain:.2f} to the kept team, but {_binding_limit(pruning, model)} rules that team out"
+            limit = _binding_limit(pruning, model)
+            reason = f"would add {gain:.2f} to the kept team, but {limit} rules that team out"
         if copies:
             named = [f"{other} (correlation {value:.2f})" for other, value in copies.items()][:_COPIES_NAMED]
             reason = f"a near-copy of {' and of '.join(named)}; {reason}"
@@ -79,7 +82,8 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
             near_copy_of=list(copies),
             adds=adds,
             best_team=model_names(outcome.task, best_team) if best_team else None,
-            map=singles[model],
+            value=singles[model],
+            map=outcome.metric.as_map(singles[model]),
             cost=outcome.space.constraints.cost((model,)),
         )
         result.append(dropped)

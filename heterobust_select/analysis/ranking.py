@@ -22,16 +22,19 @@ HeldOut = Mapping[Candidate, Figures]
 def team_rows(outcome: SearchOutcome, held_out: HeldOut, teams: Sequence[Candidate]) -> list[TeamRow]:
     """A team that ``held_out`` lacks has no held-out figures."""
     single_value, *values = outcome.objective.scores.values([outcome.best_single, *teams])
-    diversities = outcome.space.focal.of([team.members for team in teams])
+    members, as_map = [team.members for team in teams], outcome.metric.as_map
+    focal, graded = outcome.space.focal.measures.of(members), outcome.space.graded.measures.of(members)
     rows = []
-    for team, value, diversity in zip(teams, values, diversities, strict=True):
+    for i, (team, value) in enumerate(zip(teams, values, strict=True)):
         figures = held_out.get(team)
         gain = difference(figures, held_out.get(outcome.best_single))
         row = TeamRow(
             members=model_names(outcome.task, team.members),
-            map=value,
+            value=value,
+            map=as_map(value),
             selection_gain=value - single_value,
-            holdout_map=figures.value if figures else None,
+            holdout_value=figures.value if figures else None,
+            holdout_map=as_map(figures.value) if figures else None,
             gain=gain.value,
             gain_low=gain.low,
             gain_high=gain.high,
@@ -41,7 +44,7 @@ def team_rows(outcome: SearchOutcome, held_out: HeldOut, teams: Sequence[Candida
             weights=list(team.weights or [1.0] * len(team.members)),
             calibrated=team.calibrated,
             tuned=team.weights is not None,
-            **focal_fields(diversity),
+            **focal_fields(focal[i], graded[i]),
         )
         rows.append(row)
     return rows
@@ -68,7 +71,7 @@ def ranked_teams(outcome: SearchOutcome, held_out: HeldOut) -> list[RankedTeam]:
         teams += constraints.allowed_singles()
         teams.sort(key=lambda team: (-objective.values([team])[0], len(team)))
     sizes, values = np.array([len(team) for team in teams]), np.array(objective.values(teams))
-    diversity, on_diversity_front = outcome.space.diversity(teams), np.zeros(len(teams), bool)
+    diversity, on_diversity_front = outcome.space.focal.of(teams), np.zeros(len(teams), bool)
     for size in np.unique(sizes):
         on_diversity_front[sizes == size] = pareto_front(values[sizes == size], -diversity[sizes == size])
     rows, front = (
@@ -91,6 +94,8 @@ def model_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[ModelRow]:
     return [
         ModelRow(
             name=row.members[0],
+            value=row.value,
+            holdout_value=row.holdout_value,
             map=row.map,
             holdout_map=row.holdout_map,
             cost=row.cost,

@@ -37,7 +37,14 @@ def build_report(
         **asdict(provenance(outcome, settings, [*holdout.warnings, *left_out])),
         recommended=recommended,
         baselines=baselines,
-        verdict=verdict(recommended, baselines["best_single"], cheaper, any_team, holdout.why_no_interval),
+        verdict=verdict(
+            outcome.metric.label,
+            recommended,
+            baselines["best_single"],
+            cheaper,
+            any_team,
+            holdout.why_no_interval,
+        ),
         operating_point=_operating_point(outcome, holdout),
         models=ranking.model_rows(outcome, held_out),
         teams=ranking.ranked_teams(outcome, held_out),
@@ -59,6 +66,7 @@ def _operating_point(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> Opera
     held_out = task.precision_recall(team, holdout.images, threshold) if holdout.exists else (None, None)
     return OperatingPoint(
         threshold=threshold,
+        iou=round(float(outcome.metric.thresholds[0]), 6),
         precision=precision,
         recall=recall,
         holdout_precision=held_out[0],

@@ -1,6 +1,13 @@
-"""The records of ``report.json`` and ``prune.json``. docs/report.md explains each field."""
+"""The records of ``report.json`` and ``prune.json``. docs/report.md explains each field.
 
-from msgspec import Struct
+A field with ``value`` in its name holds the metric, whichever it is. Its twin with ``map`` holds the same
+under an AP metric, and None under any other.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from msgspec import Struct, convert
 
 from ..diversity.pairs import Pair
 from ..diversity.votes import VoteMeasures
@@ -11,10 +18,10 @@ Setting = bool | int | float | str | list[str] | dict[str, float] | None
 
 
 class TeamRow(Struct, frozen=True, kw_only=True):
-    """One team. ``map`` is on the selection images, and gains are over the best single model."""
+    """One team. ``value`` is on the selection images, and gains are over the best single model."""
 
     members: list[str]
-    map: float
+    map: float | None
     selection_gain: float
     holdout_map: float | None
     gain: float | None
@@ -30,6 +37,9 @@ class TeamRow(Struct, frozen=True, kw_only=True):
     focal_nonpairwise: float | None
     raw_pairwise: float | None
     raw_nonpairwise: float | None
+    value: float
+    holdout_value: float | None
+    focal_graded: float | None = None
 
 
 class RankedTeam(TeamRow, frozen=True, kw_only=True):
@@ -46,13 +56,21 @@ class CheaperTeam(TeamRow, frozen=True, kw_only=True):
     lead_high: float
 
 
+# Programs may count columns, so those of the first release keep their places.
+_LAST_COLUMNS = ("value", "holdout_value", "focal_graded")
 #: The columns of ``teams.csv`` and of ``Selection.teams``.
-TEAM_COLUMNS = ("rank", *(name for name in RankedTeam.__struct_fields__ if name != "rank"))
+TEAM_COLUMNS = (
+    "rank",
+    *(name for name in RankedTeam.__struct_fields__ if name not in ("rank", *_LAST_COLUMNS)),
+    *_LAST_COLUMNS,
+)
 
 
 class ModelRow(Struct, frozen=True, kw_only=True):
     name: str
-    map: float
+    value: float
+    holdout_value: float | None
+    map: float | None
     holdout_map: float | None
     cost: float | None
     pareto_cost: bool
@@ -64,6 +82,7 @@ class OperatingPoint(Struct, frozen=True, kw_only=True):
     holdout_recall: float | None
     precision: float | None
     recall: float | None
+    iou: float = 0.5
 
 
 class SizeSummary(Struct, frozen=True, kw_only=True):
@@ -71,6 +90,7 @@ class SizeSummary(Struct, frozen=True, kw_only=True):
     scored: int
     possible: int
     rank_correlation: float | None
+    graded_rank_correlation: float | None = None
     best: TeamRow
     most_diverse: TeamRow
     least_diverse: TeamRow
@@ -88,7 +108,8 @@ class MemberLoss(Struct, frozen=True, kw_only=True):
     """The recommended team without one member."""
 
     name: str
-    map: float
+    value: float
+    map: float | None
     loss: float
     loss_low: float | None
     loss_high: float | None
@@ -104,8 +125,10 @@ class TeamUnderCondition(Struct, frozen=True, kw_only=True):
     role: str
     members: list[str]
     fusion: str | None
-    clean_map: float
-    map: float
+    clean_value: float
+    value: float
+    clean_map: float | None
+    map: float | None
     kept: float | None
 
 
@@ -187,6 +210,7 @@ class DroppedModel(Struct, frozen=True, kw_only=True):
     near_copy_of: list[str] = []
     adds: float | None = None
     best_team: list[str] | None = None
+    value: float | None = None
     map: float | None = None
     cost: float | None = None
 
@@ -194,8 +218,10 @@ class DroppedModel(Struct, frozen=True, kw_only=True):
 class PruningReport(Provenance, frozen=True, kw_only=True):
     keep: list[str]
     drop: list[DroppedModel]
-    map_before: float
-    map_after: float
+    value_before: float
+    value_after: float
+    map_before: float | None
+    map_after: float | None
     tolerance: float
     exact: bool
     before: TeamRow
@@ -204,3 +230,23 @@ class PruningReport(Provenance, frozen=True, kw_only=True):
     holdout_loss_low: float | None
     holdout_loss_high: float | None
     sizes: list[TeamRow]
+
+
+R = TypeVar("R", Report, PruningReport)
+_MAP_FIELDS = ("map", "holdout_map", "clean_map", "map_before", "map_after")
+
+
+def from_json_content(content: object, kind: type[R]) -> R:
+    """The typed form of a JSON file's content. Where it has only ``map`` fields, they give the values."""
+    return convert(_with_values(content), kind)
+
+
+def _with_values(content: object) -> Any:
+    if isinstance(content, list):
+        return list(map(_with_values, content))
+    if not isinstance(content, Mapping):
+        return content
+    values = {name.replace("map", "value"): content[name] for name in _MAP_FIELDS if name in content}
+    return values | {
+        name: item if name == "settings" else _with_values(item) for name, item in content.items()
+    }

@@ -11,7 +11,9 @@ def _interval(low: float | None, high: float | None) -> str:
     return "" if low is None else f" (95% interval {low:+.2f} to {high:+.2f})"
 
 
-def _against_single(team: TeamRow, single: TeamRow, any_team: bool, why_no_interval: str | None) -> str:
+def _against_single(
+    label: str, team: TeamRow, single: TeamRow, any_team: bool, why_no_interval: str | None
+) -> str:
     name = _name(single)
     if team.members == single.members:
         if not any_team:
@@ -19,10 +21,10 @@ def _against_single(team: TeamRow, single: TeamRow, any_team: bool, why_no_inter
         return f"No team beats {name} on the selection images, so run it alone."
     if team.gain is None:
         return (
-            f"It is {team.selection_gain:+.2f} mAP against the best single model, {name}. "
+            f"It is {team.selection_gain:+.2f} {label} against the best single model, {name}. "
             "These figures are in-sample: they come from the images it was chosen on, which flatters it."
         )
-    figure = f"{team.gain:+.2f} mAP{_interval(team.gain_low, team.gain_high)}"
+    figure = f"{team.gain:+.2f} {label}{_interval(team.gain_low, team.gain_high)}"
     if team.gain_low is None or team.gain_high is None:
         return f"On held-out images it is {figure} against {name}. {why_no_interval}"
     if team.gain_low > 0:
@@ -44,14 +46,15 @@ def _against_cheaper(team: TeamRow, cheaper: CheaperTeam) -> str:
 
 
 def verdict(
+    label: str,
     team: TeamRow,
     single: TeamRow,
     alternatives: list[CheaperTeam],
     any_team: bool,
     why_no_interval: str | None,
 ) -> list[str]:
-    """``alternatives`` are the smaller or cheaper teams that it does not clearly beat, cheapest first."""
+    """``label`` names the metric. ``alternatives`` are the teams that may do as well, cheapest first."""
     return [
-        _against_single(team, single, any_team, why_no_interval),
+        _against_single(label, team, single, any_team, why_no_interval),
         *(_against_cheaper(team, cheaper) for cheaper in alternatives[:1]),
     ]

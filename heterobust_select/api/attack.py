@@ -12,7 +12,7 @@ from ..files.archives import PathLike
 from ..inference.devices import require
 from ..inference.runner import Hardware
 from ..metrics.evaluator import Evaluator
-from ..metrics.metric import get_metric
+from ..metrics.metric import get_ap_metric
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from ..report.progress import reporting
@@ -107,7 +107,7 @@ def attack_model(
     require_at_least(0, seed=seed)
     togs = [Tog(kind, level, steps, step_size, target) for level in _levels(epsilon)]
     before = StoredPool.open(pool_location(pool))
-    chosen_metric = get_metric(metric or before.truth.metric)
+    chosen_metric = get_ap_metric(metric or before.truth.metric)
     attack = Attack(
         pool=pool_location(pool),
         victim=victim,

@@ -1,8 +1,8 @@
 """Measuring how differently models fail: those of a pool, or any classifiers."""
 
 import os
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -112,36 +112,44 @@ def measure_diversity(
 
     with reporting(progress) as shown:
         shown.start("Scoring diversity")
-        if is_oracle:
-            (names, correct), warnings = _from_oracle(source, compared), list[str]()
-        else:
-            names, correct, warnings = _from_pool(stored_pool(source), compared, calibrate, options.min_score)
+        names, correct, graded_correct, warnings = (
+            _from_oracle(source, compared)
+            if is_oracle
+            else _from_pool(stored_pool(source), compared, calibrate, min_score)
+        )
         if not correct.shape[1]:
             raise InputError("There is no object to measure diversity on. Check the truth.")
-        focal = FocalDiversity(correct, options.focal_weights, seed, threads)
+        focal, graded = (
+            FocalDiversity(m, options.focal_weights, seed, threads) for m in (correct, graded_correct)
+        )
         team_sizes = range(max(min_size, 2), sizes.largest_size(len(names)) + 1)
-        return Diversity(survey(names, correct, focal, team_sizes, warnings))
+        return Diversity(survey(names, correct, focal, graded, team_sizes, warnings))
 
 
-def _from_oracle(table: Any, options: ComparisonOptions) -> tuple[list[str], np.ndarray]:
+class _Correctness(NamedTuple):
+    names: list[str]
+    plain: np.ndarray
+    graded: np.ndarray
+    warnings: list[str]
+
+
+def _from_oracle(table: Any, options: ComparisonOptions) -> _Correctness:
     if options.exclude or options.classes or options.condition != ComparisonOptions.condition:
         raise InputError("--exclude, --classes and --condition need --pool. Edit the oracle table instead.")
     if not is_table(table):
         raise InputError(f"oracle is a {type(table).__name__}. Give a DataFrame, an Arrow table or a file.")
     names, correct = read_oracle(table)
-    return sorted(names), correct[sorted(range(len(names)), key=names.__getitem__)]
+    correct = correct[sorted(range(len(names)), key=names.__getitem__)]
+    return _Correctness(sorted(names), correct, correct, [])
 
 
 def _from_pool(
     pool: StoredPool, options: ComparisonOptions, calibrate: bool, min_score: float
-) -> tuple[list[str], np.ndarray, list[str]]:
+) -> _Correctness:
     comparison = compare(pool, options)
     calibrations = [
         fit_calibration(pool, name, comparison.evaluator, comparison.images) if calibrate else None
         for name in comparison.models
     ]
-    return (
-        comparison.models,
-        comparison.found_objects(comparison.images, calibrations, min_score),
-        comparison.warnings,
-    )
+    found = partial(comparison.found_objects, comparison.images, calibrations, min_score)
+    return _Correctness(comparison.models, found(), found(graded=True), comparison.warnings)

@@ -68,11 +68,13 @@ def _model_info(pool: StoredPool, name: str) -> ModelInfo:
     conditions = sorted(record.runs, key=lambda condition: (condition != CLEAN, condition))
     damaged = [condition for condition in conditions if pool.damage(name, condition)]
     predictions, usable = record.runs[conditions[0]], conditions[0] not in damaged
+    value = predictions.derived.map if predictions.derived and usable else None
     return ModelInfo(
         name=name,
         detections=predictions.rows,
         images=int(pool.covered([name], conditions[:1]).sum()) if usable else None,
-        map=predictions.derived.map if predictions.derived and usable else None,
+        value=value,
+        map=value,
         cost=record.cost,
         images_run=len(pool.coverage(name, conditions[0])) if usable else None,
         exact_coverage=predictions.exact,

@@ -21,7 +21,7 @@ from ..inference.loading import check_installed
 from ..inference.runner import Hardware, Runner
 from ..inference.spec import FORMS, Spec, names_text, notice_change, parse_spec, spec_to_run
 from ..metrics.evaluator import Evaluator
-from ..metrics.metric import get_metric
+from ..metrics.metric import get_ap_metric
 from ..pool.location import PoolName, existing_folder, folder_to_write
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..pool.stored import StoredPool
@@ -102,7 +102,7 @@ def run_model(
     """
     require_at_least(1, min_pixels=min_pixels, batch_size=batch_size, limit=limit)
     require_at_least(0, seed=seed)
-    get_metric(metric or "coco")  # Refuses an unknown one before the run.
+    get_ap_metric(metric or "coco")  # Refuses an unknown one before the run.
     target, folder = pool_location(pool), as_path("images", images)
     save_to = None if save_images is None else as_path("save_images", save_images)
     corruption = None if corrupt is None else Corruption.parse(corrupt, seed)
@@ -148,7 +148,9 @@ def run_model(
 
         stored = change.pool
         covered = stored.covered([name], [condition])
-        matches, _ = Evaluator(stored.truth, get_metric(metric or stored.truth.metric)).match(run.detections)
+        matches, _ = Evaluator(stored.truth, get_ap_metric(metric or stored.truth.metric)).match(
+            run.detections
+        )
         mean_ap, cost = matches.on(covered).map(), stored.record(name).cost
     return RunResult(name, condition, len(run.detections), int(covered.sum()), mean_ap, cost, stored.path)
 

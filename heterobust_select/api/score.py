@@ -98,7 +98,11 @@ def score_team(
             warnings.append("Calibration was fitted on the scored images, so this figure is in-sample.")
         output = fuse_pool(deployed, stored, condition, images)
         matches = evaluator.match(output)[0].on(images)
-        if (mean_ap := matches.map()) is None:
+        cut = deployed.threshold if evaluator.metric.beta else None
+        if evaluator.metric.beta and cut is None:
+            cut = matches.best_threshold()
+            warnings.append("The cut was chosen on the scored images, so this figure is in-sample.")
+        if (value := matches.value(cut)) is None:
             raise InputError("These images hold no object to find. Check --only and --classes.")
         if destination is not None:
             truth = stored.truth
@@ -108,11 +112,13 @@ def score_team(
         if official:
             shown.start("Running pycocotools")
         weight = {member.name: member.weight for member in deployed.record.members}
-        aps = zip(stored.truth.class_names, matches.class_ap().tolist(), strict=True)
+        per_class = zip(stored.truth.class_names, matches.per_class(cut).tolist(), strict=True)
         return TeamScore(
             members=deployed.members,
-            map=mean_ap,
-            per_class={name: ap for name, ap in aps if not np.isnan(ap)},
+            value=value,
+            map=evaluator.metric.as_map(value),
+            threshold=cut,
+            per_class={name: figure for name, figure in per_class if not np.isnan(figure)},
             metric=evaluator.metric.name,
             images=int(images.sum()),
             condition=condition,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..analysis.result import TEAM_COLUMNS, OperatingPoint, Report, TeamRow
+from ..analysis.result import TEAM_COLUMNS, OperatingPoint, Report, TeamRow, from_json_content
 from ..data.errors import InputError
 from ..data.notebook import summary_html
 from ..fusion.team import Team
@@ -31,7 +31,7 @@ class Selection:
         self, team: Team, report: Report | Mapping[str, Any], pictures: "Pictures | None" = None
     ) -> None:
         self._team, self._pictures = team, pictures
-        self._details = report if isinstance(report, Report) else msgspec.convert(report, Report)
+        self._details = report if isinstance(report, Report) else from_json_content(report, Report)
 
     @property
     def team(self) -> Team:

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from ..data.errors import InputError, count, unknown
 from ..data.options import Settings
 from ..data.progress import SILENT, Progress
@@ -19,11 +21,12 @@ from ..scoring.comparison import Comparison, compare
 from ..scoring.detection import DetectionTask
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import split_images
+from ..scoring.task import Task
 from ..search.constraints import Constraints
 from ..search.journal import journal_name, open_journal, quiet_optuna
 from ..search.objective import SelectionScores
 from ..search.run import Search
-from ..search.space import SearchSpace
+from ..search.space import DiversityRanking, SearchSpace
 from ..search.stopping import Stop
 from ..search.strategies import STRATEGIES
 
@@ -60,17 +63,20 @@ def open_search(
                 f"The {count(int(split.selection.sum()), 'selection image')} hold no object to find, so no "
                 "team can be scored. Check the truth and --classes."
             )
-        correct = task.correctness(split.selection, settings.diversity.min_score)
-        focal = FocalDiversity(correct, settings.diversity.focal_weights, seed, threads)
-        space = SearchSpace(constraints, correct, focal)
+        space = _search_space(task, split.selection, constraints, settings)
 
         journal = None
         if journal_dir is not None:
             name = journal_name(
-                task.fingerprint(), fusion, settings.comparison.robust, settings.diversity, seed
+                task.fingerprint(),
+                fusion,
+                settings.comparison.robust,
+                settings.diversity,
+                settings.search.paper,
+                seed,
             )
             journal = stack.enter_context(
-                open_journal(journal_dir / name, comparison.models, fusion, space.diversity)
+                open_journal(journal_dir / name, comparison.models, fusion, space.second_objective.of)
             )
             if journal.recalled:
                 progress.status(
@@ -83,6 +89,20 @@ def open_search(
         scorer = TeamScorer(task, wrap_backend(backend), executor, settings.comparison.robust)
         stack.enter_context(stop.on_interrupt())
         yield Search(settings, space, SelectionScores(scorer, split, journal), stop, progress)
+
+
+def _search_space(
+    task: Task, images: np.ndarray, constraints: Constraints, settings: Settings
+) -> SearchSpace:
+    options, seed, threads = settings.diversity, settings.search.seed, settings.compute.threads
+
+    def ranking(matrix: np.ndarray) -> DiversityRanking:
+        return DiversityRanking(constraints, FocalDiversity(matrix, options.focal_weights, seed, threads))
+
+    correct = task.correctness(images, options.min_score)
+    graded_correct, focal = task.correctness(images, options.min_score, graded=True), ranking(correct)
+    graded = focal if np.array_equal(graded_correct, correct) else ranking(graded_correct)
+    return SearchSpace(constraints, correct, focal, graded, focal if settings.search.paper else graded)
 
 
 def _costs(comparison: Comparison, given: Mapping[str, float]) -> dict[str, float | None]:

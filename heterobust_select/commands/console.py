@@ -14,7 +14,8 @@ __all__ = ["progress"]
 PoolOption = Annotated[str, typer.Option("--pool", help="A pool's name, or its path (with a slash).")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 MetricOption = Annotated[
-    str | None, typer.Option(help="coco, ap50, voc07 or voc12. Default: the truth's own kind.")
+    str | None,
+    typer.Option(help="coco, voc07, voc12, ap50, ap75 or like ap@0.4. Default: the truth's own kind."),
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
 SchedulerOption = Annotated[

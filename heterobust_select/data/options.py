@@ -56,7 +56,12 @@ class _Options:
 class ComparisonOptions(_Options):
     """Which models are compared, and by what."""
 
-    metric: str | None = option(None, "coco, ap50, voc07 or voc12. Default: the truth's own kind.", "NAME")
+    metric: str | None = option(
+        None,
+        "coco, voc07, voc12, ap50, ap75, ap@0.4, ap@0.5:0.75:0.05, f1, f2 or f2@0.3:0.8:0.05. "
+        "Default: the truth's own kind.",
+        "NAME",
+    )
     max_dets: int = option(100, "Boxes that count per image and class, except under voc07 and voc12.", "N", 1)
     classes: Sequence[str] = option((), "Score on these classes only.", "A,B")
     exclude: Sequence[str] = option((), "Models to leave out.", "A,B")

@@ -19,11 +19,10 @@ NONPAIRWISE = MEASURES.index("focal_nonpairwise")
 _TEAMS_PER_THREAD = 20_000
 
 
-def focal_fields(scores: np.ndarray) -> dict[str, float | None]:
-    """One team's ``MEASURES`` by name, with None for NaN."""
-    return {
-        name: None if isnan(score) else score for name, score in zip(MEASURES, scores.tolist(), strict=True)
-    }
+def focal_fields(scores: np.ndarray, graded_scores: np.ndarray) -> dict[str, float | None]:
+    """One team's ``MEASURES`` and ``focal_graded`` by name, with None for NaN."""
+    named = dict(zip(MEASURES, scores.tolist(), strict=True), focal_graded=float(graded_scores[NONPAIRWISE]))
+    return {name: None if isnan(score) else score for name, score in named.items()}
 
 
 class FocalDiversity:

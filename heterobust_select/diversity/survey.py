@@ -26,6 +26,7 @@ class TeamDiversity(VoteMeasures, frozen=True):
     focal_nonpairwise: float | None
     raw_pairwise: float | None
     raw_nonpairwise: float | None
+    focal_graded: float | None
 
 
 class DiversityReport(Struct, frozen=True):
@@ -39,20 +40,29 @@ class DiversityReport(Struct, frozen=True):
 
 
 def survey(
-    names: Sequence[str], correct: np.ndarray, focal: FocalDiversity, sizes: range, warnings: Sequence[str]
+    names: Sequence[str],
+    correct: np.ndarray,
+    focal: FocalDiversity,
+    graded: FocalDiversity,
+    sizes: range,
+    warnings: Sequence[str],
 ) -> DiversityReport:
     """``correct`` is the (models, objects) matrix that ``focal`` was made from."""
     teams, cut_short = [], []
     for size in sizes:
         rows = focal.teams(size)
-        scores = focal.scores(rows)
+        scores, graded_scores = focal.scores(rows), graded.scores(rows)
         if len(rows) > MOST_LISTED:
             cut_short.append(
                 f"Of {count(len(rows), 'team')} of {size}, the {MOST_LISTED:,} most diverse are listed."
             )
         for i in largest(np.nan_to_num(scores[:, NONPAIRWISE], nan=-1), MOST_LISTED):
             members = [names[model] for model in rows[i]]
-            teams.append(TeamDiversity(members, **focal_fields(scores[i]), **vote_measures(correct[rows[i]])))
+            teams.append(
+                TeamDiversity(
+                    members, **focal_fields(scores[i], graded_scores[i]), **vote_measures(correct[rows[i]])
+                )
+            )
     models = [ModelRecall(name, float(row.mean())) for name, row in zip(names, correct, strict=True)]
     return DiversityReport(
         correct.shape[1], models, teams, pair_measures(correct, names), [*cut_short, *warnings]

@@ -5,6 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ._precision import new_ranking, weighted_average_precision
+from .fscore import f_score
 from .matches import Matches
 
 RESAMPLES = 400
@@ -67,15 +68,27 @@ class Bootstrap:
             )
         return 100 * aps, held_by
 
-    def errors(self, matches: Matches) -> np.ndarray:
-        """(resamples,) how far mAP strays from its mean, in points.
+    def f_scores(self, matches: Matches, beta: float, cut: float | None) -> np.ndarray:
+        """(resamples,) the F score in points, with the cut held fixed."""
+        hits, kept = matches.count_above(cut, self._row[matches.image], self.groups)
+        objects = np.bincount(self._row[matches.object_image], minlength=self.groups)[:, None]
+        hits, kept, objects = (
+            np.einsum("gb,gt->bt", self._weights, counts) for counts in (hits, kept, objects)
+        )
+        return f_score(hits, kept, objects, beta)
+
+    def errors(self, matches: Matches, cut: float | None = None) -> np.ndarray:
+        """(resamples,) how far the metric strays from its mean, in points. ``cut`` is for an F score.
 
         Exponential weights give a mean of n values (n - 1) / (n + 1) of its true variance. Rare classes
         have a small n and make most of mAP's variance, so each class is scaled back up by its own n.
         """
-        aps, n = self.class_aps(matches)
+        if matches.metric.beta is None:
+            values, n = self.class_aps(matches)
+        else:
+            values, n = self.f_scores(matches, matches.metric.beta, cut)[None], np.array([self.groups])
         n = np.maximum(n, 2)[:, None]
-        return ((aps - aps.mean(axis=1, keepdims=True)) * np.sqrt((n + 1) / (n - 1))).mean(axis=0)
+        return ((values - values.mean(axis=1, keepdims=True)) * np.sqrt((n + 1) / (n - 1))).mean(axis=0)
 
 
 def interval(difference: float, resampled: np.ndarray) -> tuple[float, float]:

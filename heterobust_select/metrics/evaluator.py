@@ -25,7 +25,7 @@ class Ranked(NamedTuple):
 
 
 class Correctness(NamedTuple):
-    """Per object of the truth, the detection that matched it at IoU 0.5. NaN where none did."""
+    """Per object of the truth, the detection that matched it at the lowest IoU threshold, or NaN."""
 
     score: np.ndarray
     iou: np.ndarray

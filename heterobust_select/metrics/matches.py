@@ -6,6 +6,7 @@ import numpy as np
 
 from ..kernels.compiling import scratch
 from ._precision import average_precision, new_ranking
+from .fscore import best_cut, count_by, f_score
 from .metric import Metric
 
 
@@ -68,18 +69,43 @@ class Matches:
         """mAP in points over the classes that have objects; None if there are no objects."""
         return float(np.nanmean(self.class_ap())) if len(self.object_label) else None
 
+    def value(self, cut: float | None = None) -> float | None:
+        """The metric in points; None if there are no objects.
+
+        An F score is taken at ``cut``, by default the best one for these matches. AP takes no cut.
+        """
+        return float(np.nanmean(self.terms(cut))) if len(self.object_label) else None
+
+    def terms(self, cut: float | None = None) -> np.ndarray:
+        """The figures whose mean is ``value``: each class's AP, or the one F score."""
+        if self.metric.beta is None:
+            return self.class_ap()
+        hits, kept = self.count_above(cut, np.zeros(len(self.scores), np.int64), 1)
+        return f_score(hits, kept, len(self.object_label), self.metric.beta)
+
+    def per_class(self, cut: float | None = None) -> np.ndarray:
+        """(C,) the metric on each class alone; NaN for a class without objects."""
+        if self.metric.beta is None:
+            return self.class_ap()
+        classes = len(self.offsets) - 1
+        objects = np.bincount(self.object_label, minlength=classes)
+        hits, kept = self.count_above(cut, np.repeat(np.arange(classes), np.diff(self.offsets)), classes)
+        return np.where(objects > 0, f_score(hits, kept, objects[:, None], self.metric.beta), np.nan)
+
+    def count_above(self, cut: float | None, keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """``fscore.count_by`` for the detections that reach the cut. ``keys`` has one entry per detection."""
+        rows = np.flatnonzero(self.scores >= (self.best_threshold() if cut is None else cut))
+        return count_by(keys[rows], size, self.hit[rows], self.ignored[rows], len(self.metric.thresholds))
+
     def best_threshold(self) -> float:
-        """The score cut with the best F1 at IoU 0.5, over all classes together."""
-        counted = self.ignored & 1 == 0
-        order = np.argsort(-self.scores[counted], kind="stable")
-        scores, hits = self.scores[counted][order], np.cumsum(self.hit[counted][order] & 1)
-        if not len(scores):
-            return 0.0
-        cuts = np.flatnonzero(np.append(scores[1:] < scores[:-1], True))
-        return float(scores[cuts[np.argmax(hits[cuts] / (cuts + 1 + len(self.object_label)))]])
+        """The score cut with the best F score: the metric's own, or under AP, F1 at its lowest IoU."""
+        thresholds = len(self.metric.thresholds) if self.metric.beta else 1
+        return best_cut(
+            self.scores, self.hit, self.ignored, len(self.object_label), thresholds, self.metric.beta or 1
+        )
 
     def precision_recall(self, threshold: float) -> tuple[float | None, float | None]:
-        """At IoU 0.5, of the detections that score at least ``threshold``."""
+        """At the metric's lowest IoU, of the detections that score at least ``threshold``."""
         kept = (self.scores >= threshold) & (self.ignored & 1 == 0)
         hits, total, objects = int((self.hit[kept] & 1).sum()), int(kept.sum()), len(self.object_label)
         return hits / total if total else None, hits / objects if objects else None

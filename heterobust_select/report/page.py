@@ -51,8 +51,14 @@ def _plotter(result: Provenance) -> Callable[[str], _Chart]:
 def report_page(report: Report, pictures: "Pictures | None" = None) -> str:
     command = wording.deploy_command(report, PurePath("team.json"))
     page = _templates().get_template("report.html")
-    return page.render(r=report, plot=_plotter(report), pictures=pictures, command=command)
+    return page.render(
+        r=report, unit=wording.unit(report), plot=_plotter(report), pictures=pictures, command=command
+    )
 
 
 def pruning_page(report: PruningReport) -> str:
-    return _templates().get_template("prune.html").render(r=report, plot=_plotter(report))
+    return (
+        _templates()
+        .get_template("prune.html")
+        .render(r=report, unit=wording.unit(report), plot=_plotter(report))
+    )

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from ..analysis.result import ModelRow, Provenance, PruningReport, Report, TeamRow
+from ..analysis.result import ModelRow, Provenance, PruningReport, Report, TeamRow, from_json_content
 from ..data.errors import InputError
 from ..diversity.pairs import kappa_bound
 from . import canvas, wording
@@ -45,7 +45,7 @@ _MOST_VECTOR_POINTS, _MOST_NAMED_MODELS = 1500, 100
 def _typed(result: Result, kind: type[R]) -> R:
     details = getattr(result, "details", result)
     try:
-        return details if isinstance(details, kind) else msgspec.convert(details, kind)
+        return details if isinstance(details, kind) else from_json_content(details, kind)
     except msgspec.ValidationError as error:
         raise InputError(f"This plot takes a result, or the content of its JSON file: {error}.") from error
 
@@ -68,7 +68,7 @@ def cost_front(result: Result) -> Figure:
 
     def points(rows: Sequence[TeamRow | ModelRow]) -> list[tuple[float, float]]:
         sizes = [len(row.members) if isinstance(row, TeamRow) else 1 for row in rows]
-        return [(row.cost or 0 if costs else size, row.map) for row, size in zip(rows, sizes, strict=True)]
+        return [(row.cost or 0 if costs else size, row.value) for row, size in zip(rows, sizes, strict=True)]
 
     figure, axes = canvas.single(2.7, top=0.35)
     teams, models = points(report.teams), points(report.models)
@@ -88,7 +88,7 @@ def cost_front(result: Result) -> Figure:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=8))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: wording.cost(value)))
         axes.xaxis.set_minor_locator(NullLocator())
-    axes.set(xlabel="cost" if costs else "members", ylabel="mAP on selection images")
+    axes.set(xlabel="cost" if costs else "members", ylabel=f"{wording.unit(report)} on selection images")
     canvas.legend_above(figure, axes, 4)
     return figure
 
@@ -105,7 +105,7 @@ def diversity_and_map(result: Result) -> Figure:
         teams = [team for team in report.teams if len(team.members) == size.size]
         for on_front, style, colour in ((False, "o", GREY), (True, "D", BLUE)):
             points = [
-                (t.focal_nonpairwise, t.map)
+                (t.focal_nonpairwise, t.value)
                 for t in teams
                 if t.focal_nonpairwise is not None and t.pareto_diversity == on_front
             ]
@@ -115,7 +115,7 @@ def diversity_and_map(result: Result) -> Figure:
         axes.set_title(f"Teams of {size.size}: {measured} ({size.scored:,} scored)", y=1.0, pad=3)
         axes.locator_params(axis="y", nbins=3)
         axes.margins(y=0.1)
-        axes.set(xlim=(-0.03, 1.03), ylabel="mAP")
+        axes.set(xlim=(-0.03, 1.03), ylabel=wording.unit(report))
         if i:
             axes.set_xticks([])
         else:
@@ -129,7 +129,7 @@ def diversity_and_map(result: Result) -> Figure:
 def failing_together(result: Result) -> Figure:
     """The correlation (rho) of each pair's misses. Models are in order of mAP, the best first."""
     report = _typed(result, Report)
-    names = [m.name for m in sorted(report.models, key=lambda m: -m.map)][:_MOST_NAMED_MODELS]
+    names = [m.name for m in sorted(report.models, key=lambda m: -m.value)][:_MOST_NAMED_MODELS]
     position, grid = {name: i for i, name in enumerate(names)}, np.full((len(names), len(names)), np.nan)
     for pair in report.pairs:
         if pair.rho is not None and pair.a in position and pair.b in position:
@@ -164,19 +164,23 @@ def _bars(names: Sequence[str], values: Sequence[float], label: str, row: float 
 @styled()
 def gain_by_class(result: Result) -> Figure:
     """The recommended team's AP less the best single model's, for the classes at both ends."""
-    classes, n = _typed(result, Report).classes, CLASSES_AT_EACH_END
+    report = _typed(result, Report)
+    classes, n = report.classes, CLASSES_AT_EACH_END
     names, gains = [f"{c.name} ({c.objects:,})" for c in classes], [c.gain for c in classes]
     if len(classes) > 2 * n + 1:
         names = [*names[:n], f"… {len(classes) - 2 * n:,} more …", *names[-n:]]
         gains = [*gains[:n], 0.0, *gains[-n:]]
-    return _bars(names, gains, "gain in AP")[0]
+    return _bars(names, gains, f"gain in {wording.unit(report).removeprefix('m')}")[0]
 
 
 @styled()
 def leave_one_out(result: Result) -> Figure:
     """The mAP that the recommended team loses without each member, with its 95% interval."""
-    rows = sorted(_typed(result, Report).leave_one_out, key=lambda row: -row.loss)
-    figure, axes = _bars([r.name for r in rows], [r.loss for r in rows], "mAP lost without it", 2 * ROW)
+    report = _typed(result, Report)
+    rows = sorted(report.leave_one_out, key=lambda row: -row.loss)
+    figure, axes = _bars(
+        [r.name for r in rows], [r.loss for r in rows], f"{wording.unit(report)} lost without it", 2 * ROW
+    )
     for i, row in enumerate(rows):
         if row.loss_low is not None and row.loss_high is not None:
             axes.plot([row.loss_low, row.loss_high], [i, i], "|-", color=INK, lw=1.2)
@@ -239,13 +243,13 @@ def pruning(result: Result) -> Figure:
     """The best mAP with each number of models, and the tolerance. Takes a ``Pruning``, or ``prune.json``."""
     report = _typed(result, PruningReport)
     figure, axes = canvas.single(2.4, top=0.35)
-    best = report.map_before
+    best = report.value_before
     axes.axhspan(best - report.tolerance, best, color=GREY, alpha=0.4, lw=0, label="tolerance")
     sizes = [len(row.members) for row in report.sizes]
-    axes.plot(sizes, [row.map for row in report.sizes], "o-", color=BLUE, label="best team")
-    _dots(axes, [(len(report.keep), report.map_after)], "*", ORANGE, "kept", 14)
+    axes.plot(sizes, [row.value for row in report.sizes], "o-", color=BLUE, label="best team")
+    _dots(axes, [(len(report.keep), report.value_after)], "*", ORANGE, "kept", 14)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.margins(0.08)
-    axes.set(xlabel="models kept", ylabel="mAP on selection images")
+    axes.set(xlabel="models kept", ylabel=f"{wording.unit(report)} on selection images")
     canvas.legend_above(figure, axes, 3)
     return figure

@@ -27,6 +27,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     name: str
     detections: int
     images: int | None
+    value: float | None
     map: float | None
     cost: float | None
     images_run: int | None

@@ -5,6 +5,7 @@ from rich.console import Console
 
 from ..data.errors import count
 from ..data.notebook import summary_html
+from ..metrics.metric import get_metric
 from . import wording
 from .text import number, paragraph, say, table
 
@@ -12,10 +13,14 @@ _CLASSES_PER_ROW, _OFFICIAL_PER_LINE = 3, 6
 
 
 class TeamScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """``map`` and ``per_class`` are in points. ``official`` holds pycocotools' 12 figures, if asked for."""
+    """``value`` and ``per_class`` are in points of the metric. ``map`` is the value under an AP metric.
+
+    ``threshold`` is the cut of an F score, and ``official`` holds pycocotools' 12 figures if asked for.
+    """
 
     members: list[str]
-    map: float
+    value: float
+    map: float | None
     per_class: dict[str, float]
     metric: str
     images: int
@@ -25,6 +30,7 @@ class TeamScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weights: list[float]
     calibrated: bool
     warnings: list[str]
+    threshold: float | None = None
     official: dict[str, float | None] | None = None
 
     def __repr__(self) -> str:
@@ -37,12 +43,13 @@ class TeamScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def _headline(score: TeamScore) -> str:
-    return f"{' + '.join(score.members)}: {score.map:.2f} mAP"
+    return f"{' + '.join(score.members)}: {score.value:.2f} {get_metric(score.metric).label}"
 
 
 def _method(score: TeamScore) -> str:
     fusion = wording.fusion(score.fusion, score.iou, score.calibrated, score.weights)
-    return f"Metric {score.metric} on {count(score.images, 'image')} ({score.condition}); {fusion}."
+    cut = "" if score.threshold is None else f" at a cut of {score.threshold:.3g}"
+    return f"Metric {score.metric}{cut} on {count(score.images, 'image')} ({score.condition}); {fusion}."
 
 
 def _official(score: TeamScore) -> list[str]:
@@ -52,7 +59,7 @@ def _official(score: TeamScore) -> list[str]:
 
 
 def _by_class(score: TeamScore) -> tuple[list[str], list[list[str]]]:
-    headers = ["class", "AP"] * _CLASSES_PER_ROW
+    headers = ["class", get_metric(score.metric).label.removeprefix("m")] * _CLASSES_PER_ROW
     cells = [text for name, value in score.per_class.items() for text in (name, number(value))]
     cells += [""] * (-len(cells) % len(headers))
     return headers, [cells[i : i + len(headers)] for i in range(0, len(cells), len(headers))]

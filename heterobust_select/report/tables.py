@@ -13,9 +13,9 @@ def team_table(report: Report, top: int) -> tuple[list[str], Rows, Rows]:
     held_out, has_costs = wording.is_held_out(report), any(m.cost is not None for m in report.models)
 
     def cells(row: TeamRow) -> list[str]:
-        gains = [number(row.holdout_map), _gain(row)] if held_out else [number(row.selection_gain, "+.2f")]
+        gains = [number(row.holdout_value), _gain(row)] if held_out else [number(row.selection_gain, "+.2f")]
         cost = [wording.cost(row.cost)] if has_costs else []
-        return [number(row.map), *gains, *cost, number(row.focal_nonpairwise)]
+        return [number(row.value), *gains, *cost, number(row.focal_nonpairwise)]
 
     baselines = []
     for key, label in wording.BASELINES.items():
@@ -23,7 +23,7 @@ def team_table(report: Report, top: int) -> tuple[list[str], Rows, Rows]:
         members = count(len(row.members), "model") if key == "whole_pool" else ", ".join(row.members)
         baselines.append(["", f"{label}: {members}", *cells(row)])
     gains = ["held-out", "gain, 95%"] if held_out else ["gain"]
-    headers = ["#", "team", "mAP", *gains, *(["cost"] if has_costs else []), "focal"]
+    headers = ["#", "team", wording.unit(report), *gains, *(["cost"] if has_costs else []), "focal"]
     return headers, [[str(r.rank), ", ".join(r.members), *cells(r)] for r in report.teams[:top]], baselines
 
 
@@ -34,4 +34,6 @@ def _gain(row: TeamRow) -> str:
 
 
 def dropped_table(report: PruningReport) -> tuple[list[str], Rows]:
-    return ["drop", "mAP", "why"], [[model.name, number(model.map), model.reason] for model in report.drop]
+    return ["drop", wording.unit(report), "why"], [
+        [model.name, number(model.value), model.reason] for model in report.drop
+    ]

@@ -21,7 +21,7 @@ def _teams(out: Console, report: Report, top: int) -> None:
         teams.add_row(*map(plain, row), style="dim")
     out.print(teams)
     if wording.is_held_out(report):
-        paragraph(out, wording.TWO_COLUMNS, "dim")
+        paragraph(out, wording.two_columns(report), "dim")
 
 
 def _robustness(out: Console, report: Report) -> None:
@@ -33,7 +33,7 @@ def _robustness(out: Console, report: Report) -> None:
             [
                 "  the same team" if i and teams[i] == teams[i - 1] else teams[i],
                 row.fusion or "-",
-                *(number(row.clean_map), number(row.map), wording.percent(row.kept)),
+                *(number(row.clean_value), number(row.value), wording.percent(row.kept)),
             ]
             for i, row in enumerate(entry.rows)
         ]

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -54,4 +53,6 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[
 
 def json_text(result: object) -> str:
     """Typed records, or dicts and lists of them."""
+    import msgspec  # --help does without it
+
     return json.dumps(msgspec.to_builtins(result), indent=1, allow_nan=False) + "\n"

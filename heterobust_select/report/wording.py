@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from ..analysis.result import Provenance, PruningReport, Report, TeamRow
 from ..data.errors import count
+from ..metrics.metric import get_metric
 from .text import number
 
 BASELINES = {
@@ -21,11 +22,20 @@ ROLES = {
     "with_victim": "best with the victim",
     "best_available": "best that was run",
 }
-TWO_COLUMNS = (
-    "Selection and held-out mAP differ because they are taken on different images, and mAP reads higher on "
-    "fewer of them. Compare within a column, or compare gains."
-)
 ONE_VICTIM = "Only one member was attacked. This is no guarantee against an attack on the whole team."
+
+
+def unit(report: Provenance) -> str:
+    """What the report's figures are called."""
+    return get_metric(report.metric).label
+
+
+def two_columns(report: Provenance) -> str:
+    reads_higher = ", and mAP reads higher on fewer of them" if unit(report) == "mAP" else ""
+    return (
+        f"Selection and held-out {unit(report)} differ because they are taken on different "
+        f"images{reads_higher}. Compare within a column, or compare gains."
+    )
 
 
 def team(row: TeamRow) -> str:
@@ -45,7 +55,7 @@ def percent(value: float | None) -> str:
 
 
 def is_held_out(report: Report) -> bool:
-    return report.recommended.holdout_map is not None
+    return report.recommended.holdout_value is not None
 
 
 def scope(report: Provenance) -> str:
@@ -102,7 +112,10 @@ def tuning(report: Report) -> str:
         return " It was scored outside the search's budget, so the table of teams lacks it."
     if row is None or not chosen.tuned:
         return ""
-    return f" Tuning lifts its selection mAP from {row.map:.2f} (rank {row.rank}) to {chosen.map:.2f}."
+    return (
+        f" Tuning lifts its selection {unit(report)} from {row.value:.2f} (rank {row.rank}) "
+        f"to {chosen.value:.2f}."
+    )
 
 
 def operating_point(report: Report) -> str:
@@ -113,7 +126,7 @@ def operating_point(report: Report) -> str:
     refit = " team.json was then fitted again on all images." if report.settings["refit"] else ""
     return (
         f"At its operating threshold of {point.threshold:.3f}, precision is {percent(precision)} and "
-        f"recall {percent(recall)} on {where} (IoU 0.5).{refit}"
+        f"recall {percent(recall)} on {where} (IoU {point.iou:g}).{refit}"
     )
 
 
@@ -134,16 +147,16 @@ def pruning_verdict(result: PruningReport) -> list[str]:
     if before.members == after.members:
         scored = "" if result.exact else " that was scored"
         return [
-            f"They are the best team, with {result.map_after:.2f} mAP on selection images. "
+            f"They are the best team, with {result.value_after:.2f} {unit(result)} on selection images. "
             f"No smaller team{scored} comes within {result.tolerance:g} of it."
         ]
     lines = [
-        f"They reach {result.map_after:.2f} mAP on selection images, within {result.tolerance:g} of "
-        f"the best team, {team(before)}, at {result.map_before:.2f}."
+        f"They reach {result.value_after:.2f} {unit(result)} on selection images, within "
+        f"{result.tolerance:g} of the best team, {team(before)}, at {result.value_before:.2f}."
     ]
     if result.holdout_loss_low is not None:
         lines.append(
-            f"On held-out images, that team minus the kept one is {result.holdout_loss:+.2f} mAP "
+            f"On held-out images, that team minus the kept one is {result.holdout_loss:+.2f} {unit(result)} "
             f"(95% interval {interval(result.holdout_loss_low, result.holdout_loss_high)})."
         )
     return lines

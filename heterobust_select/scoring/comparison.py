@@ -35,18 +35,26 @@ class Comparison:
     warnings: list[str]
 
     def found_objects(
-        self, images: np.ndarray, calibrations: Sequence[Calibration | None], min_score: float
+        self,
+        images: np.ndarray,
+        calibrations: Sequence[Calibration | None],
+        min_score: float,
+        graded: bool = False,
     ) -> np.ndarray:
         """(models, objects) which objects on these images each model finds with at least ``min_score``.
 
-        It reads the pool's stored correctness. Each condition adds its own columns.
+        It reads the pool's stored correctness. Each condition adds its own columns. If ``graded``, so does
+        each IoU threshold of the metric, and there an object is found only if its match reaches that IoU.
         """
         truth = self.pool.truth
         objects = truth.counted & images[truth.image] & self.evaluator.classes[truth.label]
         rows = []
         for name, calibration in zip(self.models, calibrations, strict=True):
-            raw = np.concatenate([self.pool.matched(name, c).score[objects] for c in self.conditions])
-            rows.append(~np.isnan(raw) & ((calibration(raw) if calibration else raw) >= min_score))
+            raw, iou = np.hstack([np.array(self.pool.matched(name, c))[:, objects] for c in self.conditions])
+            found = ~np.isnan(raw) & ((calibration(raw) if calibration else raw) >= min_score)
+            rows.append(
+                (found & (iou >= self.evaluator.metric.thresholds[:, None])).ravel() if graded else found
+            )
         return np.array(rows)
 
 

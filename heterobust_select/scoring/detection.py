@@ -15,7 +15,7 @@ from ..pool.manifest import CLEAN
 from .candidate import Candidate
 from .comparison import Comparison
 from .loading import load_models
-from .packed import PackedConditions
+from .packed import PackedConditions, terms_of
 from .task import Measurement, Scorable, model_names
 from .teams import build_team, calibration_record, fit_calibration, floors_of, fuse_pool, member_record
 
@@ -79,19 +79,22 @@ class DetectionTask:
     def can_score(self, images: np.ndarray) -> bool:
         return bool(images[self._evaluator.object_image].any())
 
-    def correctness(self, images: np.ndarray, min_score: float) -> np.ndarray:
-        return self.comparison.found_objects(images, self._calibrations, min_score)
+    def correctness(self, images: np.ndarray, min_score: float, graded: bool = False) -> np.ndarray:
+        return self.comparison.found_objects(images, self._calibrations, min_score, graded)
 
     def single_terms(self, model: int, images: np.ndarray) -> np.ndarray:
-        return np.array([one.single_matches[model].on(images).class_ap() for one in self._loaded.values()])
+        return terms_of(loaded.single_matches[model].on(images) for loaded in self._loaded.values())
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
+        cut = self.operating_threshold(candidate) if self._evaluator.metric.beta else None
         matches = [self.match(candidate, images, condition) for condition in self._loaded]
-        per_class = np.array([one.class_ap() for one in matches])
-        values = np.nanmean(per_class, axis=1)
+        values = np.array([one.value(cut) for one in matches], float)
+        per_class = np.array([one.per_class(cut) for one in matches])
         if bootstrap is None:
             return Measurement(values, per_class, None)
-        return Measurement(values, per_class, values[:, None] + [bootstrap.errors(one) for one in matches])
+        return Measurement(
+            values, per_class, values[:, None] + [bootstrap.errors(one, cut) for one in matches]
+        )
 
     def match(self, candidate: Candidate, images: np.ndarray, condition: str | None = None) -> Matches:
         """By default under the first condition, which the operating threshold is for."""
@@ -124,7 +127,7 @@ class DetectionTask:
         return self._refitted(team) if refit else team
 
     def score_deployed(self, team: Team, images: np.ndarray, condition: str) -> float:
-        return self._match_deployed(team, images, condition).map() or 0.0
+        return self._match_deployed(team, images, condition).value(team.threshold) or 0.0
 
     def _refitted(self, team: Team) -> Team:
         """With its calibrations and threshold fitted on all images. Members and weights stay."""

@@ -3,6 +3,7 @@
 A *cell* is one class in one image. Boxes are fused and matched within a cell, so it is the unit of work.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -88,8 +89,11 @@ class PackedDetections:
             self.evaluator.object_label[objects],
         )
 
-    def class_ap(self, candidate: Candidate, subset: CellSubset) -> np.ndarray:
-        return self._match(candidate, subset)[0].class_ap()
+    def borrow_matches(self, candidate: Candidate, images: np.ndarray, part: int, parts: int) -> Matches:
+        """The team's matches on some classes, without images. They last until this thread's next call."""
+        # An F score also counts the false alarms of a class that has no objects.
+        every_class = self.evaluator.metric.beta is not None
+        return self._match(candidate, self.subsets(images, parts, every_class)[part])[0]
 
     def match(self, candidate: Candidate, images: np.ndarray) -> Matches:
         """The team's matches, copied out of scratch memory so that they outlive the next call."""
@@ -146,4 +150,20 @@ class PackedConditions:
     conditions: list[PackedDetections]
 
     def terms(self, candidate: Candidate, images: np.ndarray, part: int, parts: int) -> np.ndarray:
-        return np.array([p.class_ap(candidate, p.subsets(images, parts)[part]) for p in self.conditions])
+        if self.conditions[0].evaluator.metric.beta is None:
+            return terms_of(
+                packed.borrow_matches(candidate, images, part, parts) for packed in self.conditions
+            )
+        if part > 0:  # an F score is taken over all classes at once, so the first part does it all
+            return np.full((len(self.conditions), 1), np.nan)
+        return terms_of(packed.borrow_matches(candidate, images, 0, 1) for packed in self.conditions)
+
+
+def terms_of(conditions: Iterable[Matches]) -> np.ndarray:
+    """(conditions, terms). A team is deployed with one cut, so an F score takes the first condition's."""
+    rows, cut = [], None
+    for matches in conditions:
+        if cut is None and matches.metric.beta is not None:
+            cut = matches.best_threshold()
+        rows.append(matches.terms(cut))
+    return np.array(rows)

@@ -43,8 +43,11 @@ class Task(Protocol):
     def can_score(self, images: np.ndarray) -> bool:
         """Whether the metric is defined on these images."""
 
-    def correctness(self, images: np.ndarray, min_score: float) -> np.ndarray:
-        """(models, cases) True where a model is right. Diversity is measured on it."""
+    def correctness(self, images: np.ndarray, min_score: float, graded: bool = False) -> np.ndarray:
+        """(models, cases) True where a model is right. Diversity is measured on it.
+
+        If ``graded``, each case has a column for every degree of being right that the metric tells apart.
+        """
 
     def single_terms(self, model: int, images: np.ndarray) -> np.ndarray:
         """``Scorable.terms`` for a model on its own."""

@@ -43,7 +43,7 @@ def top_k(constraints: Constraints, objective: Objective) -> ModelIndices:
 
 def most_diverse(space: SearchSpace, objective: Objective) -> ModelIndices:
     """Of the largest size that has an allowed team: normalised diversity compares within a size only."""
-    teams = (team for size in reversed(space.constraints.sizes) for team in space.most_diverse(size, 1))
+    teams = (team for size in reversed(space.constraints.sizes) for team in space.focal.most_diverse(size, 1))
     return next(teams, None) or best_single(space.constraints, objective)
 
 
@@ -69,7 +69,7 @@ def greedy(space: SearchSpace, objective: Objective, budget: int, stop: Stop) ->
             break
         if len(options) > per_step:
             strength = np.array([singles[list(option)].sum() for option in options])
-            better_rank = np.maximum(_ranks(strength), _ranks(space.diversity(options)))
+            better_rank = np.maximum(_ranks(strength), _ranks(space.second_objective.of(options)))
             options = [options[i] for i in largest(better_rank, per_step)]
         team = options[int(np.argmax(objective.values(options)))]
         path.append(team)

@@ -58,7 +58,7 @@ class _Study:
 
         history.score(trials, self._budget)
         scored = [team for team in trials if team in history.scored]
-        for team, diversity in zip(scored, history.space.diversity(scored), strict=True):
+        for team, diversity in zip(scored, history.space.second_objective.of(scored), strict=True):
             self._study.tell(trials[team], [history.scored[team], diversity])
         return bool(scored)
 
@@ -81,7 +81,9 @@ def optuna_search(
     the surrogate's picks, and a few teams bred by NSGA-II."""
     space, study = history.space, _Study(history, budget, seed)
     sizes = history.stop.until_due(reversed(space.constraints.sizes))
-    by_size = [space.most_diverse(size, min(_DIVERSE_STARTS_PER_SIZE, budget)) for size in sizes]
+    by_size = [
+        space.second_objective.most_diverse(size, min(_DIVERSE_STARTS_PER_SIZE, budget)) for size in sizes
+    ]
     diverse = [teams[i] for i in range(_DIVERSE_STARTS_PER_SIZE) for teams in by_size if i < len(teams)]
     best_singles = top_k(space.constraints, history.objective)
     study.run_round([greedy.team, best_singles, *diverse[:1], *greedy.tried, *diverse], bred=0)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ..metrics.metric import Metric
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
@@ -40,6 +41,10 @@ class SearchOutcome:
     @property
     def task(self) -> Task:
         return self.scorer.task
+
+    @property
+    def metric(self) -> Metric:
+        return self.task.comparison.evaluator.metric
 
     @property
     def best_single(self) -> Candidate:

@@ -51,7 +51,7 @@ class Search:
             self.space.constraints,
         )
         self.progress.start("Scoring diversity")
-        teams = sum(map(self.space.count, self.stop.until_due(constraints.sizes)))
+        teams = sum(map(self.space.second_objective.count, self.stop.until_due(constraints.sizes)))
         self.progress.start("Scoring teams", min(teams, last_budget))
         for strategy, budget in stages:
             strategy(history, greedy, budget, options.seed)
@@ -77,7 +77,7 @@ class Search:
         """So that the recommendation can be one of these teams, should the strategy have missed it."""
         self.progress.start("Scoring the baselines")
         extremes = [
-            team for size in sorted(set(map(len, history.scored))) for team in self.space.extremes(size)
+            team for size in sorted(set(map(len, history.scored))) for team in self.space.focal.extremes(size)
         ]
         history.objective.values([*baselines, *extremes])
         # The report also shows the recommended team less each member.

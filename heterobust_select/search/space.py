@@ -1,6 +1,7 @@
 """What is known about the allowed teams before any is fused."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -21,43 +22,55 @@ class _Size(NamedTuple):
     least_diverse: ModelIndices | None
 
 
-class SearchSpace:
-    """The constraints, and every team's focal diversity.
+class DiversityRanking:
+    """The allowed teams by their normalised non-pairwise focal diversity, with null taken as 0."""
 
-    Attributes:
-        correct: (models, objects) which objects each model finds on the selection images.
-    """
+    def __init__(self, constraints: Constraints, measures: FocalDiversity) -> None:
+        self._constraints, self.measures = constraints, measures
+        self._size = cache(self._rank)
 
-    def __init__(self, constraints: Constraints, correct: np.ndarray, focal: FocalDiversity) -> None:
-        self.constraints, self.correct, self.focal = constraints, correct, focal
-        self._size = cache(self._rank_by_diversity)
+    def of(self, teams: Sequence[ModelIndices]) -> np.ndarray:
+        return np.nan_to_num(self.measures.of(teams)[:, NONPAIRWISE])
 
-    def diversity(self, teams: Sequence[ModelIndices]) -> np.ndarray:
-        """The search's second objective: normalised non-pairwise focal diversity, with null as 0."""
-        return np.nan_to_num(self.focal.of(teams)[:, NONPAIRWISE])
-
-    def diversity_of_rows(self, teams: np.ndarray) -> np.ndarray:
-        """``diversity`` for an array of teams of one size."""
-        return np.nan_to_num(self.focal.scores(teams)[:, NONPAIRWISE])
+    def of_rows(self, teams: np.ndarray) -> np.ndarray:
+        """For an array of teams of one size."""
+        return np.nan_to_num(self.measures.scores(teams)[:, NONPAIRWISE])
 
     def count(self, size: int) -> int:
-        """How many allowed teams ``Constraints.teams`` lists."""
+        """How many teams of this size are ranked."""
         return self._size(size).teams
 
     def most_diverse(self, size: int, n: int) -> list[ModelIndices]:
-        """Up to ``n`` allowed teams, the most diverse first."""
+        """Up to ``n`` teams, the most diverse first."""
         return rows_as_teams(self._size(size).most_diverse[:n])
 
     def extremes(self, size: int) -> list[ModelIndices]:
-        """The most and the least diverse allowed team, or nothing if there is no allowed team."""
+        """The most and the least diverse team, or nothing if no team of this size is allowed."""
         least = self._size(size).least_diverse
         return [*self.most_diverse(size, 1), least] if least else []
 
-    def _rank_by_diversity(self, size: int) -> _Size:
-        teams = self.constraints.teams(size)
+    def _rank(self, size: int) -> _Size:
+        teams = self._constraints.teams(size)
         if not len(teams):
             return _Size(0, teams, None)
-        scores = self.diversity_of_rows(teams)
+        scores = self.of_rows(teams)
         return _Size(
             len(teams), teams[largest(scores, _MOST_RANKED)], tuple(teams[np.argmin(scores)].tolist())
         )
+
+
+@dataclass(frozen=True, eq=False)
+class SearchSpace:
+    """
+    Attributes:
+        correct: (models, objects) which objects each model finds on the selection images.
+        focal: The paper's diversity, on ``correct``.
+        graded: The same measure with a column for each IoU threshold of the metric.
+        second_objective: The one of those two that steers the default search.
+    """
+
+    constraints: Constraints
+    correct: np.ndarray
+    focal: DiversityRanking
+    graded: DiversityRanking
+    second_objective: DiversityRanking

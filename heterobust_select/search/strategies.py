@@ -41,7 +41,7 @@ def greedy_search(history: SearchHistory, greedy: Greedy, budget: int, _seed: in
 def diversity_search(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
     """The most diverse teams, of each size in turn."""
     sizes = history.stop.until_due(reversed(history.space.constraints.sizes))
-    history.score(_in_turn([history.space.most_diverse(size, budget) for size in sizes]), budget)
+    history.score(_in_turn([history.space.focal.most_diverse(size, budget) for size in sizes]), budget)
 
 
 def hierarchical(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
@@ -56,7 +56,7 @@ def hierarchical(history: SearchHistory, _greedy: Greedy, budget: int, _seed: in
         keys = model_keys[teams].sum(axis=1, dtype=np.uint64)
         holds_cut_team = np.any([np.isin(keys - model_keys[column], cut_keys) for column in teams.T], axis=0)
         rest = np.flatnonzero(~holds_cut_team)
-        diversity = history.space.diversity_of_rows(teams[rest])
+        diversity = history.space.focal.of_rows(teams[rest])
         kept = rest[largest(diversity, len(rest) - int(CUT_SHARE * len(rest)))]
         cut_keys = np.delete(keys, kept)
         if size in constraints.sizes:

@@ -39,7 +39,12 @@ class RidgeSurrogate:
         for size in history.stop.until_due(self._constraints.sizes):
             if len(teams := self._constraints.teams(size)):
                 sample = np.sort(random.choice(len(teams), min(len(teams), _SAMPLE_PER_SIZE), replace=False))
-                self._add([*history.space.most_diverse(size, budget), *rows_as_teams(teams[sample])])
+                self._add(
+                    [
+                        *history.space.second_objective.most_diverse(size, budget),
+                        *rows_as_teams(teams[sample]),
+                    ]
+                )
 
     def propose(self, for_best: int, for_front: int) -> list[ModelIndices]:
         """The teams most likely to be the best of all, and those most likely to be the best at their cost."""
@@ -105,6 +110,8 @@ class RidgeSurrogate:
             np.nanmean(rising, 1),
             rising[:, 0],
         )
-        diversity = np.nan_to_num(self._history.space.focal.of(teams))[:, 1:]  # all but normalised pairwise
+        diversity = np.nan_to_num(self._history.space.second_objective.measures.of(teams))[
+            :, 1:
+        ]  # all but normalised pairwise
         features = np.column_stack([best, second, mean, worst, 1 / size, diversity])
         return members, features, np.array([constraints.cost_or_size(team) for team in teams])
