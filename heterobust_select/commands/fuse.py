@@ -42,6 +42,14 @@ def command(
             "Default: 'label score x1 y1 x2 y2'.",
         ),
     ] = None,
+    filler: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="The PredictionString of an image without detections."),
+    ] = None,
+    ids: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Images that must have a row: a list or a sample submission."),
+    ] = None,
     sizes: Annotated[
         str | None,
         typer.Option(
@@ -71,6 +79,8 @@ def command(
             out,
             format=out_format,
             fields=fields,
+            filler=filler,
+            ids=ids,
             sizes=sizes,
             threshold=_threshold(threshold),
             allow_missing=allow_missing,

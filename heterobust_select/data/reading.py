@@ -1,6 +1,8 @@
 """How a model's output is read: decided once at import, and applied again at deployment."""
 
 import re
+from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Literal
 
 import msgspec
@@ -12,7 +14,7 @@ BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 MIN_PIXELS = 200
 
 
-class Reading(msgspec.Struct, frozen=True, kw_only=True):
+class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Stored in the pool and in the team file.
 
     Attributes:
@@ -57,9 +59,16 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
         }
         return dict(enumerate(self.channels or ())) | numbered
 
-    @property
-    def label_advice(self) -> str:
-        """What to tell a user who gave a label that the model cannot have."""
-        numbers = sorted(self.numbered_labels)
-        known = f"Its numbers are {some(numbers, 4)}, up to {numbers[-1]}. " if numbers else ""
-        return f"{known}Give its labels as they were imported ({self.numbering}), or class names."
+    def label_advice(self, label: object, classes: Sequence[str]) -> str:
+        """What to tell a user who gave a label that the model cannot have. ``classes`` are the truth's."""
+        numbered = self.numbered_labels
+        close = get_close_matches(label, classes, n=1) if isinstance(label, str) else []
+        hint = f"Did you mean '{close[0]}'? " if close else ""
+        names = f"class names: {some(classes, 20)}."
+        if not numbered:
+            return f"{hint}It was imported without label numbers, so give {names}"
+        examples = some((f"{n} for {numbered[n]}" for n in sorted(numbered) if numbered[n]), 3)
+        return (
+            f"{hint}Give its labels as they were imported ({self.numbering}), from {min(numbered)} to "
+            f"{max(numbered)}: {examples}. Or give {names}"
+        )

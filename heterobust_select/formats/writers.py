@@ -1,10 +1,14 @@
 """Detections as COCO results, a table or a Kaggle submission. Rows keep their order and every digit."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,20 +16,37 @@ import numpy as np
 
 from ..data.detections import Detections
 from ..data.errors import InputError, some, unknown
-from ..data.files import replacing, spreadsheet_text, write_file
+from ..data.files import spreadsheet_text, write_file
 from ..files.archives import PathLike, suffix
 
 #: The fields of one detection in a ``PredictionString``. Competitions differ.
 KAGGLE_FIELDS = ("label", "name", "score", "x1", "y1", "x2", "y2", "x", "y", "w", "h")
 KAGGLE_DEFAULT = "label score x1 y1 x2 y2"
+KAGGLE_HEADER = ("image_id", "PredictionString")
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+}
+_ARCHIVES = (".7z", ".br", ".gzip", ".lz4", ".lzma", ".rar", ".tar", ".tgz", ".zip", ".zst", ".zstd")
+
+
+def check_compression(path: PathLike) -> None:
+    """Refuse a name that promises a compression or an archive which is not written."""
+    name = Path(path).name.lower()
+    if suffix(name) in _ARCHIVES or Path(name).stem.endswith(tuple(_COMPRESSORS)):
+        raise InputError(
+            f"Cannot write {os.fspath(path)}: that kind of archive or compression is not offered. "
+            f"For a compressed file, add one of {', '.join(_COMPRESSORS)} to its name."
+        )
 
 
 def _write(path: PathLike, content: bytes) -> None:
-    if str(path).lower().endswith(".gz"):
-        content = gzip.compress(content, 6, mtime=0)
-    write_file(Path(path), content)
+    check_compression(path)
+    compress = _COMPRESSORS.get(Path(path).suffix.lower())
+    write_file(Path(path), compress(content) if compress else content)
 
 
 def _ids(detections: Detections, class_ids: Mapping[str, int]) -> list[int]:
@@ -74,8 +95,9 @@ def write_table(
         import pyarrow.parquet as pq
 
         types = (pa.string(), pa.string(), pa.int64(), *[pa.float64()] * 5)
-        with replacing(Path(path)) as stream:
-            pq.write_table(pa.table(columns, pa.schema(zip(header, types, strict=True))), stream)
+        stream = io.BytesIO()
+        pq.write_table(pa.table(columns, pa.schema(zip(header, types, strict=True))), stream)
+        _write(path, stream.getvalue())
         return
     for column in columns[:2]:
         column[:] = [text and spreadsheet_text(text) for text in column]
@@ -96,8 +118,10 @@ def write_kaggle(
     class_ids: Mapping[str, int],
     images: Sequence[str] = (),
     fields: str = KAGGLE_DEFAULT,
+    filler: str = "",
+    header: Sequence[str] = KAGGLE_HEADER,
 ) -> None:
-    """``image_id,PredictionString``, with one row for each of ``images`` and each image with detections."""
+    """One row for each of ``images`` and each image with detections. ``filler`` stands for no detections."""
     names = ["_".join(detections.class_names[i].split()) for i in detections.label.tolist()]
     numbers = np.column_stack(
         [detections.scores, detections.boxes, detections.boxes[:, :2], detections.sizes]
@@ -108,5 +132,5 @@ def write_kaggle(
     for image, row in zip(detections.image.tolist(), zip(*chosen, strict=True), strict=True):
         strings.setdefault(detections.image_ids[image], []).extend(map(str, row))
     escape = spreadsheet_text if kaggle_fields(fields)[0] == "name" else str
-    rows = ((spreadsheet_text(image), escape(" ".join(parts))) for image, parts in strings.items())
-    _write_rows(path, ("image_id", "PredictionString"), rows)
+    rows = ((spreadsheet_text(image), escape(" ".join(parts)) or filler) for image, parts in strings.items())
+    _write_rows(path, header, rows)

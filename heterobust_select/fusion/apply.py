@@ -7,8 +7,6 @@ import numpy as np
 
 from ..data.boxes import from_xyxy, is_solid
 from ..data.detections import Detections
-from ..data.errors import InputError
-from ..data.limits import MAX_TEAM_SIZE
 from ._gather import Stack
 from .methods import Fusion
 
@@ -54,27 +52,3 @@ def as_detections(
     return Detections(
         image_ids, class_names, image[order], label[order], *from_xyxy(boxes[order]), scores[order]
     )
-
-
-def fuse_folds(folds: Sequence[Detections]) -> Detections:
-    """One model's folds as one member, on the score scale of a single fold.
-
-    Folds that share no image are joined. Otherwise they are fused by WBF with equal weights, which
-    leaves one box per object; a fold that found nothing there lowers the score.
-    """
-    joined = Detections.join(folds)
-    parts = np.split(np.arange(len(joined)), np.cumsum([len(fold) for fold in folds])[:-1])
-    if sum(len(np.unique(joined.image[rows])) for rows in parts) == len(np.unique(joined.image)):
-        return joined
-    if len(folds) > MAX_TEAM_SIZE:
-        raise InputError(
-            f"{len(folds)} folds were given to one member. At most {MAX_TEAM_SIZE} can be fused."
-        )
-    if joined.scores.min() < 0:
-        raise InputError("Folds with negative scores cannot be averaged. Turn the scores into probabilities.")
-    cell = joined.image.astype(np.int64) * len(joined.class_names) + joined.label
-    members = [Columns(cell[r], joined.boxes[r], joined.scores[r], joined.scores[r]) for r in parts]
-    fusion = Fusion.of("wbf")
-    weights = fusion.class_weights(np.ones(len(folds)), np.ones((len(joined.class_names), len(folds)), bool))
-    fused = fuse_columns(fusion, members, weights, np.full(len(folds), -np.inf))
-    return as_detections(joined.image_ids, joined.class_names, *fused)

@@ -1,20 +1,24 @@
 """A chosen team, ready to fuse its members' output."""
 
+import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from ..data.detections import Detections
-from ..data.errors import InputError, count, some, unknown
+from ..data.errors import InputError, count, some
 from ..data.files import write_file
+from ..data.limits import MAX_TEAM_SIZE
 from ..data.names import image_order
 from ..data.notebook import summary_html
 from .apply import as_detections, fuse_columns
 from .member import PASSED_OVER, Member
 from .methods import Fusion
+from .monitor import Monitor
 from .teamfile import TeamRecord, read_team
 
 Threshold = float | Literal["auto"] | None
@@ -28,7 +32,7 @@ class Team:
 
     def __init__(self, record: TeamRecord) -> None:
         self.record = record
-        self._fusion = Fusion.of(record.fusion, record.iou, record.quorum)
+        self._fusion = Fusion.of(record.fusion, record.iou, min(record.quorum, MAX_TEAM_SIZE))
         self._class_names = [entry.name for entry in record.classes]
         self._class_ids = np.array([entry.id for entry in record.classes], np.int64)
         wanted = np.array([record.only is None or name in record.only for name in self._class_names])
@@ -37,6 +41,7 @@ class Team:
             for member in sorted(record.members, key=lambda member: member.name)
             if member.weight > 0
         }
+        self._monitor = Monitor(list(self._members.values()))
         self._all_present_settings = self._weights_and_floors(list(self._members.values()))
 
     @classmethod
@@ -98,6 +103,8 @@ class Team:
 
         Returns:
             ``(boxes, scores, labels)``, strongest first, with the truth's class ids as labels.
+
+        Output that seems to be in other units, or on another score scale, draws a ``UserWarning``.
         """
         cut, members = self.cut(threshold), self._present(outputs, allow_missing)
         parts = []
@@ -107,6 +114,7 @@ class Team:
                 used = label != PASSED_OVER
                 label, boxes, scores = label[used], boxes[used], scores[used]
             parts.append((label, boxes, scores))
+        self._monitor.inspect(members, parts)
         label, boxes, scores = parts[0] if len(self._members) == 1 else self._fuse(members, parts)
         order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= cut)]
         return boxes.take(order, axis=0), scores[order], self._class_ids[label[order]]
@@ -139,20 +147,30 @@ class Team:
         """The lowest score to keep."""
         if threshold is None:
             return -np.inf
-        if threshold == "auto":
+        if isinstance(threshold, str) and threshold == "auto":
             if self.threshold is None:
                 raise InputError("This team has no operating threshold. Give the threshold as a number.")
             return self.threshold
-        if isinstance(threshold, str) or np.isnan(threshold):
-            raise InputError(f"The threshold is {threshold!r}. Give a number, or 'auto'.")
-        return float(threshold)
+        if not isinstance(threshold, str | bytes | bool) and getattr(threshold, "ndim", 0) == 0:
+            with suppress(TypeError, ValueError, OverflowError):
+                if not math.isnan(threshold):
+                    return float(threshold)
+        raise InputError(f"The threshold is {threshold!r}. Give one number, 'auto' or None.")
+
+    def member(self, name: str) -> Member:
+        return self._members[name]
 
     def _present(self, outputs: Mapping[str, Any], allow_missing: bool) -> list[Member]:
         if not isinstance(outputs, Mapping):
             raise InputError(f"Give the outputs as a dict with these keys: {some(self.members)}.")
         for name in outputs:
             if name not in self._members and all(name != member.name for member in self.record.members):
-                raise unknown("member", str(name), self._members)
+                raise InputError(
+                    f"Unknown member {name!r}: it is not a member of this team. "
+                    f"The members are: {', '.join(self._members)}."
+                )
+        if allow_missing not in (True, False):
+            raise InputError(f"allow_missing is {allow_missing!r}. It must be True or False.")
         missing = [name for name in self._members if name not in outputs]
         if len(missing) == len(self._members) or (missing and not allow_missing):
             raise InputError(

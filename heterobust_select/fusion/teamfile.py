@@ -1,20 +1,27 @@
 """The team file: everything that fusing needs, and nothing from held-out images."""
 
+import warnings
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
+from ..data.errors import InputError, some, unknown
 from ..data.limits import MAX_TEAM_SIZE
+from ..data.names import ClassIndex
 from ..data.reading import Reading
 from ..files.versioned import read_versioned
 from .methods import Fusion
 
 FORMAT_VERSION = 1
+#: A quorum above the number of members asks for all of them, so any that fits a machine word is valid.
+_LARGEST_QUORUM = 2**64 - 1
 
 
-class CalibrationRecord(msgspec.Struct, frozen=True):
+class CalibrationRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     scores: list[float]
     values: list[Annotated[float, msgspec.Meta(ge=0, le=1)]]
 
@@ -25,7 +32,7 @@ class CalibrationRecord(msgspec.Struct, frozen=True):
             raise ValueError("a calibration must rise")
 
 
-class MemberRecord(msgspec.Struct, frozen=True, kw_only=True):
+class MemberRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """
     Attributes:
         floor: Boxes with a lower raw score are left out.
@@ -40,19 +47,19 @@ class MemberRecord(msgspec.Struct, frozen=True, kw_only=True):
     calibration: CalibrationRecord | None = None
 
 
-class ClassRecord(msgspec.Struct, frozen=True):
+class ClassRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     id: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
     name: str
 
 
-class TeamRecord(msgspec.Struct, frozen=True, kw_only=True):
+class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """
     Attributes:
         threshold: The operating threshold: the fused score with the best F1.
         only: The classes that the team was chosen for, or None for all. Others are passed over.
     """
 
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, msgspec.Meta(ge=1)] = FORMAT_VERSION
     fusion: str
     iou: float | None = None
     quorum: int = 1
@@ -67,15 +74,79 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("two members have the same name")
         if len({entry.name for entry in self.classes}) < len(self.classes):
             raise ValueError("two classes have the same name")
+        if len({entry.id for entry in self.classes}) < len(self.classes):
+            raise ValueError("two classes have the same id")
+        if self.only == []:
+            raise ValueError("'only' lists no class; null stands for all")
+        names = {entry.name: entry for entry in self.classes}
+        for name in self.only or ():
+            if name not in names:
+                raise unknown("class in 'only':", name, names)
+        if self.quorum > _LARGEST_QUORUM:
+            raise ValueError(f"a quorum of {self.quorum} is not possible with {len(self.members)} members")
         if not any(member.weight > 0 for member in self.members):
             raise ValueError("every weight is 0")
         if not all(member.reading.score_scale > 0 for member in self.members):
             raise ValueError("a score_scale is not positive")
 
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+        # After a pool's truth was replaced, a model's labels can look like a class renamed by hand. The team
+        # was chosen without those labels, so the file marks them as unused, and ``read_team`` accepts it.
+        members = [_without_labels(member, _renamed(member, self.classes)) for member in self.members]
+        return msgspec.json.format(msgspec.json.encode(replace(self, members=members)), indent=1) + b"\n"
+
+
+def _unmatched(member: MemberRecord, classes: list[ClassRecord]) -> tuple[list[str], list[str]]:
+    """The names of a member's labels that are no class, and the classes that none of its labels gives."""
+    index = ClassIndex([entry.name for entry in classes])
+    found = {name: index.find(name) for name in member.reading.numbered_labels.values() if name}
+    given = set(found.values())
+    unreached = [entry.name for i, entry in enumerate(classes) if i not in given]
+    return [name for name, position in found.items() if position < 0], unreached
+
+
+def _renamed(member: MemberRecord, classes: list[ClassRecord]) -> list[str]:
+    """The labels that were left behind, if the member once had exactly one label for each class."""
+    stray, unreached = _unmatched(member, classes)
+    return stray if member.classes is None and len(stray) == len(unreached) else []
+
+
+def _without_labels(member: MemberRecord, names: list[str]) -> MemberRecord:
+    labels = {key: None if name in names else name for key, name in member.reading.labels.items()}
+    channels = member.reading.channels
+    unused = {str(i): None for i, name in enumerate(channels or ()) if name in names}
+    return replace(member, reading=replace(member.reading, labels=labels | unused))
 
 
 def read_team(path: Path) -> TeamRecord:
     remedy = "Use the team.json that select-team wrote."
-    return read_versioned(path, TeamRecord, FORMAT_VERSION, "team file", remedy)
+    record = read_versioned(path, TeamRecord, FORMAT_VERSION, "team file", remedy)
+    for member in record.members:
+        if stray := _renamed(member, record.classes):
+            raise InputError(
+                f"{path}: the labels of '{member.name}' name {some(map(repr, stray))}, but 'classes' has "
+                f"{some(map(repr, _unmatched(member, record.classes)[1]))} instead, so those boxes would "
+                "vanish. To rename a class, replace its name everywhere in the file."
+            )
+    for text in _doubts(record):
+        warnings.warn(f"{path}: {text}", stacklevel=3)
+    return record
+
+
+def _doubts(record: TeamRecord) -> Iterator[str]:
+    """What a misspelt class leads to, but what a team of models with other classes can also have."""
+    index = ClassIndex([entry.name for entry in record.classes])
+    lost, strays = set(record.only or (entry.name for entry in record.classes)), []
+    for member in record.members:
+        stray, unreached = _unmatched(member, record.classes)
+        lost &= set(unreached if member.reading.numbered_labels else ())
+        strays += stray
+        own = {*member.reading.labels.values(), *(member.reading.channels or ())}
+        if odd := [name for name in member.classes or () if name not in own and index.find(name) < 0]:
+            yield f"the 'classes' of '{member.name}' name {some(map(repr, odd))}, which the team lacks."
+    if lost and strays:
+        yield (
+            f"no member has a label for {some(map(repr, sorted(lost)))}, and the boxes of "
+            f"{some(map(repr, dict.fromkeys(strays)))} are not used. If a class was renamed, replace its "
+            "name everywhere in the file."
+        )

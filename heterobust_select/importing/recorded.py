@@ -15,7 +15,6 @@ from ..formats.detections import read_detections
 from ..formats.layouts import looks_normalized
 from ..formats.raw import MIN_PIXELS, RawBoxes, ReadOptions
 from .apply import detections_from, no_sizes, recorded_layout, scale_of
-from .infer import score_scale
 
 
 def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> RawBoxes:
@@ -57,7 +56,7 @@ def _class_names(rows: RawBoxes, reading: Reading, classes: Sequence[str]) -> li
         else:
             raise InputError(
                 f"{rows.location}, row {int((rows.label == position).argmax()) + 1}: this member cannot have "
-                f"the label '{text}'. {reading.label_advice}"
+                f"the label '{text}'. {reading.label_advice(text, classes)}"
             )
     return names
 
@@ -71,7 +70,7 @@ def apply_recorded(
     notice: Callable[[str], None],
 ) -> Detections:
     """``images`` and ``sizes`` hold the id to use and the size, or 0, for each of the rows' images."""
-    same_format, seen_scale = rows.format == reading.format, score_scale(rows.scores)
+    same_format = rows.format == reading.format
     as_before = same_format and reading.normalized and np.abs(rows.values).max(initial=0) <= 1
     normalized = not rows.from_masks and (as_before or looks_normalized(rows.values))
     if same_format and len(rows) and not rows.from_masks and normalized != reading.normalized:
@@ -86,12 +85,7 @@ def apply_recorded(
         lacking = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
         if lacking.any():
             raise no_sizes(rows, lacking, "Pass --sizes with the folder of images, a COCO file or a table.")
-    highest = rows.scores.max(initial=-np.inf)
-    divisor = reading.score_scale if same_format or highest > 1 else 1.0
-    if len(rows) and (highest <= 1 < divisor or divisor == 1 < seen_scale):
-        notice(
-            f"its scores reach {highest:.3g}, but are divided by {divisor:g} as when it was imported. "
-            "Check that they are on the same scale."
-        )
+    # A file of another format may hold probabilities where the imported one held percentages.
+    divisor = reading.score_scale if same_format or rows.scores.max(initial=0) > 1 else 1.0
     now = replace(reading, box_format=recorded_layout(rows, reading), score_scale=divisor)
     return detections_from(rows, now, images, _class_names(rows, reading, classes), scale)
