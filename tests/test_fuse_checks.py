@@ -181,3 +181,22 @@ def test_the_output_is_compressed_as_its_name_says(fuse, name, ending, library):
 def test_other_archives_are_refused(fuse, name):
     result = fuse([rows_of("a")], "--format", "coco", out=name)
     assert result.code == 2 and ".gz, .bz2, .xz" in result.err and not Path(name).exists()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.csv": "image_id,label,score,x1,y1,x2,y2\n1,cone,0.9,5,5,50,50\n2,,,,,,\n"},
+        {"a/1.txt": "cone 0.9 5 5 50 50\n", "a/2.txt": ""},
+        {
+            "a.json": '{"images": [{"id": 1}, {"id": 2}], "annotations": '
+            '[{"image_id": 1, "category_id": 1, "bbox": [5, 5, 45, 45], "score": 0.9}]}'
+        },
+    ],
+)
+def test_an_image_that_an_input_lists_as_empty_gets_a_row(cli, files):
+    Path("a").mkdir()
+    for name, text in files.items():
+        Path(name).write_text(text)
+    fuse_files(make_team("a"), {"a": Path(name).parts[0]}, "s.csv", format="kaggle", threshold="auto")
+    assert submission()[1:] == [["1", "1 0.9 5.0 5.0 50.0 50.0"], ["2", ""]]
