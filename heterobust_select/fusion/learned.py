@@ -1,0 +1,78 @@
+"""Learned fusion: group the members' boxes, refine each group's box, and re-score. docs/method.md
+defines it, and ``learning.learn`` fits it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ._groups import NO_ROW
+from .apply import Columns
+from .candidates import LOWEST_SCORE, Block, image_blocks
+from .learned_record import LearnedRecord
+from .log_odds import chance, log_odds
+from .network import Network
+
+
+class Fused(NamedTuple):
+    """N output boxes of a block, by cell."""
+
+    cell: np.ndarray
+    boxes: np.ndarray
+    scores: np.ndarray
+    group: np.ndarray  # among the block's groups
+    row: np.ndarray  # among the block's inputs; NO_ROW for a fused box
+
+
+class LearnedFusion:
+    """Applies a ``LearnedRecord``. Safe to share between threads."""
+
+    def __init__(self, record: LearnedRecord) -> None:
+        self.record = record
+        self._refinement = Network(record.refinement) if record.refinement else None
+        self._rescoring = Network(record.rescoring) if record.rescoring else None
+
+    def __reduce__(self) -> tuple[type, tuple[LearnedRecord]]:
+        return LearnedFusion, (self.record,)
+
+    def fuse(
+        self, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The fused ``(cell, boxes, scores)``, by cell. An image's result does not depend on the others.
+
+        Args:
+            members: In the order they were learned in, with ``scores`` in 0-1.
+            weights: (classes, members) the ``class_weights`` of consensus fusion, as in learning.
+            floors: (members,) boxes with a lower raw score are left out.
+        """
+        parts = [self.fuse_block(block)[:3] for block in self._blocks(members, weights, floors)]
+        cell, boxes, scores = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        return cell, boxes, scores
+
+    def sources(self, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """(boxes, members) for each box that ``fuse`` returns, the row of each member's columns that it
+        was made from, or -1."""
+        parts = []
+        for block in self._blocks(members, weights, floors):
+            fused = self.fuse_block(block)
+            rows, own = block.groups.rows[fused.group], fused.row[:, None]
+            behind = (rows != NO_ROW) & ((own == NO_ROW) | (own == rows))
+            parts.append(np.where(behind, block.source[rows], NO_ROW))
+        return np.concatenate(parts)
+
+    def fuse_block(self, block: Block) -> Fused:
+        candidates = block.candidates(self._refinement)
+        odds = log_odds(candidates.scores)
+        if self._rescoring is not None:
+            odds += block.score_changes(candidates, self._rescoring)
+        scores = chance(self.record.slope * odds + self.record.bias)
+        kept = np.flatnonzero((candidates.row == NO_ROW) | (candidates.scores >= LOWEST_SCORE))
+        cell = candidates.image * block.classes + candidates.label
+        columns = (cell, candidates.boxes, scores, candidates.group, candidates.row)
+        return Fused(*(values.take(kept, axis=0) for values in columns))
+
+    def _blocks(self, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray) -> Iterator[Block]:
+        self.record.check(len(members))
+        everything = [np.arange(len(columns.raw)) for columns in members]
+        for rows in image_blocks(members, len(weights), everything):
+            yield Block(members, rows, weights, floors)

@@ -1,0 +1,91 @@
+"""The small network behind both steps of learned fusion."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.compiling import scratch
+from ._network import BATCH, Activations, Examples, Gradients, Parameters, predict, train
+from .learned_record import LARGEST_FEATURE, NetworkRecord
+
+_LEARNING_RATE, _WARM_UP_STEPS = 0.005, 20
+#: Training passes over its examples this often, but takes no fewer steps than this.
+_EPOCHS, _FEWEST_STEPS = 30, 200
+#: A feature that varies less than this is not magnified any further.
+_LEAST_DEVIATION = 1e-3
+#: Weights are stored to this many decimals, which keeps the team file short.
+_DECIMALS = 4
+
+
+class Training(NamedTuple):
+    """
+    Attributes:
+        logistic: Targets are chances and outputs are log-odds. Otherwise outputs aim at the median target.
+        prior: The strength of the pull of every weight to 0, against the summed loss of the examples.
+            The fewer examples, the less the network changes.
+    """
+
+    logistic: bool
+    units: int
+    most_steps: int
+    prior: float
+
+
+def _activations(network: Parameters) -> Activations:
+    return Activations(
+        scratch("network.features", np.float32, len(network.centre) + 1, BATCH),
+        scratch("network.units", np.float32, len(network.weights), BATCH),
+        scratch("network.output", np.float32, BATCH),
+    )
+
+
+class Network:
+    def __init__(self, record: NetworkRecord) -> None:
+        self._parameters = Parameters(
+            *(np.array(values, np.float32) for values in (record.centre, record.scale, record.units))
+        )
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """(N,) outputs for (N, F) features in single precision."""
+        out = np.empty(len(features))
+        predict(self._parameters, features, np.arange(len(features)), _activations(self._parameters), out)
+        return out
+
+
+def standardisation(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and scale that give each feature mean 0 and variance 1."""
+    columns = (np.nan_to_num(column).clip(-LARGEST_FEATURE / 2, LARGEST_FEATURE / 2) for column in features.T)
+    mean, deviation = np.array([(x.mean(dtype=np.float64), x.std(dtype=np.float64)) for x in columns]).T
+    return mean.astype(np.float32), (1 / (deviation + _LEAST_DEVIATION)).astype(np.float32)
+
+
+def fit_network(
+    examples: Examples,
+    rows: np.ndarray,
+    standard: tuple[np.ndarray, np.ndarray],
+    training: Training,
+    random: np.random.Generator,
+) -> NetworkRecord:
+    """Fit to some rows of the examples, at least one. It starts from a network whose output is 0."""
+    features, units = examples.features.shape[1], training.units
+    weights = np.zeros((units, features + 2), np.float32)
+    weights[1:, :features] = random.normal(0, features**-0.5, (units - 1, features))
+    weights[0, -1] = 1.0
+    network = Parameters(*standard, weights)
+
+    steps = min(max(_EPOCHS * len(rows) // BATCH, _FEWEST_STEPS), training.most_steps)
+    batches = random.permutation(np.resize(random.permutation(rows), steps * BATCH)).reshape(steps, BATCH)
+    step = np.arange(steps)
+    rates = _LEARNING_RATE * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
+    gradients = Gradients(
+        np.empty((BATCH, units), np.float32), *np.zeros((3, features + 2, units), np.float32)
+    )
+    decay = training.prior / len(rows)
+    train(network, examples, batches, rates, training.logistic, decay, _activations(network), gradients)
+
+    rounded = weights.astype(np.float64).round(_DECIMALS)
+    # Printing and reading back gives the shortest decimals that single precision tells apart.
+    centre, scale = (tuple(float(str(value)) for value in values) for values in standard)
+    return NetworkRecord(
+        centre=centre, scale=scale, units=tuple(tuple(unit) for unit in rounded.tolist() if unit[-1] != 0)
+    )
