@@ -6,13 +6,14 @@ Each run draws 300 of the 5,000 published images. The true gain is the one on al
 import numpy as np
 from common import real_pool, show
 
-from heterobust_select.data.options import ComparisonOptions, FusionOptions
+from heterobust_select.data.options import ComparisonOptions, FusionOptions, SplitOptions
 from heterobust_select.fusion.methods import Fusion
 from heterobust_select.metrics.bootstrap import Bootstrap, interval
 from heterobust_select.metrics.matches import Matches
 from heterobust_select.scoring.candidate import Candidate
 from heterobust_select.scoring.comparison import compare
 from heterobust_select.scoring.detection import DetectionTask
+from heterobust_select.scoring.split import split_images
 from heterobust_select.scoring.task import model_indices
 
 RUNS, IMAGES = 200, 300
@@ -26,7 +27,8 @@ TEAMS = (
 def main() -> None:
     pool = real_pool("published")
     everything = pool.covered(pool.models)
-    task = DetectionTask(compare(pool, ComparisonOptions()), everything, FusionOptions())
+    split = split_images(pool.truth, everything, SplitOptions(holdout=0), 0)
+    task = DetectionTask(compare(pool, ComparisonOptions()), split, FusionOptions())
 
     def matches_of(names: list[str]) -> Matches:
         return task.match(Candidate(model_indices(task, names), Fusion.of("consensus"), True), everything)

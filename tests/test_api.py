@@ -160,7 +160,7 @@ def test_diversity_of_a_pool_a_frame_an_arrow_table_and_a_file_agree(world, tmp_
     matched = Pool.open(world.path).correctness().query("not ignored")
     frame = (matched.pivot(index="object_id", columns="model", values="score") >= 0.2).astype(int)
     frame.to_csv(tmp_path / "oracle.csv")
-    expected = measure_diversity(world.pool, calibrate=False)
+    expected = measure_diversity(world.pool, calibrate=False, metric="ap50")
     assert (len(expected.teams), len(expected.pairs)) == (50, 15)
     assert expected.pairs.rho[0] == pytest.approx(frame.a.corr(frame.b))
     for source in (frame, frame.astype(bool).iloc[:, ::-1], pa.table(frame), tmp_path / "oracle.csv"):

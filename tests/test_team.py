@@ -140,7 +140,7 @@ def test_inputs_cut_too_high_draw_one_warning(team, images):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 99}, "Upgrade"),
         ({"fusion": "magic"}, "Unknown fusion"),
         ({"members": []}, "members"),
     ],

@@ -1,15 +1,20 @@
 """The figures that explain a recommendation: by size, by class, by member and by vote."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..diversity.copies import rank_correlation
 from ..diversity.focal import NONPAIRWISE
 from ..diversity.votes import vote_measures, vote_shares
+from ..scoring.candidate import Candidate
 from ..scoring.task import model_names
 from ..search.outcome import SearchOutcome
 from .holdout import HoldoutEvaluator, difference
 from .ranking import HeldOut, team_rows
 from .result import ClassGain, MemberLoss, SizeSummary, TeamVotes
+
+MOST_MEMBERS_TO_RELEARN = 8
 
 
 def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
@@ -62,14 +67,26 @@ def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGai
 
 
 def leave_one_out(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[MemberLoss]:
-    """What the recommended team loses without each member."""
-    team = outcome.recommended
+    """What the recommended team loses without each member.
+
+    A learned fusion is learned again for each smaller team. After an early stop, or for a large team, that
+    would take too long, and the team is compared with its parts under the fixed rule.
+    """
+    team, task = outcome.recommended, outcome.task
     if not team.is_fused:
         return []
-    figures = holdout.measure([team, *map(team.without, team.members)])
+    if outcome.stopped or len(team.members) > MOST_MEMBERS_TO_RELEARN:
+        team = replace(team, learned=None)
+
+    def without(model: int) -> Candidate:
+        smaller = team.without(model)
+        return (task.learn(smaller) if team.learned and smaller.is_fused else None) or smaller
+
+    parts = list(outcome.scorer.executor.map(without, team.members))
+    figures = holdout.measure([team, *parts])
     whole, result = figures[team], []
-    for model, name in zip(team.members, model_names(outcome.task, team.members), strict=True):
-        smaller, cost = figures[team.without(model)], outcome.space.constraints.cost((model,))
+    for model, name, part in zip(team.members, model_names(task, team.members), parts, strict=True):
+        smaller, cost = figures[part], outcome.space.constraints.cost((model,))
         _, low, high = difference(whole, smaller)
         loss = whole.value - smaller.value
         result.append(

@@ -71,7 +71,7 @@ def _row(task: Task, role: str, team: Candidate, condition: str, images: np.ndar
     return TeamUnderCondition(
         role=role,
         members=deployed.members,
-        fusion=team.fusion.name if team.is_fused else None,
+        fusion=team.fusion_name,
         clean_value=clean,
         value=changed,
         clean_map=metric.as_map(clean),

@@ -49,7 +49,7 @@ def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Sett
         "max_size": outcome.space.constraints.max_size,
         "search": settings.search.search or DEFAULT_STRATEGY,
         "tune": settings.search.tune is not False,
-        "fusion": outcome.objective.fusion.name,
+        "fusion": settings.fusion.fusion or outcome.objective.fusion.name,
         "metric": outcome.metric.name,
         "split_seed": outcome.split.seed,
     }

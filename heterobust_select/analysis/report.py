@@ -23,7 +23,7 @@ def build_report(
     """``pictured`` are the ids of the images that a gallery can show."""
     chosen = [outcome.recommended, *outcome.baselines.values()]
     holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
-    held_out = holdout.held_out([*chosen, *ranking.leading_teams(outcome)])
+    held_out = holdout.held_out([*chosen, *outcome.finalists, *ranking.leading_teams(outcome)])
     held_out |= holdout.held_out([one for one in outcome.singles() if one not in held_out], resample=False)
     classes, leave_one_out = breakdown.by_class(outcome, holdout), breakdown.leave_one_out(outcome, holdout)
 
@@ -37,6 +37,7 @@ def build_report(
         **asdict(provenance(outcome, settings, [*holdout.warnings, *left_out])),
         recommended=recommended,
         baselines=baselines,
+        finalists=ranking.team_rows(outcome, held_out, outcome.finalists),
         verdict=verdict(
             outcome.metric.label,
             recommended,

@@ -188,6 +188,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
 class Report(Provenance, frozen=True, kw_only=True):
     recommended: TeamRow
     baselines: dict[str, TeamRow]
+    finalists: list[TeamRow] = []
     verdict: list[str]
     operating_point: OperatingPoint
     models: list[ModelRow]

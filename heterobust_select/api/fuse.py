@@ -133,8 +133,8 @@ def fuse_files(
     used = {name: paths for name, paths in files.items() if name in team.members}
 
     with reporting(progress) as shown:
-        if missing := [name for name in team.members if name not in files]:
-            shown.notice(f"Fusing without {some(missing)}. The team's mAP and threshold no longer hold.")
+        if len(used) < len(team.members):
+            shown.notice(team.without_members_notice(used))
         if idle := sorted(files.keys() - used.keys()):
             shown.notice(f"The files of {some(idle)} are not read: the team gives them a weight of 0.")
         listing = read_image_sizes(sizes) if sizes else ImageSizes()
@@ -150,5 +150,5 @@ def fuse_files(
     else:
         order = fields or writers.KAGGLE_DEFAULT
         writers.write_kaggle(out, fused, class_ids, images, order, filler or "", sample.header)
-    cut = None if threshold is None else team.cut(threshold)
+    cut = None if threshold is None else team.cut(threshold, used)
     return FuseResult(os.fspath(out), format, sorted(used), len(images), len(fused), cut)

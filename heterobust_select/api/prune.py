@@ -11,6 +11,7 @@ from ..analysis.result import PruningReport
 from ..data.errors import InputError
 from ..data.notebook import summary_html
 from ..data.options import (
+    LEARNED,
     PRUNE_BUDGET,
     PRUNE_TOLERANCE,
     ComparisonOptions,
@@ -141,6 +142,10 @@ def prune_pool(
     """
     if not (math.isfinite(tolerance) and tolerance >= 0):
         raise InputError(f"--tolerance is {tolerance}. It is in points of the metric, and at least 0.")
+    if fusion == LEARNED:
+        raise InputError(
+            "Pruning compares all teams by one fixed rule, and learns nothing. Leave out --fusion."
+        )
     stored, required, excluded = stored_pool(pool), as_names("require", require), as_names("exclude", exclude)
     settings = Settings(
         ConstraintOptions(

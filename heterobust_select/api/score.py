@@ -4,28 +4,22 @@ import os
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
 from ..data.errors import InputError, count, some
 from ..data.limits import MAX_TEAM_SIZE
-from ..data.options import DEFAULT_FUSION, ComparisonOptions
+from ..data.options import DEFAULT_FUSION, LEARNED, ComparisonOptions, FusionOptions
 from ..data.progress import Progress
 from ..formats.writers import write_coco_results
 from ..fusion.methods import Fusion
 from ..fusion.team import Team
-from ..fusion.teamfile import MemberRecord
-from ..metrics.evaluator import Evaluator
 from ..metrics.official import official_figures
-from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from ..report.progress import reporting
 from ..report.scores import TeamScore
-from ..scoring.comparison import evaluator_for, shared_images
+from ..scoring import adjusting
+from ..scoring.comparison import Comparison, evaluator_for, shared_images
 from ..scoring.teams import (
     build_team,
-    calibration_record,
-    fit_calibration,
-    floors_of,
     fuse_pool,
     member_record,
 )
@@ -76,12 +70,10 @@ def score_team(
     """
     stored, ids = stored_pool(pool), as_image_ids("only", only)
     destination = None if save is None else as_path("save", save)
-    deployed = _as_team(stored, team)
-    if weights is not None:
-        deployed = _with_weights(deployed, as_numbers("weights", weights))
-    deployed = _with_fusion(deployed, fusion, iou, quorum)
-    if floors is not None:
-        deployed = _with_floors(deployed, stored, floors)
+    given = _as_team(stored, team)
+    deployed = _overridden(
+        given, stored, weights, FusionOptions(fusion, iou, 1, as_floors(floors), calibrate), quorum
+    )
     scored_classes = as_names("classes", classes) or deployed.record.only or ()
     evaluator = evaluator_for(stored.truth, ComparisonOptions(metric, max_dets, scored_classes))
     images, warnings = _images(stored, deployed, condition, ids)
@@ -89,15 +81,23 @@ def score_team(
     with reporting(progress) as shown:
         shown.start("Scoring")
         fused = len(deployed.members) > 1
-        if calibrate is False:
-            deployed = _with_members(
-                deployed, [replace(m, calibration=None) for m in deployed.record.members]
+        matches = None
+        if fused and fusion == LEARNED and not deployed.record.learned:
+            comparison = Comparison(stored, deployed.members, [condition], images, evaluator, [])
+            deployed, matches = adjusting.learned_on(deployed, comparison, calibrate is not False)
+            warnings.append(
+                "The fusion was learned on the scored images. This figure is out of fold; what --save and "
+                "--official give is in-sample."
             )
-        elif calibrate and fused and not _is_calibrated(deployed):
-            deployed = _calibrated_on(deployed, stored, evaluator, images)
+        elif given.record.learned and not deployed.record.learned:
+            warnings.append(
+                f"The learned fusion holds only for the team as it was. This is {deployed.record.fusion}."
+            )
+        if calibrate and fused and not adjusting.is_calibrated(deployed) and not deployed.record.learned:
+            deployed = adjusting.calibrated_on(deployed, stored, evaluator, images)
             warnings.append("Calibration was fitted on the scored images, so this figure is in-sample.")
         output = fuse_pool(deployed, stored, condition, images)
-        matches = evaluator.match(output)[0].on(images)
+        matches = matches or evaluator.match(output)[0].on(images)
         cut = deployed.threshold if evaluator.metric.beta else None
         if evaluator.metric.beta and cut is None:
             cut = matches.best_threshold()
@@ -123,9 +123,9 @@ def score_team(
             images=int(images.sum()),
             condition=condition,
             fusion=deployed.record.fusion if fused else None,
-            iou=deployed.record.iou if fused else None,
+            iou=deployed.record.iou if fused and not deployed.record.learned else None,
             weights=[weight[name] for name in deployed.members],
-            calibrated=fused and _is_calibrated(deployed),
+            calibrated=fused and adjusting.is_calibrated(deployed),
             warnings=warnings,
             official=official_figures(evaluator, output, images) if official else None,
         )
@@ -144,43 +144,21 @@ def _as_team(pool: StoredPool, team: Team | Iterable[str] | FilePath) -> Team:
     return build_team(pool, [member_record(pool, name) for name in names], Fusion.of(DEFAULT_FUSION))
 
 
-def _with_members(team: Team, members: list[MemberRecord]) -> Team:
-    return Team(replace(team.record, members=members))
-
-
-def _with_weights(team: Team, weights: list[float]) -> Team:
-    members = team.record.members
-    if len(weights) != len(members):
-        raise InputError(
-            f"--weights has {count(len(weights), 'number')} for {count(len(members), 'member')}."
-        )
-    if not (np.isfinite(weights).all() and min(weights) >= 0 and max(weights) > 0):
-        raise InputError("--weights must be numbers of at least 0, and one of them above 0.")
-    return _with_members(
-        team, [replace(m, weight=weight) for m, weight in zip(members, weights, strict=True)]
-    )
-
-
-def _with_floors(team: Team, pool: StoredPool, floors: Floors) -> Team:
-    members = team.record.members
-    values = floors_of(pool, [member.name for member in members], as_floors(floors)).tolist()
-    return _with_members(
-        team, [replace(m, floor=None if f == -np.inf else f) for m, f in zip(members, values, strict=True)]
-    )
-
-
-def _with_fusion(team: Team, name: str | None, iou: float | None, quorum: int | None) -> Team:
-    """What is not given stays as the team has it, unless the method changes."""
-    record = team.record
-    before = (
-        Fusion.of(record.fusion, record.iou, record.quorum)
-        if name in (None, record.fusion)
-        else Fusion.of(str(name))
-    )
-    fusion = Fusion.of(
-        before.name, before.iou if iou is None else iou, before.quorum if quorum is None else quorum
-    )
-    return Team(replace(record, fusion=fusion.name, iou=fusion.iou, quorum=fusion.quorum))
+def _overridden(
+    team: Team, pool: StoredPool, weights: Sequence[float] | None, options: FusionOptions, quorum: int | None
+) -> Team:
+    """With what the user gave in place of the team's own. A learned fit holds only for the team as it was."""
+    rule = None if options.fusion == LEARNED else options.fusion
+    changes_rule = any(given is not None for given in (rule, options.iou, quorum))
+    if changes_rule or weights is not None or options.floors is not None or options.calibrate is False:
+        team = Team(team.record.with_fixed_rule())
+    if weights is not None:
+        team = adjusting.with_weights(team, as_numbers("weights", weights))
+    if changes_rule:
+        team = adjusting.with_fusion(team, rule, options.iou, quorum)
+    if options.floors is not None:
+        team = adjusting.with_floors(team, pool, options.floors)
+    return adjusting.uncalibrated(team) if options.calibrate is False else team
 
 
 def _images(
@@ -196,17 +174,3 @@ def _images(
                 f"--only has {count(others, 'id')} without truth or coverage, which are passed over."
             )
     return images, warnings
-
-
-def _is_calibrated(team: Team) -> bool:
-    return any(member.calibration for member in team.record.members)
-
-
-def _calibrated_on(team: Team, pool: StoredPool, evaluator: Evaluator, images: np.ndarray) -> Team:
-    fitted = {
-        name: fit_calibration(pool, name, evaluator, images & pool.covered([name], [CLEAN]))
-        for name in team.members
-    }
-    return _with_members(
-        team, [replace(m, calibration=calibration_record(fitted.get(m.name))) for m in team.record.members]
-    )

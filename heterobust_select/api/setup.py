@@ -57,7 +57,7 @@ def open_search(
         client = None if address is None else stack.enter_context(connect(address))
         executor = stack.enter_context(ThreadPoolExecutor(threads))
 
-        task = DetectionTask(comparison, split.selection, settings.fusion, threads, progress)
+        task = DetectionTask(comparison, split, settings.fusion, threads, progress)
         if not task.can_score(split.selection):
             raise InputError(
                 f"The {count(int(split.selection.sum()), 'selection image')} hold no object to find, so no "

@@ -15,6 +15,7 @@ from .limits import MAX_TEAM_SIZE
 T = TypeVar("T")
 
 DEFAULT_MAX_SIZE, DEFAULT_FUSION, DEFAULT_STRATEGY = 4, "consensus", "optuna"
+LEARNED = "learned"
 PRUNE_BUDGET, PRUNE_TOLERANCE = 3000, 0.2
 
 
@@ -78,13 +79,23 @@ class ComparisonOptions(_Options):
 class FusionOptions(_Options):
     """How the members' boxes are fused."""
 
-    fusion: str | None = option(None, "consensus (default), consensus-paper, wbf, nms or soft-nms.", "NAME")
+    fusion: str | None = option(
+        None,
+        "learned, consensus, consensus-paper, wbf, nms or soft-nms. Default: consensus, or in the main job "
+        "learned if that is better.",
+        "NAME",
+    )
     iou: float | None = option(None, "The fusion's IoU threshold. Default: 0.5, for wbf 0.55.", "T")
     quorum: int = option(1, "consensus only: members that must agree on a box.", "N")
     floors: Mapping[str, float] | float | None = option(
         None, "Fuse no box below this raw score: one number, or NAME=SCORE,...", "FLOORS"
     )
     calibrate: bool | None = option(None, "Calibrate scores before fusing. Default: whichever is better.")
+
+    @property
+    def leaves_the_rule_open(self) -> bool:
+        """Whether nothing here asks for a fixed rule, so that a learned fusion may take its place."""
+        return self.fusion is None and self.iou is None and self.quorum == 1 and self.calibrate is not False
 
 
 @dataclass(frozen=True)
@@ -159,9 +170,11 @@ class SearchOptions(_Options):
     budget: int = option(200, "How many distinct teams to score.", "N", 1)
     timeout: float | None = option(None, "Report the best so far after this many seconds.", "S", 0)
     seed: int = option(0, "Seeds every random choice.", "N", 0)
-    tune: bool | None = option(None, "Tune the finalists' weights and IoU. Default: yes.")
+    tune: bool | None = option(
+        None, "Tune the finalists' weights and IoU, and try to learn their fusion. Default: yes."
+    )
     paper: bool = option(False, "consensus-paper, exhaustive; nothing calibrated, tuned or held out.")
-    refit: bool = option(False, "Afterwards, fit team.json's calibration and threshold on all images.")
+    refit: bool = option(False, "Afterwards, fit all but team.json's members and weights on all images.")
 
 
 @dataclass(frozen=True)

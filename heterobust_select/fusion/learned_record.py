@@ -21,7 +21,7 @@ def _check_sizes(values: Iterable[float], largest: float, what: str) -> None:
         raise ValueError(f"{what} of the learned fusion is not a number within ±{largest:g}")
 
 
-class NetworkRecord(msgspec.Struct, frozen=True, kw_only=True):
+class NetworkRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A network with one hidden layer.
 
     Attributes:
@@ -44,7 +44,7 @@ class NetworkRecord(msgspec.Struct, frozen=True, kw_only=True):
         _check_sizes(chain.from_iterable(self.units), LARGEST_WEIGHT, "a weight")
 
 
-class LearnedRecord(msgspec.Struct, frozen=True, kw_only=True):
+class LearnedRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """All that was fitted; nothing in it depends on the classes. The defaults change nothing.
 
     Attributes:

@@ -115,7 +115,7 @@ def _learn(validation: "_CrossValidation", random: np.random.Generator) -> Learn
 
 
 def _improves(after: Sequence[Matches], before: Sequence[Matches]) -> bool:
-    new, old = np.array([[matches.map() for matches in side] for side in (after, before)], np.float64)
+    new, old = np.array([[matches.value() for matches in side] for side in (after, before)], np.float64)
     return bool((new >= old).all() and (new > old).any())
 
 

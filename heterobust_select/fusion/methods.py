@@ -1,4 +1,4 @@
-"""The five fusions behind one call. The search and a deployed team both fuse through it."""
+"""The five fixed fusions behind one call. The search and a deployed team both fuse through it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.errors import InputError, unknown
 from ..data.limits import OVERLAPS
-from ..data.options import DEFAULT_FUSION, FusionOptions
+from ..data.options import DEFAULT_FUSION, LEARNED, FusionOptions
 from ..kernels.compiling import scratch
 from ..kernels.overlap import new_box_index
 from ..kernels.sorting import sorting_room
@@ -31,7 +31,7 @@ class Fusion:
     def of(cls, name: str, iou: float | None = None, quorum: int = 1) -> "Fusion":
         """Check the settings, and fill in the method's own threshold."""
         if name not in METHODS:
-            raise unknown("fusion", name, METHODS)
+            raise unknown("fusion", name, [*METHODS, LEARNED])
         if iou is not None and not 0 < iou <= 1:
             raise InputError(f"The IoU threshold is {iou}. It must be above 0 and at most 1.")
         if quorum < 1 or (quorum > 1 and name != "consensus"):
@@ -43,7 +43,11 @@ class Fusion:
 
     @classmethod
     def from_options(cls, options: FusionOptions) -> "Fusion":
-        return cls.of(options.fusion or DEFAULT_FUSION, options.iou, options.quorum)
+        """The fixed rule. Under a learned fusion, that is the one which teams are searched by."""
+        if options.fusion == LEARNED and options.quorum != 1:
+            raise InputError("--quorum is for consensus only. Leave it out, or pass --fusion consensus.")
+        name = DEFAULT_FUSION if options.fusion in (None, LEARNED) else str(options.fusion)
+        return cls.of(name, options.iou, options.quorum)
 
     def class_weights(self, weights: np.ndarray, knows: np.ndarray) -> np.ndarray:
         """(classes, members) weights, scaled among the members that know each class."""

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -12,12 +13,11 @@ import numpy as np
 from ..data.detections import Detections
 from ..data.errors import InputError, count, some
 from ..data.files import write_file
-from ..data.limits import MAX_TEAM_SIZE
 from ..data.names import image_order
 from ..data.notebook import summary_html
 from .apply import as_detections, fuse_columns
+from .learned import LearnedFusion
 from .member import PASSED_OVER, Member
-from .methods import Fusion
 from .monitor import Monitor
 from .teamfile import TeamRecord, read_team
 
@@ -32,7 +32,8 @@ class Team:
 
     def __init__(self, record: TeamRecord) -> None:
         self.record = record
-        self._fusion = Fusion.of(record.fusion, record.iou, min(record.quorum, MAX_TEAM_SIZE))
+        self._fusion = record.fixed_rule()
+        self._learned = LearnedFusion(record.learned.fit) if record.learned else None
         self._class_names = [entry.name for entry in record.classes]
         self._class_ids = np.array([entry.id for entry in record.classes], np.int64)
         wanted = np.array([record.only is None or name in record.only for name in self._class_names])
@@ -58,8 +59,8 @@ class Team:
         return f"<Team {' + '.join(self.members)}>"
 
     def _repr_html_(self) -> str:
-        record = self.record
-        fusion = f"Fusion: {record.fusion}" + (f" at IoU {self._fusion.iou:g}" if self._fusion.iou else "")
+        record, iou = self.record, None if self._learned else self._fusion.iou
+        fusion = f"Fusion: {record.fusion}" + (f" at IoU {iou:g}" if iou else "")
         lines = [f"{fusion}, on {count(len(record.only or record.classes), 'class')}."]
         if self.threshold is not None:
             lines.append(f"Operating threshold: {self.threshold:.3g}.")
@@ -87,7 +88,7 @@ class Team:
 
     @property
     def threshold(self) -> float | None:
-        """The operating threshold: the fused score with the best F1 where the team was chosen."""
+        """The operating threshold: the fused score with the best F score where the team was chosen."""
         return self.record.threshold
 
     def fuse(
@@ -99,15 +100,18 @@ class Team:
             outputs: Per member, ``(boxes, scores, labels)`` as arrays, tensors or lists: (N, 4) x1, y1,
                 x2, y2 in pixels, (N,) scores, and (N,) labels as the member was imported, or class names.
             threshold: Leave out fused boxes below this score. ``"auto"`` is the operating threshold.
-            allow_missing: Fuse the members that are there, instead of raising ``InputError``.
+            allow_missing: Fuse the members that are there, instead of raising ``InputError``. A learned
+                fusion then gives way to consensus, with a warning.
 
         Returns:
             ``(boxes, scores, labels)``, strongest first, with the truth's class ids as labels.
 
         Output that seems to be in other units, or on another score scale, draws a ``UserWarning``.
         """
-        cut, members = self.cut(threshold), self._present(outputs, allow_missing)
-        parts = []
+        members = self._present(outputs, allow_missing)
+        cut, parts = self.cut(threshold, outputs), []
+        if self._learned and len(members) < len(self._members):
+            warnings.warn(self.without_members_notice(outputs), stacklevel=2)
         for member in members:
             label, boxes, scores = member.read(outputs[member.name])
             if np.count_nonzero(label == PASSED_OVER):
@@ -124,7 +128,7 @@ class Team:
     ) -> Detections:
         """Fuse many images. The inputs are already read: pixels, class names, scaled scores, and one
         spelling per image. The result's ``image_ids`` are all those of the inputs."""
-        cut, members = self.cut(threshold), self._present(outputs, allow_missing)
+        members, cut = self._present(outputs, allow_missing), self.cut(threshold, outputs)
         image_ids = sorted({i for member in members for i in outputs[member.name].image_ids}, key=image_order)
         position = {image_id: i for i, image_id in enumerate(image_ids)}
         parts = []
@@ -143,14 +147,28 @@ class Team:
         fused = as_detections(image_ids, self._class_names, *self._fuse(members, parts))
         return fused.take(fused.scores >= cut)
 
-    def cut(self, threshold: Threshold) -> float:
-        """The lowest score to keep."""
+    def without_members_notice(self, present: Container[str]) -> str:
+        missing = some(name for name in self._members if name not in present)
+        fallback = (
+            f" The learned fusion needs every member, so {self._fusion.name} takes its place."
+            if self._learned
+            else ""
+        )
+        return (
+            f"Fusing without {missing}.{fallback} The team's reported figures and threshold no longer hold."
+        )
+
+    def cut(self, threshold: Threshold, present: Container[str] | None = None) -> float:
+        """The lowest score to keep, when these members are present. By default all are."""
         if threshold is None:
             return -np.inf
         if isinstance(threshold, str) and threshold == "auto":
-            if self.threshold is None:
+            is_whole = present is None or all(name in present for name in self._members)
+            learned = self.record.learned
+            automatic = learned.fallback_threshold if learned and not is_whole else self.threshold
+            if automatic is None:
                 raise InputError("This team has no operating threshold. Give the threshold as a number.")
-            return self.threshold
+            return automatic
         if not isinstance(threshold, str | bytes | bool) and getattr(threshold, "ndim", 0) == 0:
             with suppress(TypeError, ValueError, OverflowError):
                 if not math.isnan(threshold):
@@ -187,10 +205,9 @@ class Team:
     def _fuse(
         self, members: list[Member], parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        settings = (
-            self._all_present_settings
-            if len(members) == len(self._members)
-            else self._weights_and_floors(members)
-        )
         columns = [member.columns(*part) for member, part in zip(members, parts, strict=True)]
-        return fuse_columns(self._fusion, columns, *settings)
+        if len(members) < len(self._members):
+            return fuse_columns(self._fusion, columns, *self._weights_and_floors(members))
+        if self._learned:
+            return self._learned.fuse(columns, *self._all_present_settings)
+        return fuse_columns(self._fusion, columns, *self._all_present_settings)

@@ -12,11 +12,15 @@ from msgspec.structs import replace
 from ..data.errors import InputError, some, unknown
 from ..data.limits import MAX_TEAM_SIZE
 from ..data.names import ClassIndex
+from ..data.options import DEFAULT_FUSION, LEARNED
 from ..data.reading import Reading
 from ..files.versioned import read_versioned
+from .learned_record import LearnedRecord
 from .methods import Fusion
 
-FORMAT_VERSION = 1
+#: A file takes the lowest version that can hold it, so that a team with a fixed rule opens in any release.
+FIRST_VERSION, LEARNED_VERSION = 1, 2
+FORMAT_VERSION = LEARNED_VERSION
 #: A quorum above the number of members asks for all of them, so any that fits a machine word is valid.
 _LARGEST_QUORUM = 2**64 - 1
 
@@ -52,14 +56,26 @@ class ClassRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
 
 
+class LearnedSection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """
+    Attributes:
+        members: The names that it was fitted for, sorted. The fit's features go in this order.
+        fallback_threshold: The operating threshold of consensus, which fuses when a member is missing.
+    """
+
+    members: list[str]
+    fallback_threshold: float | None
+    fit: LearnedRecord
+
+
 class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """
     Attributes:
-        threshold: The operating threshold: the fused score with the best F1.
+        threshold: The operating threshold: the fused score with the best F score.
         only: The classes that the team was chosen for, or None for all. Others are passed over.
     """
 
-    format_version: Annotated[int, msgspec.Meta(ge=1)] = FORMAT_VERSION
+    format_version: Annotated[int, msgspec.Meta(ge=1)] = FIRST_VERSION
     fusion: str
     iou: float | None = None
     quorum: int = 1
@@ -67,9 +83,11 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     members: Annotated[list[MemberRecord], msgspec.Meta(min_length=1, max_length=MAX_TEAM_SIZE)]
     classes: Annotated[list[ClassRecord], msgspec.Meta(min_length=1)]
     only: list[str] | None = None
+    learned: LearnedSection | None = None
 
     def __post_init__(self) -> None:
-        Fusion.of(self.fusion, self.iou, self.quorum)
+        self.fixed_rule()
+        self._check_learned()
         if len({member.name for member in self.members}) < len(self.members):
             raise ValueError("two members have the same name")
         if len({entry.name for entry in self.classes}) < len(self.classes):
@@ -89,11 +107,43 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         if not all(member.reading.score_scale > 0 for member in self.members):
             raise ValueError("a score_scale is not positive")
 
+    def _check_learned(self) -> None:
+        if (self.fusion == LEARNED) != (self.learned is not None):
+            raise ValueError("the fusion 'learned' and the section 'learned' go together")
+        if self.learned is None:
+            return
+        if self.format_version < LEARNED_VERSION:
+            raise ValueError(f"a learned fusion needs format version {LEARNED_VERSION}")
+        active = sorted(member.name for member in self.members if member.weight > 0)
+        if self.learned.members != active or len(active) < 2:
+            raise ValueError(
+                f"the fusion was learned for {some(self.learned.members)}, in that order, "
+                f"and not for {some(active)}"
+            )
+        self.learned.fit.check(len(active))
+
+    def fixed_rule(self) -> Fusion:
+        """The team's fusion, or under a learned one, the rule to fall back on."""
+        name = DEFAULT_FUSION if self.fusion == LEARNED else self.fusion
+        return Fusion.of(name, self.iou, min(self.quorum, MAX_TEAM_SIZE))
+
+    def with_fixed_rule(self) -> "TeamRecord":
+        """The team without its learned fusion, if it has one."""
+        if self.learned is None:
+            return self
+        threshold = self.learned.fallback_threshold
+        return replace(
+            self, format_version=FIRST_VERSION, fusion=DEFAULT_FUSION, threshold=threshold, learned=None
+        )
+
     def encode(self) -> bytes:
         # After a pool's truth was replaced, a model's labels can look like a class renamed by hand. The team
         # was chosen without those labels, so the file marks them as unused, and ``read_team`` accepts it.
         members = [_without_labels(member, _renamed(member, self.classes)) for member in self.members]
-        return msgspec.json.format(msgspec.json.encode(replace(self, members=members)), indent=1) + b"\n"
+        content = msgspec.to_builtins(replace(self, members=members))
+        if self.learned is None:
+            del content["learned"]
+        return msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
 
 
 def _unmatched(member: MemberRecord, classes: list[ClassRecord]) -> tuple[list[str], list[str]]:

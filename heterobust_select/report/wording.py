@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from ..analysis.result import Provenance, PruningReport, Report, TeamRow
 from ..data.errors import count
+from ..data.options import LEARNED
 from ..metrics.metric import get_metric
 from .text import number
 
@@ -84,6 +85,8 @@ def notes(report: Provenance) -> list[str]:
 def fusion(name: str | None, iou: float | None, calibrated: bool, weights: list[float]) -> str:
     if not name:
         return "one model, not fused"
+    if name == LEARNED:
+        return "learned fusion"
     parts = [name + ("" if iou is None else f" at IoU {iou:g}")]
     parts.append("calibrated scores" if calibrated else "raw scores")
     parts.append(
@@ -95,6 +98,11 @@ def fusion(name: str | None, iou: float | None, calibrated: bool, weights: list[
 def method(row: TeamRow) -> str:
     """How a team is fused."""
     return fusion(row.fusion, row.iou, row.calibrated, row.weights) + (" (tuned)" if row.tuned else "")
+
+
+def form(row: TeamRow) -> str:
+    """Which form of a finalist this is."""
+    return "alone" if not row.fusion else f"{row.fusion}, tuned" if row.tuned else row.fusion
 
 
 def recommendation(report: Report) -> list[str]:
@@ -110,11 +118,13 @@ def tuning(report: Report) -> str:
     row = next((row for row in report.teams if row.members == chosen.members), None)
     if row is None and len(chosen.members) > 1:
         return " It was scored outside the search's budget, so the table of teams lacks it."
-    if row is None or not chosen.tuned:
+    if row is None or not (chosen.tuned or chosen.fusion == LEARNED):
         return ""
+    step, basis = ("Learning", ", out of fold") if chosen.fusion == LEARNED else ("Tuning", "")
+    verb = "lifts" if chosen.value >= row.value else "lowers"
     return (
-        f" Tuning lifts its selection {unit(report)} from {row.value:.2f} (rank {row.rank}) "
-        f"to {chosen.value:.2f}."
+        f" {step} {verb} its selection {unit(report)} from {row.value:.2f} (rank {row.rank}) "
+        f"to {chosen.value:.2f}{basis}."
     )
 
 

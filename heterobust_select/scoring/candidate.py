@@ -1,11 +1,30 @@
 """A team and the way it is fused, as one immutable value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from ..data.options import LEARNED
+from ..fusion.learned_record import LearnedRecord
 from ..fusion.methods import Fusion
+from ..metrics.matches import Matches
 
 #: A team's members, as rising positions among the models that are compared.
 ModelIndices = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedFit:
+    """
+    Attributes:
+        images: A mask of the images that it was fitted on.
+        out_of_fold: By condition, the matches on those images, each fused by a fit that had not seen it.
+    """
+
+    record: LearnedRecord
+    images: np.ndarray
+    out_of_fold: Mapping[str, Matches]
 
 
 @dataclass(frozen=True)
@@ -15,20 +34,26 @@ class Candidate:
     Attributes:
         calibrated: Whether the members' scores are calibrated before they are fused.
         weights: In the order of ``members``. None for equal weights.
+        learned: If present, it fuses the team, and ``fusion`` is only the rule to fall back on.
     """
 
     members: ModelIndices
     fusion: Fusion
     calibrated: bool
     weights: tuple[float, ...] | None = None
+    learned: LearnedFit | None = None
 
     @property
     def is_fused(self) -> bool:
         """False for a team of one, which is never fused or calibrated."""
         return len(self.members) > 1
 
+    @property
+    def fusion_name(self) -> str | None:
+        return LEARNED if self.learned else self.fusion.name if self.is_fused else None
+
     def without(self, model: int) -> "Candidate":
-        """The team less one member. The others keep their weights."""
+        """The team less one member. The others keep their weights, but a learned fit no longer applies."""
         kept = [i for i, member in enumerate(self.members) if member != model]
         weights = self.weights and tuple(self.weights[i] for i in kept)
-        return replace(self, members=tuple(self.members[i] for i in kept), weights=weights)
+        return replace(self, members=tuple(self.members[i] for i in kept), weights=weights, learned=None)

@@ -1,41 +1,43 @@
 """Object detection as a ``Task``."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
-from msgspec.structs import replace
 
 from ..data.errors import InputError, some
 from ..data.options import FusionOptions
 from ..data.progress import SILENT, Progress
 from ..fusion.calibration import Calibration
 from ..fusion.team import Team
+from ..fusion.teamfile import LearnedSection
 from ..kernels.compiling import kernel_digest
 from ..metrics.bootstrap import Bootstrap
 from ..metrics.matches import Matches
 from ..pool.manifest import CLEAN
 from .candidate import Candidate
 from .comparison import Comparison
+from .learning import learn_fusion, match_learned
 from .loading import load_models
 from .packed import PackedConditions, terms_of
+from .split import Split
 from .task import Measurement, Scorable, model_names
-from .teams import build_team, calibration_record, fit_calibration, floors_of, fuse_pool, member_record
+from .teams import build_team, fit_calibration, floors_of, fuse_pool, member_record
 
 
 class DetectionTask:
-    """The models of a comparison, in memory.
-
-    Args:
-        selection: A mask of the images on which calibrations and thresholds are fitted.
-    """
+    """The models of a comparison, in memory. Whatever it fits, it fits on the split's selection images."""
 
     def __init__(
         self,
         comparison: Comparison,
-        selection: np.ndarray,
+        split: Split,
         options: FusionOptions,
         threads: int = 1,
         progress: Progress = SILENT,
     ) -> None:
-        self.comparison, self._selection = comparison, selection
+        self.comparison, self._split, self._options = comparison, split, options
+        self._selection = selection = split.selection
         self._pool, self._evaluator, names = comparison.pool, comparison.evaluator, comparison.models
         self._floors = floors_of(self._pool, names, options.floors)
         first, *others = comparison.conditions  # clean comes first, if it is among them
@@ -82,8 +84,15 @@ class DetectionTask:
     def correctness(self, images: np.ndarray, min_score: float, graded: bool = False) -> np.ndarray:
         return self.comparison.found_objects(images, self._calibrations, min_score, graded)
 
-    def single_terms(self, model: int, images: np.ndarray) -> np.ndarray:
-        return terms_of(loaded.single_matches[model].on(images) for loaded in self._loaded.values())
+    def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
+        return terms_of(self.match(candidate, images, condition) for condition in self._loaded)
+
+    def learn(
+        self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
+    ) -> Candidate | None:
+        conditions = {condition: loaded.packed for condition, loaded in self._loaded.items()}
+        fit = learn_fusion(candidate, conditions, self._split, should_stop)
+        return replace(candidate, learned=fit) if fit else None
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         cut = self.operating_threshold(candidate) if self._evaluator.metric.beta else None
@@ -98,7 +107,10 @@ class DetectionTask:
 
     def match(self, candidate: Candidate, images: np.ndarray, condition: str | None = None) -> Matches:
         """By default under the first condition, which the operating threshold is for."""
-        loaded = self._loaded[condition or self.comparison.conditions[0]]
+        condition = condition or self.comparison.conditions[0]
+        loaded = self._loaded[condition]
+        if candidate.learned:
+            return match_learned(candidate, candidate.learned, loaded.packed, condition, images)
         if candidate.is_fused:
             return loaded.packed.match(candidate, images)
         return loaded.single_matches[candidate.members[0]].on(images)
@@ -112,6 +124,8 @@ class DetectionTask:
         return self.match(candidate, images).precision_recall(threshold)
 
     def build_team(self, candidate: Candidate, refit: bool = False) -> Team:
+        if refit:
+            return self._refitted(candidate)
         names = model_names(self, candidate.members)
         members = [member_record(self._pool, names[0])]
         if candidate.is_fused:
@@ -122,24 +136,20 @@ class DetectionTask:
             floors = self._floors[list(candidate.members)]
             settings = zip(names, weights, floors, calibrations, strict=True)
             members = [member_record(self._pool, *member) for member in settings]
+        learned = None
+        if candidate.learned:
+            fallback_threshold = self.operating_threshold(replace(candidate, learned=None))
+            learned = LearnedSection(names, fallback_threshold, candidate.learned.record)
         threshold = self.operating_threshold(candidate)
-        team = build_team(self._pool, members, candidate.fusion, self._evaluator.classes, threshold)
-        return self._refitted(team) if refit else team
+        return build_team(self._pool, members, candidate.fusion, self._evaluator.classes, threshold, learned)
 
     def score_deployed(self, team: Team, images: np.ndarray, condition: str) -> float:
-        return self._match_deployed(team, images, condition).value(team.threshold) or 0.0
+        matches = self._evaluator.match(fuse_pool(team, self._pool, condition, images))[0]
+        return matches.on(images).value(team.threshold) or 0.0
 
-    def _refitted(self, team: Team) -> Team:
-        """With its calibrations and threshold fitted on all images. Members and weights stay."""
-        images, members = self.comparison.images, []
-        for member in team.record.members:
-            if member.calibration:
-                calibration = fit_calibration(self._pool, member.name, self._evaluator, images)
-                member = replace(member, calibration=calibration_record(calibration))
-            members.append(member)
-        record = replace(team.record, members=members)
-        matches = self._match_deployed(Team(record), images, self.comparison.conditions[0])
-        return Team(replace(record, threshold=matches.best_threshold()))
-
-    def _match_deployed(self, team: Team, images: np.ndarray, condition: str) -> Matches:
-        return self._evaluator.match(fuse_pool(team, self._pool, condition, images))[0].on(images)
+    def _refitted(self, candidate: Candidate) -> Team:
+        """Loads the members again, with every image as a selection image."""
+        members_only = replace(self.comparison, models=model_names(self, candidate.members))
+        task = DetectionTask(members_only, self._split.without_holdout(), self._options)
+        same = replace(candidate, members=tuple(range(len(candidate.members))), learned=None)
+        return task.build_team((task.learn(same) if candidate.learned else None) or same)

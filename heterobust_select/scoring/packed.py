@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..fusion.apply import Columns
 from ..fusion.methods import Stack
 from ..kernels.compiling import scratch
 from ..metrics.evaluator import NO_SIZES, Evaluator, Outcome
@@ -89,6 +90,29 @@ class PackedDetections:
             self.evaluator.object_label[objects],
         )
 
+    def weights_and_floors(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
+        """The (classes, members) weights and (members,) floors that its fusion takes."""
+        models = list(candidate.members)
+        weights = np.array(candidate.weights or [1.0] * len(models), np.float64)
+        return candidate.fusion.class_weights(weights, self.knows[:, models]), self.floors[models]
+
+    def columns(self, candidate: Candidate, images: np.ndarray) -> list[Columns]:
+        """Each member's boxes on some images, as a deployed team would hold them."""
+        stack, cells, result = self._stack_of(candidate), len(self.image), []
+        for model in candidate.members:
+            starts = stack.starts[model * cells : (model + 1) * cells + 1]
+            cell = np.repeat(np.arange(cells), np.diff(starts))
+            wanted = np.flatnonzero(images[self.image[cell]])
+            cell, rows = cell[wanted], starts[0] + wanted
+            numbered = self.image[cell].astype(np.int64) * len(self.knows) + stack.labels[cell]
+            result.append(
+                Columns(numbered, stack.boxes.take(rows, axis=0), stack.raw[rows], stack.scores[rows])
+            )
+        return result
+
+    def _stack_of(self, candidate: Candidate) -> Stack:
+        return self.stack if candidate.calibrated else self.stack._replace(scores=self.stack.raw)
+
     def borrow_matches(self, candidate: Candidate, images: np.ndarray, part: int, parts: int) -> Matches:
         """The team's matches on some classes, without images. They last until this thread's next call."""
         # An F score also counts the false alarms of a class that has no objects.
@@ -112,12 +136,8 @@ class PackedDetections:
 
     def _match(self, candidate: Candidate, subset: CellSubset) -> tuple[Matches, np.ndarray]:
         """Matches in scratch memory and without images, and each cell's offset in them."""
-        models, stack = np.array(candidate.members, np.int64), self.stack
-        stack = stack if candidate.calibrated else stack._replace(scores=stack.raw)
-        weights = (
-            np.ones(len(models)) if candidate.weights is None else np.array(candidate.weights, np.float64)
-        )
-        weights, floors = candidate.fusion.class_weights(weights, self.knows[:, models]), self.floors[models]
+        models, stack = np.array(candidate.members, np.int64), self._stack_of(candidate)
+        weights, floors = self.weights_and_floors(candidate)
 
         # No block holds more boxes than lie between its first cell and its last.
         origin = models[:, None] * len(self.image)

@@ -15,7 +15,7 @@ from .task import Task
 class TeamScorer:
     """
     Attributes:
-        backend: Scores the fused teams.
+        backend: Scores the teams that a fixed rule fuses.
         executor: This machine's threads, for work that never goes to a cluster.
         robust: ``worst`` to rank a team by its worst condition. Otherwise conditions are averaged.
     """
@@ -27,10 +27,9 @@ class TeamScorer:
 
     def values(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[float]:
         """The metric of each candidate on the images of a mask."""
-        fused = iter(self.backend.terms([c for c in candidates if c.is_fused], images))
-        terms = (
-            next(fused) if c.is_fused else self.task.single_terms(c.members[0], images) for c in candidates
-        )
+        by_fixed_rule = [c for c in candidates if c.is_fused and not c.learned]
+        fused = dict(zip(by_fixed_rule, self.backend.terms(by_fixed_rule, images), strict=True))
+        terms = (fused[c] if c in fused else self.task.terms(c, images) for c in candidates)
         return [float(self.over_conditions(np.nanmean(of_team, axis=1))) for of_team in terms]
 
     def over_conditions(self, values: np.ndarray) -> np.ndarray:

@@ -23,6 +23,10 @@ class Split(NamedTuple):
     seed: int
     warnings: list[str]
 
+    def without_holdout(self) -> "Split":
+        """With the held-out images among the selection images."""
+        return self._replace(selection=self.selection | self.holdout, holdout=np.zeros_like(self.holdout))
+
 
 def sample_groups(images: np.ndarray, groups: np.ndarray, share: float, seed: list[int]) -> np.ndarray:
     """A mask of whole groups that make up about ``share`` of ``images``, but never all of them."""
@@ -32,6 +36,19 @@ def sample_groups(images: np.ndarray, groups: np.ndarray, share: float, seed: li
     order = np.random.default_rng(seed).permutation(len(distinct))
     taken = 1 + np.argmin(np.abs(np.cumsum(sizes[order])[:-1] - share * sizes.sum()))
     return images & np.isin(groups, distinct[order[:taken]])
+
+
+def deal_folds(split: Split, folds: int) -> np.ndarray:
+    """Each selection image's fold for cross-validation. Groups stay whole; folds are about equally large."""
+    distinct, group, sizes = np.unique(split.groups[split.selection], return_inverse=True, return_counts=True)
+    shuffled = np.random.default_rng([split.seed, 2]).permutation(len(distinct))
+    fold_of_group, filled = np.empty(len(distinct), np.int64), [0] * folds
+    for largest in shuffled[np.argsort(-sizes[shuffled], kind="stable")].tolist():
+        fold_of_group[largest] = emptiest = filled.index(min(filled))
+        filled[emptiest] += sizes[largest]
+    result = np.full(len(split.selection), -1)
+    result[split.selection] = fold_of_group[group]
+    return result
 
 
 def _numbered_groups(

@@ -1,6 +1,6 @@
 """What the search asks of a kind of model. ``DetectionTask`` is the one for boxes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -49,8 +49,11 @@ class Task(Protocol):
         If ``graded``, each case has a column for every degree of being right that the metric tells apart.
         """
 
-    def single_terms(self, model: int, images: np.ndarray) -> np.ndarray:
-        """``Scorable.terms`` for a model on its own."""
+    def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
+        """``Scorable.terms`` for what no backend scores: a single model, or a learned fusion."""
+
+    def learn(self, candidate: Candidate, should_stop: Callable[[], bool] = ...) -> Candidate | None:
+        """The team with a fusion learned on the selection images. None if it was told to stop."""
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         """A closer look than the search needs, for the few teams that a report shows."""

@@ -7,10 +7,19 @@ import numpy as np
 from ..data.detections import Detections
 from ..data.errors import InputError
 from ..data.names import lookup
+from ..data.options import LEARNED
 from ..fusion.calibration import Calibration
 from ..fusion.methods import Fusion
 from ..fusion.team import Team
-from ..fusion.teamfile import CalibrationRecord, ClassRecord, MemberRecord, TeamRecord
+from ..fusion.teamfile import (
+    FIRST_VERSION,
+    LEARNED_VERSION,
+    CalibrationRecord,
+    ClassRecord,
+    LearnedSection,
+    MemberRecord,
+    TeamRecord,
+)
 from ..metrics.evaluator import Evaluator
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
@@ -63,11 +72,14 @@ def build_team(
     fusion: Fusion,
     classes: np.ndarray | None = None,
     threshold: float | None = None,
+    learned: LearnedSection | None = None,
 ) -> Team:
     """``classes`` is a mask of the classes that the team is for."""
     names = pool.truth.class_names
     record = TeamRecord(
-        fusion=fusion.name,
+        format_version=LEARNED_VERSION if learned else FIRST_VERSION,
+        fusion=LEARNED if learned else fusion.name,
+        learned=learned,
         iou=fusion.iou,
         quorum=fusion.quorum,
         threshold=threshold,

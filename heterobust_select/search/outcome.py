@@ -20,6 +20,7 @@ class SearchOutcome:
         objective: Gives any team as the search fused it, and its value on the selection images.
         ranking: The teams that were scored, best first.
         baselines: ``best_single``, ``top_k``, ``greedy``, ``most_diverse`` and ``whole_pool``.
+        finalists: Every form of a team that the recommendation was chosen from, best first.
         stopped: ``timeout`` or ``interrupt`` if the search ended early.
     """
 
@@ -27,6 +28,7 @@ class SearchOutcome:
     objective: Objective
     ranking: tuple[ModelIndices, ...]
     baselines: Mapping[str, Candidate]
+    finalists: tuple[Candidate, ...]
     recommended: Candidate
     stopped: str | None
 

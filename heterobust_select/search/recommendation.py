@@ -1,27 +1,69 @@
 """Choosing the team to recommend, once the search has ranked the teams."""
 
-from ..data.options import Settings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..data.options import LEARNED, Settings
 from ..data.progress import Progress
-from ..scoring.candidate import Candidate
+from ..scoring.candidate import Candidate, ModelIndices
 from .baselines import best_single
 from .history import SearchHistory
 from .tuning import tune
 
-FINALISTS = 3
-#: With fewer selection images than this, nothing is tuned.
-FEWEST_IMAGES_TO_TUNE = 50
+#: How many teams are tuned, and for how many a fusion is learned.
+TUNED_FINALISTS, LEARNED_FINALISTS = 3, 4
+#: With fewer selection images than this, nothing is tuned, and a fusion is learned only on request.
+FEWEST_IMAGES_TO_FIT = 50
 
 
-def recommend(history: SearchHistory, settings: Settings, progress: Progress) -> Candidate:
-    """The best, on the selection images, of the best single model, the finalists and their tuned forms."""
+class Recommendation(NamedTuple):
+    team: Candidate
+    finalists: tuple[Candidate, ...]  # every form of a team that it was chosen from, best first
+
+
+def recommend(history: SearchHistory, settings: Settings, progress: Progress) -> Recommendation:
+    """The best, on the selection images, of the best single model and the finalists: as the search fused
+    them, tuned, and with a learned fusion. A learned fusion's value is out of fold."""
     objective, constraints, scores = history.objective, history.space.constraints, history.objective.scores
-    finalists = [objective.candidate(team) for team in history.best_first(history.all_scored())[:FINALISTS]]
-    tuned = []
-    if settings.search.tune is not False and scores.split.selection.sum() >= FEWEST_IMAGES_TO_TUNE:
+    ranking = history.best_first(history.all_scored())
+    may_fit = settings.search.tune is not False and scores.split.selection.sum() >= FEWEST_IMAGES_TO_FIT
+    insists = settings.fusion.fusion == LEARNED
+
+    learned, fixed = [], [objective.candidate(team) for team in ranking[:TUNED_FINALISTS]]
+    if may_fit:
         tune_iou, seed = settings.fusion.iou is None, settings.search.seed
-        tuned = tune(finalists, scores.scorer, scores.split, tune_iou, seed, history.stop, progress)
+        fixed += tune(fixed, scores.scorer, scores.split, tune_iou, seed, history.stop, progress)
+    if insists or (may_fit and settings.fusion.leaves_the_rule_open):
+        calibrated = settings.fusion.calibrate is not False
+        teams = [Candidate(team, objective.fusion, calibrated) for team in varied(ranking, LEARNED_FINALISTS)]
+        learned = _learn(teams, history, progress)
+
     single = best_single(constraints, objective)
     alone = [objective.candidate(single)] if constraints.allows(single) else []
-    choices = [*alone, *finalists, *tuned] or [objective.candidate(constraints.required)]
-    values = scores.values(choices)
-    return choices[values.index(max(values))]
+    finalists = [*alone, *fixed, *learned] or [objective.candidate(constraints.required)]
+    value = dict(zip(finalists, scores.values(finalists), strict=True))
+    choices = [*alone, *learned] if insists and learned else finalists
+    best_first = sorted(finalists, key=lambda team: -value[team])
+    return Recommendation(max(choices, key=value.__getitem__), tuple(best_first))
+
+
+def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
+    """The best team, and then each time the best that has a model which none of those before it has.
+
+    A weak but different member helps a learned fusion more than it helps the fixed rule that ranked them.
+    """
+    picks, seen = list[ModelIndices](), set[int]()
+    for team in ranking:
+        if len(picks) < n and not seen.issuperset(team):
+            picks.append(team)
+            seen.update(team)
+    return picks
+
+
+def _learn(teams: Sequence[Candidate], history: SearchHistory, progress: Progress) -> list[Candidate]:
+    scorer, learned = history.objective.scores.scorer, []
+    progress.start("Learning the finalists' fusions", len(teams))
+    for candidate in scorer.executor.map(lambda team: scorer.task.learn(team, history.stop.due), teams):
+        learned += [candidate] if candidate else []
+        progress.advance()
+    return learned

@@ -67,10 +67,16 @@ class Search:
             objective.values([picks["top_k"]])
             history.add_already_scored(last_budget)
         self._score_what_the_report_shows(history, picks.values())
-        recommended = recommend(history, self.settings, self.progress)
+        recommended, finalists = recommend(history, self.settings, self.progress)
         candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
-            self.space, objective, tuple(history.ranking()), candidates, recommended, self.stop.reason
+            self.space,
+            objective,
+            tuple(history.ranking()),
+            candidates,
+            finalists,
+            recommended,
+            self.stop.reason,
         )
 
     def _score_what_the_report_shows(self, history: SearchHistory, baselines: Iterable[ModelIndices]) -> None:

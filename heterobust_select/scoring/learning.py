@@ -1,0 +1,50 @@
+"""Learning a team's fusion from the packed boxes, and matching what it gives."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from ..fusion.apply import as_detections
+from ..fusion.learned import LearnedFusion
+from ..fusion.learning import FOLDS, learn
+from ..metrics.matches import Matches
+from .candidate import Candidate, LearnedFit
+from .packed import PackedDetections
+from .split import Split, deal_folds
+
+
+def learn_fusion(
+    candidate: Candidate,
+    conditions: Mapping[str, PackedDetections],
+    split: Split,
+    should_stop: Callable[[], bool],
+) -> LearnedFit | None:
+    """One fit for all the conditions, on the selection images. None if it was told to stop."""
+    first = next(iter(conditions.values()))
+    learned = learn(
+        [packed.columns(candidate, split.selection) for packed in conditions.values()],
+        *first.weights_and_floors(candidate),
+        first.evaluator,
+        split.selection,
+        deal_folds(split, FOLDS),
+        split.seed,
+        should_stop,
+    )
+    if learned is None:
+        return None
+    return LearnedFit(
+        learned.record, split.selection, dict(zip(conditions, learned.out_of_fold, strict=True))
+    )
+
+
+def match_learned(
+    candidate: Candidate, fit: LearnedFit, packed: PackedDetections, condition: str, images: np.ndarray
+) -> Matches:
+    """Out of fold on images that it was fitted on. On others, as the deployed team would fuse them."""
+    if not (images & ~fit.images).any():
+        return fit.out_of_fold[condition].on(images)
+    fused = LearnedFusion(fit.record).fuse(
+        packed.columns(candidate, images), *packed.weights_and_floors(candidate)
+    )
+    truth = packed.evaluator.truth
+    return packed.evaluator.match(as_detections(truth.image_ids, truth.class_names, *fused))[0].on(images)
