@@ -17,18 +17,28 @@ from ultralytics.cfg import get_cfg
 
 
 class Yolo:
-    def __init__(self, weights: str, device: str, size: int, half: bool) -> None:
-        self.weights, self.device, self.size = weights, device, size
+    def __init__(self, weights: str, device: str, size: int | None, half: bool) -> None:
+        self.weights, self.device = weights, device
         self.yolo = YOLO(weights)
+        # A checkpoint remembers the size that it was trained at. Ultralytics' own default is 640.
+        self.size = size or int(np.max(self.yolo.overrides.get("imgsz") or 640))
         self.classes = self.yolo.names
         # Its default cut of 0.25 would handicap the model.
-        self.options = {"conf": 0.01, "imgsz": size, "device": device, "verbose": False}
+        self.options = {"conf": 0.01, "device": device, "verbose": False}
+        if size:
+            self.options["imgsz"] = size
         if half:
             self.options["half"] = True
 
     def detect(self, images: list[np.ndarray]) -> list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
-        bgr = [np.ascontiguousarray(image[..., ::-1]) for image in images]
-        return [(r.boxes.xyxy, r.boxes.conf, r.boxes.cls) for r in self.yolo.predict(bgr, **self.options)]
+        # A batch of mixed shapes would be padded to squares, and give other boxes than each image alone.
+        found = {}
+        for shape in {image.shape for image in images}:
+            batch = [i for i, image in enumerate(images) if image.shape == shape]
+            bgr = [np.ascontiguousarray(images[i][..., ::-1]) for i in batch]
+            for i, result in zip(batch, self.yolo.predict(bgr, **self.options), strict=True):
+                found[i] = result.boxes.xyxy, result.boxes.conf, result.boxes.cls
+        return [found[i] for i in range(len(images))]
 
     @cached_property
     def network(self) -> torch.nn.Module:
@@ -58,5 +68,5 @@ class Yolo:
         return self.network.loss(batch)[0].sum()
 
 
-def load(weights: str, device: str = "cpu", size: int = 640, half: bool = False) -> Yolo:
+def load(weights: str, device: str = "cpu", size: int | None = None, half: bool = False) -> Yolo:
     return Yolo(weights, device, size, half)

@@ -14,6 +14,7 @@ from ..data.truth import Truth
 from ..files.archives import PathLike
 from ..formats.class_names import ClassNames, read_class_names
 from ..formats.truth import read_truth
+from ..importing.predictions import source_of
 from ..inference.checkpoints import Checkpoints
 from ..inference.decoding import ImageFile
 from ..inference.images import ImageFolder
@@ -139,7 +140,7 @@ def run_model(
 
         with changing(target) as change:
             if truth is not None:
-                change.set_truth(labelled, str(truth))
+                change.set_truth(labelled, source_of([as_path("truth", truth)]))
             _check_free(change, name, condition, record, replace)  # Another run may have ended meanwhile.
             change.add(run, replace)
             if record:

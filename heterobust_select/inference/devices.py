@@ -1,18 +1,42 @@
-"""Whether torch is there, and where it computes."""
+"""Whether torch is there, and where and how it computes."""
 
+import os
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
 from importlib.util import find_spec
 
 from ..data.errors import InputError
 
 TORCH_PACKAGES = ("torch", "torchvision", "transformers", "timm")
 INSTALL_TORCH = 'Install the torch extra: pip install ".[torch]" in a clone of heterobust-select.'
+#: The floors of the ``torch`` extra. Before 2.6, torch.load can be made to run code despite weights_only
+#: (CVE-2025-32434), and transformers turns torch off. Before 5.4, its image processors have another layout.
+OLDEST = {"torch": (2, 6), "transformers": (5, 4)}
+#: How allocation fails in CUDA and its libraries, MPS, torch on the CPU, ONNX Runtime, XLA, TensorRT and C++.
+_OUT_OF_MEMORY = re.compile(
+    r"out ?of ?memory|_alloc(ation)?_failed|invalid buffer size|(can't|cannot|failed to) allocate memory"
+    r"|not enough memory|resource_?exhausted|bad[ _]alloc",
+    re.IGNORECASE,
+)
 
 
 def require(purpose: str, *packages: str) -> None:
     for package in packages:
         if find_spec(package) is None:
             raise InputError(f"{purpose} needs {package}, which is not installed. {INSTALL_TORCH}")
+
+
+def require_recent(purpose: str, package: str) -> None:
+    """Refuse a release below the floor, which pip does not enforce on a package installed by other means."""
+    installed, oldest = metadata.version(package), OLDEST[package]
+    if tuple(map(int, re.findall(r"[0-9]+", installed)[:2])) < oldest:
+        raise InputError(
+            f"{purpose} needs {package} {oldest[0]}.{oldest[1]} or later, and {installed} is installed. "
+            f"{INSTALL_TORCH}"
+        )
 
 
 def choose_device(wanted: str | None) -> str:
@@ -33,10 +57,46 @@ def choose_device(wanted: str | None) -> str:
     return wanted
 
 
+@contextmanager
+def without_tf32(device: str) -> Iterator[None]:
+    """By default, CUDA convolutions round 32-bit numbers to TF32's ten bits of mantissa."""
+    torch = sys.modules.get("torch")
+    switches = (
+        [torch.backends.cudnn, torch.backends.cuda.matmul] if torch and device.startswith("cuda") else []
+    )
+    allowed = [switch for switch in switches if switch.allow_tf32]
+    for switch in allowed:
+        switch.allow_tf32 = False
+    try:
+        yield
+    finally:
+        for switch in allowed:
+            switch.allow_tf32 = True
+
+
+@contextmanager
+def reproducible(device: str) -> Iterator[None]:
+    """On CUDA, choose kernels that give the same bits each time. torch warns of a step that has none."""
+    import torch
+
+    if not device.startswith("cuda") or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS's own setting for this
+    benchmark, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        torch.backends.cudnn.benchmark = benchmark
+
+
 def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA and MPS say "out of memory"; torch's CPU allocator and ONNX Runtime have their own words."""
-    signs = ("out of memory", "can't allocate memory", "failed to allocate memory")
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+    """Also where a library has wrapped the failure in an error of its own."""
+    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
 
 
 def release_memory() -> None:

@@ -1,5 +1,6 @@
 """``torchvision:NAME``: its detectors and semantic segmenters."""
 
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,8 +13,9 @@ from torchvision.transforms.v2 import functional
 from ..data.errors import InputError, unknown
 from .losses import Attackable, RawPredictions
 from .model import MIN_SCORE
-from .networks import Network, by_shape, edges, load_weights
+from .networks import Network, by_shape, edges
 from .spec import Spec
+from .torchvision_weights import with_weights
 
 #: ImageNet's mean and standard deviation per channel, and the shortest edge: the segmenters' own presets.
 _MEAN, _STD, _SEGMENTER_EDGE = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], 520
@@ -32,10 +34,15 @@ class Detector(Network, Attackable):
         (module.roi_heads if self._two_stage else module).score_thresh = MIN_SCORE
         if self._two_stage:  # Masks and keypoints change no box, and would count as cost.
             module.roi_heads.mask_roi_pool = module.roi_heads.keypoint_roi_pool = None
+        # Anchors take their type from the features, and boxes from the heads. In 16 bits they lose whole
+        # pixels, and the offset that batched_nms adds for each label overflows.
+        heads = [module.rpn.head, module.roi_heads.box_predictor] if self._two_stage else [module.head]
+        for part in (module.backbone, *heads):
+            part.register_forward_hook(lambda _part, _inputs, output: _in_32_bits(output))
 
     def detect(self, images: list[np.ndarray]) -> list[Any]:
         shapes = (self.module.transform.fixed_size or image.shape for image in images)
-        found = by_shape([self.pixels(image) / 255 for image in images], shapes, self.infer)
+        found = by_shape([self.pixels(image).to(self.device) / 255 for image in images], shapes, self.infer)
         return [(one["boxes"], one["scores"], one["labels"]) for one in found]
 
     def raw_predictions(self, image: torch.Tensor) -> RawPredictions:
@@ -90,10 +97,17 @@ class Segmenter(Network):
             scale = min(shortest / min(image.shape[:2]), (longest or np.inf) / max(image.shape[:2]))
             # Rounds down as torchvision does, but 519.9999999 is meant to be 520.
             size = [max(1, int(side * scale + 1e-6)) for side in image.shape[:2]]
-            pixels = functional.resize(self.pixels(image), size)
+            pixels = functional.resize(self.pixels(image), size).to(self.device)
             items.append(functional.normalize(pixels / 255, _MEAN, _STD))
         shapes = (item.shape for item in items)
         return by_shape(items, shapes, lambda group: self.infer(torch.stack(group))["out"].float().softmax(1))
+
+
+def _in_32_bits(output: Any) -> Any:
+    """A tensor, or any nest of lists, tuples and dicts of them."""
+    if isinstance(output, Mapping):
+        return OrderedDict((key, _in_32_bits(value)) for key, value in output.items())
+    return type(output)(map(_in_32_bits, output)) if isinstance(output, list | tuple) else output.float()
 
 
 @contextmanager
@@ -112,8 +126,7 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
     published = models.get_model_weights(spec.target).DEFAULT
     names = spec.names or published.meta["categories"]
     if spec.weights:
-        module = models.get_model(spec.target, weights=None, weights_backbone=None, num_classes=len(names))
-        load_weights(module, spec.weights)
+        module = with_weights(spec.target, spec.weights, len(names))
     elif len(names) != len(published.meta["categories"]):
         raise InputError(
             f"--class-names lists {len(names)} classes, but {spec.text} has "

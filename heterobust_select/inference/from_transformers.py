@@ -9,9 +9,10 @@ from torchvision.ops import box_convert
 from transformers.models.auto import modeling_auto
 
 from ..data.errors import InputError
+from .devices import require_recent
 from .losses import Attackable, RawPredictions
 from .model import MIN_SCORE
-from .networks import Network, by_shape, edges, load_weights
+from .networks import Network, by_shape, edges, read_weights, refuse_unfilled
 from .spec import Spec
 
 
@@ -60,7 +61,8 @@ class Detector(_WithProcessor, Attackable):
         return by_shape(items, (inputs["pixel_values"].shape for inputs, _ in items), run)
 
     def raw_predictions(self, image: torch.Tensor) -> RawPredictions:
-        inputs, (high, wide) = self.inputs(image * 255)
+        # Antialiased resizing has no gradient on MPS, and no reproducible one on CUDA.
+        inputs, (high, wide) = self.inputs(image.cpu() * 255)
         with _WithoutDetach():
             outputs = self.module(**inputs)
         logits, boxes = outputs.logits[0], box_convert(outputs.pred_boxes[0], "cxcywh", "xyxy")
@@ -84,14 +86,15 @@ class Segmenter(_WithProcessor):
 
 
 def build(spec: Spec, device: str) -> Detector | Segmenter:
+    require_recent(spec.text, "torch")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(spec.target, trust_remote_code=False)
     adapter: type[Detector | Segmenter]
-    if config.model_type in modeling_auto.MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES:
-        adapter, loader = Detector, transformers.AutoModelForObjectDetection
-    elif config.model_type in modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING_NAMES:
-        adapter, loader = Segmenter, transformers.AutoModelForSemanticSegmentation
+    if architecture := modeling_auto.MODEL_FOR_OBJECT_DETECTION_MAPPING.get(type(config), None):
+        adapter = Detector
+    elif architecture := modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING.get(type(config), None):
+        adapter = Segmenter
     else:
         raise InputError(
             f"{spec.text} is a '{config.model_type}' model, which transformers offers neither as an object "
@@ -104,17 +107,19 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
                 "Give one line per label number."
             )
         config.id2label = dict(enumerate(spec.names))
-    module, report = loader.from_pretrained(
-        spec.target,
+    # Own weights go through from_pretrained too: only it converts the key names that save_pretrained writes.
+    module, report = architecture.from_pretrained(
+        None if spec.weights else spec.target,
+        state_dict=read_weights(spec.weights) if spec.weights else None,
         config=config,
         dtype=torch.float32,
-        trust_remote_code=False,
         weights_only=True,
         ignore_mismatched_sizes=bool(spec.weights),
         output_loading_info=True,
     )
     if spec.weights:
-        load_weights(module, spec.weights)
+        mismatched = (key for key, *_shapes in report["mismatched_keys"])
+        refuse_unfilled(spec.weights, sorted({*report["missing_keys"], *mismatched}))
     elif untrained := sorted(set(report["missing_keys"]) & dict(module.named_parameters()).keys()):
         raise InputError(
             f"{spec.text} has no weights for {untrained[0]}, so its output would be random. "
@@ -124,12 +129,13 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
 
 
 def _processor(spec: Spec) -> Any:
-    from transformers.image_utils import SizeDict
-
     processor = transformers.AutoImageProcessor.from_pretrained(spec.target, trust_remote_code=False)
     # A crop would hide the objects near the edges, and shift all the others.
     processor.do_center_crop = False
     if size := spec.edges:
+        require_recent(f"--size for {spec.text}", "transformers")
+        from transformers.image_utils import SizeDict
+
         own = processor.size
         if own.shortest_edge and (own.longest_edge or size[1]):
             shortest, longest = edges(size, own.shortest_edge, own.longest_edge)

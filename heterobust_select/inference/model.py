@@ -15,7 +15,7 @@ from ..data.errors import InputError, count
 from ..data.limits import BOXES_PER_IMAGE
 from ..data.tensors import as_array
 from ..pool.manifest import Task
-from .devices import INSTALL_TORCH, TORCH_PACKAGES, is_out_of_memory
+from .devices import INSTALL_TORCH, TORCH_PACKAGES, is_out_of_memory, without_tf32
 
 #: The built-in adapters keep detections above this score. A higher cut would handicap them.
 MIN_SCORE = 0.01
@@ -74,7 +74,8 @@ class Model:
         return callable(getattr(self.inner, method, None))
 
     def call(self, method: str, location: str, *arguments: Any) -> Any:
-        with reraising(f"{self.source} failed on {location}", "Mend the model or its options.", self._file):
+        what, remedy = f"{self.source} failed on {location}", "Mend the model or its options."
+        with reraising(what, remedy, self._file), without_tf32(self.device):
             return getattr(self.inner, method)(*arguments)
 
     def predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..data.errors import InputError, some
+from .devices import require_recent
 from .model import reraising
 
 T = TypeVar("T")
@@ -31,8 +32,10 @@ class Network:
             return self.module(*arguments, **options)
 
     def pixels(self, image: np.ndarray) -> torch.Tensor:
-        """(3, H, W) uint8."""
-        return torch.from_numpy(image).to(self.device).permute(2, 0, 1)
+        """(3, H, W) uint8, on the device that resizes it. In older torch, MPS lacks antialiasing."""
+        return (
+            torch.from_numpy(image).to("cpu" if self.device.type == "mps" else self.device).permute(2, 0, 1)
+        )
 
 
 def by_shape(
@@ -53,8 +56,8 @@ def edges(size: tuple[int, int | None], shortest: int, longest: int) -> tuple[in
     return size[0], size[1] or round(size[0] * longest / shortest)
 
 
-def load_weights(module: Any, path: str) -> None:
-    """Load tensors and nothing else: a file that would run code is refused."""
+def read_weights(path: str) -> dict[str, torch.Tensor]:
+    """Read tensors and nothing else: a file that would run code is refused."""
     remedy = "Save the state dict alone, with torch.save(model.state_dict(), FILE) or as safetensors."
     with reraising(f"Cannot read the weights in {path}", remedy):
         if path.endswith(".safetensors"):
@@ -62,17 +65,26 @@ def load_weights(module: Any, path: str) -> None:
 
             state = load_file(path)
         else:
+            require_recent(f"Reading {path} safely", "torch")
             try:
                 state = torch.load(path, map_location="cpu", weights_only=True)
             except pickle.UnpicklingError as error:
                 raise InputError(f"{path} holds more than tensors, so it is not loaded. {remedy}") from error
-        state = next((state[key] for key in ("model", "state_dict") if key in state), state)
-        state = {key.removeprefix("module."): value for key, value in state.items()}
-    own = module.state_dict()
-    needed = [key for key in own if not key.endswith("num_batches_tracked")]
-    if mismatched := [key for key in needed if getattr(state.get(key), "shape", None) != own[key].shape]:
+        state = next(
+            (state[key] for key in ("model", "state_dict", "model_state_dict") if key in state), state
+        )
+        # DataParallel and torch.compile wrap a model, and put their own names into its keys.
+        return {
+            key.replace("_orig_mod.", "").removeprefix("module."): value
+            for key, value in state.items()
+            if isinstance(value, torch.Tensor)
+        }
+
+
+def refuse_unfilled(path: str, keys: Iterable[str]) -> None:
+    """``keys`` name the model's tensors that the weights lack, or have in another shape."""
+    if unfilled := [key for key in keys if not key.endswith("num_batches_tracked")]:
         raise InputError(
-            f"{path} does not fit the model: missing or of another shape are {some(mismatched, 3)}. "
+            f"{path} does not fit the model: missing or of another shape are {some(unfilled, 3)}. "
             "For other classes, give --class-names; for another architecture, write a factory."
         )
-    module.load_state_dict({key: state[key] for key in needed}, strict=False)

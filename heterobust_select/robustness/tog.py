@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.errors import InputError, unknown
 from ..data.tensors import as_array
+from ..inference.devices import reproducible, without_tf32
 from ..inference.model import Model, reraising
 from . import defaults
 
@@ -100,7 +101,8 @@ def gradient(
     import torch
 
     pixels = _tensor(model, image).requires_grad_()
-    with torch.enable_grad(), torch.nn.modules.module.register_module_forward_hook(_plain_strides):
+    hook = torch.nn.modules.module.register_module_forward_hook(_plain_strides)
+    with hook, torch.enable_grad(), without_tf32(model.device), reproducible(model.device):
         loss = model.call(
             "loss", location, pixels, _floats(model, boxes), torch.tensor(labels, device=model.device)
         )

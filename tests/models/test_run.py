@@ -114,18 +114,33 @@ def test_a_condition_reuses_the_weights_and_notices_new_ones(cli, scenes, log, t
     assert "files' content" in cli(*scenes.run_arguments("a=watched", "--condition", "other")).err
 
 
-def test_the_batch_is_halved_until_it_fits(cli, scenes):
-    spec = scenes.factory("""
+@pytest.mark.parametrize(
+    "error",
+    [
+        "RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')",
+        "RuntimeError('Invalid buffer size: 18.00 GB')",
+        "RuntimeError('CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`')",
+        "RuntimeError('cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED')",
+        "ValueError('The forward pass failed') from RuntimeError('std::bad_alloc')",
+    ],
+)
+def test_the_batch_is_halved_until_it_fits(cli, scenes, error):
+    spec = scenes.factory(f"""
         class Hungry(Cells):
             def detect(self, images):
                 if len(images) > 2:
-                    raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+                    raise {error}
                 return super().detect(images)
         load = Hungry
     """)
     result = cli(*scenes.run_arguments(spec, "--batch-size", 16, "--json"))
     assert result.json["models"][0]["map"] == pytest.approx(100)
     assert "went down to 2" in result.err
+
+
+def test_a_pool_records_the_name_of_its_truth_and_not_where_it_was(cli, scenes):
+    assert cli(*scenes.run_arguments("a=plain")).code == 0
+    assert StoredPool.open(scenes.pool).manifest.truth.source == "truth.json"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGKILL")

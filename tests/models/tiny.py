@@ -74,7 +74,7 @@ def _transformers(name):
     )
 
 
-def _settle(module, images):
+def settle(module, images):
     """Untrained batch norms let the image fade out on its way through the layers."""
     module.eval()
     for layer in module.modules():
@@ -90,11 +90,11 @@ def saved(name, folder):
     torch.manual_seed(0)
     if name.startswith("hf:"):
         module, processor = _transformers(name[3:])
-        _settle(module, torch.randn(4, 3, 64, 64)).save_pretrained(folder)
+        settle(module, torch.randn(4, 3, 64, 64)).save_pretrained(folder)
         processor.save_pretrained(folder)
         return {"kind": "hf", "target": str(folder)}
     module = models.get_model(name, weights=None, weights_backbone=None, num_classes=len(NAMES))
-    torch.save(_settle(module, torch.rand(2, 3, 96, 96)).state_dict(), folder / "weights.pt")
+    torch.save(settle(module, torch.rand(2, 3, 96, 96)).state_dict(), folder / "weights.pt")
     size = None if name.startswith("ssd") else "64"
     files = {"weights": str(folder / "weights.pt"), "class_names": "\n".join(NAMES)}
     return {"kind": "torchvision", "target": name, "size": size, **files}
