@@ -118,7 +118,9 @@ def second_boxes() -> None:
         ("team", result.team, 1),
         ("team, NMS", result.team, 0.6),
     ):
-        found = team.fuse_detections({name: pool.detections(name) for name in team.members}, threshold="auto")
+        found = team.fuser.fuse_detections(
+            {name: pool.detections(name) for name in team.members}, threshold="auto"
+        )
         image, label = truth.locate(found)
         boxes, kept, repeats = np.hstack([found.boxes[:, :2], found.sizes]), defaultdict(list), 0
         taken = np.zeros(len(objects), bool)

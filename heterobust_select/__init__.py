@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from .api.score import score_team
     from .api.select import select_team
     from .api.selection import Selection, write_report
+    from .api.team import Team
     from .api.vulnerability import measure_vulnerability
     from .data.errors import InputError
-    from .fusion.team import Team
     from .report import plots
     from .report.scores import TeamScore
 
@@ -57,7 +57,7 @@ _HOMES = {
     "Pool": ".api.pool",
     "Pruning": ".api.prune",
     "Selection": ".api.selection",
-    "Team": ".fusion.team",
+    "Team": ".api.team",
     "TeamScore": ".report.scores",
     "attack_model": ".api.attack",
     "describe_pool": ".api.info",

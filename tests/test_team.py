@@ -39,7 +39,7 @@ def assert_same(first, second):
 
 
 def test_one_image_at_a_time_equals_all_at_once(world, team, images):
-    whole = team.fuse_detections({name: world.pool.detections(name) for name in team.members})
+    whole = team.fuser.fuse_detections({name: world.pool.detections(name) for name in team.members})
     for image, outputs in zip(world.truth["images"][:30], images, strict=False):
         rows = whole.image == whole.image_ids.index(str(image["id"]))
         labels = np.array(list(cases.CLASSES))[whole.label[rows]]

@@ -1,4 +1,7 @@
-"""The forms in which the public functions take lists and tables, and turning each into one plain form."""
+"""The forms in which the public functions take lists and tables, and turning each into one plain form.
+
+The readers of tables are imported on use: they load pyarrow, which a deployed team does without.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -9,7 +12,6 @@ from typing import TYPE_CHECKING, Any, Union
 import numpy as np
 
 from ..data.errors import InputError
-from ..formats.metadata import read_costs, read_groups, read_ids
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,6 +71,8 @@ def as_costs(value: Any) -> dict[str, float] | None:
     if value is None:
         return None
     if is_table(value):
+        from ..formats.metadata import read_costs
+
         return read_costs(value)
     return _numbers_by_name("costs", value, "a dict of numbers by model, or a table")
 
@@ -77,6 +81,8 @@ def as_groups(value: Any) -> dict[str, str] | None:
     if value is None:
         return None
     if is_table(value):
+        from ..formats.metadata import read_groups
+
         return read_groups(value)
     if not hasattr(value, "items"):
         raise _wrong_type("groups", value, "a dict of groups by image id, or a table")
@@ -84,6 +90,8 @@ def as_groups(value: Any) -> dict[str, str] | None:
 
 
 def as_image_ids(keyword: str, value: Any) -> list[str] | None:
+    from ..formats.metadata import read_ids
+
     if value is None:
         return None
     return read_ids(value) if is_table(value) else as_names(keyword, value)

@@ -15,11 +15,12 @@ from ..formats import writers
 from ..formats.image_sizes import read_image_sizes
 from ..formats.raw import ImageSizes
 from ..formats.submission import Submission, read_submission
-from ..fusion.team import Team, Threshold
+from ..fusion.team import Threshold
 from ..report.progress import reporting
 from .arguments import ImageIds, as_names, as_path, is_table
 from .keywords import checked
 from .member_files import read_members
+from .team import Team
 
 OUT_FORMATS = ("coco", "table", "kaggle")
 _BY_SUFFIX = {
@@ -125,23 +126,24 @@ def fuse_files(
     if not isinstance(team, Team):
         sources.append(as_path("team", team))
         team = Team.load(team)
+    fuser = team.fuser
     format = _out_format(out, format, fields, filler)
     _refuse_overwriting(out_path, sources)
     # With no detections, this checks the names and the threshold before any file is read.
     nothing = dict.fromkeys(files, Detections.join([]))
-    team.fuse_detections(nothing, threshold=threshold, allow_missing=allow_missing)
+    fuser.fuse_detections(nothing, threshold=threshold, allow_missing=allow_missing)
     used = {name: paths for name, paths in files.items() if name in team.members}
 
     with reporting(progress) as shown:
         if len(used) < len(team.members):
-            shown.notice(team.without_members_notice(used))
+            shown.notice(fuser.without_members_notice(used))
         if idle := sorted(files.keys() - used.keys()):
             shown.notice(f"The files of {some(idle)} are not read: the team gives them a weight of 0.")
         listing = read_image_sizes(sizes) if sizes else ImageSizes()
         sample = _submission(ids)
-        outputs, images = read_members(team, used, listing, None if ids is None else sample.ids, shown)
+        outputs, images = read_members(fuser, used, listing, None if ids is None else sample.ids, shown)
         shown.start("Fusing")
-        fused = team.fuse_detections(outputs, threshold=threshold, allow_missing=allow_missing)
+        fused = fuser.fuse_detections(outputs, threshold=threshold, allow_missing=allow_missing)
     class_ids = {name: number for number, name in team.classes.items()}
     if format == "coco":
         writers.write_coco_results(out, fused, class_ids)
@@ -150,5 +152,5 @@ def fuse_files(
     else:
         order = fields or writers.KAGGLE_DEFAULT
         writers.write_kaggle(out, fused, class_ids, images, order, filler or "", sample.header)
-    cut = None if threshold is None else team.cut(threshold, used)
+    cut = None if threshold is None else fuser.cut(threshold, used)
     return FuseResult(os.fspath(out), format, sorted(used), len(images), len(fused), cut)

@@ -16,7 +16,7 @@ from ..fusion.checks import Output, cut_problem, problems
 from ..fusion.coverage import coverage
 from ..fusion.folds import fuse_folds
 from ..fusion.member import PASSED_OVER, Member
-from ..fusion.team import Team
+from ..fusion.team import DetectorTeam
 from ..importing.apply import recorded_layout
 from ..importing.image_ids import common_ids, refuse_collisions
 from ..importing.infer_boxes import BY_STEM
@@ -34,7 +34,7 @@ class _File(NamedTuple):
 
 
 def read_members(
-    team: Team,
+    team: DetectorTeam,
     paths: Mapping[str, Sequence[str]],
     listing: ImageSizes,
     required: Sequence[str] | None,

@@ -11,7 +11,7 @@ from ..data.options import DEFAULT_FUSION, LEARNED, ComparisonOptions, FusionOpt
 from ..data.progress import Progress
 from ..formats.writers import write_coco_results
 from ..fusion.methods import Fusion
-from ..fusion.team import Team
+from ..fusion.team import DetectorTeam
 from ..metrics.official import official_figures
 from ..pool.stored import StoredPool
 from ..report.progress import reporting
@@ -36,6 +36,7 @@ from .arguments import (
 )
 from .keywords import checked
 from .pool import PoolLike, stored_pool
+from .team import Team
 
 
 @checked
@@ -131,13 +132,13 @@ def score_team(
         )
 
 
-def _as_team(pool: StoredPool, team: Team | Iterable[str] | FilePath) -> Team:
+def _as_team(pool: StoredPool, team: Team | Iterable[str] | FilePath) -> DetectorTeam:
     if isinstance(team, Team):
-        return team
+        return team.fuser
     if isinstance(team, os.PathLike) or (
         isinstance(team, str) and team not in pool.models and (team.endswith(".json") or os.path.isfile(team))
     ):
-        return Team.load(team)
+        return Team.load(team).fuser
     names = as_names("team", team)
     if not 0 < len(names) <= MAX_TEAM_SIZE or len(set(names)) < len(names):
         raise InputError(f"--team is '{some(names)}'. It takes 1 to {MAX_TEAM_SIZE} different models.")
@@ -145,13 +146,17 @@ def _as_team(pool: StoredPool, team: Team | Iterable[str] | FilePath) -> Team:
 
 
 def _overridden(
-    team: Team, pool: StoredPool, weights: Sequence[float] | None, options: FusionOptions, quorum: int | None
-) -> Team:
+    team: DetectorTeam,
+    pool: StoredPool,
+    weights: Sequence[float] | None,
+    options: FusionOptions,
+    quorum: int | None,
+) -> DetectorTeam:
     """With what the user gave in place of the team's own. A learned fit holds only for the team as it was."""
     rule = None if options.fusion == LEARNED else options.fusion
     changes_rule = any(given is not None for given in (rule, options.iou, quorum))
     if changes_rule or weights is not None or options.floors is not None or options.calibrate is False:
-        team = Team(team.record.with_fixed_rule())
+        team = DetectorTeam(team.record.with_fixed_rule())
     if weights is not None:
         team = adjusting.with_weights(team, as_numbers("weights", weights))
     if changes_rule:
@@ -162,7 +167,7 @@ def _overridden(
 
 
 def _images(
-    pool: StoredPool, team: Team, condition: str, only: list[str] | None
+    pool: StoredPool, team: DetectorTeam, condition: str, only: list[str] | None
 ) -> tuple[np.ndarray, list[str]]:
     images, warnings = shared_images(pool, team.members, [condition])
     if only is not None:

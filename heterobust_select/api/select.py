@@ -34,6 +34,7 @@ from .keywords import checked
 from .pool import PoolLike, stored_pool
 from .selection import Selection
 from .setup import open_search
+from .team import Team
 
 
 @checked
@@ -122,6 +123,6 @@ def _select(
     with open_search(pool, settings, progress, journal_dir) as search:
         outcome = search.run()
         # The choice is made. What follows only packages, measures and explains it.
-        team = outcome.task.build_team(outcome.recommended, refit=settings.search.refit)
+        team = Team(outcome.task.build_team(outcome.recommended, refit=settings.search.refit).record)
         report = build_report(outcome, search.settings, photos.ids if photos else None, progress)
     return Selection(team, report, photos.pictures(report.gallery) if photos and report.gallery else None)

@@ -9,12 +9,12 @@ import msgspec
 from ..analysis.result import TEAM_COLUMNS, OperatingPoint, Report, TeamRow, from_json_content
 from ..data.errors import InputError
 from ..data.notebook import summary_html
-from ..fusion.team import Team
 from ..report import wording
 from ..report.outputs import write_selection
 from ..report.tables import team_table
 from .arguments import FilePath, as_path
 from .keywords import checked
+from .team import Team
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,4 +90,4 @@ def write_report(result: Selection, folder: FilePath) -> None:
     """Write ``report.json``, ``teams.csv``, ``team.json`` and ``report.html``, as the main job does."""
     if not isinstance(result, Selection):
         raise InputError(f"result is a {type(result).__name__}. Give what select_team returned.")
-    write_selection(result.details, result.team, result._pictures, as_path("folder", folder))
+    write_selection(result.details, result.team.record, result._pictures, as_path("folder", folder))

@@ -44,7 +44,7 @@ class Monitor:
                 found += self._cuts(members, parts)
                 found += self._on_the_sample(members, parts) if sampled else ()
         for member, _, text in found:
-            warnings.warn(f"Member '{member.name}': {text}", stacklevel=3)
+            warnings.warn(f"Member '{member.name}': {text}", stacklevel=4)
 
     def _cuts(self, members: Sequence[Member], parts: Sequence[Part]) -> Iterator[tuple[Member, str, str]]:
         for member, (_, _, scores) in zip(members, parts, strict=True):

@@ -1,33 +1,30 @@
-"""A chosen team, ready to fuse its members' output."""
+"""A team of detectors, ready to fuse its members' boxes."""
 
 import math
-import os
 import warnings
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from ..data.detections import Detections
 from ..data.errors import InputError, count, some
-from ..data.files import write_file
 from ..data.names import image_order
 from ..data.notebook import summary_html
 from .apply import as_detections, fuse_columns
 from .learned import LearnedFusion
 from .member import PASSED_OVER, Member
 from .monitor import Monitor
-from .teamfile import TeamRecord, read_team
+from .teamfile import TeamRecord
 
 Threshold = float | Literal["auto"] | None
 
 
-class Team:
-    """Members, and how their boxes are read, calibrated and fused. Safe to share between threads.
+class DetectorTeam:
+    """How the members' boxes are read, calibrated and fused. Safe to share between threads.
 
-    ``load``, ``save``, ``fuse``, ``members``, ``classes`` and ``threshold`` are public.
+    Users hold it through ``Team``, whose methods say what the arguments mean.
     """
 
     def __init__(self, record: TeamRecord) -> None:
@@ -45,20 +42,7 @@ class Team:
         self._monitor = Monitor(list(self._members.values()))
         self._all_present_settings = self._weights_and_floors(list(self._members.values()))
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Team":
-        return cls(read_team(Path(path)))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_file(Path(path), self.record.encode())
-
-    def __reduce__(self) -> tuple[type, tuple[TeamRecord]]:
-        return Team, (self.record,)
-
-    def __repr__(self) -> str:
-        return f"<Team {' + '.join(self.members)}>"
-
-    def _repr_html_(self) -> str:
+    def html(self) -> str:
         record, iou = self.record, None if self._learned else self._fusion.iou
         fusion = f"Fusion: {record.fusion}" + (f" at IoU {iou:g}" if iou else "")
         lines = [f"{fusion}, on {count(len(record.only or record.classes), 'class')}."]
@@ -91,27 +75,26 @@ class Team:
         """The operating threshold: the fused score with the best F score where the team was chosen."""
         return self.record.threshold
 
+    def needs(self, outputs: Mapping[str, Any]) -> list[str]:
+        """The members that are not among one image's outputs."""
+        if not isinstance(outputs, Mapping):
+            raise InputError(f"Give the outputs as a dict with these keys: {some(self.members)}.")
+        for name in outputs:
+            if name not in self._members and all(name != member.name for member in self.record.members):
+                raise InputError(
+                    f"Unknown member {name!r}: it is not a member of this team. "
+                    f"The members are: {', '.join(self._members)}."
+                )
+        return [name for name in self._members if name not in outputs]
+
     def fuse(
         self, outputs: Mapping[str, Any], *, threshold: Threshold = None, allow_missing: bool = False
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Fuse one image.
-
-        Args:
-            outputs: Per member, ``(boxes, scores, labels)`` as arrays, tensors or lists: (N, 4) x1, y1,
-                x2, y2 in pixels, (N,) scores, and (N,) labels as the member was imported, or class names.
-            threshold: Leave out fused boxes below this score. ``"auto"`` is the operating threshold.
-            allow_missing: Fuse the members that are there, instead of raising ``InputError``. A learned
-                fusion then gives way to consensus, with a warning.
-
-        Returns:
-            ``(boxes, scores, labels)``, strongest first, with the truth's class ids as labels.
-
-        Output that seems to be in other units, or on another score scale, draws a ``UserWarning``.
-        """
+        """Fuse one image."""
         members = self._present(outputs, allow_missing)
         cut, parts = self.cut(threshold, outputs), []
         if self._learned and len(members) < len(self._members):
-            warnings.warn(self.without_members_notice(outputs), stacklevel=2)
+            warnings.warn(self.without_members_notice(outputs), stacklevel=3)
         for member in members:
             label, boxes, scores = member.read(outputs[member.name])
             if np.count_nonzero(label == PASSED_OVER):
@@ -179,17 +162,9 @@ class Team:
         return self._members[name]
 
     def _present(self, outputs: Mapping[str, Any], allow_missing: bool) -> list[Member]:
-        if not isinstance(outputs, Mapping):
-            raise InputError(f"Give the outputs as a dict with these keys: {some(self.members)}.")
-        for name in outputs:
-            if name not in self._members and all(name != member.name for member in self.record.members):
-                raise InputError(
-                    f"Unknown member {name!r}: it is not a member of this team. "
-                    f"The members are: {', '.join(self._members)}."
-                )
+        missing = self.needs(outputs)
         if allow_missing not in (True, False):
             raise InputError(f"allow_missing is {allow_missing!r}. It must be True or False.")
-        missing = [name for name in self._members if name not in outputs]
         if len(missing) == len(self._members) or (missing and not allow_missing):
             raise InputError(
                 f"No output was given for {some(missing)}. A member that found nothing still needs an empty "

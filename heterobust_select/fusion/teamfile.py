@@ -179,7 +179,7 @@ def read_team(path: Path) -> TeamRecord:
                 "vanish. To rename a class, replace its name everywhere in the file."
             )
     for text in _doubts(record):
-        warnings.warn(f"{path}: {text}", stacklevel=3)
+        warnings.warn(f"{path}: {text}", stacklevel=4)
     return record
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis.result import TEAM_COLUMNS, PruningReport, Report
 from ..data.files import cannot_write, spreadsheet_text, write_files
-from ..fusion.team import Team
+from ..fusion.teamfile import TeamRecord
 from .text import json_text
 
 if TYPE_CHECKING:
@@ -40,14 +40,14 @@ def teams_csv(report: Report) -> str:
     return text.getvalue()
 
 
-def write_selection(report: Report, team: Team, pictures: "Pictures | None", folder: Path) -> None:
+def write_selection(report: Report, team: TeamRecord, pictures: "Pictures | None", folder: Path) -> None:
     from .page import report_page  # matplotlib is slow to import
 
     write_files(
         {
             folder / "report.json": json_text(report),
             folder / "teams.csv": teams_csv(report),
-            folder / "team.json": team.record.encode(),
+            folder / "team.json": team.encode(),
             folder / "report.html": report_page(report, pictures),
         }
     )

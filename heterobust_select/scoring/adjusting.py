@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..data.errors import InputError, count
 from ..data.options import DEFAULT_FUSION, FusionOptions, SplitOptions
 from ..fusion.methods import Fusion
-from ..fusion.team import Team
+from ..fusion.team import DetectorTeam
 from ..fusion.teamfile import MemberRecord
 from ..metrics.evaluator import Evaluator
 from ..metrics.matches import Matches
@@ -21,11 +21,11 @@ from .split import split_images
 from .teams import calibration_record, fit_calibration, floors_of
 
 
-def _with_members(team: Team, members: list[MemberRecord]) -> Team:
-    return Team(replace(team.record, members=members, threshold=None))
+def _with_members(team: DetectorTeam, members: list[MemberRecord]) -> DetectorTeam:
+    return DetectorTeam(replace(team.record, members=members, threshold=None))
 
 
-def with_weights(team: Team, weights: list[float]) -> Team:
+def with_weights(team: DetectorTeam, weights: list[float]) -> DetectorTeam:
     members = team.record.members
     if len(weights) != len(members):
         raise InputError(
@@ -38,7 +38,7 @@ def with_weights(team: Team, weights: list[float]) -> Team:
     )
 
 
-def with_floors(team: Team, pool: StoredPool, floors: Mapping[str, float] | float) -> Team:
+def with_floors(team: DetectorTeam, pool: StoredPool, floors: Mapping[str, float] | float) -> DetectorTeam:
     members = team.record.members
     values = floors_of(pool, [member.name for member in members], floors).tolist()
     return _with_members(
@@ -46,7 +46,7 @@ def with_floors(team: Team, pool: StoredPool, floors: Mapping[str, float] | floa
     )
 
 
-def with_fusion(team: Team, name: str | None, iou: float | None, quorum: int | None) -> Team:
+def with_fusion(team: DetectorTeam, name: str | None, iou: float | None, quorum: int | None) -> DetectorTeam:
     """What is not given stays as the team has it, unless the method changes."""
     record = team.record
     before = (
@@ -57,14 +57,18 @@ def with_fusion(team: Team, name: str | None, iou: float | None, quorum: int | N
     fusion = Fusion.of(
         before.name, before.iou if iou is None else iou, before.quorum if quorum is None else quorum
     )
-    return Team(replace(record, fusion=fusion.name, iou=fusion.iou, quorum=fusion.quorum, threshold=None))
+    return DetectorTeam(
+        replace(record, fusion=fusion.name, iou=fusion.iou, quorum=fusion.quorum, threshold=None)
+    )
 
 
-def is_calibrated(team: Team) -> bool:
+def is_calibrated(team: DetectorTeam) -> bool:
     return any(member.calibration for member in team.record.members)
 
 
-def calibrated_on(team: Team, pool: StoredPool, evaluator: Evaluator, images: np.ndarray) -> Team:
+def calibrated_on(
+    team: DetectorTeam, pool: StoredPool, evaluator: Evaluator, images: np.ndarray
+) -> DetectorTeam:
     fitted = {
         name: fit_calibration(pool, name, evaluator, images & pool.covered([name], [CLEAN]))
         for name in team.members
@@ -74,11 +78,11 @@ def calibrated_on(team: Team, pool: StoredPool, evaluator: Evaluator, images: np
     )
 
 
-def uncalibrated(team: Team) -> Team:
+def uncalibrated(team: DetectorTeam) -> DetectorTeam:
     return _with_members(team, [replace(member, calibration=None) for member in team.record.members])
 
 
-def learned_on(team: Team, comparison: Comparison, calibrate: bool) -> tuple[Team, Matches]:
+def learned_on(team: DetectorTeam, comparison: Comparison, calibrate: bool) -> tuple[DetectorTeam, Matches]:
     """With a fusion learned on the comparison's images; and its out-of-fold matches there."""
     records = [team.member(name).record for name in team.members]
     floors = {member.name: member.floor for member in records if member.floor is not None}

@@ -9,7 +9,7 @@ from ..data.errors import InputError, some
 from ..data.options import FusionOptions
 from ..data.progress import SILENT, Progress
 from ..fusion.calibration import Calibration
-from ..fusion.team import Team
+from ..fusion.team import DetectorTeam
 from ..fusion.teamfile import LearnedSection
 from ..kernels.compiling import kernel_digest
 from ..metrics.bootstrap import Bootstrap
@@ -123,7 +123,7 @@ class DetectionTask:
     ) -> tuple[float | None, float | None]:
         return self.match(candidate, images).precision_recall(threshold)
 
-    def build_team(self, candidate: Candidate, refit: bool = False) -> Team:
+    def build_team(self, candidate: Candidate, refit: bool = False) -> DetectorTeam:
         if refit:
             return self._refitted(candidate)
         names = model_names(self, candidate.members)
@@ -143,11 +143,11 @@ class DetectionTask:
         threshold = self.operating_threshold(candidate)
         return build_team(self._pool, members, candidate.fusion, self._evaluator.classes, threshold, learned)
 
-    def score_deployed(self, team: Team, images: np.ndarray, condition: str) -> float:
+    def score_deployed(self, team: DetectorTeam, images: np.ndarray, condition: str) -> float:
         matches = self._evaluator.match(fuse_pool(team, self._pool, condition, images))[0]
         return matches.on(images).value(team.threshold) or 0.0
 
-    def _refitted(self, candidate: Candidate) -> Team:
+    def _refitted(self, candidate: Candidate) -> DetectorTeam:
         """Loads the members again, with every image as a selection image."""
         members_only = replace(self.comparison, models=model_names(self, candidate.members))
         task = DetectionTask(members_only, self._split.without_holdout(), self._options)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..fusion.team import Team
+from ..fusion.team import DetectorTeam
 from ..metrics.bootstrap import Bootstrap
 from .candidate import Candidate, ModelIndices
 from .comparison import Comparison
@@ -66,10 +66,10 @@ class Task(Protocol):
     ) -> tuple[float | None, float | None]:
         """Each is None where it is undefined."""
 
-    def build_team(self, candidate: Candidate, refit: bool = False) -> Team:
+    def build_team(self, candidate: Candidate, refit: bool = False) -> DetectorTeam:
         """The candidate in deployable form: fitted on the selection images, or with ``refit`` on all."""
 
-    def score_deployed(self, team: Team, images: np.ndarray, condition: str) -> float:
+    def score_deployed(self, team: DetectorTeam, images: np.ndarray, condition: str) -> float:
         """The metric under any condition of the pool, through the code that a deployed team runs."""
 
 

@@ -1,4 +1,4 @@
-"""From a pool's models to a ``Team``, and a ``Team`` run on a pool's detections."""
+"""From a pool's models to a ``DetectorTeam``, and a ``DetectorTeam`` run on a pool's detections."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +10,7 @@ from ..data.names import lookup
 from ..data.options import LEARNED
 from ..fusion.calibration import Calibration
 from ..fusion.methods import Fusion
-from ..fusion.team import Team
+from ..fusion.team import DetectorTeam
 from ..fusion.teamfile import (
     FIRST_VERSION,
     LEARNED_VERSION,
@@ -73,7 +73,7 @@ def build_team(
     classes: np.ndarray | None = None,
     threshold: float | None = None,
     learned: LearnedSection | None = None,
-) -> Team:
+) -> DetectorTeam:
     """``classes`` is a mask of the classes that the team is for."""
     names = pool.truth.class_names
     record = TeamRecord(
@@ -89,7 +89,7 @@ def build_team(
         if classes is None or classes.all()
         else [names[c] for c in np.flatnonzero(classes).tolist()],
     )
-    return Team(record)
+    return DetectorTeam(record)
 
 
 def detections_on(pool: StoredPool, name: str, condition: str, images: np.ndarray) -> Detections:
@@ -101,6 +101,6 @@ def detections_on(pool: StoredPool, name: str, condition: str, images: np.ndarra
     return Detections(pool.truth.image_ids, found.class_names, *(column[rows] for column in columns))
 
 
-def fuse_pool(team: Team, pool: StoredPool, condition: str, images: np.ndarray) -> Detections:
+def fuse_pool(team: DetectorTeam, pool: StoredPool, condition: str, images: np.ndarray) -> Detections:
     """What the deployed team gives on the pool's detections."""
     return team.fuse_detections({name: detections_on(pool, name, condition, images) for name in team.members})
