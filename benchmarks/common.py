@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -42,6 +43,7 @@ def data() -> Path:
 def real_pool(name: str) -> StoredPool:
     if not is_pool(WORK / name):
         truth, models, costs = REAL_POOLS[name]
+        warnings.simplefilter("ignore", UserWarning)  # notices about the zoos, which `info` repeats
         import_files(WORK / name, data() / truth, sorted(data().glob(models)), costs=costs and data() / costs)
     return StoredPool.open(WORK / name)
 

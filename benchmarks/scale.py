@@ -8,7 +8,7 @@ from heterobust_select.scoring.candidate import Candidate
 
 
 def images() -> None:
-    command("--pool", "coco", "--holdout", 0.5, "--budget", 2)
+    command("--pool", zoo(50, 500).path, "--budget", 2)  # compiles the kernels
     runs = {n: command("--pool", zoo(50, n).path, "--max-size", 5) for n in (500, 5000)}
     rows = [
         [f"{n:,}", run.seconds, run.seconds / runs[500].seconds, f"{run.megabytes:,.0f}"]

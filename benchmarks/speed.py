@@ -39,8 +39,8 @@ def _today(names: tuple[str, ...], libraries: tuple[str, ...]) -> Today:
 
 
 def _warm() -> None:
-    for fusion in ("consensus", "wbf"):
-        command("--pool", "coco", "--fusion", fusion, "--holdout", 0.5, "--budget", 2)
+    for fusion in ("learned", "wbf"):
+        command("--pool", real_pool("coco").path, "--fusion", fusion, "--budget", 1, "--max-size", 2)
 
 
 def per_team() -> None:
@@ -123,7 +123,7 @@ def deployment() -> None:
     clipped = [([boxes.clip(0, 1) for boxes in x[0]], *x[1:]) for x in inputs.values()]
     theirs = best_time(lambda: [weighted_boxes_fusion(*x) for x in clipped]) / len(inputs)
     rows = [["ensemble-boxes", 1000 * theirs, "1"]]
-    for fusion in ("consensus", "wbf"):
+    for fusion in ("learned", "consensus", "wbf"):
         team = select_team(pool, require=names, fusion=fusion, calibrate=True, tune=False).team
         each = best_time(lambda team=team: [team.fuse(outputs) for outputs in ours], 7) / len(inputs)
         rows.append([f"Team.fuse, {fusion}, calibrated", 1000 * each, f"{theirs / each:.0f}"])
