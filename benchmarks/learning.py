@@ -95,7 +95,7 @@ def _share_of_second_boxes(truth: Truth, found: Detections) -> float:
 
 
 def _calibration_error(truth: Truth, found: Detections, images: np.ndarray) -> float:
-    """The mean gap, over bins of score, between a score and the share of IoU thresholds that its box meets."""
+    """The mean gap, in bins of score, between a score and the share of IoU thresholds its box meets."""
     matches = Evaluator(truth, get_metric(truth.metric)).match(found)[0].on(images)
     judged = (matches.ignored != matches.metric.everywhere) & (matches.scores >= _LOWEST_JUDGED)
     scores, shares = (
