@@ -7,7 +7,7 @@ import msgspec
 from ..data.errors import count, some
 from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.version import __version__
-from ..pool.health import copies, model_problems
+from ..pool.health import copies, model_notices
 from ..search.outcome import SearchOutcome
 from .result import FORMAT_VERSION, Provenance, Setting
 
@@ -19,8 +19,8 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
     comparison, split = outcome.task.comparison, outcome.split
     pool = comparison.pool
     warnings = [*_search_warnings(outcome), *more_warnings]
-    for name in comparison.models:
-        warnings += [problem for c in comparison.conditions for problem in model_problems(pool, name, c)]
+    for condition in comparison.conditions:
+        warnings += model_notices(pool, comparison.models, condition)
     return Provenance(
         format_version=FORMAT_VERSION,
         pool=pool.name,

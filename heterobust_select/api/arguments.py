@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Union
 import numpy as np
 
 from ..data.errors import InputError
+from ..data.names import merge_spellings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +87,8 @@ def as_groups(value: Any) -> dict[str, str] | None:
         return read_groups(value)
     if not hasattr(value, "items"):
         raise _wrong_type("groups", value, "a dict of groups by image id, or a table")
-    return {str(image): str(group) for image, group in value.items()}
+    groups = {str(image): str(group) for image, group in value.items()}
+    return dict(zip(groups, merge_spellings(groups.values()), strict=True))
 
 
 def as_image_ids(keyword: str, value: Any) -> list[str] | None:

@@ -1,65 +1,39 @@
 """Importing truth and predictions into a pool. Everything is read and checked before the pool is touched."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
+from typing import cast
 
-import msgspec
-
-from ..data.errors import InputError, count, some, unknown
+from ..data.detections import Detections
+from ..data.errors import InputError, some, unknown
 from ..data.limits import MODELS
-from ..data.notebook import summary_html
 from ..data.progress import Progress
+from ..data.reading import BoxFormat
 from ..data.truth import Truth
 from ..files.archives import PathLike
 from ..files.frames import Frame, Input, as_input, location_of
 from ..formats.class_names import ClassNames, read_class_names
+from ..formats.detections import expand_pattern
 from ..formats.image_sizes import read_image_sizes
 from ..formats.metadata import read_costs
+from ..formats.notes import Notes
+from ..formats.objects import build_truth
 from ..formats.raw import MIN_PIXELS, ImageSizes, ReadOptions
-from ..formats.truth import read_truth
-from ..importing.apply import describe
+from ..formats.resizing import Resizing
+from ..formats.truth import read_raw_truth
 from ..importing.model_names import name_files
 from ..importing.predictions import PredictionsReader, read_ran_on, source_of
 from ..pool.health import import_notices
 from ..pool.location import PoolName, existing_folder
 from ..pool.manifest import CLEAN
+from ..pool.problems import merged
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing, check_name
 from ..report.progress import reporting
-from ..report.text import number
+from .imported import Imported, summarize
 from .keywords import checked
 from .pool import PoolLike, pool_location
-
-
-class ImportedModel(msgspec.Struct, frozen=True, kw_only=True):
-    """``images`` counts those with truth that it covers. ``read_as`` says in words how it was read."""
-
-    name: str
-    detections: int
-    images: int
-    map: float | None
-    cost: float | None
-    read_as: str
-
-
-class Imported(msgspec.Struct, frozen=True, kw_only=True):
-    """The pool's truth, and the models that were imported. New truth or costs alone concern every model."""
-
-    pool: str
-    metric: str
-    condition: str
-    images: int
-    objects: int
-    models: list[ImportedModel]
-
-    def _repr_html_(self) -> str:
-        return summary_html(
-            f"Imported into pool {self.pool}",
-            [f"The truth has {count(self.images, 'image')} with {count(self.objects, 'object')}."],
-            ["Model", "Detections", "Images", f"mAP ({self.metric})", "Read as"],
-            ([m.name, f"{m.detections:,}", f"{m.images:,}", number(m.map), m.read_as] for m in self.models),
-        )
 
 
 @checked
@@ -82,11 +56,15 @@ def import_files(
     knows: Sequence[str] | None = None,
     min_pixels: int = MIN_PIXELS,
     background: str | int | None = None,
+    resized: str | None = None,
+    fuse_overlaps: bool = False,
+    ignore_flag: bool = False,
     progress: bool | Progress = False,
 ) -> Imported:
     """Create or extend a pool in one step. If anything is refused, the pool stays as it was.
 
-    Any table may be a path, a DataFrame or an Arrow table. ``Pool.add`` describes the other options.
+    Any table may be a path, a DataFrame or an Arrow table. The other options are those of
+    ``Pool.create`` and ``Pool.add``.
 
     Args:
         truth: Sets or replaces the truth. The pool's models are kept, and scored again.
@@ -104,6 +82,7 @@ def import_files(
         score_scale=score_scale,
         min_pixels=min_pixels,
         background=None if background is None else str(background),
+        resized=None if resized is None else Resizing.parse(resized),
     )
     before = StoredPool.open(target) if existing_folder(target) else None
     if before is None and truth is None:
@@ -113,34 +92,44 @@ def import_files(
         raise InputError("There is nothing to import. Give --truth, files of detections, or --costs.")
     if not inputs and (ran_on is not None or knows or condition != CLEAN):
         raise InputError("--ran-on, --knows and --condition describe detections. Give their files too.")
+    if not inputs and (resized or fuse_overlaps):
+        raise InputError("--resized and --fuse-overlaps describe detections. Give their files too.")
+    if ignore_flag and truth is None:
+        raise InputError("--ignore-flag is applied while the truth is read. Give --truth too.")
     present = before.manifest.models if before else {}
 
     with reporting(progress) as shown:
-        new_costs = {} if costs is None else _read_costs(costs, {*present, *inputs}, shown)
+        new_costs, notices = ({}, []) if costs is None else _read_costs(costs, {*present, *inputs})
         shown.start("Reading", len(inputs) + 1)
-        image_sizes = ImageSizes() if sizes is None else read_image_sizes(sizes)
+        image_sizes, truth_notes = ImageSizes() if sizes is None else read_image_sizes(sizes), None
         if truth is not None:
-            labelled = _read_truth(truth, options.class_names, image_sizes, with_models=bool(inputs))
+            labelled, truth_notes = _read_truth(
+                truth, options, image_sizes, ignore_flag, with_models=bool(inputs)
+            )
+            notices += truth_notes.notices
         elif before:
             labelled = before.truth
         covered, known = read_ran_on(labelled, ran_on), _known_classes(labelled, knows)
-        reader = PredictionsReader(labelled, options, image_sizes, covered, condition, known, shown)
-        predictions = []
+        fuse = _fuse_folds if fuse_overlaps else None
+        reader, read = PredictionsReader(labelled, options, image_sizes, covered, condition, known, fuse), {}
         for name, sources in inputs.items():
             shown.advance()
             clean = present[name].runs.get(CLEAN) if name in present and condition != CLEAN else None
-            predictions.append(reader.read(name, sources, clean.reading if clean else None))
+            read[name] = reader.read(name, sources, clean.reading if clean else None)
+        notices += merged(problem for model in read.values() for problem in model.problems)
 
-        shown.start("Matching and storing", len(predictions))
+        shown.start("Matching and storing", len(read))
         with changing(target) as change:
             if truth is not None:
                 change.set_truth(labelled, source_of([as_input(truth, "truth")]))
-            for new in predictions:
-                change.add(new, overwrite=replace)
+            for model in read.values():
+                change.add(model.predictions, overwrite=replace)
                 shown.advance()
             change.set_costs(new_costs)
-            notices = import_notices(change.pool, list(inputs), condition, new_truth=truth is not None)
-            result = _summary(change.pool, sorted(inputs) or change.pool.models_under(condition), condition)
+            misread = [name for name in read if read[name].misread]
+            notices += import_notices(change.pool, list(read), condition, truth is not None, misread)
+            notes = {name: model.notes for name, model in read.items()}
+            result = summarize(change.pool, condition, truth_notes, notes, notices)
         for notice in notices:
             shown.notice(notice)
     return result
@@ -149,31 +138,65 @@ def import_files(
 def start_pool(
     pool: PoolName,
     truth: Input,
+    *,
     class_names: ClassNames | None,
     sizes: "Input | None",
+    box_format: str | None,
+    ignore_flag: bool,
     progress: bool | Progress,
 ) -> None:
     """Give a pool its truth and no models, in one step. Whatever it held is dropped."""
+    options = ReadOptions(
+        box_format=box_format, class_names=None if class_names is None else read_class_names(class_names)
+    )
     with reporting(progress) as shown:
-        names = None if class_names is None else read_class_names(class_names)
-        labelled = read_truth(truth, names, None if sizes is None else read_image_sizes(sizes))
+        image_sizes = ImageSizes() if sizes is None else read_image_sizes(sizes)
+        labelled, notes = _read_truth(truth, options, image_sizes, ignore_flag, with_models=False)
         with changing(pool) as change:
             change.clear()
             change.set_truth(labelled, source_of([as_input(truth, "truth")]))
-        for notice in import_notices(change.pool, [], CLEAN, new_truth=True):
+        for line in summarize(change.pool, CLEAN, notes, {}, []).lines():
+            shown.status(line)
+        for notice in (*notes.notices, *import_notices(change.pool, [], CLEAN, new_truth=True)):
             shown.notice(notice)
+
+
+def _fuse_folds(folds: Sequence[Detections], notice: Callable[[str], None]) -> Detections:
+    from ..fusion.folds import fuse_folds  # nothing else in an import needs the fusion kernels
+
+    return fuse_folds(folds, notice)
+
+
+def _read_truth(
+    source: Input, options: ReadOptions, sizes: ImageSizes, ignore_flag: bool, with_models: bool
+) -> tuple[Truth, Notes]:
+    """With models, the options are theirs. Their class names then serve only truth that has bare numbers."""
+    names = None if with_models else options.class_names
+    layout = None if with_models else cast(BoxFormat | None, options.box_format)
+    raw = read_raw_truth(source, has_class_names=names is not None)
+    truth, notices = build_truth(raw, names, sizes, layout, ignore_flag)
+    named = zip(truth.class_ids.tolist(), truth.class_names, strict=True)
+    if options.class_names and with_models and all(name in (str(i), f"class_{i}") for i, name in named):
+        raw = read_raw_truth(source, has_class_names=True)
+        truth, notices = build_truth(raw, options.class_names, sizes, layout, ignore_flag)
+    return truth, Notes(raw.rows.notes.used, raw.rows.notes.skipped, notices)
 
 
 def _by_name(models: object) -> dict[str, list[str | Frame]]:
     if isinstance(models, Mapping):
         folds = {name: v if isinstance(v, list | tuple) and v else [v] for name, v in models.items()}
-        return {name: [as_input(fold, f"model '{name}'") for fold in folds[name]] for name in folds}
+        return {name: [part for fold in folds[name] for part in _parts(fold, name)] for name in folds}
     # A DataFrame would pass for the list of its headings, and a path for that of its letters.
     if isinstance(models, Iterable) and not isinstance(models, str) and not hasattr(models, "columns"):
         paths = list(models)
         if all(isinstance(path, str | os.PathLike) for path in paths):
             return {name: [path] for name, path in name_files(paths).items()}
     raise InputError("models must be a list of paths, or a mapping from each name to a path or DataFrame.")
+
+
+def _parts(fold: Input, model: str) -> Sequence[str | Frame]:
+    given = as_input(fold, f"model '{model}'")
+    return expand_pattern(given) if isinstance(given, str) else [given]
 
 
 def _check_names(
@@ -200,9 +223,7 @@ def _known_classes(truth: Truth, knows: Sequence[str] | None) -> list[str] | Non
     return [truth.class_names[i] for i in truth.classes.find_all(names)] or None
 
 
-def _read_costs(
-    given: "Input | Mapping[str, float]", models: set[str], progress: Progress
-) -> dict[str, float]:
+def _read_costs(given: "Input | Mapping[str, float]", models: set[str]) -> tuple[dict[str, float], list[str]]:
     if isinstance(given, Mapping):
         location, costs = "costs", dict(given)
         for name in (name for name, cost in costs.items() if not isinstance(cost, Real)):
@@ -214,36 +235,6 @@ def _read_costs(
             f"{location} names none of the pool's models ({some(sorted(models)) or 'it has none'}). "
             f"It names: {some(costs) or 'nothing'}. Use the names that the models were imported under."
         )
-    if others := sorted(map(str, costs.keys() - models)):
-        progress.notice(f"{location} has costs for models that the pool lacks: {some(others)}.")
-    return {name: cost for name, cost in costs.items() if name in models}
-
-
-def _read_truth(source: Input, names: dict[int, str] | None, sizes: ImageSizes, with_models: bool) -> Truth:
-    """With models, ``names`` are theirs, and serve the truth too only if its classes are bare numbers."""
-    truth = read_truth(source, None if with_models else names, sizes)
-    if names and with_models and list(truth.class_names) == [str(i) for i in truth.class_ids]:
-        return read_truth(source, names, sizes)
-    return truth
-
-
-def _summary(pool: StoredPool, names: list[str], condition: str) -> Imported:
-    def model(name: str) -> ImportedModel:
-        record = pool.predictions_record(name, condition)
-        return ImportedModel(
-            name=name,
-            detections=record.rows,
-            images=0 if pool.damage(name, condition) else int(pool.covered([name], [condition]).sum()),
-            map=record.derived.map if record.derived else None,
-            cost=pool.record(name).cost,
-            read_as=describe(record.reading),
-        )
-
-    return Imported(
-        pool=pool.name,
-        metric=pool.truth.metric,
-        condition=condition,
-        images=len(pool.truth.image_ids),
-        objects=len(pool.truth),
-        models=[model(name) for name in names],
-    )
+    others = sorted(map(str, costs.keys() - models))
+    notices = [f"{location} has costs for models that the pool lacks: {some(others)}."] if others else []
+    return {name: cost for name, cost in costs.items() if name in models}, notices

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..data.errors import InputError
-from ..pool.health import copies, model_problems
+from ..pool.health import copies, model_notices
 from ..pool.location import bundled_folder, named_pools
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
@@ -31,11 +31,11 @@ def list_pools() -> list[ListedPool]:
 def describe_pool(pool: PoolLike) -> PoolInfo:
     """A pool's contents, and whatever handicaps a model or hints at a misread file."""
     stored = stored_pool(pool)
-    truth, problems = stored.truth, []
-    for name in stored.models:
-        for condition in stored.record(name).runs:
-            damage = stored.damage(name, condition)
-            problems += [damage] if damage else model_problems(stored, name, condition)
+    truth, problems = stored.truth, list[str]()
+    for condition in stored.conditions:
+        damages = {name: stored.damage(name, condition) for name in stored.models_under(condition)}
+        problems += filter(None, damages.values())
+        problems += model_notices(stored, (name for name in damages if not damages[name]), condition)
     sound = [name for name in stored.models_under(CLEAN) if not stored.damage(name)]
     shared = stored.covered(sound) if sound else np.zeros(len(truth.image_ids), bool)
     alike = near_copies_among(stored, sound, shared) if len(sound) > 1 else []

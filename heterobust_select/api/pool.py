@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from ..files.frames import Input
     from ..formats.class_names import ClassNames
-    from .importing import Imported
+    from .imported import Imported
     from .run import RunResult
 
 
@@ -53,6 +53,8 @@ class Pool:
         *,
         class_names: "ClassNames | None" = None,
         sizes: "Input | None" = None,
+        box_format: str | None = None,
+        ignore_flag: bool = False,
         replace: bool = False,
         progress: bool | Progress = False,
     ) -> "Pool":
@@ -62,6 +64,8 @@ class Pool:
             pool: A name or a path. None gives a temporary pool, which is deleted once it is no longer used.
             class_names: Names for truth that has only class numbers.
             sizes: The images, or a table of their sizes, where the truth has none.
+            box_format: The layout of the truth's boxes, if it is not the one that its format declares.
+            ignore_flag: Objects marked ``ignore`` count neither for nor against a model.
             replace: If the pool exists, drop all its models. Without this, that is an error.
         """
         from .importing import start_pool
@@ -73,7 +77,15 @@ class Pool:
                 f"Pool '{target}' exists already. Use Pool.open to go on with it, or pass replace=True to "
                 "drop its models and start again."
             )
-        start_pool(target, truth, class_names, sizes, progress)
+        start_pool(
+            target,
+            truth,
+            class_names=class_names,
+            sizes=sizes,
+            box_format=box_format,
+            ignore_flag=ignore_flag,
+            progress=progress,
+        )
         if folder:
             return cls(StoredPool(Path(target), read_manifest(Path(target)), str(target), temporary=folder))
         return cls.open(target)
@@ -98,6 +110,8 @@ class Pool:
         knows: Sequence[str] | None = None,
         min_pixels: int = MIN_PIXELS,
         background: str | int | None = None,
+        resized: str | None = None,
+        fuse_overlaps: bool = False,
         progress: bool | Progress = False,
     ) -> "Imported":
         """Add one model's predictions: a path, a DataFrame, an Arrow table, or a list of its folds.
@@ -114,6 +128,8 @@ class Pool:
             sizes: The images, or a table of their sizes, where the truth has none.
             knows: The classes that it knows. In a team it abstains on the others.
             min_pixels, background: A segmenter's smallest component, and its background class.
+            resized: Boxes are in the model's input: ``stretch:640``, ``letterbox:640`` or ``longest:640``.
+            fuse_overlaps: Fuse folds that are on the same images, such as augmented runs.
         """
         from .importing import import_files
 
@@ -134,6 +150,8 @@ class Pool:
             knows=knows,
             min_pixels=min_pixels,
             background=background,
+            resized=resized,
+            fuse_overlaps=fuse_overlaps,
             progress=progress,
         )
 

@@ -127,7 +127,9 @@ def run_model(
             _check_free(Change(before.path, before.manifest, str(target)), name, condition, record, replace)
             if name in before.models and condition != CLEAN:
                 notice_change(before, name, chosen, shown)
-        labelled = before.truth if before and truth is None else read_truth(as_path("truth", truth))
+        labelled = (
+            before.truth if before and truth is None else read_truth(as_path("truth", truth), shown.notice)
+        )
         files = _image_files(folder, labelled, chosen.exif, limit, shown)
         if save_to:
             saving.check_destination(save_to, folder, files, replace)

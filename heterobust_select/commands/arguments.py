@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ..data.errors import InputError
 from ..files.archives import exists
+from ..formats.detections import expand_pattern
 from ..importing.model_names import name_files
 
 
@@ -25,7 +26,7 @@ def named_paths(arguments: Iterable[str]) -> dict[str, list[str]]:
         if name is None:
             unnamed.append(path)
         else:
-            models.setdefault(name, []).append(path)
+            models.setdefault(name, []).extend(expand_pattern(path))
     for name, path in name_files(unnamed).items():
         if name in models:
             raise InputError(f"{path} and {models[name][0]} would both be named '{name}'. Use NAME=PATH.")

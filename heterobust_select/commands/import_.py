@@ -11,7 +11,7 @@ from ..report.text import console, number, say, table
 from .console import JsonOption, PoolOption, print_json, progress, split_names
 
 if TYPE_CHECKING:
-    from ..api.importing import Imported
+    from ..api.imported import Imported
 
 
 def _text(metavar: str, description: str, *flags: str) -> Any:
@@ -22,7 +22,9 @@ def command(
     pool: PoolOption,
     models: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME=]PATH", help="Each model's output: a file, folder or archive."),
+        typer.Argument(
+            metavar="[NAME=]PATH", help="Each model's output: a file, folder, archive or pattern."
+        ),
     ] = None,
     truth: Annotated[str | None, _text("PATH", "COCO JSON, VOC XML, YOLO labels or a table.")] = None,
     costs: Annotated[str | None, _text("CSV", "A table with the columns model and cost.")] = None,
@@ -33,9 +35,15 @@ def command(
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite models of the same name.")] = False,
     file_format: Annotated[
         str | None,
-        _text("NAME", "coco, table, yolo, text, devkit, score-maps, label-maps or rle.", "--format"),
+        _text(
+            "NAME",
+            "coco, table, yolo, text, devkit, kaggle, image-json, score-maps, label-maps or rle.",
+            "--format",
+        ),
     ] = None,
-    box_format: Annotated[str | None, _text("NAME", "xyxy, xywh, cxcywh or yxyx.")] = None,
+    box_format: Annotated[
+        str | None, _text("NAME", "xyxy, xywh, cxcywh or yxyx; without models, the truth's.")
+    ] = None,
     normalized: Annotated[
         bool | None, typer.Option("--normalized/--pixels", help="Coordinates are in 0-1, or in pixels.")
     ] = None,
@@ -59,6 +67,17 @@ def command(
     background: Annotated[
         str | None, _text("CLASS", "A segmenter's background: a name, a number or none.")
     ] = None,
+    resized: Annotated[
+        str | None,
+        _text("HOW:SIZE", "Boxes are in the model's input: stretch:640, letterbox:640 or longest:640."),
+    ] = None,
+    fuse_overlaps: Annotated[
+        bool, typer.Option("--fuse-overlaps", help="Fuse files of one model that are on the same images.")
+    ] = False,
+    ignore_flag: Annotated[
+        bool,
+        typer.Option("--ignore-flag", help="Objects marked ignore count neither for nor against a model."),
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Create or extend a pool from files of truth and detections.
@@ -87,6 +106,9 @@ def command(
             knows=split_names(knows),
             min_pixels=min_pixels,
             background=background,
+            resized=resized,
+            fuse_overlaps=fuse_overlaps,
+            ignore_flag=ignore_flag,
             progress=shown,
         )
     if as_json:
@@ -103,8 +125,8 @@ def _print(imported: "Imported", name: str) -> None:
         rows = ([m.name, f"{m.detections:,}", f"{m.images:,}", number(m.map)] for m in models)
         out.print(table(["Model", "Detections", "Images", f"mAP ({imported.metric})"], rows))
         say(out)
-    for words in dict.fromkeys(model.read_as for model in models):
-        say(out, f"{', '.join(m.name for m in models if m.read_as == words)}: read as {words}.", "dim")
+    for line in imported.lines():
+        say(out, line, "dim")
     say(
         out,
         f"Pool {pool.name} has {count(len(pool.models), 'model')}, and truth for "

@@ -1,7 +1,7 @@
 """What one model found, as columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,6 +48,12 @@ class Detections:
         """The rows that a mask or a list of positions selects."""
         columns = (self.image, self.label, self.boxes, self.sizes, self.scores)
         return Detections(self.image_ids, self.class_names, *(values[rows] for values in columns))
+
+    def shift_origin(self, pixels: int) -> "Detections":
+        """The boxes with their left and top edges moved by this much, but never past the opposite ones."""
+        shift = np.minimum(pixels, np.maximum(self.sizes, 0))
+        boxes = np.hstack([self.boxes[:, :2] + shift, self.boxes[:, 2:]])
+        return replace(self, boxes=boxes, sizes=self.sizes - shift)
 
     @classmethod
     def join(cls, parts: Sequence["Detections"]) -> "Detections":

@@ -10,7 +10,17 @@ import numpy as np
 _EXTENSION = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|ppm|pgm|jp2|avif|heic|dcm)$", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]{1,100})(\.0+)?")
 _SEPARATORS = re.compile(r"[\s_-]+")
+_INVISIBLE = re.compile("[\\u00ad\\u200b\\u200e\\u200f\\u2060\\ufeff]")
 _VOC_TO_COCO = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
+
+
+def as_shown(text: str) -> str:
+    """``text`` without differences that nobody sees: kinds of space, invisible marks, composed accents."""
+    return (
+        text
+        if text.isascii() and "  " not in text
+        else " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
+    )
 
 
 def image_key(spelling: str) -> str:
@@ -19,7 +29,7 @@ def image_key(spelling: str) -> str:
         return spelling.lstrip("0") or "0"
     stem = _EXTENSION.sub("", spelling.strip().replace("\\", "/").rpartition("/")[2])
     number = _NUMBER.fullmatch(stem)
-    return str(int(number[1])) if number else unicodedata.normalize("NFC", stem)
+    return str(int(number[1])) if number else as_shown(stem)
 
 
 def image_suffix(spelling: str) -> str:
@@ -36,10 +46,21 @@ def image_order(image_id: str) -> tuple[int, int, str]:
 
 def class_key(name: str) -> str:
     """A class name without case and separators, with VOC's names turned into COCO's."""
-    key = _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold().rstrip(".")).replace(
+    key = _SEPARATORS.sub("", unicodedata.normalize("NFKC", as_shown(name)).casefold().rstrip(".")).replace(
         "tv/m", "tvm"
     )
-    return _VOC_TO_COCO.get(key, key)
+    return _VOC_TO_COCO.get(key, key) or name
+
+
+def merge_spellings(names: Iterable[str]) -> list[str]:
+    """Group names, each in the first spelling met of those that differ only in case, spaces or zeros."""
+    first: dict[str, str] = {}
+
+    def key(name: str) -> str:
+        text = unicodedata.normalize("NFKC", as_shown(name)).strip().casefold()
+        return str(int(number[1])) if (number := _NUMBER.fullmatch(text)) else text
+
+    return [first.setdefault(key(name), name) for name in names]
 
 
 def nameless(number: int | str) -> str:
@@ -56,6 +77,11 @@ def lookup(values: np.ndarray, positions: np.ndarray, otherwise: object) -> np.n
     # Those two are -1 and -2, so they index the two rows that are added at the end.
     padding = np.full((2, *values.shape[1:]), otherwise, values.dtype)
     return np.concatenate([values, padding])[positions]
+
+
+def _folder(spelling: str) -> str:
+    """``/a/b/`` for ``a/b/1.jpg``, and ``/`` without a folder."""
+    return ("/" + spelling.replace("\\", "/").removeprefix("./").lstrip("/")).rpartition("/")[0] + "/"
 
 
 def _table(entries: Iterable[tuple[str, int]]) -> dict[str, int]:
@@ -85,6 +111,15 @@ class ImageIndex:
         return _table((image_key(name), i) for name, i in self._named)
 
     @cached_property
+    def _by_folder(self) -> dict[str, list[tuple[str, int]]]:
+        """Each key's folders and images. Empty unless some images differ only in their folders."""
+        table: dict[str, list[tuple[str, int]]] = {}
+        for name, i in (*self._ids.items(), *self._named):
+            if (folder := _folder(name)) != "/":
+                table.setdefault(image_key(name), []).append((folder, i))
+        return table if any(len({i for _, i in entries}) > 1 for entries in table.values()) else {}
+
+    @cached_property
     def by_file_name(self) -> "ImageIndex":
         """The same index without the ids."""
         index = ImageIndex([], [])
@@ -101,6 +136,13 @@ class ImageIndex:
                 return self._paths[path]
             path = path.partition("/")[2]
         key = image_key(spelling)
+        if (folder := _folder(spelling)) != "/" and self._by_folder:
+            fitting = {
+                i
+                for other, i in self._by_folder.get(key, ())
+                if other.endswith(folder) or folder.endswith(other)
+            }
+            return fitting.pop() if len(fitting) == 1 else AMBIGUOUS if fitting else UNKNOWN
         # With ids 1, 2, ... and files 0001.jpg, 0002.jpg, ... in another order, "0002" is a file's stem.
         tables = (self._id_keys, self._file_keys) if key == spelling else (self._file_keys, self._id_keys)
         return tables[0].get(key, tables[1].get(key, UNKNOWN))

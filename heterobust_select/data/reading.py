@@ -31,6 +31,8 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         min_score: The lowest score seen, after scaling. None without detections.
         min_pixels, background, channels: For a segmenter: the smallest component, the background
             class, and the class name of each channel.
+        resized: The boxes are in the model's input, resized in this way, such as ``letterbox:640``.
+        one_based: Left and top edges are moved by a pixel, to match VOC truth, which counts from 1.
     """
 
     format: str = "run"
@@ -45,6 +47,9 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     min_pixels: int | None = None
     background: str | None = None
     channels: list[str] | None = None
+    # These are left out of stored JSON unless they are set.
+    resized: str | msgspec.UnsetType = msgspec.UNSET
+    one_based: bool | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def from_masks(self) -> bool:

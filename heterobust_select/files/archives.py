@@ -1,6 +1,7 @@
 """An input as a list of files, be it one file, a folder or an archive. Nothing is unpacked to disk."""
 
 import bz2
+import glob
 import gzip
 import io
 import lzma
@@ -196,12 +197,24 @@ def exists(path: PathLike) -> bool:
     return bool(os.fspath(path)) and _on_disk(Path(os.path.expanduser(path))) is not None
 
 
+def matching_paths(pattern: PathLike) -> list[str]:
+    """The paths that a pattern such as ``results/det_*.txt`` names. None for a path that exists as it is."""
+    text = os.path.expanduser(pattern)
+    return (
+        sorted(glob.glob(text, recursive=True)) if glob.has_magic(text) and not os.path.exists(text) else []
+    )
+
+
 @contextmanager
 def open_source(path: PathLike) -> Iterator[Source]:
-    """Open a file, a folder, an archive, or a place inside one: ``annotations.zip/val.json``."""
+    """Open a file, a folder, a pattern, an archive, or a place inside one: ``annotations.zip/val.json``."""
     location, whole = os.fspath(path), Path(os.path.expanduser(path))
     holder = _on_disk(whole) if location else None
     missing = InputError(f"Cannot read '{location}': there is no such file or folder. Check the path.")
+    if files := [Path(match).absolute() for match in matching_paths(path) if os.path.isfile(match)]:
+        top = os.path.commonpath([file.parent for file in files])
+        yield Source(location, {file.relative_to(top).as_posix(): partial(_open, file) for file in files})
+        return
     if holder is None:
         raise missing
     members: dict[str, Opener] | None

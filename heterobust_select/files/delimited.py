@@ -48,13 +48,17 @@ def find_header(file: File, is_header: IsHeader) -> Header | None:
         for delimiter in ",;\t| "
         for row in first_rows(file, delimiter)
         if not row.headings[0].lower().startswith("sep=")  # Excel's hint
+        and not (delimiter == " " and any(normalize_heading(cell).isdigit() for cell in row.headings))
         and is_header([normalize_heading(cell) for cell in row.headings])
     ]
     return min(found, key=lambda row: (row.delimiter == " ", row.line, -len(row.headings)), default=None)
 
 
-def read_columns(file: File, header: Header) -> tuple[list[pa.Array], np.ndarray]:
-    """The columns below the header, and each row's line. Empty rows and repeated headers are left out."""
+def read_columns(file: File, header: Header) -> tuple[list[pa.Array], np.ndarray, list[int]]:
+    """The columns below the header, each row's line, and the lines of titles and comments.
+
+    Empty rows and repeated headers are left out.
+    """
     body = file.text.replace("\r\n", "\n").replace("\r", "\n").split("\n", header.line)[header.line :]
     text = _without_padding("".join(body), header.delimiter).encode() + b"\n"
     names, ragged = [str(i) for i in range(len(header.headings))], {}
@@ -76,13 +80,30 @@ def read_columns(file: File, header: Header) -> tuple[list[pa.Array], np.ndarray
     )
     columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
     lines = np.delete(np.arange(header.line + 1 + len(table) + len(ragged)), list(ragged))[header.line + 1 :]
+    if b'"' in text:
+        _refuse_open_quotes(columns, lines, header, file.location)
     if fitted := dict(_fit_to_header(ragged, header, file.location)):
         more = map(texts, zip(*fitted.values(), strict=True))
         columns = [pa.concat_arrays(parts) for parts in zip(columns, more, strict=True)]
         lines = np.append(lines, list(fitted))
     kept = np.flatnonzero(~(_rows_equal(columns, [""] * len(names)) | _rows_equal(columns, header.headings)))
     kept = kept[np.argsort(lines[kept], kind="stable")]
-    return [column.take(to_arrow(kept)) for column in columns], lines[kept]
+    titles = [row.line for row in first_rows(file, header.delimiter) if row.line < header.line]
+    comments = [line for line, row in ragged.items() if line not in fitted and row.lstrip().startswith("#")]
+    return [column.take(to_arrow(kept)) for column in columns], lines[kept], titles + comments
+
+
+def _refuse_open_quotes(columns: list[pa.Array], lines: np.ndarray, header: Header, location: str) -> None:
+    """A quote that is never closed swallows the rows below it, which then lie inside one cell."""
+    whole_row = rf"\n([^\n{header.delimiter}]*[{header.delimiter}]){{{min(len(columns) - 1, 100)}}}"
+    for column in columns:
+        swallowed = to_numpy(pc.match_substring_regex(column, whole_row).cast(pa.uint8()), np.uint8)
+        if swallowed.any():
+            raise _open_quote(location, lines[swallowed.argmax()])
+
+
+def _open_quote(location: str, line: int) -> InputError:
+    return InputError(f"{location}, line {line}: a quote is opened and not closed. Close or remove it.")
 
 
 def _without_padding(text: str, delimiter: str) -> str:
@@ -101,7 +122,9 @@ def _fit_to_header(rows: dict[int, str], header: Header, location: str) -> Itera
     """Rows of another width than the header's. Only empty cells and unnamed columns may make up the gap."""
     width, named = len(header.headings), max(i for i, heading in enumerate(header.headings) if heading) + 1
     reader = csv.reader(rows.values(), delimiter=header.delimiter)
-    for line in rows:
+    for line, text in rows.items():
+        if text.count('"') % 2 and "\n" in text.rstrip():
+            raise _open_quote(location, line)
         try:
             cells = [cell.strip() for cell in next(reader)]
         except csv.Error as error:

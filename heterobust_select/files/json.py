@@ -50,6 +50,12 @@ class JsonFile:
             where = self.location + path.replace(".", ", ")
             raise InputError(f"{where}: {cause}. Mend or remove it.") from error
 
+    def first_row(self, key: str | None = None) -> dict[str, Any]:
+        """The first object of a list, or of the list under ``key``. Empty if there is none."""
+        opening = r"[\s\[]*" if self.is_list else rf'"{key}"\s*:\s*\[\s*'
+        start = (re.match if self.is_list else re.search)(opening + r"(?=\{)", self.text)
+        return json.JSONDecoder().raw_decode(self.text, start.end())[0] if start else {}
+
     def plain(self, lower_keys: bool = False) -> Any:
         """The document as lists and dicts."""
         values = self._values(lower_keys)

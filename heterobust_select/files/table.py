@@ -1,7 +1,7 @@
 """CSV, TSV, Parquet and tables in memory, as named columns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -21,6 +21,10 @@ from .text import as_id, normalize_heading, parse_numbers, require_finite, whole
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")
 
 
+#: A number of pixels below 20,000, with a dot between the thousands.
+_GROUPED_BY_DOT = r"^-?(1[0-9]|[1-9])\.[0-9]{3}$"
+
+
 def is_text(source: File | Frame) -> bool:
     """False for Parquet and for a table in memory."""
     return isinstance(source, File) and not source.content.startswith(b"PAR1")
@@ -29,12 +33,19 @@ def is_text(source: File | Frame) -> bool:
 class Table:
     """Columns go by position, and ``keys`` are their normalized headings.
 
-    ``lines`` holds each row's line in a text file.
+    ``lines`` holds each row's line in a text file, and ``skipped`` what was passed over, by reason.
     """
 
     def __init__(
-        self, location: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None = None
+        self,
+        location: str,
+        headings: list[str],
+        columns: list[pa.Array],
+        lines: np.ndarray | None = None,
+        skipped: dict[str, list[str]] | None = None,
+        dots_may_group: bool = False,
     ) -> None:
+        self.skipped, self._dots_may_group = skipped or {}, dots_may_group
         self.location, self.headings = location, headings
         self.columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
         self.keys = [normalize_heading(heading) for heading in headings]
@@ -58,10 +69,16 @@ class Table:
         self._lines = self._lines[mask]
         self.columns = [column.filter(to_arrow(mask)) for column in self.columns]
 
+    def holds_text(self, column: int) -> bool:
+        return self.columns[column].type in (pa.string(), pa.large_string())
+
+    def holds_lists(self, column: int) -> bool:
+        return bool(pa.types.is_nested(self.columns[column].type))
+
     def blank(self, column: int) -> np.ndarray:
         """A mask of the rows whose cell is empty."""
         values = self.columns[column]
-        if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+        if self.holds_text(column):
             return ~(to_numpy(pc.binary_length(values).cast(pa.float64())) > 0)  # a null's length is NaN
         return to_numpy(values.is_null().cast(pa.uint8()), np.uint8) > 0
 
@@ -101,6 +118,8 @@ class Table:
         def where(i: int) -> str:
             return self.where(i // len(columns), columns[i % len(columns)])
 
+        if self._dots_may_group:
+            self._refuse_dots_as_thousands(columns)
         with suppress(pa.ArrowException):
             cast = [self.columns[column].cast(pa.float64()) for column in columns]
             if not any(values.null_count for values in cast):
@@ -108,26 +127,65 @@ class Table:
         rows = zip(*(self.texts(column, required=False) for column in columns), strict=True)
         return parse_numbers([cell for row in rows for cell in row], where).reshape(-1, len(columns))
 
-    def boxes(self, column: int) -> np.ndarray:
-        """(rows, 4) from a column of lists, or of text such as ``[1, 2, 3, 4]``."""
-        cells: list[str] = []
-        for row, box in enumerate(self.columns[column].to_pylist()):
-            parts = box if isinstance(box, list) else re.findall(r"[^\s,;\[\]()]+", str(box))
-            if len(parts) != 4:
-                raise InputError(f"{self.where(row, column)}: a box needs four numbers. Mend or remove it.")
-            cells += map(str, parts)
-        return parse_numbers(cells, lambda i: self.where(i // 4, column)).reshape(-1, 4)
+    def _refuse_dots_as_thousands(self, columns: Sequence[int]) -> None:
+        """Refuse ``1.200`` where no other number shows whether that is 1.2 or 1200."""
+        cells = pa.concat_arrays([self.columns[column] for column in columns])
+
+        def matches(pattern: str) -> np.ndarray:
+            return to_numpy(pc.match_substring_regex(cells, pattern).cast(pa.uint8()), np.uint8) > 0
+
+        grouped = matches(_GROUPED_BY_DOT)
+        # A single column in which every number has such a dot keeps its order and ratios either way.
+        if (
+            grouped.any()
+            and (grouped | matches(r"^-?[0-9]{1,3}$")).all()
+            and (len(columns) > 1 or not grouped.all())
+        ):
+            column, row = divmod(int(grouped.argmax()), len(self))
+            text = cells[int(grouped.argmax())].as_py()
+            raise InputError(
+                f"{self.where(row, columns[column])}: '{text}' can be read in two ways, "
+                f"as {float(text):g} or as {text.replace('.', '')}. Save it without thousands separators, "
+                "or with commas between cells."
+            )
+
+    def lists(self, column: int) -> np.ndarray:
+        """(rows, 4 or more) from a column of lists of one length, or of text such as ``[1, 2, 3, 4]``."""
+        lists = [
+            cell
+            if isinstance(cell, list) and not (cell and isinstance(cell[0], list))
+            else re.findall(r"[^\s,;\[\]()]+", str(cell))
+            for cell in self.columns[column].to_pylist()
+        ]
+        width = len(lists[0]) if lists and len(lists[0]) in (5, 8) else 4
+        for row in (row for row, parts in enumerate(lists) if len(parts) != width):
+            raise InputError(f"{self.where(row, column)}: a box needs four numbers. Mend or remove it.")
+        cells = [part for parts in lists for part in parts]
+        if all(isinstance(cell, int | float) for cell in cells):
+            values = require_finite(np.array(cells, np.float64), lambda i: self.where(i // width, column))
+        else:
+            values = parse_numbers(list(map(str, cells)), lambda i: self.where(i // width, column))
+        return values.reshape(-1, width)
 
 
 def text_table(file: File, header: Header) -> Table:
-    return Table(file.location, header.headings, *read_columns(file, header))
+    columns, lines, passed_over = read_columns(file, header)
+    skipped = {"titles and comments": [f"line {line}" for line in passed_over]}
+    # Where a comma is the decimal mark, spreadsheets put another delimiter between the cells.
+    return Table(file.location, header.headings, columns, lines, skipped, header.delimiter != ",")
 
 
-def read_table(source: File | Frame, is_header: IsHeader, needed: str, index: str | None = "image") -> Table:
+def read_table(
+    source: File | Frame,
+    is_header: IsHeader,
+    needed: str | Callable[[list[str]], str],
+    index: str | None = "image",
+    advice: str = "",
+) -> Table:
     """A table whose header ``is_header`` accepts.
 
     Args:
-        needed: Which columns that takes, in words.
+        needed: The columns that this takes, in words, or a function that names those missing among some keys.
         index: The heading of a DataFrame's unnamed index, if a column is missing. None ignores any index.
     """
     if isinstance(source, Frame):
@@ -143,8 +201,11 @@ def read_table(source: File | Frame, is_header: IsHeader, needed: str, index: st
         first = next(first_rows(source, max(",;\t", key=source.text[:1000].count)), None)
         table = Table(source.location, first.headings if first else [], [])
     if not is_header(table.keys):
-        found = f"Its columns are: {some(h[:30] for h in table.headings)}" if table.keys else "It is empty"
-        raise InputError(f"{source.location} needs a header with {needed}. {found}.")
+        found = (
+            f"Its columns are: {some((h[:30] for h in table.headings), 40)}" if table.keys else "It is empty"
+        )
+        missing = needed(table.keys) if callable(needed) else needed
+        raise InputError(f"{source.location} needs a header with {missing}. {found}. {advice}".strip())
     return table
 
 

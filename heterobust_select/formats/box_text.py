@@ -1,8 +1,8 @@
-"""Text files with one box to a line: YOLO, per-image text, and the VOC devkit's per-class files."""
+"""Detections as text, one to a line: YOLO, per-image text, and the VOC devkit's per-class files."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,67 +10,17 @@ from ..data.boxes import is_solid
 from ..data.errors import InputError
 from ..data.names import ClassIndex
 from ..files.archives import File, stem
-from ..files.text import as_id, parse_numbers, whole_number
+from ..files.text import as_id, whole_number
 from .layouts import LARGEST_SHARE
+from .lines import Lines, image_names, read_lines
+from .notes import UPRIGHT_HULL, Notes, unknown_format
 from .raw import RawBoxes, factorize
+from .ultralytics import as_pose, polygon_boxes, widths_without_track_ids
 
 _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
 #: Corners are taken as such if this share of at least this many boxes has them in order.
 _ORDERED_SHARE, _BOXES_TO_JUDGE = 0.98, 20
-_NUMBER = re.compile(r"[-+0-9.,eE]+")
-
-
-@dataclass
-class Lines:
-    """Rows of a word and some numbers. ``file`` holds each row's position in ``names``."""
-
-    names: list[str]
-    file: np.ndarray
-    words: list[str]
-    numbers: np.ndarray
-
-
-def split_lines(file: File) -> Iterable[tuple[int, list[str]]]:
-    """The fields of each line that is neither empty nor a comment, with the line's number."""
-    for number, line in enumerate(file.text.replace(";", " ").splitlines(), 1):
-        fields = line.split()
-        if len(fields) == 1 or (fields and fields[0].endswith(",")):
-            fields = line.replace(",", " ").split()
-        if fields and not fields[0].startswith("#"):
-            yield number, fields
-
-
-def _read_lines(files: Iterable[File]) -> Lines:
-    names, locations, counts, lines = [], [], [], []
-    words: list[str] = []
-    cells: list[str] = []
-    for file in files:
-        before = len(words)
-        for number, fields in split_lines(file):
-            # A class name may have spaces in it, but a second number is one field too many.
-            if len(fields) < 6 or (len(fields) > 6 and _NUMBER.fullmatch(fields[-6])):
-                hint = " YOLO writes the score with save_conf=True." if len(fields) == 5 else ""
-                raise InputError(
-                    f"{file.location}, line {number}: {len(fields)} fields, but a detection has 6: "
-                    f"its class or image, a score and a box. Mend or remove the line.{hint}"
-                )
-            words.append(" ".join(fields[:-5]))
-            cells += fields[-5:]
-            lines.append(number)
-        names.append(file.name)
-        locations.append(file.location)
-        counts.append(len(words) - before)
-    owner = np.repeat(np.arange(len(names)), counts)
-    numbers = parse_numbers(cells, lambda i: f"{locations[owner[i // 5]]}, line {lines[i // 5]}")
-    return Lines(names, owner, words, numbers.reshape(-1, 5))
-
-
-def image_names(names: list[str]) -> list[str]:
-    """The image that each file is for: its stem, with its folders only if stems repeat."""
-    stems = [as_id(stem(name)) for name in names]
-    if len(set(stems)) == len(stems):
-        return stems
-    return [as_id(f"{name.rpartition('/')[0]}/{stem(name)}".lstrip("/")) for name in names]
+SAVE_CONF = "Ultralytics writes scores only with save_conf=True: export it again with that."
 
 
 def _class_of(name: str, classes: ClassIndex) -> str | None:
@@ -85,43 +35,49 @@ def _class_of(name: str, classes: ClassIndex) -> str | None:
 
 def read_text(files: Iterable[File], location: str, forced: str | None, classes: ClassIndex) -> RawBoxes:
     """``classes`` tells files that are named after classes from files that are named after images."""
-    lines = _read_lines(files)
+    notes = Notes()
+    lines = read_lines(files, notes)
+    if not lines.names:
+        raise unknown_format(location, "no line of its text holds a box")
     words, word = factorize(lines.words)
-    numbers = lines.numbers
     per_class = [_class_of(name, classes) for name in lines.names]
     by_class = 2 * per_class.count(None) < len(per_class) and not any(
         whole_number(text) is None and classes.find(text) >= 0 for text in words[:100]
     )
-    devkit = forced == "devkit" or (forced is None and by_class)
-    owners = (
-        [as_id(c or stem(n)) for c, n in zip(per_class, lines.names, strict=True)]
-        if devkit
-        else image_names(lines.names)
-    )
+    devkit = forced == "devkit" or (forced is None and by_class and (lines.widths <= 5).all())
+    owners = image_names(lines.names)
+    if devkit:
+        owners = [as_id(name or stem(file)) for name, file in zip(per_class, lines.names, strict=True)]
     if len(set(owners)) < len(owners):
         twice = next(owner for owner in owners if owners.count(owner) > 1)
         raise InputError(
-            f"{location} has several files for '{twice}'. Name the folder of one model and split."
+            f"{location} has several files for '{twice}'. Name the folder of one model and split, or its "
+            "files by a pattern in quotes: 'NAME=folder/prefix_*.txt'."
         )
-    text = RawBoxes(
-        format="text",
+    notes.used["files"] = f"{len(owners):,}, one to {'a class' if devkit else 'an image'}"
+    blank = RawBoxes(
+        format="yolo",
         location=location,
         images=owners,
         labels=words,
         image=lines.file,
         label=word,
-        values=numbers[:, 1:],
-        scores=numbers[:, 0],
-        box_format="xyxy",
+        values=np.empty((0, 4)),
+        scores=np.empty(0),
+        box_format="cxcywh",
+        notes=notes,
     )
+    if (lines.widths != 5).any():
+        return _longer_lines(lines, blank)
+    numbers = lines.first(5)
+    yolo = replace(blank, values=numbers[:, :4], scores=numbers[:, 4])
+    text = replace(blank, format="text", values=numbers[:, 1:], scores=numbers[:, 0], box_format="xyxy")
     if devkit:
         return replace(text, format="devkit", images=words, labels=owners, image=word, label=lines.file)
-    yolo = replace(text, format="yolo", values=numbers[:, :4], scores=numbers[:, 4], box_format="cxcywh")
     if forced:
-        return yolo if forced == "yolo" else text
-    return (
-        replace(text, alternative=yolo) if _score_comes_first(text, yolo) else replace(yolo, alternative=text)
-    )
+        return text if forced == "text" else yolo
+    first, second = (text, yolo) if _score_comes_first(text, yolo) else (yolo, text)
+    return replace(first, alternative=second)
 
 
 def _score_comes_first(text: RawBoxes, yolo: RawBoxes) -> bool:
@@ -134,3 +90,44 @@ def _score_comes_first(text: RawBoxes, yolo: RawBoxes) -> bool:
     if last:
         return False
     return bool(np.abs(yolo.values).max() > LARGEST_SHARE)  # otherwise YOLO, with scores in 0-100
+
+
+def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
+    """``blank`` with the boxes and scores of Ultralytics' tracks, polygons or poses."""
+    widths = widths_without_track_ids(lines)
+    usual = int(np.median(widths))
+    in_shares = (np.abs(lines.numbers) > LARGEST_SHARE).sum() <= (lines.widths - widths).sum()
+    is_yolo = in_shares and None not in map(whole_number, blank.labels)
+    if np.median(lines.widths) > 5 and not (is_yolo and usual != 6):
+        if is_yolo:
+            raise InputError(f"{lines.where(0)}: a line with three points and no score. {SAVE_CONF}")
+        raise unknown_format(blank.location, f"lines of {int(np.median(lines.widths)) + 1} fields")
+    if (widths < lines.widths).any():
+        blank.notes.skip("fields that are not used", ["track ids"])
+    if usual <= 5:
+        widths = widths if is_yolo else lines.widths
+        for row in np.flatnonzero(widths != 5)[:1].tolist():
+            raise InputError(
+                f"{lines.where(row)}: {widths[row] + 1} fields, but a detection has 6: its class or image, "
+                f"a score and a box. {SAVE_CONF if usual == 4 else 'Mend or remove the line.'}"
+            )
+        return replace(blank, values=lines.first(4), scores=lines.first(5)[:, 4])
+
+    scores, pose = lines.numbers[lines.starts + widths - 1], as_pose(lines, widths)
+    unscored = np.flatnonzero(widths % 2 == 0)
+    can_be_polygons = not len(unscored) and not (pose and pose.sure and not pose.scored)
+    if not can_be_polygons and not (pose and pose.scored):
+        remedy = SAVE_CONF if pose or 2 * len(unscored) > len(widths) else "Mend or remove the line."
+        raise InputError(f"{lines.where(unscored[0] if len(unscored) else 0)}: it has no score. {remedy}")
+    readings = []
+    if can_be_polygons:
+        notes = replace(blank.notes, notices=[*blank.notes.notices, UPRIGHT_HULL])
+        boxes = polygon_boxes(lines, widths - 1)
+        boxes[widths < 3] = 0  # the line of an empty mask has only a score
+        readings.append(replace(blank, format="yolo-polygons", values=boxes, scores=scores, notes=notes))
+    if pose and pose.scored:
+        notes = replace(blank.notes, skipped={key: list(names) for key, names in blank.notes.skipped.items()})
+        notes.skip("fields that are not used", ["key points"])
+        posed = replace(blank, format="yolo-pose", values=lines.first(4), scores=scores, notes=notes)
+        readings.insert(0 if pose.sure else 1, posed)
+    return replace(readings[0], alternative=readings[1] if len(readings) > 1 else None)

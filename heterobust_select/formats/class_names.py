@@ -12,6 +12,7 @@ from ..files.json import JsonFile, is_json
 from ..files.text import as_id, stripped_lines, whole_number
 from .coco import Lists
 
+_MOST_CLASSES = 1_000_000
 #: A file of class names, the names in label order, or the names by number.
 ClassNames = PathLike | Sequence[str] | Mapping[int, str]
 
@@ -33,7 +34,9 @@ def class_names_in(file: File) -> dict[int, str]:
     """Names by number: one to a line from 0, a JSON list or map, COCO categories, or a ``data.yaml``."""
     names: Any
     if suffix(file.name) in (".yaml", ".yml"):
-        names = read_yaml(file).get("names")
+        settings = read_yaml(file)
+        classes = min(whole_number(str(settings.get("nc"))) or 0, _MOST_CLASSES)
+        names = settings.get("names") or [f"class_{i}" for i in range(classes)]  # as Ultralytics calls them
     elif is_json(file):
         document = JsonFile(file)
         names = document.plain()

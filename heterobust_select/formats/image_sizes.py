@@ -10,8 +10,9 @@ from ..files.images import open_image, upright_size
 from ..files.json import JsonFile, is_json
 from ..files.table import is_text, read_table
 from ..files.text import as_id
-from .box_table import FILE, HEIGHT, IMAGE, WIDTH
+from .box_table import HEIGHT, WIDTH
 from .coco import Lists
+from .image_columns import IMAGE, file_names, image_column
 from .raw import ImageSizes, Size
 
 
@@ -26,6 +27,11 @@ def measure(source: Source, names: Iterable[str]) -> dict[str, Size]:
 
 def _is_header(keys: list[str]) -> bool:
     return all(any(key in keys for key in wanted) for wanted in (IMAGE, WIDTH, HEIGHT))
+
+
+def _missing(keys: list[str]) -> str:
+    wanted = {"image_id": IMAGE, "width": WIDTH, "height": HEIGHT}
+    return "the column " + " and ".join(name for name, usual in wanted.items() if not set(usual) & set(keys))
 
 
 def read_image_sizes(sizes: Input) -> ImageSizes:
@@ -50,14 +56,13 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
 
 
 def _from_table(source: File | Frame) -> ImageSizes:
-    table = read_table(source, _is_header, "the columns image_id, width and height")
+    table = read_table(source, _is_header, _missing)
     columns = [table.find(keys) or 0 for keys in (WIDTH, HEIGHT)]
     values = table.numbers(columns)
     if (values <= 0).any():
         row, side = divmod(int((values <= 0).argmax()), 2)
         raise InputError(f"{table.where(row, columns[side])}: a size must be positive. Mend it.")
-    ids = table.texts(table.find(IMAGE) or 0)
-    file_column = table.find(FILE)
-    files = [] if file_column in (None, table.find(IMAGE)) else table.texts(file_column or 0, required=False)
-    sizes = {image: (w, h) for image, (w, h) in zip(ids, values.tolist(), strict=True)}
-    return ImageSizes(sizes, dict(zip(ids, files, strict=False)), has_ids=True)
+    images = image_column(table, table.find(IMAGE) or 0)
+    sizes = {image: (w, h) for image, (w, h) in zip(images.texts(), values.tolist(), strict=True)}
+    files, columns = file_names(table, images)
+    return ImageSizes(sizes, {} if columns == images.columns else files, has_ids=True)

@@ -3,26 +3,33 @@
 Each is read from a path, a DataFrame or an Arrow table.
 """
 
+import re
 from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from ..data.errors import InputError
+from ..data.names import merge_spellings
 from ..files.archives import File
 from ..files.delimited import Header, find_header, first_rows
 from ..files.frames import Frame, Input, open_input
 from ..files.json import JsonFile, is_json
 from ..files.table import Table, is_text, read_table, text_table
-from ..files.text import as_id, normalize_heading, parse_numbers, stripped_lines
-from .box_table import IMAGE
+from ..files.text import as_id, normalize_heading, stripped_lines
 from .coco import Id, Lists
+from .image_columns import FRAME, IMAGE, image_column
 
 T = TypeVar("T")
 
 _MODEL = ("model", "modelname", "name", "detector", "member")
 _COST = ("cost", "costms", "latency", "latencyms", "ms", "time", "timems")
-_GROUP = ("group", "groupid", "video", "videoid", "patient", "patientid", "sequence", "scene")
+#: Headings under which a higher number is better, where a cost has to be lower.
+_NOT_A_COST = re.compile(
+    r"fps|qps|\bips\b|hz\b|throughput|(frame.?|^)rate|/\s*s(ec(ond)?)?\b|per.?s(ec(ond)?)?\b|^speed$|speed.?up"
+    r"|^(m?ap|acc(uracy)?|f1|score|recall|precision)(?![a-z])"
+)
+_GROUP = ("group", "groupid", "video", "videoid", "patient", "patientid", "sequence", "scene", "clip")
 _ROW_ID = (*IMAGE, "", "index", "row", "object", "objectid", "sample", "sampleid", "unnamed0")
 
 
@@ -43,7 +50,7 @@ def read_ids(ids: Input) -> list[str]:
         found = document.as_type(Id) if document.is_list else [i.id for i in document.as_type(Lists).images]
     elif isinstance(source, Frame) or not is_text(source) or _is_delimited(find_header(source, is_header)):
         table = read_table(source, is_header, "an image_id column")
-        found = table.texts(table.find(IMAGE) or 0)
+        found = image_column(table, table.find(IMAGE) or 0).ids
     else:
         found = [line for line in stripped_lines(source.text) if line and not line.startswith("#")]
     if not found:
@@ -51,7 +58,9 @@ def read_ids(ids: Input) -> list[str]:
     return list(dict.fromkeys(map(as_id, found)))
 
 
-def _read_pairs(source: File | Frame, keys: Sequence[str], values: Sequence[str]) -> tuple[Table, int, int]:
+def _read_pairs(
+    source: File | Frame, keys: Sequence[str], values: Sequence[str], names: tuple[str, str]
+) -> tuple[Table, int, int]:
     """A table with a column of keys and one of values, and those columns. Two columns need no header."""
 
     def is_header(row: list[str]) -> bool:
@@ -62,15 +71,22 @@ def _read_pairs(source: File | Frame, keys: Sequence[str], values: Sequence[str]
             rows = [row.headings for row in first_rows(source, delimiter)]
             pairs = rows and all(len(row) == 2 and all(row) for row in rows)
             if pairs and not is_header([normalize_heading(cell) for cell in rows[0]]):
-                return text_table(source, Header(0, delimiter, [keys[0], values[0]])), 0, 1
-    table = read_table(source, is_header, f"the columns {keys[0]} and {values[0]}", keys[0])
+                return text_table(source, Header(0, delimiter, list(names))), 0, 1
+
+    def missing(row: list[str]) -> str:
+        lacking = [
+            name for name, usual in zip(names, (keys, values), strict=True) if not set(usual) & set(row)
+        ]
+        return "the column " + " and ".join(lacking)
+
+    table = read_table(source, is_header, missing, names[0])
     key, value = table.find(keys) or 0, table.find(values)
     return table, key, 1 - key if value is None else value
 
 
-def _by_key(table: Table, key: int, value: int, values: list[T]) -> dict[str, T]:
+def _by_key(table: Table, keys: list[str], value: int, values: list[T]) -> dict[str, T]:
     found: dict[str, T] = {}
-    for row, (name, entry) in enumerate(zip(table.texts(key), values, strict=True)):
+    for row, (name, entry) in enumerate(zip(keys, values, strict=True)):
         if found.setdefault(name, entry) != entry:
             where = table.where(row, value)
             raise InputError(f"{where}: '{name}' is listed twice, with {found[name]} and {entry}. Keep one.")
@@ -79,19 +95,27 @@ def _by_key(table: Table, key: int, value: int, values: list[T]) -> dict[str, T]
 
 def read_costs(costs: Input) -> dict[str, float]:
     """Each model's cost, from a table with the columns ``model`` and ``cost``."""
-    table, model, cost = _read_pairs(open_input(costs, "costs"), _MODEL, _COST)
-    values = parse_numbers(table.texts(cost), lambda row: table.where(row, cost))
+    table, model, cost = _read_pairs(open_input(costs, "costs"), _MODEL, _COST, ("model", "cost"))
+    if _NOT_A_COST.search(heading := table.headings[cost].strip().lower()):
+        raise InputError(
+            f"{table.location}: '{heading}' is not a cost, since more of it is better. Give a column named "
+            "cost, in which the cheaper model has the lower number: for a rate, 1000 / fps gives ms."
+        )
+    values = table.numbers([cost])[:, 0]
     for row in np.flatnonzero(values < 0).tolist():
         raise InputError(
             f"{table.where(row, cost)}: it is {values[row]:g}. A cost is a number of at least 0."
         )
-    return _by_key(table, model, cost, values.tolist())
+    return _by_key(table, table.texts(model), cost, values.tolist())
 
 
 def read_groups(groups: Input) -> dict[str, str]:
     """Each image's group, from a table with the columns ``image_id`` and ``group``."""
-    table, image, group = _read_pairs(open_input(groups, "groups"), IMAGE, _GROUP)
-    return _by_key(table, image, group, table.texts(group))
+    table, image, group = _read_pairs(open_input(groups, "groups"), IMAGE, _GROUP, ("image_id", "group"))
+    images = image_column(table, image)
+    # The group's own column tells images apart only where they go by frame number.
+    ids = table.texts(image) if group in images.columns and table.keys[image] not in FRAME else images.texts()
+    return _by_key(table, ids, group, merge_spellings(table.texts(group)))
 
 
 def _is_oracle_header(keys: list[str]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -10,8 +10,21 @@ from ..data.errors import InputError, unknown
 from ..data.names import ImageIndex, lookup
 from ..data.reading import MIN_PIXELS, BoxFormat
 from ..files.text import as_id
+from .notes import Notes
+from .resizing import Resizing
 
-FORMATS = ("coco", "table", "yolo", "text", "devkit", "score-maps", "label-maps", "rle")
+FORMATS = (
+    "coco",
+    "table",
+    "yolo",
+    "text",
+    "devkit",
+    "kaggle",
+    "image-json",
+    "score-maps",
+    "label-maps",
+    "rle",
+)
 
 #: The label of every row of a table that has no class column.
 NO_LABEL = "object"
@@ -55,6 +68,7 @@ class ReadOptions:
     score_scale: float | None = None
     min_pixels: int = MIN_PIXELS
     background: str | None = None
+    resized: Resizing | None = None
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
@@ -81,6 +95,7 @@ class RawBoxes:
         exact: ``images`` lists all that the model was run on.
         file_names, sizes: What the file says about an image, by its spelling.
         class_names: What the file calls its label numbers.
+        names_from_rows: Those are only the names that occur in its rows, not all that the model knows.
         map_sizes: For a segmenter, (images, 2) the size of the map that an image's values are pixels of.
         channels, background: For a segmenter, the number of its channels if known, and the one left out.
         alternative: The same file read as another format, where only the truth can tell the two apart.
@@ -99,10 +114,12 @@ class RawBoxes:
     file_names: dict[str, str] = field(default_factory=dict)
     sizes: dict[str, Size] = field(default_factory=dict)
     class_names: dict[int, str] | None = None
+    names_from_rows: bool = False
     map_sizes: np.ndarray | None = None
     channels: int | None = None
     background: int | None = None
     alternative: "RawBoxes | None" = None
+    notes: Notes = field(default_factory=Notes)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -119,6 +136,17 @@ class RawBoxes:
             listed = given.sizes_of([self.file_names.get(image) or image for image in self.images], listed)
         own = np.array([self.sizes.get(image, (0, 0)) for image in self.images], float).reshape(-1, 2)
         return np.where(own > 0, own, listed)
+
+
+class RawTruth(NamedTuple):
+    """A truth file's boxes, and what else it says about each. ``area`` is NaN where it is not given."""
+
+    rows: RawBoxes
+    object_ids: np.ndarray | None = None
+    area: np.ndarray | None = None
+    crowd: np.ndarray | None = None
+    difficult: np.ndarray | None = None
+    ignore: np.ndarray | None = None
 
 
 def factorize(values: Sequence[Hashable], listed: Iterable[Hashable] = ()) -> tuple[list[str], np.ndarray]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..files.delimited import find_header
 from ..files.frames import Frame, Input, open_input
 from ..files.table import is_text, read_table
-from .box_table import IMAGE
+from .image_columns import IMAGE
 from .metadata import read_ids
 from .writers import KAGGLE_HEADER
 

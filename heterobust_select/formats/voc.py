@@ -10,13 +10,13 @@ import numpy as np
 from defusedxml import DefusedXmlException
 
 from ..data.errors import InputError
-from ..data.truth import Truth
 from ..files.archives import File, stem
 from ..files.text import as_id, decode, parse_numbers
-from .objects import build_truth
-from .raw import ImageSizes, RawBoxes, Size, factorize
+from .notes import Notes, rotated_boxes, unknown_format
+from .raw import RawBoxes, RawTruth, Size, factorize
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!(?i:utf))([\w-]+)""")
+_CAPITAL_IN_TAG = re.compile(r"</[^>A-Z]*[A-Z]")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
@@ -38,13 +38,26 @@ def _parse(file: File) -> ElementTree.Element:
         ) from error
     except (ElementTree.ParseError, ValueError) as error:
         raise InputError(f"{file.location} is not valid XML, or is cut short ({error}). Mend it.") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+    if "xmlns" in text or _CAPITAL_IN_TAG.search(text):
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()
+    if ("angle" in text or "rotation" in text or "robndbox" in text) and (tag := _rotation(root)):
+        raise rotated_boxes(file.location, f"<{tag}>")
     if root.tag != "annotation":
-        raise InputError(
-            f"{file.location} starts with <{root.tag}>, not VOC's <annotation>. Export it as VOC."
-        )
+        raise unknown_format(file.location, f"XML that starts with <{root.tag}>, not VOC's <annotation>")
     return root
+
+
+def _rotation(root: ElementTree.Element) -> str | None:
+    """The tag that rotates a box: roLabelImg's own, an angle, or CVAT's attribute."""
+    for element in root.iterfind("object//*"):
+        is_attribute = element.tag == "attribute" and element.findtext("name") == "rotation"
+        angle = element.findtext("value") if is_attribute else element.text
+        if element.tag == "robndbox" or (
+            (is_attribute or element.tag in ("angle", "rotation")) and re.search("[1-9]", angle or "")
+        ):
+            return "rotation" if is_attribute else element.tag
+    return None
 
 
 def _size(root: ElementTree.Element) -> Size | None:
@@ -55,9 +68,7 @@ def _size(root: ElementTree.Element) -> Size | None:
     return None
 
 
-def read_voc_truth(
-    files: Iterable[File], location: str, class_names: dict[int, str] | None, sizes: ImageSizes
-) -> Truth:
+def read_voc_truth(files: Iterable[File], location: str) -> RawTruth:
     """An image's id is its XML file's name. A ``<part>`` of an object is not an object."""
     locations: dict[str, str] = {}
     file_names, own_sizes, objects = {}, {}, []
@@ -78,7 +89,9 @@ def read_voc_truth(
                 raise InputError(f"{where}: <{'bndbox' if name else 'name'}> is missing. Mend or remove it.")
             if hard not in _FLAGS:
                 raise InputError(f"{where}: <difficult> is '{hard[:40]}'. Make it 0 or 1.")
-            objects.append((image, name, _FLAGS[hard], where, [box.findtext(c) or "" for c in _CORNERS]))
+            ignored = (element.findtext("ignore") or "").strip().lower() in ("1", "true")
+            corners = [box.findtext(corner) or "" for corner in _CORNERS]
+            objects.append((image, name, (_FLAGS[hard], ignored), where, corners))
     objects.sort(key=lambda found: found[0])  # object ids do not depend on the order inside an archive
     values = parse_numbers(
         [cell for found in objects for cell in found[4]],
@@ -98,5 +111,7 @@ def read_voc_truth(
         box_format="xyxy",
         file_names=file_names,
         sizes=own_sizes,
+        notes=Notes(used={"XML files": f"{len(locations):,}"}),
     )
-    return build_truth(rows, class_names, sizes, difficult=np.array([found[2] for found in objects], bool))
+    difficult, ignore = np.array([found[2] for found in objects], bool).reshape(-1, 2).T
+    return RawTruth(rows, difficult=difficult, ignore=ignore)

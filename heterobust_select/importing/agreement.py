@@ -50,18 +50,31 @@ class TruthSample:
         rows = rows[np.argsort(-scores[rows], kind="stable")[:size]]
         return rows[: max(_FEWEST_BOXES, np.searchsorted(np.cumsum(self._objects[image[rows]]), _MOST_PAIRS))]
 
-    def overlaps(self, boxes: np.ndarray, image: np.ndarray) -> Overlaps:
+    def pairs(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every pair of a box and an object of its image, as two arrays of positions."""
         counts, first = lookup(self._objects, image, 0), lookup(self._first, image, 0)
-        box = np.repeat(np.arange(len(boxes)), counts)
-        objects = self._order[np.arange(len(box)) + (first - np.cumsum(counts) + counts)[box]]
-        a, b = boxes[box], self._truth.boxes[objects]
-        shared = _area(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
-        close = (shared > 0) & (3 * shared >= _area(a) + _area(b))  # IoU >= 0.5
+        box = np.repeat(np.arange(len(image)), counts)
+        return box, self._order[np.arange(len(box)) + (first - np.cumsum(counts) + counts)[box]]
+
+    def overlaps(self, boxes: np.ndarray, image: np.ndarray) -> Overlaps:
+        box, objects = self.pairs(image)
+        close = _ious(boxes[box], self._truth.boxes[objects]) >= 0.5
         return Overlaps(box[close], objects[close], len(boxes))
 
+    def best_ious(self, boxes: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """Each box's highest IoU with an object that it is paired with."""
+        best = np.zeros(len(boxes))
+        np.maximum.at(best, pairs[0], _ious(boxes[pairs[0]], self._truth.boxes[pairs[1]]))
+        return best
 
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return np.maximum(boxes[:, 2:] - boxes[:, :2], 0).prod(axis=1)
+
+def _ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    shared = _area(*np.maximum(a[:, :2], b[:, :2]).T, *np.minimum(a[:, 2:], b[:, 2:]).T)
+    return np.divide(shared, _area(*a.T) + _area(*b.T) - shared, out=np.zeros(len(a)), where=shared > 0)
+
+
+def _area(x1: np.ndarray, y1: np.ndarray, x2: np.ndarray, y2: np.ndarray) -> np.ndarray:
+    return np.maximum(x2 - x1, 0) * np.maximum(y2 - y1, 0)
 
 
 class Choice(NamedTuple):

@@ -10,7 +10,8 @@ from ..data.names import UNKNOWN, lookup
 from ..data.reading import BoxFormat, Reading
 from ..data.truth import Truth
 from ..formats.layouts import LAYOUT_WORDS, looks_normalized, to_boxes
-from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
+from ..formats.raw import FORMATS, ImageSizes, RawBoxes, ReadOptions
+from ..formats.resizing import Resizing
 from .agreement import Overlaps, TruthSample, sign_test
 from .apply import recorded_layout, scale_of
 
@@ -25,6 +26,7 @@ class BoxReading(NamedTuple):
     Attributes:
         matching, found: How images are matched, and the position of each among the truth's.
         scale: As ``scale_of`` gives it.
+        sizes: Each image's width and height, or 0.
     """
 
     rows: RawBoxes
@@ -33,13 +35,18 @@ class BoxReading(NamedTuple):
     matching: str
     found: np.ndarray
     scale: np.ndarray | None
+    sizes: np.ndarray
+    resized: Resizing | None
+
+    def boxes(self, sample: np.ndarray) -> np.ndarray:
+        """The corners of some rows, in their images' pixels."""
+        values, image = self.rows.values[sample], self.rows.image[sample]
+        if self.resized:
+            return self.resized.undo(values, self.layout, self.normalized, self.sizes[image])[0]
+        return to_boxes(values, self.layout, None if self.scale is None else self.scale[image])[0]
 
     def overlaps(self, truth_sample: TruthSample, sample: np.ndarray) -> Overlaps:
-        image = self.rows.image[sample]
-        scale = None if self.scale is None else self.scale[image]
-        return truth_sample.overlaps(
-            to_boxes(self.rows.values[sample], self.layout, scale)[0], self.found[image]
-        )
+        return truth_sample.overlaps(self.boxes(sample), self.found[self.rows.image[sample]])
 
 
 def _matchings(rows: RawBoxes, truth: Truth) -> dict[str, np.ndarray]:
@@ -94,15 +101,26 @@ def infer_box_format(
     anywhere = np.max(list(ways.values()), axis=0)[rows.image]
     variants = [rows, rows.alternative] if rows.alternative else [rows]
     variants.sort(key=lambda variant: prior is None or variant.format != prior.format)
+    resized = options.resized or (Resizing.parse(prior.resized) if prior and prior.resized else None)
+    if resized and (rows.from_masks or truth.is_normalized):
+        cause = (
+            "its maps must be stretched over their images"
+            if rows.from_masks
+            else "the truth has no image sizes"
+        )
+        raise InputError(f"{rows.location}: --resized cannot be undone, since {cause}.")
     candidates, hits = [], []
     for variant in variants:
         sample = truth_sample.sample(variant.scores, anywhere)
         normalized = looks_normalized(variant.values) if options.normalized is None else options.normalized
         normalized &= not variant.from_masks
         for matching, found in ways.items():
-            scale = scale_of(variant, normalized, _sizes(variant, truth, found, sizes))
+            image_sizes = _sizes(variant, truth, found, sizes)
+            scale = scale_of(variant, normalized or bool(resized), image_sizes)
             for layout in _layouts(variant, options, prior):
-                candidates.append(BoxReading(variant, layout, normalized, matching, found, scale))
+                candidates.append(
+                    BoxReading(variant, layout, normalized, matching, found, scale, image_sizes, resized)
+                )
                 hits.append(candidates[-1].overlaps(truth_sample, sample).hits())
     hits = [hit[: min(map(len, hits))] for hit in hits]
     choice = sign_test(
@@ -128,6 +146,8 @@ def infer_box_format(
         flag = (
             f"--box-format {other.layout}" if other.rows is chosen.rows else f"--format {other.rows.format}"
         )
+        if other.rows.format not in FORMATS:
+            flag = "a table in place of the text files"
         if other.matching != chosen.matching:
             flag = "file names in place of image ids"
         notice(f"too few boxes to be sure of their layout. They would fit the truth better with {flag}.")

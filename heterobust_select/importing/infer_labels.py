@@ -38,11 +38,20 @@ class LabelReading(NamedTuple):
     known: list[str] | None
 
 
+def _shares_a_class(names: dict[int, str], truth: Truth) -> bool:
+    return bool((truth.classes.find_all(names.values()) >= 0).any())
+
+
 def _candidates(rows: RawBoxes, truth: Truth, options: ReadOptions, prior: Reading | None) -> list[LabelMap]:
     own = options.class_names or rows.class_names
     if own and all(name == str(number) for number, name in own.items()):
         own = None
+    if own and not options.class_names and rows.names_from_rows and not _shares_a_class(own, truth):
+        own = None
     every = label_maps(truth, own)
+    if own and not options.class_names and rows.names_from_rows and options.labels in (None, "auto"):
+        # Each row names its class, so no other numbering is tried. The model may know more classes.
+        return [LabelMap("ids", "named in each row", own)]
     if options.labels not in (None, "auto"):
         keys = (options.labels, f"{options.labels}-from0")
         if chosen := [label_map for label_map in every if label_map.key in keys]:
@@ -54,7 +63,7 @@ def _candidates(rows: RawBoxes, truth: Truth, options: ReadOptions, prior: Readi
         }
         if table:
             every.insert(0, LabelMap(_AS_BEFORE, prior.numbering, table, own=True))
-    return [every[0], *(n for n in every[1:] if (truth.classes.find_all(n.names.values()) >= 0).any())]
+    return [every[0], *(n for n in every[1:] if _shares_a_class(n.names, truth))]
 
 
 def _label_pairs(boxes_read: BoxReading, truth: Truth) -> tuple[np.ndarray, np.ndarray]:

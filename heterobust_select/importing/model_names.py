@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..data.errors import InputError, some
 from ..files.archives import PathLike
+from ..formats.detections import expand_pattern
 
 _EXTENSIONS = re.compile(
     r"(?<=.)(\.(jsonl?|ndjson|csv|tsv|txt|parquet|pq|np[yz]|png|zip|tar|tgz|gz|bz2|xz))+$", re.IGNORECASE
@@ -30,7 +31,7 @@ def _by_folder(name: str, paths: list[str]) -> list[str]:
 def name_files(paths: Iterable[PathLike]) -> dict[str, str]:
     """Each file under its own name without extensions, or under its folder's if files are called alike."""
     by_stem = defaultdict(list)
-    for path in (os.fspath(path) for path in paths):
+    for path in (match for given in paths for match in expand_pattern(os.fspath(given))):
         by_stem[_EXTENSIONS.sub("", os.path.basename(os.path.abspath(path)))].append(path)
     named: dict[str, str] = {}
     for stem, alike in by_stem.items():

@@ -1,15 +1,15 @@
 """From a model's files to predictions that are ready to be stored."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from ..data.detections import Detections
 from ..data.errors import InputError, count, some
-from ..data.progress import Progress
 from ..data.reading import Reading
 from ..data.truth import Truth
 from ..files.archives import PathLike
@@ -17,13 +17,20 @@ from ..files.frames import Frame, Input, as_input, location_of
 from ..files.text import as_id
 from ..formats.detections import read_detections
 from ..formats.metadata import read_ids
-from ..formats.raw import ImageSizes, ReadOptions
+from ..formats.notes import Notes
+from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
+from ..pool.problems import Problem
 from ..pool.writing import NewPredictions
 from .apply import describe
 from .infer import ReadResult, infer_reading
 
 #: The value of ``ran_on`` that stands for the images that a file mentions.
 MENTIONED = "mentioned"
+_NO_TRUTH = (
+    "the truth lacks {} with detections. They are kept, but not scored. If they have no objects, add them to "
+    "the truth so that false alarms there count: as a table row with only the image, an empty label file, or "
+    "an entry under COCO's 'images'."
+)
 
 
 def source_of(paths: Iterable[PathLike | Frame]) -> str:
@@ -39,9 +46,21 @@ def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
     return [truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found, strict=True)]
 
 
+class ReadModel(NamedTuple):
+    """``misread`` says that one of the ``problems`` explains why its mAP will be too low."""
+
+    predictions: NewPredictions
+    notes: Notes
+    problems: list[Problem]
+    misread: bool
+
+
 @dataclass(frozen=True)
 class PredictionsReader:
-    """Reads one model after another against one truth."""
+    """Reads one model after another against one truth.
+
+    ``fuse`` merges the files of a model that share images. Without it, such files are refused.
+    """
 
     truth: Truth
     options: ReadOptions
@@ -49,56 +68,23 @@ class PredictionsReader:
     ran_on: list[str] | str | None
     condition: str
     knows: list[str] | None
-    progress: Progress
+    fuse: Callable[[Sequence[Detections], Callable[[str], None]], Detections] | None = None
 
-    def _notice(self, name: str, text: str) -> None:
-        self.progress.notice(f"{name}: {text}")
-
-    def _folds(self, name: str, paths: list[str | Frame], prior: Reading | None) -> ReadResult:
-        """The model's files as one. The largest is read first, and sets the reading for the others."""
-        files = [read_detections(path, self.options, self.truth.class_names) for path in paths]
-        folds: list[ReadResult] = []
-        owners: dict[str, str] = {}
-        for rows in sorted(files, key=len, reverse=True):
-            notice = partial(self._notice, name if len(paths) == 1 else f"{name} ({rows.location})")
-            fold = infer_reading(
-                rows, self.truth, self.options, self.sizes, folds[0].reading if folds else prior, notice
-            )
-            found = fold.detections
-            images = {found.image_ids[i] for i in set(found.image.tolist())} if len(paths) > 1 else set()
-            if shared := sorted(images & owners.keys()):
-                raise InputError(
-                    f"{owners[shared[0]]} and {rows.location} are both named '{name}', and share "
-                    f"{count(len(shared), 'image')} ({some(shared, 3)}). Folds are joined only if their "
-                    "images are disjoint: give each file its own name."
-                )
-            owners |= dict.fromkeys(images, rows.location)
-            folds.append(fold)
-        first, *rest = folds
-        if any(describe(fold.reading) != describe(first.reading) for fold in rest):
-            self._notice(name, f"its files are read in different ways. Recorded: {describe(first.reading)}.")
-        labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
-        alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
-        return ReadResult(
-            Detections.join([fold.detections for fold in folds]) if rest else first.detections,
-            structs.replace(first.reading, labels=labels) if alike else first.reading,
-            [image for fold in folds for image in fold.images],
-            all(fold.exact for fold in folds),
-            first.known,
-        )
-
-    def read(self, name: str, paths: list[str | Frame], prior: Reading | None) -> NewPredictions:
-        result = self._folds(name, paths, prior)
-        coverage = result.images
+    def read(self, name: str, paths: list[str | Frame], prior: Reading | None) -> ReadModel:
+        result, notices = self._folds(name, paths, prior)
+        problems, coverage = [Problem(name, text) for text in notices], result.images
+        if result.without_truth:
+            lacking = count(result.without_truth, "image")
+            problems.append(Problem(name, _NO_TRUTH.format(lacking), _NO_TRUTH.format("images"), lacking))
         if isinstance(self.ran_on, list):
             coverage = self.ran_on
             if beyond := int((self.truth.image_mask(result.images) & ~self.truth.image_mask(coverage)).sum()):
-                self._notice(
-                    name, f"--ran-on leaves out {count(beyond, 'image')} of its file. Those are not scored."
-                )
+                text = "--ran-on leaves out {} with detections. Those are not scored."
+                images = count(beyond, "image")
+                problems.append(Problem(name, text.format(images), text.format("images"), images))
         elif not (self.ran_on or result.exact):
             coverage = [*self.truth.image_ids, *coverage]
-        return NewPredictions(
+        predictions = NewPredictions(
             model=name,
             detections=result.detections,
             coverage=coverage,
@@ -109,6 +95,64 @@ class PredictionsReader:
             classes=self.knows or result.known,
             condition=self.condition,
         )
+        return ReadModel(predictions, result.notes, problems, result.misread)
+
+    def _folds(
+        self, name: str, paths: list[str | Frame], prior: Reading | None
+    ) -> tuple[ReadResult, list[str]]:
+        """The model's files as one, and notices. The others start from the reading of the largest."""
+        files = [read_detections(path, self.options, self.truth.class_names) for path in paths]
+        files.sort(key=len, reverse=True)
+        folds: list[ReadResult] = []
+        notices: list[str] = []
+        for rows in files:
+            earlier = folds[0].reading if folds else prior
+            folds.append(infer_reading(rows, self.truth, self.options, self.sizes, earlier, notices.append))
+        first, *rest = folds
+        if not rest:
+            return first, notices
+        overlap = _overlap(files, folds)
+        if overlap and not self.fuse:
+            raise InputError(
+                f"Model '{name}': {overlap}. Folds are joined only if their images are disjoint. Give each "
+                "file its own name, or pass --fuse-overlaps if they are augmented runs of one model."
+            )
+        if any(describe(fold.reading) != describe(first.reading) for fold in rest):
+            notices.append(f"its files are read in different ways. Recorded: {describe(first.reading)}.")
+        labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
+        alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
+        notes = Notes(
+            used=first.notes.used | {"files": f"{len(files):,}, {'fused' if overlap else 'joined'}"}
+        )
+        for fold in folds:
+            for reason, names in fold.notes.skipped.items():
+                notes.skip_files(reason, names, ())
+        parts = [fold.detections for fold in folds]
+        images = list(dict.fromkeys(image for fold in folds for image in fold.images))
+        whole = first._replace(
+            detections=self.fuse(parts, notices.append) if overlap and self.fuse else Detections.join(parts),
+            reading=structs.replace(first.reading, labels=labels) if alike else first.reading,
+            images=images,
+            exact=all(fold.exact for fold in folds),
+            notes=notes,
+            without_truth=int((self.truth.images.find_all(images) < 0).sum()),
+        )
+        return whole, notices
+
+
+def _overlap(files: list[RawBoxes], folds: list[ReadResult]) -> str | None:
+    """Which two files have detections on the same images. Files of one class each overlap only in that."""
+    owners: dict[tuple[str, str], str] = {}
+    for rows, fold in zip(files, folds, strict=True):
+        found = fold.detections
+        classes = found.class_names if all(file.format == "devkit" for file in files) else [""]
+        keys = {(found.image_ids[i], name) for i in np.unique(found.image).tolist() for name in classes}
+        if shared := sorted(keys & owners.keys()):
+            images = list(dict.fromkeys(image for image, _ in shared))
+            both = f"{owners[shared[0]]} and {rows.location}"
+            return f"{both} share {count(len(images), 'image')} ({some(images, 3)})"
+        owners |= dict.fromkeys(keys, rows.location)
+    return None
 
 
 def read_ran_on(truth: Truth, ran_on: "Input | Sequence[str | int] | None") -> list[str] | str | None:

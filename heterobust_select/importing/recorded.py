@@ -80,12 +80,14 @@ def apply_recorded(
     # Its maps had the size of their images when it was imported.
     if rows.map_sizes is not None and not reading.normalized and same_format:
         sizes = np.where(sizes > 0, sizes, rows.map_sizes)
-    scale = scale_of(rows, normalized, sizes)
+    scale = scale_of(rows, normalized or bool(reading.resized), sizes)
     if scale is not None:
         lacking = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
         if lacking.any():
             raise no_sizes(rows, lacking, "Pass --sizes with the folder of images, a COCO file or a table.")
     # A file of another format may hold probabilities where the imported one held percentages.
     divisor = reading.score_scale if same_format or rows.scores.max(initial=0) > 1 else 1.0
-    now = replace(reading, box_format=recorded_layout(rows, reading), score_scale=divisor)
+    now = replace(
+        reading, box_format=recorded_layout(rows, reading), normalized=normalized, score_scale=divisor
+    )
     return detections_from(rows, now, images, _class_names(rows, reading, classes), scale)

@@ -6,10 +6,9 @@ the files that the manifest no longer lists.
 
 import math
 import os
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from msgspec.structs import replace
 
 from ..data.detections import Detections
 from ..data.errors import InputError, unknown
-from ..data.files import TEMPORARY_SUFFIX, cannot_write, write_file
+from ..data.files import cannot_write, write_file
 from ..data.limits import MODELS
 from ..data.names import image_order
 from ..data.reading import Reading
@@ -26,10 +25,10 @@ from ..data.truth import Truth
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_metric
 from . import tables
+from .folder import LOCK, is_pool_file, sweep, sync
 from .location import MANIFEST, PoolName, existing_folder, folder_to_write, is_pool
 from .manifest import (
     CLEAN,
-    FILE_PATTERN,
     ConditionRecord,
     Derived,
     Manifest,
@@ -40,8 +39,7 @@ from .manifest import (
     read_manifest,
 )
 from .stored import MATCHING_RULES, StoredPool
-
-LOCK = ".lock"
+from .voc_pixels import fit_to_truth
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +110,7 @@ class Change:
 
     def set_truth(self, truth: Truth, source: str, sample_note: str | None = None) -> None:
         """Set or replace the truth, and derive every model's correctness again."""
+        was_voc = self._manifest is not None and self._manifest.truth.metric == "voc07"
         files = {
             kind: tables.write_table(self._folder, kind, table)
             for kind, table in tables.truth_tables(truth).items()
@@ -125,10 +124,15 @@ class Change:
         for name, model in pool.manifest.models.items():
             runs = {}
             for condition, run in model.runs.items():
-                derived = None
-                if not pool.damage(name, condition):
-                    derived = self._derive(pool.detections(name, condition), pool.coverage(name, condition))
-                runs[condition] = replace(run, derived=derived)
+                if pool.damage(name, condition):
+                    runs[condition] = replace(run, derived=None)
+                    continue
+                found, reading = pool.detections(name, condition), run.reading
+                if reading.one_based or not was_voc:
+                    found, reading = fit_to_truth(found, reading, model.runner is not None, truth)
+                if reading != run.reading:
+                    run = replace(run, reading=reading, detections=self._write_detections(found))
+                runs[condition] = replace(run, derived=self._derive(found, pool.coverage(name, condition)))
             self._put(name, replace(model, runs=runs))
 
     def check_free(self, model: str, condition: str) -> None:
@@ -148,15 +152,15 @@ class Change:
         MODELS.check(len({*self.manifest.models, new.model}), f"Pool '{self._spelling}'")
         coverage = sorted(set(new.coverage), key=image_order)
         lowest = float(new.detections.scores.min()) if len(new.detections) else None
-        table = tables.detections_table(new.detections)
+        detections, reading = fit_to_truth(new.detections, new.reading, new.runner is not None, self.truth)
         run = PredictionsRecord(
             source=new.source,
-            reading=replace(new.reading, min_score=lowest),
-            detections=tables.write_table(self._folder, "detections", table, self._compact),
+            reading=replace(reading, min_score=lowest),
+            detections=self._write_detections(detections),
             coverage=tables.write_table(self._folder, "coverage", tables.coverage_table(coverage)),
             exact=new.exact,
             rows=len(new.detections),
-            derived=self._derive(new.detections, coverage),
+            derived=self._derive(detections, coverage),
         )
         model = self.manifest.models.get(new.model)
         if model is None or new.condition == CLEAN:
@@ -201,6 +205,11 @@ class Change:
     def _put(self, name: str, model: ModelRecord) -> None:
         self._manifest = replace(self.manifest, models={**self.manifest.models, name: model})
 
+    def _write_detections(self, detections: Detections) -> str:
+        return tables.write_table(
+            self._folder, "detections", tables.detections_table(detections), self._compact
+        )
+
     def _derive(self, detections: Detections, coverage: Sequence[str]) -> Derived:
         matches, correctness = Evaluator(self.truth, get_metric(self.truth.metric)).match(detections)
         table = tables.correctness_table(self.truth, correctness)
@@ -221,7 +230,7 @@ def changing(pool: PoolName, compact: bool = False) -> Iterator[Change]:
     folder = folder_to_write(pool)
     spelling = pool if isinstance(pool, str) else os.path.abspath(pool)
     try:
-        if not is_pool(folder) and folder.is_dir() and not all(map(_is_ours, os.listdir(folder))):
+        if not is_pool(folder) and folder.is_dir() and not all(map(is_pool_file, os.listdir(folder))):
             raise InputError(f"{folder} holds other files and is not a pool. Choose a new or empty folder.")
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / LOCK).acquire()
@@ -237,34 +246,8 @@ def changing(pool: PoolName, compact: bool = False) -> Iterator[Change]:
                 bundled = StoredPool.open(pool)
                 change.copy(bundled, bundled.models)
             yield change
-            _sync(folder)
+            sync(folder)
             write_file(folder / MANIFEST, change.manifest.encode())
-            _sync(folder)
+            sync(folder)
         finally:
-            _sweep(folder, found)
-
-
-def _is_ours(name: str) -> bool:
-    return name in (LOCK, MANIFEST) or _is_data(name)
-
-
-def _is_data(name: str) -> bool:
-    return bool(re.match(FILE_PATTERN, name)) or (name.startswith(".") and name.endswith(TEMPORARY_SUFFIX))
-
-
-def _sweep(folder: Path, spared: set[str]) -> None:
-    """Delete the data files that the manifest on disk does not list."""
-    with suppress(OSError, InputError):
-        keep = spared | (read_manifest(folder).files() if is_pool(folder) else set())
-        for name in filter(_is_data, set(os.listdir(folder)) - keep):
-            (folder / name).unlink()
-
-
-def _sync(folder: Path) -> None:
-    """Make renames in the folder survive a power cut, where the system can."""
-    with suppress(OSError):
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
+            sweep(folder, found)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import random
 import re
 
 import numpy as np
@@ -42,7 +43,78 @@ def ultralytics():
     )
 
 
+def outline(row, points):
+    """A polygon that touches each side of the box. It has four corners, and more on its last edge."""
+    x1, y1, x2, y2 = shares(row, corners(row))
+    x, y = (x1 + x2) / 2, (y1 + y2) / 2
+    edge = [(x + (x1 - x) * k / (points - 3), y2 + (y - y2) * k / (points - 3)) for k in range(points - 3)]
+    return [value for point in [(x1, y), (x, y1), (x2, y), *edge] for value in point]
+
+
+def pose(row, points, visibility=()):
+    x, y, w, h = shares(row, centred(row))
+    rng = random.Random(str(row))
+    spots = [(x + w * rng.uniform(-0.4, 0.4), y + h * rng.uniform(-0.4, 0.4)) for _ in range(points)]
+    return [x, y, w, h, *(value for spot in spots for value in (*spot, *visibility))]
+
+
+#: What follows the class in each of Ultralytics' tasks.
+TASKS = {
+    "boxes": lambda r: shares(r, centred(r)),
+    "segments": lambda r: outline(r, 4 + int(r["bbox"][0]) % 9),
+    "resampled": lambda r: outline(r, 28),
+    "obb": lambda r: outline(r, 4),
+    "pose": lambda r: pose(r, 17, [0.9]),
+    "pose-2d": lambda r: pose(r, 4),
+    "pose-of-2": lambda r: pose(r, 2, [0.5]),
+}
+
+
+def task_lines(task, rows, scored=True, tracked=False, folder=""):
+    def cells(r):
+        track = [1 + int(r["bbox"][1])] if tracked else []
+        return [POSITION[r["category_id"]], *TASKS[task](r), *([r["score"]] if scored else []), *track]
+
+    return per_image(cells, rows, folder)
+
+
+def kaggle(cells, header="image_id,PredictionString"):
+    strings = {
+        i: " ".join(str(v) for r in results() if r["image_id"] == i for v in cells(r)) for i in scene.SIZES
+    }
+    return header + "\n" + "".join(f"{image},{text}\n" for image, text in strings.items())
+
+
+def image_json(document):
+    return {
+        f"{i:012}.json": document([r for r in results() if r["image_id"] == i]) for i in (*scene.SIZES, 9)
+    }
+
+
+def mmdet(rows):
+    labels = [POSITION[r["category_id"]] for r in rows]
+    return {"labels": labels, "scores": [r["score"] for r in rows], "bboxes": list(map(corners, rows))}
+
+
+def nested(row):
+    box = dict(zip(("x1", "y1", "x2", "y2"), corners(row), strict=True))
+    return {"name": name(row), "confidence": row["score"], "box": box}
+
+
 DETECTIONS = {
+    **{f"yolo-{task}": lambda task=task: task_lines(task, results()) for task in TASKS},
+    **{f"tracked-{task}": lambda task=task: task_lines(task, results(), tracked=True) for task in TASKS},
+    "kaggle.csv": lambda: kaggle(lambda r: [r["category_id"], r["score"], *corners(r)]),
+    "kaggle-names.csv": lambda: kaggle(
+        lambda r: [name(r).replace(" ", "_"), r["score"], *r["bbox"]], "Id,PredictionString"
+    ),
+    "kaggle-score-first.csv": lambda: kaggle(
+        lambda r: [r["score"], r["category_id"], *corners(r)], "StudyUID,prediction_string"
+    ),
+    "mmdet": lambda: image_json(mmdet),
+    "to-json": lambda: image_json(lambda rows: list(map(nested, rows))),
+    "nested.json": lambda: [nested(r) | {"image": r["image_id"]} for r in results()],
+    "frame-index.csv": lambda: table().replace("image_id", "frame_index"),
     "coco.json": results,
     "gzipped.json.gz": lambda: gzip.compress(scene.as_bytes(results())),
     "zipped.zip": lambda: scene.zipped({"a/m.json": results(), "__MACOSX/a/._m.json": b"\0\5"}),
@@ -174,7 +246,22 @@ def yolo_polygons():
     return yolo_set() | per_image(cells, OBJECTS, "labels/val/")
 
 
+def task_truth(task, settings="", **options):
+    files = yolo_set() | task_lines(task, OBJECTS, scored=False, folder="labels/val/", **options)
+    return files | {"data.yaml": files["data.yaml"] + settings}
+
+
+def named_text(box):
+    return per_image(lambda r: [name(r), *box(r)], OBJECTS) | {"000000000139.txt": ""}
+
+
 TRUTHS = {
+    **{f"yolo-{task}": lambda task=task: task_truth(task) for task in TASKS},
+    "kpt-shape": lambda: task_truth("pose-2d", "kpt_shape: [4, 2]"),
+    "tracks": lambda: task_truth("boxes", tracked=True),
+    "tracked-segments": lambda: task_truth("segments", tracked=True),
+    "named-corners": lambda: named_text(corners),
+    "named-xywh": lambda: named_text(lambda r: r["bbox"]),
     "bare.json": bare_coco,
     "id-0.json": lambda: coco_with(id=lambda r: r["id"] - 1),
     "repeated-ids.json": lambda: coco_with(id=lambda r: 7),

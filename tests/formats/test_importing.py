@@ -48,7 +48,7 @@ def test_disjoint_folds_are_joined_and_others_refused(add, put):
 def test_a_file_that_stops_early(add, put, ids):
     file = put("m.json", on(IMAGES[:15]))
     result = add(file)
-    assert "9 of 24 images" in result.err and "--ran-on" in result.err
+    assert "9 of 23 images with objects" in result.err and "--ran-on" in result.err
     assert only_map(result) == pytest.approx(scene.official_map(on(IMAGES[:15])))
     put("ids.txt", "\n".join(f"{image:012}.jpg" for image in IMAGES[:15]))
     result = add(file, "--replace", "--ran-on", ids)

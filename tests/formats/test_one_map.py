@@ -2,9 +2,11 @@
 
 import pytest
 
+from heterobust_select.formats.truth import read_truth
+
 from . import scene
-from .conftest import only_map
-from .samples import DETECTIONS, OBJECTS, TRUTHS, yolo_set
+from .conftest import only_map, refused
+from .samples import DETECTIONS, OBJECTS, TASKS, TRUTHS, task_lines, yolo_set
 from .scene import results, table
 
 
@@ -25,6 +27,23 @@ def test_truth(add, put, file):
 def test_yolo_truth_by_its_parts(add, put, inner):
     result = add(put("m.csv", table()), truth=put("set", yolo_set()) / inner)
     assert only_map(result) == pytest.approx(scene.expected(), abs=1e-6)
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+@pytest.mark.parametrize("task", TASKS)
+def test_ultralytics_output_without_scores_is_refused(add, put, task, tracked):
+    refused(add(put("m", task_lines(task, results(), scored=False, tracked=tracked))), "save_conf")
+
+
+def test_a_submission_of_one_class(add, put):
+    truth = put("t.csv", "image_id,x,y,w,h\na,10,10,20,30\nb,,,,\n")
+    rows = put("m.csv", "image_id,PredictionString\na,0.9 10 10 20 30 0.1 1 1 5 5\nb,\n")
+    assert only_map(add(rows, truth=truth)) == pytest.approx(100)
+
+
+def test_named_text_truth_marks_difficult_objects(put):
+    truth = read_truth(put("t", {"a.txt": "traffic light 1 2 30 40 difficult\ncat 5 6 70 80\n"}))
+    assert (truth.class_names, truth.difficult.tolist()) == (["cat", "traffic light"], [True, False])
 
 
 def test_yolo_truth_without_images(add, put):
