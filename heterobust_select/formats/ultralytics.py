@@ -56,7 +56,7 @@ def as_pose(lines: Lines, widths: np.ndarray) -> Pose | None:
     for scored, end in ((True, width - 1), (False, width)):
         for numbers_per_point in (n for n in (3, 2) if end > 4 and (end - 4) % n == 0):
             points = rows[:, 4:end].reshape(len(rows), -1, numbers_per_point)[..., :2]
-            placed = points.any(axis=2)  # a point that is not visible is at 0, 0
+            placed = np.abs(points).sum(axis=2) > 0  # a point that is not visible is at 0, 0
             inside = (np.abs(points - centre) <= _REACH * size).all(axis=2)
             share = float(inside[placed].mean()) if placed.any() else 0.0
             fits.append((share, scored, np.where(placed[..., None], points, centre)))
