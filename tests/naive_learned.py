@@ -90,12 +90,17 @@ def area(box):
     return (box[2] - box[0]) * (box[3] - box[1])
 
 
+def share_inside(box, other):
+    return area([*np.maximum(box[:2], other[:2]), *np.minimum(box[2:], other[2:])]) / area(box)
+
+
 def candidate_features(place, candidates, members):
     this = candidates[place]
     (x1, y1, x2, y2), total = this.box, group_score(this.group)
     near = [(k, c, iou(c.box, this.box)) for k, c in enumerate(candidates) if iou(c.box, this.box) >= 0.3]
     same = [(k, c, overlap) for k, c, overlap in near if c.label == this.label]
-    stronger = [(c.score, overlap) for k, c, overlap in same if (c.score, -k) > (this.score, -place)]
+    ahead = [c for k, c, _ in same if (c.score, -k) > (this.score, -place)]
+    stronger = [(c.score, iou(c.box, this.box)) for c in ahead]
     weaker = [(c.score, overlap) for k, c, overlap in same if (c.score, -k) < (this.score, -place)]
     rivals = [(c.score, overlap) for _, c, overlap in near if c.label != this.label]
     support = [(c.own.weight * c.own.score, overlap) for _, c, overlap in same if c.own]
@@ -125,7 +130,11 @@ def candidate_features(place, candidates, members):
         sum(iou(entry.box, this.box) * entry.weight * entry.score / total for entry in this.group),
         iou(this.box, mean_box(this.group)),
         *(summed(support, 2), summed(support, 8), best(stronger, 2), best(stronger, 8)),
-        *(summed(stronger, 2), summed(weaker, 2), best(rivals, 1), summed(rivals, 4)),
+        *(summed(stronger, 2), summed(weaker, 2)),
+        best([(c.score, share_inside(this.box, c.box)) for c in ahead], 2),
+        best([(c.score, share_inside(c.box, this.box)) for c in ahead], 2),
+        summed([(c.score * max(1 - overlap, 0), share_inside(c.box, this.box)) for _, c, overlap in same], 2),
+        *(best(rivals, 1), summed(rivals, 4)),
         summed(rivals, 4) ** 2 / (summed(rivals, 4) ** 2 + this.score),
         *(sqrt(top), this.score / top, log(sum(c.score for c in fused) + 0.01)),
         log(sum(c.score for c in candidates) + 0.01),
@@ -144,7 +153,7 @@ def fuse(record, inputs):
     for group in groups_of(inputs):
         label, box = group[0].label, refined_box(record, group, inputs)
         candidates.append(Candidate(label, box, group_score(group), group, None))
-        for entry in group:
+        for entry in group if group_score(group) >= 0.002 else []:
             faded = entry.weight * entry.score * (1 - iou(entry.box, box))
             candidates.append(Candidate(label, np.array(entry.box), faded, group, entry))
     for place, candidate in enumerate(candidates):

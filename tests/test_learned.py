@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from heterobust_select.data.boxes import is_solid
-from heterobust_select.fusion import candidates
+from heterobust_select.fusion import candidates, learned
 from heterobust_select.fusion.apply import Columns
 from heterobust_select.fusion.learned import LearnedFusion
 from heterobust_select.fusion.learned_record import LARGEST_WEIGHT, LearnedRecord, NetworkRecord
@@ -20,7 +20,7 @@ CLASSES = 3
 
 def random_network(random, features, size):
     scale = np.ones(features)
-    scale[26:28] = 0.01  # where the re-scoring has pixels
+    scale[28:30] = 0.01  # where the re-scoring has pixels
     return NetworkRecord(
         centre=tuple(random.normal(0, 0.3, features).tolist()),
         scale=tuple(scale.tolist()),
@@ -33,7 +33,7 @@ def random_record(seed, members, size=0.4):
     return LearnedRecord(
         members=members,
         refinement=random_network(random, 10 + 3 * members, size),
-        rescoring=random_network(random, 27 + 6 * members, size),
+        rescoring=random_network(random, 30 + 6 * members, size),
         slope=0.9,
         bias=0.2,
     )
@@ -102,16 +102,19 @@ def test_an_image_gives_the_same_numbers_alone_in_blocks_and_on_threads(monkeypa
         alone = list(executor.map(lambda i: fusion.fuse(on_image(team, i), weights, floors), range(30)))
     alone = [(cell + image * CLASSES, *rest) for image, (cell, *rest) in enumerate(alone)]
     monkeypatch.setattr(candidates, "BLOCK_BOXES", 250)
+    monkeypatch.setattr(learned, "BLOCK_BOXES", 250)
     monkeypatch.setattr(candidates, "FEATURES_AT_ONCE", 3000)
     for other in (map(np.concatenate, zip(*alone, strict=True)), fusion.fuse(team, weights, floors)):
         for ours, theirs in zip(whole, other, strict=True):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def test_sources_name_the_rows_behind_each_box():
-    team, weights, floors = random_team(1, 3, images=1)
+def test_sources_name_the_rows_behind_each_box(monkeypatch):
+    monkeypatch.setattr(candidates, "BLOCK_BOXES", 50)
+    team, weights, floors = random_team(1, 3, images=3)
     record = random_record(1, 3)
-    expected = naive_learned.fuse(msgspec.to_builtins(record), twin_inputs(team, weights, floors))
+    inputs = [twin_inputs(on_image(team, image), weights, floors) for image in range(3)]
+    expected = [box for own in inputs for box in naive_learned.fuse(msgspec.to_builtins(record), own)]
     for rows, candidate in zip(LearnedFusion(record).sources(team, weights, floors), expected, strict=True):
         behind = [(member, tuple(team[member].boxes[row])) for member, row in enumerate(rows) if row >= 0]
         entries = [candidate.own] if candidate.own else candidate.group
@@ -152,7 +155,7 @@ def test_a_record_survives_json():
         (["slope"], float("inf"), "not a number"),
         (["bias"], float("nan"), "not a number"),
         (["rescoring", "units"], [], "1 to 256"),
-        (["rescoring", "units"], [[0.0] * 41] * 257, "1 to 256"),
+        (["rescoring", "units"], [[0.0] * 44] * 257, "1 to 256"),
         (["rescoring", "units", 2], [1.0], "length"),
         (["rescoring", "scale"], [1.0], "length"),
         (["refinement", "centre"], [], "length"),

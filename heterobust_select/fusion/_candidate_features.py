@@ -10,20 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.compiling import helper, kernel
-from ..kernels.overlap import BoxIndex, area, box_at, find_overlaps, high, iou, low
+from ..kernels.overlap import BoxIndex, area, box_at, find_overlaps, high, intersection, iou, low
 from ._edge_features import extent
 from ._groups import NO_ROW, Candidates, Groups, Inputs, fill_index, run_end
 
-# The candidate and its group.
-SCORE, LOG_SCORE, IS_FUSED, GROUP_SCORE, GROUP_WEIGHT, GROUP_IOU, IOU_WITH_FUSED = range(7)
-# Overlapping boxes: members' boxes of its class, stronger and weaker candidates, and other classes.
-SUPPORT, TIGHT_SUPPORT, STRONGER, TIGHT_STRONGER, ALL_STRONGER, ALL_WEAKER = range(7, 13)
-RIVAL, ALL_RIVALS, RIVALS_SHARE = range(13, 16)
-# The rest of the image.
-CLASS_TOP, SHARE_OF_TOP, CLASS_TOTAL, IMAGE_TOTAL, ODD_SIZE = range(16, 21)
+# The candidate and its group: the members' summed weight, and their boxes' mean IoU with it.
+SCORE, LOG_SCORE, IS_FUSED, GROUP_SCORE, GROUP_WEIGHT, MEAN_IOU, IOU_WITH_FUSED = range(7)
+# The next features are scores of overlapping boxes times a power of the overlap, a high power for
+# TIGHT. The members' boxes of its class, summed:
+SUPPORT, TIGHT_SUPPORT = range(7, 9)
+# Other candidates of its class: the largest term, or for ALL and OTHERS the sum. The overlap is the share
+# of this box that lies in the other for INSIDE, the reverse for AROUND, and otherwise the IoU.
+STRONGER, TIGHT_STRONGER, ALL_STRONGER, ALL_WEAKER = range(9, 13)
+INSIDE_STRONGER, AROUND_STRONGER, AROUND_OTHERS = range(13, 16)
+# Candidates of other classes.
+RIVAL, ALL_RIVALS, RIVALS_SHARE = range(16, 19)
+# The rest of the image. ODD_SIZE is how far its log area is from that of its class's strong boxes.
+CLASS_TOP, SHARE_OF_TOP, CLASS_TOTAL, IMAGE_TOTAL, ODD_SIZE = range(19, 24)
 # The box.
-LOG_AREA, LOG_ASPECT, SHARE_OF_IMAGE, TO_BORDER, CENTRE_X, CENTRE_Y, COMMON = range(21, 28)
-# These follow once per member: its box in the group, and its best overlapping boxes.
+LOG_AREA, LOG_ASPECT, SHARE_OF_IMAGE, TO_BORDER, CENTRE_X, CENTRE_Y, COMMON = range(24, 31)
+# These follow once per member: its box in the group (for a fused box), and its best overlapping boxes.
 OWN_SCORE, OWN_RAW, OWN_IOU, OWN_SUPPORT, OWN_TIGHT_SUPPORT, OWN_RIVAL, PER_MEMBER = range(7)
 
 #: Boxes that overlap a candidate less than this say too little about it to be worth finding.
@@ -45,6 +51,11 @@ class _Summary(NamedTuple):
 
 def candidate_feature_count(members: int) -> int:
     return COMMON + PER_MEMBER * members
+
+
+@helper
+def _raise_to(x: np.ndarray, feature: int, value: float) -> None:
+    x[np.uint64(feature)] = high(x[np.uint64(feature)], value)
 
 
 @helper
@@ -75,11 +86,41 @@ def _describe_group(inputs: Inputs, groups: Groups, candidates: Candidates, k: i
             continue
         overlap = iou(box, box_at(inputs.boxes, row))
         x[GROUP_WEIGHT] += inputs.weight[row]
-        x[GROUP_IOU] += overlap * inputs.weight[row] * inputs.scores[row] / groups.scores[group]
+        x[MEAN_IOU] += overlap * inputs.weight[row] * inputs.scores[row] / groups.scores[group]
         if own_row == NO_ROW:
             own, raw = COMMON + PER_MEMBER * member, inputs.raw[row]
             x[own + OWN_SCORE], x[own + OWN_RAW] = sqrt(inputs.scores[row]), copysign(sqrt(abs(raw)), raw)
-            x[own + OWN_IOU] = overlap * overlap * overlap * overlap
+            x[own + OWN_IOU] = overlap**4
+
+
+@helper
+def _add_competitor(candidates: Candidates, k: int, other: int, overlap: float, x: np.ndarray) -> None:
+    """Count in another candidate of the same class: one of the two may repeat the other."""
+    box, other_box = box_at(candidates.boxes, k), box_at(candidates.boxes, other)
+    shared, score, iou2 = intersection(box, other_box), candidates.scores[other], overlap * overlap
+    inside, around = (shared / area(box)) ** 2, (shared / area(other_box)) ** 2
+    x[AROUND_OTHERS] += score * around * high(1 - overlap, 0.0)
+    if score > candidates.scores[k] or (score == candidates.scores[k] and other < k):
+        x[ALL_STRONGER] += score * iou2
+        _raise_to(x, STRONGER, score * iou2)
+        _raise_to(x, TIGHT_STRONGER, score * iou2**4)
+        _raise_to(x, INSIDE_STRONGER, score * inside)
+        _raise_to(x, AROUND_STRONGER, score * around)
+    else:
+        x[ALL_WEAKER] += score * iou2
+
+
+@helper
+def _add_vote(inputs: Inputs, row: int, same_class: bool, overlap: float, x: np.ndarray) -> None:
+    """Count in a member's own box: it supports the candidate, or names another class for its place."""
+    own, score, iou2 = COMMON + PER_MEMBER * inputs.member[row], inputs.scores[row], overlap * overlap
+    if same_class:
+        x[SUPPORT] += inputs.weight[row] * score * iou2
+        x[TIGHT_SUPPORT] += inputs.weight[row] * score * iou2**4
+        _raise_to(x, own + OWN_SUPPORT, score * iou2)
+        _raise_to(x, own + OWN_TIGHT_SUPPORT, score * iou2**4)
+    else:
+        _raise_to(x, own + OWN_RIVAL, score * iou2**2)
 
 
 @helper
@@ -87,40 +128,24 @@ def _describe_neighbours(
     inputs: Inputs, candidates: Candidates, k: int, start: int, end: int, index: BoxIndex, x: np.ndarray
 ) -> None:
     """``index`` holds the image's candidates, ``start:end``."""
-    box, score = box_at(candidates.boxes, k), candidates.scores[k]
-    support = tight_support = stronger = tight_stronger = all_stronger = all_weaker = rival = all_rivals = 0.0
+    box = box_at(candidates.boxes, k)
     for near in range(find_overlaps(index, end - start, box, NEIGHBOUR_IOU)):
         other = start + index.found[near]
         overlap = iou(box, box_at(candidates.boxes, other))
         if overlap < NEIGHBOUR_IOU:
             continue
-        iou2, other_score, row = overlap * overlap, candidates.scores[other], candidates.row[other]
-        iou4 = iou2 * iou2
         same_class = candidates.label[other] == candidates.label[k]
         if not same_class:
-            rival, all_rivals = high(rival, other_score * overlap), all_rivals + other_score * iou4
-        elif other_score > score or (other_score == score and other < k):
-            stronger = high(stronger, other_score * iou2)
-            tight_stronger = high(tight_stronger, other_score * iou4 * iou4)
-            all_stronger += other_score * iou2
+            x[ALL_RIVALS] += candidates.scores[other] * overlap**4
+            _raise_to(x, RIVAL, candidates.scores[other] * overlap)
         elif other != k:
-            all_weaker += other_score * iou2
-        if row == NO_ROW:
-            continue
-        own, own_score = COMMON + PER_MEMBER * inputs.member[row], inputs.scores[row]
-        if same_class:
-            support += inputs.weight[row] * own_score * iou2
-            tight_support += inputs.weight[row] * own_score * iou4 * iou4
-            x[own + OWN_SUPPORT] = high(x[own + OWN_SUPPORT], own_score * iou2)
-            x[own + OWN_TIGHT_SUPPORT] = high(x[own + OWN_TIGHT_SUPPORT], own_score * iou4 * iou4)
-        else:
-            x[own + OWN_RIVAL] = high(x[own + OWN_RIVAL], own_score * iou4)
+            _add_competitor(candidates, k, other, overlap, x)
+        if candidates.row[other] != NO_ROW:
+            _add_vote(inputs, candidates.row[other], same_class, overlap, x)
 
-    x[SUPPORT], x[TIGHT_SUPPORT] = sqrt(support), sqrt(tight_support)
-    x[STRONGER], x[TIGHT_STRONGER] = sqrt(stronger), sqrt(tight_stronger)
-    x[ALL_STRONGER], x[ALL_WEAKER] = sqrt(all_stronger), sqrt(all_weaker)
-    x[RIVAL], x[ALL_RIVALS] = sqrt(rival), sqrt(all_rivals)
-    x[RIVALS_SHARE] = all_rivals / (all_rivals + score)
+    x[RIVALS_SHARE] = x[ALL_RIVALS] / (x[ALL_RIVALS] + candidates.scores[k])
+    for feature in range(SUPPORT, ALL_RIVALS + 1):
+        x[feature] = sqrt(x[feature])
     for own in range(COMMON, len(x), PER_MEMBER):
         for feature in range(own + OWN_SUPPORT, own + PER_MEMBER):
             x[feature] = sqrt(x[feature])

@@ -7,8 +7,9 @@ from ..data.detections import Detections
 from ..metrics.evaluator import Evaluator
 from ..metrics.matches import Matches
 from ..metrics.metric import get_metric
+from ._groups import LOWEST_SCORE
 from ._network import Examples
-from .candidates import LOWEST_SCORE, SHIFT_UNIT, Block
+from .candidates import SHIFT_UNIT, Block
 from .log_odds import hit_shares, log_odds
 from .network import Network
 

@@ -10,6 +10,11 @@ from ..kernels.overlap import Box, BoxIndex, box_at, clear, find_overlaps, high,
 
 #: Boxes of different members are taken for one object from this IoU on.
 GROUP_IOU = 0.5
+#: A box with a lower starting score is not worth a network's time. A fused one stays as it is, and a
+#: member's own is left out of the result, since its fused box stands for it.
+LOWEST_SCORE = 0.002
+#: No edge moves further than this share of the side, so that a box cannot turn inside out.
+LARGEST_SHIFT = 0.3
 #: Stands for a row that does not exist.
 NO_ROW = -1
 
@@ -36,7 +41,7 @@ class Groups(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Every group's fused box, followed by the boxes it was made from."""
+    """Every group's fused box, followed by the boxes it was made from unless it is too weak to matter."""
 
     group: np.ndarray  # (K,)
     row: np.ndarray  # (K,) the input row, or NO_ROW for a fused box
@@ -115,6 +120,11 @@ def group_boxes(inputs: Inputs, index: BoxIndex, free: np.ndarray, out: Groups) 
     return groups
 
 
+@helper
+def _limited(shift: float) -> float:
+    return low(high(shift, -LARGEST_SHIFT), LARGEST_SHIFT)
+
+
 @kernel
 def move_edges(boxes: np.ndarray, chosen: np.ndarray, shifts: np.ndarray) -> None:
     """Move the edges of the ``chosen`` boxes outwards by (chosen, 4) shares of their width or height."""
@@ -122,15 +132,21 @@ def move_edges(boxes: np.ndarray, chosen: np.ndarray, shifts: np.ndarray) -> Non
         x1, y1, x2, y2 = box_at(boxes, chosen[k])
         left, top, right, bottom = box_at(shifts, k)
         width, height = x2 - x1, y2 - y1
-        moved = (x1 - left * width, y1 - top * height, x2 + right * width, y2 + bottom * height)
+        moved = (
+            x1 - _limited(left) * width,
+            y1 - _limited(top) * height,
+            x2 + _limited(right) * width,
+            y2 + _limited(bottom) * height,
+        )
         if _usable(moved):
             set_box(boxes, chosen[k], moved)
 
 
 @kernel
-def list_candidates(inputs: Inputs, groups: Groups, out: Candidates) -> None:
+def list_candidates(inputs: Inputs, groups: Groups, out: Candidates) -> int:
     """A fused box starts with its group's score. A member's box starts with its weighted score times
-    one minus its IoU with the fused box: the more it differs, the more it is worth as a second guess."""
+    one minus its IoU with the fused box: the more it differs, the more it is worth as a second guess.
+    Returns the number of candidates."""
     k = 0
     for group in range(len(groups.leader)):
         first, fused = k, box_at(groups.boxes, group)
@@ -139,7 +155,7 @@ def list_candidates(inputs: Inputs, groups: Groups, out: Candidates) -> None:
         k += 1
         for member in range(groups.rows.shape[1]):
             row = groups.rows[group, member]
-            if row != NO_ROW:
+            if row != NO_ROW and groups.scores[group] >= LOWEST_SCORE:
                 box = box_at(inputs.boxes, row)
                 out.row[k] = row
                 out.scores[k] = inputs.weight[row] * inputs.scores[row] * high(1 - iou(box, fused), 0.0)
@@ -149,3 +165,4 @@ def list_candidates(inputs: Inputs, groups: Groups, out: Candidates) -> None:
         for same in range(first, k):
             out.group[same], out.image[same] = group, inputs.image[leader]
             out.label[same] = inputs.label[leader]
+    return k

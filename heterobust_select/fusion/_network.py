@@ -17,7 +17,7 @@ BATCH = 256
 #: Standardised features are clipped to this, so that an unusual box cannot give a wild output.
 FEATURE_LIMIT = 6.0
 #: The absolute loss is rounded off within this distance of the target (Huber's loss).
-_HUBER = 0.5
+HUBER = 0.5
 # Adam (Kingma and Ba, 2015): how fast its two running means move, and the least it divides by.
 _MEAN_RATE, _SQUARE_RATE, _EPSILON = 0.1, 0.01, 1e-6
 
@@ -112,6 +112,13 @@ def predict(
 
 
 @helper
+def _loss_slope(value: float, target: float, logistic: bool) -> float:
+    if logistic:
+        return 1 / (1 + exp(-value)) - target
+    return low(high((value - target) / HUBER, -1.0), 1.0)
+
+
+@helper
 def _backward(
     network: Parameters, examples: Examples, rows: np.ndarray, logistic: bool, room: Activations,
     gradients: Gradients,
@@ -123,10 +130,7 @@ def _backward(
     for j in range(BATCH):
         row = rows[j]
         value, target = examples.start[row] + room.output[j], examples.target[row]
-        if logistic:
-            slope = 1 / (1 + exp(-value)) - target
-        else:
-            slope = low(high((value - target) / _HUBER, -1.0), 1.0)
+        slope = _loss_slope(value, target, logistic)
         error = np.float32(slope * examples.weight[row] / BATCH)
         gradients.units[j, 0] = error
         for unit in range(1, units):

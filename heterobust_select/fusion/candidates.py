@@ -8,19 +8,15 @@ from ..data.boxes import LARGEST_COORDINATE, is_solid
 from ..kernels.overlap import new_box_index
 from ._candidate_features import candidate_feature_count, candidate_features
 from ._edge_features import edge_feature_count, edge_features
-from ._groups import Candidates, Groups, Inputs, group_boxes, list_candidates, move_edges
+from ._groups import LOWEST_SCORE, Candidates, Groups, Inputs, group_boxes, list_candidates, move_edges
 from .apply import Columns
 from .network import Network
 
 #: Images are worked on in blocks of about this many boxes, which bounds the memory.
 BLOCK_BOXES = 50_000
-#: A box with a lower starting score is not worth a network's time. A fused one stays as it is, and a
-#: member's own is dropped, since its fused box stands for it.
-LOWEST_SCORE = 0.002
 #: The refinement's unit, as a share of the box's side: about the size of an edge's error.
 SHIFT_UNIT = 0.05
-#: No edge moves further than this share of the side, so that a box cannot turn inside out.
-LARGEST_SHIFT = 0.3
+#: Features are computed about this many numbers at a time.
 FEATURES_AT_ONCE = 2**21
 
 
@@ -28,9 +24,6 @@ def image_blocks(
     members: Sequence[Columns], classes: int, wanted: Sequence[np.ndarray]
 ) -> Iterator[list[np.ndarray]]:
     """Share out each member's ``wanted`` rows among one or more blocks of whole images, by rising image."""
-    if sum(map(len, wanted)) <= BLOCK_BOXES:
-        yield list(wanted)
-        return
     images = [columns.cell[rows] // classes for columns, rows in zip(members, wanted, strict=True)]
     firsts = np.unique(np.sort(np.concatenate(images))[::BLOCK_BOXES])
     parts = []
@@ -41,41 +34,35 @@ def image_blocks(
     yield from map(list, zip(*parts, strict=True))
 
 
+def take_rows(members: Sequence[Columns], rows: Sequence[np.ndarray]) -> list[Columns]:
+    pairs = zip(members, rows, strict=True)
+    return [Columns(*(values.take(own, axis=0) for values in columns)) for columns, own in pairs]
+
+
 def _in_parts(chosen: np.ndarray, features_each: int) -> list[np.ndarray]:
     size = FEATURES_AT_ONCE // features_each
     return [chosen[start : start + size] for start in range(0, len(chosen), size)]
 
 
 class Block:
-    """The grouped boxes of some whole images.
-
-    Args:
-        rows: Per member, the rows of its columns that lie on those images.
-        weights, floors: As for ``fuse_columns``.
+    """The grouped boxes of some whole images. The arguments are those of ``LearnedFusion.fuse``.
 
     Attributes:
-        source: Each input's row in its member's columns.
+        source: Each input's row among the members' columns, put end to end.
     """
 
-    def __init__(
-        self, members: Sequence[Columns], rows: Sequence[np.ndarray], weights: np.ndarray, floors: np.ndarray
-    ) -> None:
-        cell, boxes, raw, scores = (
-            np.concatenate([values.take(own, axis=0) for values, own in zip(column, rows, strict=True)])
-            for column in zip(*members, strict=True)
-        )
-        boxes, raw, scores = (values.astype(np.float64, copy=False) for values in (boxes, raw, scores))
-        member = np.arange(len(members)).repeat([len(own) for own in rows])
+    def __init__(self, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray) -> None:
+        cell, boxes, raw, scores = (np.concatenate(column) for column in zip(*members, strict=True))
+        member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
         image, label = np.divmod(cell, len(weights), dtype=np.int64)
         weight = weights[label, member]
-        boxes = boxes.clip(-LARGEST_COORDINATE, LARGEST_COORDINATE)
+        boxes = np.minimum(np.maximum(boxes, -LARGEST_COORDINATE), LARGEST_COORDINATE)
         used = (weight > 0) & (raw >= floors[member]) & is_solid(boxes)
         order = np.lexsort((-weight * scores, cell))
-        order = order[used[order]]
+        self.source = order = order[used[order]]
         self.inputs = Inputs(
             *(values.take(order, axis=0) for values in (image, label, member, boxes, raw, scores, weight))
         )
-        self.source = np.concatenate(rows)[order]
 
         n, self._members, self.classes = len(order), len(members), len(weights)
         room = Groups(
@@ -99,12 +86,12 @@ class Block:
             strong = np.flatnonzero(groups.scores >= LOWEST_SCORE)
             for chosen in _in_parts(strong, 4 * edge_feature_count(self._members)):
                 shifts = SHIFT_UNIT * refinement(self.edge_features(chosen)).reshape(-1, 4)
-                move_edges(groups.boxes, chosen, shifts.clip(-LARGEST_SHIFT, LARGEST_SHIFT))
+                move_edges(groups.boxes, chosen, shifts)
         n = len(self.source) + len(groups.scores)
         group, row, image, label = np.empty((4, n), np.int64)
         out = Candidates(group, row, image, label, np.empty((n, 4)), np.empty(n))
-        list_candidates(self.inputs, groups, out)
-        return out
+        listed = list_candidates(self.inputs, groups, out)
+        return Candidates(*(values[:listed] for values in out))
 
     def candidate_features(self, candidates: Candidates, chosen: np.ndarray) -> np.ndarray:
         """(chosen, features) for some candidates, in rising order."""

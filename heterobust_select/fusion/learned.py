@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._groups import NO_ROW
+from ._groups import LOWEST_SCORE, NO_ROW
 from .apply import Columns
-from .candidates import LOWEST_SCORE, Block, image_blocks
+from .candidates import BLOCK_BOXES, Block, image_blocks, take_rows
 from .learned_record import LearnedRecord
 from .log_odds import chance, log_odds
 from .network import Network
@@ -45,19 +45,23 @@ class LearnedFusion:
             weights: (classes, members) the ``class_weights`` of consensus fusion, as in learning.
             floors: (members,) boxes with a lower raw score are left out.
         """
-        parts = [self.fuse_block(block)[:3] for block in self._blocks(members, weights, floors)]
-        cell, boxes, scores = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        self.record.check(len(members))
+        if sum(len(columns.raw) for columns in members) <= BLOCK_BOXES:
+            return self.fuse_block(Block(members, weights, floors))[:3]
+        parts = [self.fuse_block(block)[:3] for _, block in _blocks(members, weights, floors)]
+        cell, boxes, scores = map(np.concatenate, zip(*parts, strict=True))
         return cell, boxes, scores
 
     def sources(self, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray) -> np.ndarray:
         """(boxes, members) for each box that ``fuse`` returns, the row of each member's columns that it
         was made from, or -1."""
+        self.record.check(len(members))
         parts = []
-        for block in self._blocks(members, weights, floors):
+        for rows, block in _blocks(members, weights, floors):
             fused = self.fuse_block(block)
-            rows, own = block.groups.rows[fused.group], fused.row[:, None]
-            behind = (rows != NO_ROW) & ((own == NO_ROW) | (own == rows))
-            parts.append(np.where(behind, block.source[rows], NO_ROW))
+            inputs, own = block.groups.rows[fused.group], fused.row[:, None]
+            behind = (inputs != NO_ROW) & ((own == NO_ROW) | (own == inputs))
+            parts.append(np.where(behind, np.concatenate(rows)[block.source[inputs]], NO_ROW))
         return np.concatenate(parts)
 
     def fuse_block(self, block: Block) -> Fused:
@@ -71,8 +75,10 @@ class LearnedFusion:
         columns = (cell, candidates.boxes, scores, candidates.group, candidates.row)
         return Fused(*(values.take(kept, axis=0) for values in columns))
 
-    def _blocks(self, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray) -> Iterator[Block]:
-        self.record.check(len(members))
-        everything = [np.arange(len(columns.raw)) for columns in members]
-        for rows in image_blocks(members, len(weights), everything):
-            yield Block(members, rows, weights, floors)
+
+def _blocks(
+    members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray
+) -> Iterator[tuple[list[np.ndarray], Block]]:
+    """Each block, after the rows of each member that went into it."""
+    for rows in image_blocks(members, len(weights), [np.arange(len(columns.raw)) for columns in members]):
+        yield rows, Block(take_rows(members, rows), weights, floors)

@@ -24,6 +24,11 @@ def chance(odds: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(np.minimum(-odds, 700.0)))  # exp overflows soon after 700
 
 
+def cross_entropy(odds: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Of log-odds against the chances that they should give."""
+    return np.logaddexp(0, odds) - target * odds
+
+
 def hit_shares(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
     """Per detection: among the IoU thresholds at which it is not ignored, the share at which it is a true
     positive; and the share of all thresholds that those are."""
@@ -43,7 +48,7 @@ def fit_line(conditions: Sequence[Matches]) -> tuple[float, float]:
 
     def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
         value, away = line[0] * odds + line[1], line - (1.0, 0.0)
-        loss = (weight * (np.logaddexp(0, value) - target * value)).sum() + _PRIOR * (away**2).sum() / 2
+        loss = (weight * cross_entropy(value, target)).sum() + _PRIOR * (away**2).sum() / 2
         error = weight * (chance(value) - target)
         return loss, np.array([(error * odds).sum(), error.sum()]) + _PRIOR * away
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.compiling import scratch
-from ._network import BATCH, Activations, Examples, Gradients, Parameters, predict, train
+from ._network import BATCH, HUBER, Activations, Examples, Gradients, Parameters, predict, train
 from .learned_record import LARGEST_FEATURE, NetworkRecord
+from .log_odds import cross_entropy
 
 _LEARNING_RATE, _WARM_UP_STEPS = 0.005, 20
 #: Training passes over its examples this often, but takes no fewer steps than this.
@@ -52,40 +53,50 @@ class Network:
         return out
 
 
-def standardisation(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and scale that give each feature mean 0 and variance 1."""
-    columns = (np.nan_to_num(column).clip(-LARGEST_FEATURE / 2, LARGEST_FEATURE / 2) for column in features.T)
-    mean, deviation = np.array([(x.mean(dtype=np.float64), x.std(dtype=np.float64)) for x in columns]).T
-    return mean.astype(np.float32), (1 / (deviation + _LEAST_DEVIATION)).astype(np.float32)
+class Trainer:
+    """Fits networks to parts of one set of examples."""
+
+    def __init__(self, examples: Examples, training: Training, random: np.random.Generator) -> None:
+        self._examples, self._training, self._random = examples, training, random
+        largest = LARGEST_FEATURE / 2
+        columns = (np.nan_to_num(column).clip(-largest, largest) for column in examples.features.T)
+        mean, deviation = np.array([(x.mean(dtype=np.float64), x.std(dtype=np.float64)) for x in columns]).T
+        self._centre, self._scale = np.array([mean, 1 / (deviation + _LEAST_DEVIATION)], np.float32)
+
+    def fit(self, rows: np.ndarray) -> NetworkRecord:
+        """Fit to some of the examples, at least one. It starts from a network whose output is 0."""
+        training, random = self._training, self._random
+        features, units = len(self._centre), training.units
+        weights = np.zeros((units, features + 2), np.float32)
+        weights[1:, :features] = random.normal(0, features**-0.5, (units - 1, features))
+        weights[0, -1] = 1.0
+        network = Parameters(self._centre, self._scale, weights)
+
+        steps = min(max(_EPOCHS * len(rows) // BATCH, _FEWEST_STEPS), training.most_steps)
+        batches = random.permutation(np.resize(random.permutation(rows), steps * BATCH)).reshape(steps, BATCH)
+        step = np.arange(steps)
+        rates = _LEARNING_RATE * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
+        gradients = Gradients(
+            np.empty((BATCH, units), np.float32), *np.zeros((3, features + 2, units), np.float32)
+        )
+        decay, room = training.prior / len(rows), _activations(network)
+        train(network, self._examples, batches, rates, training.logistic, decay, room, gradients)
+        return _record_of(network)
+
+    def loss(self, outputs: np.ndarray) -> float:
+        """What training lowers, summed over all examples, given an output for each."""
+        value, target = self._examples.start + outputs, self._examples.target
+        if self._training.logistic:
+            losses = cross_entropy(value, target)
+        else:
+            distance = np.abs(value - target)
+            losses = np.where(distance < HUBER, distance**2 / (2 * HUBER), distance - HUBER / 2)
+        return float((self._examples.weight * losses).sum())
 
 
-def fit_network(
-    examples: Examples,
-    rows: np.ndarray,
-    standard: tuple[np.ndarray, np.ndarray],
-    training: Training,
-    random: np.random.Generator,
-) -> NetworkRecord:
-    """Fit to some rows of the examples, at least one. It starts from a network whose output is 0."""
-    features, units = examples.features.shape[1], training.units
-    weights = np.zeros((units, features + 2), np.float32)
-    weights[1:, :features] = random.normal(0, features**-0.5, (units - 1, features))
-    weights[0, -1] = 1.0
-    network = Parameters(*standard, weights)
-
-    steps = min(max(_EPOCHS * len(rows) // BATCH, _FEWEST_STEPS), training.most_steps)
-    batches = random.permutation(np.resize(random.permutation(rows), steps * BATCH)).reshape(steps, BATCH)
-    step = np.arange(steps)
-    rates = _LEARNING_RATE * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
-    gradients = Gradients(
-        np.empty((BATCH, units), np.float32), *np.zeros((3, features + 2, units), np.float32)
-    )
-    decay = training.prior / len(rows)
-    train(network, examples, batches, rates, training.logistic, decay, _activations(network), gradients)
-
-    rounded = weights.astype(np.float64).round(_DECIMALS)
+def _record_of(network: Parameters) -> NetworkRecord:
+    """In few digits, and without the units that have no effect."""
     # Printing and reading back gives the shortest decimals that single precision tells apart.
-    centre, scale = (tuple(float(str(value)) for value in values) for values in standard)
-    return NetworkRecord(
-        centre=centre, scale=scale, units=tuple(tuple(unit) for unit in rounded.tolist() if unit[-1] != 0)
-    )
+    centre, scale = (tuple(float(str(x)) for x in values) for values in (network.centre, network.scale))
+    units = network.weights.astype(np.float64).round(_DECIMALS).tolist()
+    return NetworkRecord(centre=centre, scale=scale, units=tuple(tuple(unit) for unit in units if unit[-1]))
