@@ -13,16 +13,18 @@ from ..metrics.matches import Matches
 from ._cross_validation import CrossValidation, Stopped
 from ._network import Examples
 from .apply import Columns
-from .learned_record import LearnedRecord
+from .learned_record import LearnedRecord, NetworkRecord
 from .log_odds import chance, fit_line, log_odds
-from .network import Network, Trainer, Training
+from .network import Network, Trainer, Training, scaled
 
 #: The number of folds that ``learn`` is meant for.
 FOLDS = 4
-REFINEMENT = Training(logistic=False, units=8, most_steps=400, prior=30.0)
-RESCORING = Training(logistic=True, units=32, most_steps=1000, prior=10.0)
+REFINEMENT = Training(logistic=False, units=16, most_steps=1500, prior=50.0)
+RESCORING = Training(logistic=True, units=32, most_steps=2000, prior=15.0)
 #: Nothing is learned unless this many objects are left whichever fold is taken away.
 FEWEST_OBJECTS = 20
+#: A step's output is multiplied by whichever of these gives the least loss out of fold.
+_STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 #: Chance alone moves the difference between two fusions by about this many points, divided by the
 #: square root of the number of objects.
 _NOISE = 10.0
@@ -60,9 +62,9 @@ def learn(
 ) -> Learned | None:
     """Fit one fusion for all conditions.
 
-    A step is kept only if, out of fold, it lowers its own loss, and under no condition lowers the metric
-    by more than noise. The loss decides because it is the steadier judge: on a few hundred objects, the
-    metric often fails to show a gain that is real.
+    Each step is applied at the strength that gives the least loss out of fold, which may be none. It is
+    also dropped if, under any condition, it lowers the metric by more than noise. The loss is the steadier
+    judge: on a few hundred objects, the metric often fails to show a gain that is real.
 
     Args:
         conditions: Per condition, each member's columns, with cells over the truth's images and classes.
@@ -118,18 +120,21 @@ def _add_if_better(
     """``fit`` with the step's networks added, or as it was. ``fold`` is that of each example."""
     if len(np.unique(fold)) < 2:
         return fit
-    trainer, outputs, without_fold = Trainer(examples, training, random), np.zeros(len(fold)), []
-    for number, record in enumerate(fit.without_fold):
+    trainer, outputs, networks = Trainer(examples, training, random), np.zeros(len(fold)), []
+    for number in range(len(fit.without_fold)):
         validation.stop_if_asked()
-        network = trainer.fit(np.flatnonzero(fold != number))
-        outputs[fold == number] = Network(network)(examples.features[fold == number])
-        without_fold.append(msgspec.structs.replace(record, **{step: network}))
-    if trainer.loss(outputs) >= trainer.loss(np.zeros(len(fold))):
+        networks.append(trainer.fit(np.flatnonzero(fold != number)))
+        outputs[fold == number] = Network(networks[-1])(examples.features[fold == number])
+    strength = min(_STRENGTHS, key=lambda strength: trainer.loss(strength * outputs))
+    if strength == 0:
         return fit
 
+    def with_step(record: LearnedRecord, network: NetworkRecord) -> LearnedRecord:
+        return msgspec.structs.replace(record, **{step: scaled(network, strength)})
+
+    without_fold = list(map(with_step, fit.without_fold, networks))
     out_of_fold = validation.matches(without_fold)
     after, before = np.array([[each.value() for each in side] for side in (out_of_fold, fit.out_of_fold)])
     if (after < before - _NOISE / sqrt(sum(validation.objects))).any():
         return fit
-    record = msgspec.structs.replace(fit.record, **{step: trainer.fit(np.arange(len(fold)))})
-    return _Fit(record, without_fold, out_of_fold)
+    return _Fit(with_step(fit.record, trainer.fit(np.arange(len(fold)))), without_fold, out_of_fold)

@@ -11,7 +11,7 @@ from .log_odds import cross_entropy
 
 _LEARNING_RATE, _WARM_UP_STEPS = 0.005, 20
 #: Training passes over its examples this often, but takes no fewer steps than this.
-_EPOCHS, _FEWEST_STEPS = 30, 200
+_EPOCHS, _FEWEST_STEPS = 20, 200
 #: A feature that varies less than this is not magnified any further.
 _LEAST_DEVIATION = 1e-3
 #: Weights are stored to this many decimals, which keeps the team file short.
@@ -92,6 +92,12 @@ class Trainer:
             distance = np.abs(value - target)
             losses = np.where(distance < HUBER, distance**2 / (2 * HUBER), distance - HUBER / 2)
         return float((self._examples.weight * losses).sum())
+
+
+def scaled(record: NetworkRecord, factor: float) -> NetworkRecord:
+    """The network whose output is ``factor`` times this one's."""
+    units = tuple((*unit[:-1], round(factor * unit[-1], _DECIMALS)) for unit in record.units)
+    return NetworkRecord(centre=record.centre, scale=record.scale, units=units)
 
 
 def _record_of(network: Parameters) -> NetworkRecord:
