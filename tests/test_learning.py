@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heterobust_select.fusion import candidates
+from heterobust_select.fusion import candidates, learning
 from heterobust_select.fusion.apply import Columns, as_detections
 from heterobust_select.fusion.learned import LearnedFusion
 from heterobust_select.fusion.learned_record import LearnedRecord
@@ -50,6 +50,14 @@ def fit(*conditions, evaluator=EVALUATOR, selection=SELECTION, folds=None, **opt
 def matched(record, members, images, evaluator=EVALUATOR):
     fused = LearnedFusion(record).fuse(members, WEIGHTS, FLOORS)
     return evaluator.match(as_detections(TRUTH.image_ids, TRUTH.class_names, *fused))[0].on(images)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_training():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("REFINEMENT", "RESCORING"):
+            patch.setattr(learning, name, getattr(learning, name)._replace(most_steps=600))
+        yield
 
 
 @pytest.fixture(scope="module")
