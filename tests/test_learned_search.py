@@ -12,6 +12,7 @@ from heterobust_select import InputError, Team, prune_pool, score_team, select_t
 from heterobust_select.data.options import SplitOptions
 from heterobust_select.pool.writing import changing
 from heterobust_select.scoring.split import deal_folds, split_images
+from heterobust_select.search.recommendation import varied
 
 from . import cases, naive
 from .backends import Scripted, report_through
@@ -241,3 +242,8 @@ def test_deploying_a_learned_team_imports_no_training_library(result, tmp_path):
     assert (
         subprocess.check_output([sys.executable, "-c", program, tmp_path / "team.json"], text=True) == "[]\n"
     )
+
+
+def test_after_the_two_best_each_finalist_brings_a_new_model():
+    ranking = [(0, 1, 2), (0, 1), (0, 2), (0, 1, 3), (1, 2, 3), (0, 4), (0, 5)]
+    assert varied(ranking, 4) == [(0, 1, 2), (0, 1), (0, 1, 3), (0, 4)]

@@ -12,6 +12,7 @@ from .tuning import tune
 
 #: How many teams are tuned, and for how many a fusion is learned.
 TUNED_FINALISTS, LEARNED_FINALISTS = 3, 4
+_BEST_ALWAYS_LEARNED = 2
 #: With fewer selection images than this, nothing is tuned, and a fusion is learned only on request.
 FEWEST_IMAGES_TO_FIT = 50
 
@@ -48,15 +49,14 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
 
 
 def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
-    """The best team, and then each time the best that has a model which none of those before it has.
+    """The two best teams, and then each time the best that has a model which none of those before it has.
 
     A weak but different member helps a learned fusion more than it helps the fixed rule that ranked them.
     """
-    picks, seen = list[ModelIndices](), set[int]()
+    picks = list(ranking[:_BEST_ALWAYS_LEARNED])
     for team in ranking:
-        if len(picks) < n and not seen.issuperset(team):
+        if len(picks) < n and not set().union(*picks).issuperset(team):
             picks.append(team)
-            seen.update(team)
     return picks
 
 
