@@ -43,8 +43,8 @@ def zoo(
     image, label = np.repeat(np.arange(images), objects), labels(n)
     xywh = _shelved(random, images, objects) if shelves else _scattered(random, n)
     truth = Truth(
-        "coco", ids, [""] * images, np.zeros((images, 2)), np.arange(classes), names, np.arange(n),
-        image, label, *from_xywh(xywh), xywh[:, 2:].prod(axis=1), np.zeros(n, bool), np.zeros(n, bool),
+        "coco", ids, [""] * images, np.arange(classes), names, np.arange(n), image, label,
+        np.zeros((images, 2)), *from_xywh(xywh), xywh[:, 2:].prod(axis=1), *np.zeros((2, n), bool),
     )  # fmt: skip
 
     # An image's first boxes aim at its objects. Of the rest, half are loose repeats and half are decoys.

@@ -195,8 +195,8 @@ def test_damaged_correctness_is_derived_again(pool):
     ("edit", "cause"),
     [
         (
-            lambda text: text.replace('"format_version": 1', '"format_version": 2'),
-            "format version 2.*Upgrade",
+            lambda text: text.replace('"format_version": 1', '"format_version": 3'),
+            "format version 3.*Upgrade",
         ),
         (lambda text: text[:200], "manifest.json .*is damaged"),
         (lambda text: text.replace('"images": "', '"images": "../'), "manifest.json .*is damaged"),

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import msgspec
 
-from ..data.errors import count
+from ..data.labels import ACCURACY, PoolTask
 from ..data.notebook import summary_html
 from ..formats.notes import Notes
 from ..importing.apply import describe
 from ..pool.stored import StoredPool
+from ..report.pools import contents, value_heading
 from ..report.text import number
 
 #: A summary names this many of the things that were skipped for one reason.
@@ -35,11 +36,15 @@ class ImportedTruth(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ImportedModel(msgspec.Struct, frozen=True, kw_only=True):
-    """``images`` counts those with truth that it covers. ``read_as`` says in words how it was read."""
+    """``images`` counts those with truth that it covers. ``read_as`` says in words how it was read.
+
+    ``value`` is the mAP or the accuracy. A classifier has no ``map``, and its ``detections`` count its rows.
+    """
 
     name: str
     detections: int
     images: int
+    value: float | None
     map: float | None
     cost: float | None
     read_as: str
@@ -51,10 +56,12 @@ class Imported(msgspec.Struct, frozen=True, kw_only=True):
     """The pool's truth, and the models that were imported. New truth or costs alone concern every model."""
 
     pool: str
+    task: PoolTask
     metric: str
     condition: str
     images: int
     objects: int
+    classes: int
     models: list[ImportedModel]
     truth: ImportedTruth | None
     notices: list[str]
@@ -71,16 +78,21 @@ class Imported(msgspec.Struct, frozen=True, kw_only=True):
                 said.setdefault(text, []).append(name)
         return [f"{', '.join(names)}: {text}." for text, names in said.items()]
 
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """Headers and rows, as text."""
+        headers = ["Model", "Detections", "Images", value_heading(self.metric)]
+        rows = [[m.name, f"{m.detections:,}", f"{m.images:,}", number(m.value)] for m in self.models]
+        if self.metric == ACCURACY:
+            for row in (headers, *rows):
+                del row[1]
+        return headers, rows
+
+    def contents(self) -> str:
+        return contents(self.metric, self.images, self.objects, self.classes)
+
     def _repr_html_(self) -> str:
-        return summary_html(
-            f"Imported into pool {self.pool}",
-            [
-                f"The truth has {count(self.images, 'image')} with {count(self.objects, 'object')}.",
-                *self.lines(),
-            ],
-            ["Model", "Detections", "Images", f"mAP ({self.metric})"],
-            ([m.name, f"{m.detections:,}", f"{m.images:,}", number(m.map)] for m in self.models),
-        )
+        lines = [f"The truth has {self.contents()}.", *self.lines()]
+        return summary_html(f"Imported into pool {self.pool}", lines, *self.table())
 
 
 def _skipped(notes: Notes) -> list[Skipped]:
@@ -98,19 +110,22 @@ def summarize(
             name=name,
             detections=record.rows,
             images=0 if pool.damage(name, condition) else int(pool.covered([name], [condition]).sum()),
+            value=record.value,
             map=record.derived.map if record.derived else None,
             cost=pool.record(name).cost,
-            read_as=describe(record.reading),
+            read_as=record.classifier.describe() if record.classifier else describe(record.reading),
             used=notes.used,
             skipped=_skipped(notes),
         )
 
     return Imported(
         pool=pool.name,
-        metric=pool.truth.metric,
+        task=pool.task,
+        metric=pool.labels.metric,
         condition=condition,
-        images=len(pool.truth.image_ids),
-        objects=len(pool.truth),
+        images=len(pool.labels.image_ids),
+        objects=len(pool.labels),
+        classes=len(pool.labels.class_names),
         models=[model(name) for name in sorted(models) or pool.models_under(condition)],
         truth=ImportedTruth(used=truth.used, skipped=_skipped(truth)) if truth else None,
         notices=notices,

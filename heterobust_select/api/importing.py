@@ -2,26 +2,28 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from numbers import Real
 from typing import cast
 
 from ..data.detections import Detections
-from ..data.errors import InputError, some, unknown
+from ..data.errors import InputError, unknown
+from ..data.labels import CLASSIFICATION, Labels
 from ..data.limits import MODELS
 from ..data.progress import Progress
 from ..data.reading import BoxFormat
 from ..data.truth import Truth
 from ..files.archives import PathLike
-from ..files.frames import Frame, Input, as_input, location_of
+from ..files.frames import Frame, Input, as_input
+from ..formats.class_files import ArrayInput, class_inputs
 from ..formats.class_names import ClassNames, read_class_names
+from ..formats.class_truth import build_labels, read_raw_labels
 from ..formats.detections import expand_pattern
 from ..formats.image_sizes import read_image_sizes
-from ..formats.metadata import read_costs
 from ..formats.notes import Notes
 from ..formats.objects import build_truth
 from ..formats.raw import MIN_PIXELS, ImageSizes, ReadOptions
 from ..formats.resizing import Resizing
 from ..formats.truth import read_raw_truth
+from ..importing.classifiers import class_source
 from ..importing.model_names import name_files
 from ..importing.predictions import PredictionsReader, read_ran_on, source_of
 from ..pool.health import import_notices
@@ -31,6 +33,8 @@ from ..pool.problems import merged
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing, check_name
 from ..report.progress import reporting
+from .costs import Costs, given_costs
+from .import_classifiers import ClassifierImport, refuse_box_options, settle_task
 from .imported import Imported, summarize
 from .keywords import checked
 from .pool import PoolLike, pool_location
@@ -39,10 +43,11 @@ from .pool import PoolLike, pool_location
 @checked
 def import_files(
     pool: PoolLike,
-    truth: "Input | None" = None,
-    models: "Mapping[str, Input | Sequence[Input]] | Iterable[PathLike]" = (),
+    truth: "Input | ArrayInput | None" = None,
+    models: "Mapping[str, Input | Sequence[Input] | ArrayInput] | Iterable[PathLike]" = (),
     *,
-    costs: "Input | Mapping[str, float] | None" = None,
+    task: str | None = None,
+    costs: "Costs | None" = None,
     ran_on: "Input | Sequence[str | int] | None" = None,
     condition: str = CLEAN,
     replace: bool = False,
@@ -63,8 +68,8 @@ def import_files(
 ) -> Imported:
     """Create or extend a pool in one step. If anything is refused, the pool stays as it was.
 
-    Any table may be a path, a DataFrame or an Arrow table. The other options are those of
-    ``Pool.create`` and ``Pool.add``.
+    Any table may be a path, a DataFrame or an Arrow table, and for classifiers also an array. The other
+    options are those of ``Pool.create`` and ``Pool.add``.
 
     Args:
         truth: Sets or replaces the truth. The pool's models are kept, and scored again.
@@ -72,24 +77,38 @@ def import_files(
             A list under one name holds that model's folds.
         costs: Each model's cost: a mapping, or a table with the columns ``model`` and ``cost``.
     """
-    target, inputs = pool_location(pool), _by_name(models)
+    target = pool_location(pool)
+    before = StoredPool.open(target) if existing_folder(target) else None
+    names = None if class_names is None else read_class_names(class_names)
+    if truth is None and costs is None and isinstance(models, list | tuple | dict) and not models and before:
+        raise InputError("There is nothing to import. Give --truth, the models' files, or --costs.")
+    if settle_task(task, truth, before) == CLASSIFICATION:
+        refuse_box_options(
+            box_format=box_format, normalized=normalized is not None, sizes=sizes is not None, knows=knows,
+            min_pixels=min_pixels != MIN_PIXELS, background=background is not None, resized=resized,
+            fuse_overlaps=fuse_overlaps, ignore_flag=ignore_flag,
+        )  # fmt: skip
+        job = ClassifierImport(
+            target=target, before=before, condition=condition, costs=costs, ran_on=ran_on, overwrite=replace,
+            class_names=names, form=format, numbering=labels, scale=score_scale,
+        )  # fmt: skip
+        with reporting(progress) as shown:
+            return job.run(truth, models, shown)
+    inputs = _by_name(models)
     options = ReadOptions(
         format=format,
         box_format=box_format,
         normalized=normalized,
         labels=labels,
-        class_names=None if class_names is None else read_class_names(class_names),
+        class_names=names,
         score_scale=score_scale,
         min_pixels=min_pixels,
         background=None if background is None else str(background),
         resized=None if resized is None else Resizing.parse(resized),
     )
-    before = StoredPool.open(target) if existing_folder(target) else None
     if before is None and truth is None:
         raise Change.no_pool(os.fspath(target))
     _check_names(os.fspath(target), before, inputs, condition, replace)
-    if not inputs and truth is None and costs is None:
-        raise InputError("There is nothing to import. Give --truth, files of detections, or --costs.")
     if not inputs and (ran_on is not None or knows or condition != CLEAN):
         raise InputError("--ran-on, --knows and --condition describe detections. Give their files too.")
     if not inputs and (resized or fuse_overlaps):
@@ -99,7 +118,7 @@ def import_files(
     present = before.manifest.models if before else {}
 
     with reporting(progress) as shown:
-        new_costs, notices = ({}, []) if costs is None else _read_costs(costs, {*present, *inputs})
+        new_costs, notices = ({}, []) if costs is None else given_costs(costs, {*present, *inputs})
         shown.start("Reading", len(inputs) + 1)
         image_sizes, truth_notes = ImageSizes() if sizes is None else read_image_sizes(sizes), None
         if truth is not None:
@@ -137,8 +156,9 @@ def import_files(
 
 def start_pool(
     pool: PoolName,
-    truth: Input,
+    truth: "Input | ArrayInput",
     *,
+    task: str | None,
     class_names: ClassNames | None,
     sizes: "Input | None",
     box_format: str | None,
@@ -150,11 +170,19 @@ def start_pool(
         box_format=box_format, class_names=None if class_names is None else read_class_names(class_names)
     )
     with reporting(progress) as shown:
-        image_sizes = ImageSizes() if sizes is None else read_image_sizes(sizes)
-        labelled, notes = _read_truth(truth, options, image_sizes, ignore_flag, with_models=False)
+        labelled: Labels
+        if settle_task(task, truth, None) == CLASSIFICATION:
+            refuse_box_options(box_format=box_format, sizes=sizes is not None, ignore_flag=ignore_flag)
+            (given,) = class_inputs(truth, "truth", is_truth=True)
+            raw = read_raw_labels(given)
+            labelled, notes = build_labels(raw, options.class_names), raw.notes
+        else:
+            given = as_input(truth, "truth")
+            image_sizes = ImageSizes() if sizes is None else read_image_sizes(sizes)
+            labelled, notes = _read_truth(given, options, image_sizes, ignore_flag, with_models=False)
         with changing(pool) as change:
             change.clear()
-            change.set_truth(labelled, source_of([as_input(truth, "truth")]))
+            change.set_truth(labelled, class_source([given]))
         for line in summarize(change.pool, CLEAN, notes, {}, []).lines():
             shown.status(line)
         for notice in (*notes.notices, *import_notices(change.pool, [], CLEAN, new_truth=True)):
@@ -221,20 +249,3 @@ def _known_classes(truth: Truth, knows: Sequence[str] | None) -> list[str] | Non
         if truth.classes.find(name) < 0:
             raise unknown("class in --knows", name, truth.class_names)
     return [truth.class_names[i] for i in truth.classes.find_all(names)] or None
-
-
-def _read_costs(given: "Input | Mapping[str, float]", models: set[str]) -> tuple[dict[str, float], list[str]]:
-    if isinstance(given, Mapping):
-        location, costs = "costs", dict(given)
-        for name in (name for name, cost in costs.items() if not isinstance(cost, Real)):
-            raise InputError(f"The cost of '{name}' is {costs[name]!r}. A cost is a number of at least 0.")
-    else:
-        location, costs = location_of(as_input(given, "costs")), read_costs(given)
-    if not costs.keys() & models:
-        raise InputError(
-            f"{location} names none of the pool's models ({some(sorted(models)) or 'it has none'}). "
-            f"It names: {some(costs) or 'nothing'}. Use the names that the models were imported under."
-        )
-    others = sorted(map(str, costs.keys() - models))
-    notices = [f"{location} has costs for models that the pool lacks: {some(others)}."] if others else []
-    return {name: cost for name, cost in costs.items() if name in models}, notices

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..data.errors import InputError, count
+from ..data.labels import DETECTION, PoolTask
 from ..data.notebook import summary_html
 from ..data.progress import Progress
 from ..data.reading import MIN_PIXELS
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..files.frames import Input
+    from ..formats.class_files import ArrayInput
     from ..formats.class_names import ClassNames
     from .imported import Imported
     from .run import RunResult
 
 
 class Pool:
-    """A zoo's truth, and each model's detections and per-object correctness.
+    """A zoo's truth, and each model's predictions and per-object correctness.
 
     It always shows what is on disk now, whoever changed it.
     """
@@ -49,8 +51,9 @@ class Pool:
     def create(
         cls,
         pool: PoolName | None,
-        truth: "Input",
+        truth: "Input | ArrayInput",
         *,
+        task: str | None = None,
         class_names: "ClassNames | None" = None,
         sizes: "Input | None" = None,
         box_format: str | None = None,
@@ -58,10 +61,11 @@ class Pool:
         replace: bool = False,
         progress: bool | Progress = False,
     ) -> "Pool":
-        """Start a pool from its truth: a path, a DataFrame or an Arrow table.
+        """Start a pool from its truth: a path, a DataFrame, an Arrow table, or an array of labels.
 
         Args:
             pool: A name or a path. None gives a temporary pool, which is deleted once it is no longer used.
+            task: ``detection`` or ``classification``, where the truth does not show it.
             class_names: Names for truth that has only class numbers.
             sizes: The images, or a table of their sizes, where the truth has none.
             box_format: The layout of the truth's boxes, if it is not the one that its format declares.
@@ -80,6 +84,7 @@ class Pool:
         start_pool(
             target,
             truth,
+            task=task,
             class_names=class_names,
             sizes=sizes,
             box_format=box_format,
@@ -94,7 +99,7 @@ class Pool:
     def add(
         self,
         name: str,
-        predictions: "Input | Sequence[Input]",
+        predictions: "Input | Sequence[Input] | ArrayInput",
         *,
         cost: float | None = None,
         ran_on: "Input | Sequence[str | int] | None" = None,
@@ -117,6 +122,7 @@ class Pool:
         """Add one model's predictions: a path, a DataFrame, an Arrow table, or a list of its folds.
 
         The format, box layout, units and label numbering are detected. Notices are warnings.
+        A classifier may also give an array, or ``(labels, confidence)``: see docs/classifiers.md.
 
         Args:
             cost: What running it costs, in the unit of the other models' costs.
@@ -201,21 +207,21 @@ class Pool:
         return repr(self._current())
 
     def _repr_html_(self) -> str:
+        from ..report.pools import contents, value_heading
         from ..report.text import number
 
         pool = self._current()
-        truth, rows = pool.truth, []
+        truth, rows = pool.labels, []
         for name in pool.models:
             record = pool.record(name)
             clean = record.runs.get(CLEAN)
-            points = clean.derived.map if clean and clean.derived else None
+            points = clean.value if clean else None
             figures = number(clean.rows if clean else None, ","), number(points), number(record.cost, "g")
             rows.append([name, *figures, ", ".join(record.runs)])
-        about = (
-            f"{count(len(rows), 'model')}, and truth for {count(len(truth.image_ids), 'image')} with "
-            f"{count(len(truth), 'object')} of {count(len(truth.class_names), 'class')}."
-        )
-        headers = ["Model", "Detections", f"mAP ({truth.metric})", "Cost", "Conditions"]
+        held = contents(truth.metric, len(truth.image_ids), len(truth), len(truth.class_names))
+        about = f"{count(len(rows), 'model')}, and truth for {held}."
+        counted = "Detections" if pool.task == DETECTION else "Images"
+        headers = ["Model", counted, value_heading(truth.metric), "Cost", "Conditions"]
         return summary_html(f"Pool {pool.name}", [about], headers, rows)
 
     @property
@@ -225,6 +231,11 @@ class Pool:
     @property
     def path(self) -> Path:
         return self._current().path
+
+    @property
+    def task(self) -> PoolTask:
+        """``detection`` or ``classification``."""
+        return self._current().task
 
     @property
     def models(self) -> list[str]:
@@ -241,15 +252,17 @@ class Pool:
 
         Columns: ``model``, ``object_id``, ``image_id``, ``label``, ``ignored`` (a crowd or difficult
         object), and the raw ``score`` and ``iou`` of the detection that matched it at IoU 0.5, or NaN.
+        A classifier has one row per image: ``score`` is its confidence where it is right, and there is no
+        ``iou``, but ``predicted`` and ``correct``.
         """
         import pandas as pd
 
         pool = self._current()
-        truth, models = pool.truth, pool.models_under(condition)
+        truth, models = pool.labels, pool.models_under(condition)
         covered = np.array([pool.covered([name], [condition])[truth.image] for name in models], bool)
         model, row = np.nonzero(covered.reshape(len(models), len(truth)))
         matched = np.array([pool.matched(name, condition) for name in models]).reshape(-1, 2, len(truth))
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             {
                 "model": np.array(models, object)[model],
                 "object_id": truth.object_ids[row],
@@ -260,6 +273,13 @@ class Pool:
                 "iou": matched[model, 1, row],
             }
         )
+        if pool.task == DETECTION:
+            return frame
+        said = [pool.outputs(name, condition, probabilities=False).label[truth.image] for name in models]
+        predicted = np.array(truth.class_names, object)[
+            np.array(said, int).reshape(-1, len(truth))[model, row]
+        ]
+        return frame.drop(columns="iou").assign(predicted=predicted, correct=frame["score"].notna())
 
     def _current(self) -> StoredPool:
         self._stored = self._stored.reopened(self._location)

@@ -7,7 +7,7 @@ import typer
 
 from ..data.errors import count
 from ..data.reading import MIN_PIXELS
-from ..report.text import console, number, say, table
+from ..report.text import console, say, table
 from .console import JsonOption, PoolOption, print_json, progress, split_names
 
 if TYPE_CHECKING:
@@ -26,7 +26,12 @@ def command(
             metavar="[NAME=]PATH", help="Each model's output: a file, folder, archive or pattern."
         ),
     ] = None,
-    truth: Annotated[str | None, _text("PATH", "COCO JSON, VOC XML, YOLO labels or a table.")] = None,
+    truth: Annotated[
+        str | None, _text("PATH", "COCO JSON, VOC XML, YOLO labels, a table, an array or class folders.")
+    ] = None,
+    task: Annotated[
+        str | None, _text("NAME", "detection or classification, where the truth does not show it.")
+    ] = None,
     costs: Annotated[str | None, _text("CSV", "A table with the columns model and cost.")] = None,
     ran_on: Annotated[
         str | None, _text("IDS|mentioned", "The images the models were run on. Default: all of the truth's.")
@@ -37,7 +42,8 @@ def command(
         str | None,
         _text(
             "NAME",
-            "coco, table, yolo, text, devkit, kaggle, image-json, score-maps, label-maps or rle.",
+            "coco, table, yolo, text, devkit, kaggle, image-json, score-maps, label-maps or rle; for "
+            "classifiers, probabilities, logits or scores.",
             "--format",
         ),
     ] = None,
@@ -80,7 +86,7 @@ def command(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Create or extend a pool from files of truth and detections.
+    """Create or extend a pool from files of truth and predictions.
 
     The format, box layout and label numbering are detected, and printed. The options override them.
     """
@@ -92,6 +98,7 @@ def command(
             pool,
             truth,
             named_paths(models or ()),
+            task=task,
             costs=costs or None,
             ran_on=ran_on,
             condition=condition,
@@ -122,16 +129,14 @@ def _print(imported: "Imported", name: str) -> None:
 
     out, models, pool = console(), imported.models, stored_pool(name)
     if models:
-        rows = ([m.name, f"{m.detections:,}", f"{m.images:,}", number(m.map)] for m in models)
-        out.print(table(["Model", "Detections", "Images", f"mAP ({imported.metric})"], rows))
+        out.print(table(*imported.table()))
         say(out)
     for line in imported.lines():
         say(out, line, "dim")
     say(
         out,
         f"Pool {pool.name} has {count(len(pool.models), 'model')}, and truth for "
-        f"{count(imported.images, 'image')} with {count(imported.objects, 'object')} of "
-        f"{count(len(pool.truth.class_names), 'class')}. It is in {pool.path}",
+        f"{imported.contents()}. It is in {pool.path}",
     )
     if len(pool.models) > 1:
         say(out, f"Next: select-team --pool {pool.argument}")

@@ -1,6 +1,5 @@
 """A segmenter's output as files: score maps and label maps."""
 
-import io
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from ..data.errors import InputError, some, unknown
 from ..data.limits import INPUT_BYTES
 from ..data.names import class_key
 from ..files.archives import File, stem, suffix, unzipped
+from ..files.arrays import read_array
 from ..files.images import open_image
 from ..files.text import whole_number
 from .alignment import align_labels
@@ -80,10 +80,7 @@ def boxes_of_maps(
 
 
 def _array(file: File) -> np.ndarray:
-    try:
-        values = np.lib.format.read_array(io.BytesIO(file.content), allow_pickle=False)
-    except Exception as error:  # the header is Python source, and may claim more memory than there is
-        raise InputError(f"{file.location} is not a usable array ({error}). Save it again.") from error
+    values = read_array(file)
     if values.dtype.kind not in "buif":
         raise InputError(f"{file.location} does not hold plain numbers. Save it again.")
     return values

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from ..data.detections import Detections
 from ..data.errors import InputError, count, some
+from ..data.labels import Labels
 from ..data.reading import Reading
 from ..data.truth import Truth
 from ..files.archives import PathLike
@@ -41,7 +42,7 @@ def source_of(paths: Iterable[PathLike | Frame]) -> str:
     )
 
 
-def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
+def _as_in(truth: Labels, spellings: Sequence[str]) -> list[str]:
     found = truth.images.find_all(spellings).tolist()
     return [truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found, strict=True)]
 
@@ -155,7 +156,7 @@ def _overlap(files: list[RawBoxes], folds: list[ReadResult]) -> str | None:
     return None
 
 
-def read_ran_on(truth: Truth, ran_on: "Input | Sequence[str | int] | None") -> list[str] | str | None:
+def read_ran_on(truth: Labels, ran_on: "Input | Sequence[str | int] | None") -> list[str] | str | None:
     """None, ``MENTIONED``, or the listed images as the truth spells them."""
     if ran_on is None or (isinstance(ran_on, str) and ran_on == MENTIONED):
         return ran_on

@@ -8,6 +8,8 @@ import numpy as np
 from ..data.boxes import is_solid
 from ..data.detections import Detections
 from ..data.errors import count, some
+from ..data.labels import CLASSIFICATION
+from .class_health import classifier_problems, same_outputs
 from .manifest import CLEAN
 from .parts import Extent, parts_of_one
 from .problems import Problem, merged
@@ -33,6 +35,8 @@ def model_notices(
     Args:
         misread: Models whose low mAP has been explained already.
     """
+    if pool.task == CLASSIFICATION:
+        return merged(problem for name in models for problem in _of_classifier(pool, name, condition))
     truth, problems, extents = pool.truth, [], {}
     symptoms: list[Problem] = []
     for name in models:
@@ -68,6 +72,11 @@ def model_notices(
     explained = {name for names, _ in parts for name in names}
     problems += [symptom for symptom in symptoms if symptom.model not in explained]
     return [*(text for _, text in parts), *merged(problems)]
+
+
+def _of_classifier(pool: StoredPool, name: str, condition: str) -> Iterable[Problem]:
+    damage = pool.damage(name, condition)
+    return [Problem(name, damage)] if damage else classifier_problems(pool, name, condition)
 
 
 def _scores(name: str, scores: np.ndarray, segmenter: bool) -> Iterator[Problem]:
@@ -132,10 +141,18 @@ def _silence(pool: StoredPool, name: str, detected: np.ndarray) -> Iterator[Prob
 
 def copies(pool: StoredPool) -> list[str]:
     """One notice for each set of models that hold the same predictions, in whatever order or format."""
+    same = same_outputs if pool.task == CLASSIFICATION else _same_detections
+    return [
+        f"{', '.join(group[:-1])} and {group[-1]} hold the same predictions. A team gains nothing from "
+        f"a copy: drop it with select-team remove --pool {pool.argument} NAME"
+        for group in same(pool, pool.models_under(CLEAN))
+    ]
+
+
+def _same_detections(pool: StoredPool, models: Iterable[str]) -> Iterator[list[str]]:
     by_size = defaultdict(list)
-    for name in pool.models_under(CLEAN):
+    for name in models:
         by_size[pool.predictions_record(name).rows].append(name)
-    notices = []
     for size, names in by_size.items():
         groups: list[tuple[np.ndarray, list[str]]] = []
         for name in (name for name in names if size and len(names) > 1 and not pool.damage(name)):
@@ -147,13 +164,7 @@ def copies(pool: StoredPool) -> list[str]:
             if group is None:
                 groups.append((mark, group := []))
             group.append(name)
-        notices += [
-            f"{', '.join(group[:-1])} and {group[-1]} hold the same predictions. A team gains nothing from "
-            f"a copy: drop it with select-team remove --pool {pool.argument} NAME"
-            for _, group in groups
-            if len(group) > 1
-        ]
-    return notices
+        yield from (group for _, group in groups if len(group) > 1)
 
 
 def import_notices(
@@ -163,7 +174,9 @@ def import_notices(
     notices = model_notices(pool, added, condition, misread)
     if added and condition == CLEAN:
         notices += copies(pool)
-    if new_truth:
+    if new_truth and pool.task == CLASSIFICATION:
+        notices += model_notices(pool, [name for name in pool.models_under(CLEAN) if name not in added])
+    elif new_truth:
         if pool.truth.is_normalized:
             notices.append(
                 "The truth is in 0-1 and has no image sizes, so models must be in 0-1 too, and the VOC "

@@ -5,22 +5,26 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from ..data.class_reading import ClassReading
+from ..data.labels import ACCURACY
 from ..data.reading import Reading
 from ..files.versioned import read_versioned
 from .location import MANIFEST
 
-FORMAT_VERSION = 1
+#: A pool takes the lowest version that can hold it, so that one of detectors opens in any release.
+FIRST_VERSION, CLASSIFIER_VERSION = 1, 2
+FORMAT_VERSION = CLASSIFIER_VERSION
 CLEAN = "clean"
 
 #: Data files are named after their content, never after anything a user typed.
 FILE_PATTERN = r"^[a-z]+-[0-9a-f]{24}\.parquet$"
 FileName = Annotated[str, msgspec.Meta(pattern=FILE_PATTERN)]
-Task = Literal["detection", "segmentation"]
+Task = Literal["detection", "segmentation", "classification"]
 
 
 class TruthRecord(msgspec.Struct, frozen=True, kw_only=True):
     source: str
-    metric: Literal["coco", "voc07"]
+    metric: Literal["coco", "voc07", "accuracy"]
     images: FileName
     classes: FileName
     objects: FileName
@@ -32,18 +36,30 @@ class Derived(msgspec.Struct, frozen=True, kw_only=True):
     correctness: FileName
     rule: str
     map: float | None
+    accuracy: float | msgspec.UnsetType = msgspec.UNSET
 
 
 class PredictionsRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """One model under one condition. ``exact`` says that the coverage is known, not assumed."""
+    """One model under one condition. ``exact`` says that the coverage is known, not assumed.
+
+    For a classifier, ``detections`` is the file of its outputs, and ``classifier`` how they were read.
+    """
 
     source: str
-    reading: Reading
+    reading: Reading = Reading()
     detections: FileName
     coverage: FileName
     exact: bool
     rows: Annotated[int, msgspec.Meta(ge=0)]
     derived: Derived | None = None
+    classifier: ClassReading | msgspec.UnsetType = msgspec.UNSET
+
+    @property
+    def value(self) -> float | None:
+        """The mAP or the accuracy, in points. None if nothing on its images can be scored."""
+        if self.derived is None:
+            return None
+        return self.derived.map if self.derived.accuracy is msgspec.UNSET else self.derived.accuracy
 
 
 class ModelRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,11 +88,16 @@ class ConditionRecord(msgspec.Struct, frozen=True, kw_only=True):
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """``sample_note`` is shown with every result until the truth is replaced."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = FIRST_VERSION
     truth: TruthRecord
     models: dict[str, ModelRecord] = {}
     conditions: dict[str, ConditionRecord] = {}
     sample_note: str | None = None
+
+    def __post_init__(self) -> None:
+        runs = (run for model in self.models.values() for run in model.runs.values())
+        if any(bool(run.classifier) != (self.truth.metric == ACCURACY) for run in runs):
+            raise ValueError("its truth and its models are for different tasks")
 
     def files(self) -> set[str]:
         runs = [run for model in self.models.values() for run in model.runs.values()]

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
+from ..data.class_outputs import ClassOutputs
+from ..data.class_reading import ClassReading
 from ..data.detections import Detections
 from ..data.errors import InputError, unknown
+from ..data.labels import ACCURACY, CLASSIFICATION, DETECTION, Labels, PoolTask
 from ..data.truth import Truth
 from ..metrics.evaluator import Correctness, Evaluator
 from ..metrics.metric import get_metric
-from . import tables
+from . import class_tables, tables
 from .location import PoolName, TemporaryFolder, folder_to_read
 from .manifest import CLEAN, Manifest, ModelRecord, PredictionsRecord, read_manifest
 from .tables import DamagedFileError
@@ -23,11 +27,15 @@ from .tables import DamagedFileError
 T = TypeVar("T")
 
 #: The matching behind stored correctness, by the truth's kind. Correctness under another rule is rebuilt.
-MATCHING_RULES = {"coco": "pycocotools, IoU 0.5, 100 per image and class", "voc07": "VOC devkit, IoU 0.5"}
+MATCHING_RULES = {
+    "coco": "pycocotools, IoU 0.5, 100 per image and class",
+    "voc07": "VOC devkit, IoU 0.5",
+    ACCURACY: "top-1",
+}
 
 
 class StoredPool:
-    """Truth, and each model's detections and per-object correctness, as they were when opened.
+    """Truth, and each model's predictions and per-object correctness, as they were when opened.
 
     Args:
         spelling: The name or path, as the user gave it.
@@ -40,7 +48,7 @@ class StoredPool:
         path: Path,
         manifest: Manifest,
         spelling: str,
-        truth: Truth | None = None,
+        truth: Labels | None = None,
         temporary: TemporaryFolder | None = None,
     ) -> None:
         self.path, self.manifest, self.spelling = path, manifest, spelling
@@ -77,14 +85,55 @@ class StoredPool:
         names = {name for model in self.manifest.models.values() for name in model.runs}
         return [CLEAN, *sorted(names - {CLEAN})]
 
+    @property
+    def task(self) -> PoolTask:
+        return CLASSIFICATION if self.manifest.truth.metric == ACCURACY else DETECTION
+
     @cached_property
-    def truth(self) -> Truth:
+    def imported_labels(self) -> Labels:
+        """The truth of either task, with its own classes only."""
         if self._truth is not None:
             return self._truth
         record = self.manifest.truth
         remedy = f"Import the truth again: select-team import --pool {self.argument} --truth FILE"
         files = [record.images, record.classes, record.objects]
+        if self.task == CLASSIFICATION:
+            return self._load(files, class_tables.labels_of, remedy)
         return self._load(files, lambda *parts: tables.truth_of(record.metric, *parts), remedy)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The truth of either task. Classes that only a classifier has are among its classes, without
+        images."""
+        runs = (run for name in self.models for _, run in sorted(self.record(name).runs.items()))
+        names = [name for run in runs if run.classifier for name in run.classifier.classes]
+        return class_tables.with_more_classes(self.imported_labels, names) if names else self.imported_labels
+
+    @property
+    def truth(self) -> Truth:
+        """The truth with its boxes. Jobs that need them refuse a pool of classifiers by asking for this."""
+        if not isinstance(self.labels, Truth):
+            raise self._has_no_boxes()
+        return self.labels
+
+    def require_task(self, task: PoolTask, what: str) -> None:
+        """Refuse ``what``, which is for ``task``, if the pool is for the other."""
+        if task != self.task:
+            kinds = {
+                DETECTION: "detectors, which give boxes",
+                CLASSIFICATION: "classifiers, which give no boxes",
+            }
+            raise InputError(
+                f"{what} is for {task}, but pool '{self.name}' is for {kinds[self.task]}. Use another pool."
+            )
+
+    def _has_no_boxes(self) -> InputError:
+        return InputError(
+            f"This does not apply to pool '{self.name}': it needs detectors and their boxes, and the pool "
+            "holds "
+            "classifiers. Leave out the option, or use a pool of detectors. docs/classifiers.md says what "
+            "applies."
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -100,10 +149,14 @@ class StoredPool:
         if condition not in self.record(model).runs:
             self.models_under(condition)
             raise InputError(
-                f"Model '{model}' has no detections under condition '{condition}'. Add them with: "
+                f"Model '{model}' has no {self._predictions} under condition '{condition}'. Add them with: "
                 f"select-team import --pool {self.argument} --condition {shlex.quote(condition)} NAME=FILE"
             )
         return self.record(model).runs[condition]
+
+    @property
+    def _predictions(self) -> str:
+        return "outputs" if self.task == CLASSIFICATION else "detections"
 
     def models_under(self, condition: str) -> list[str]:
         if condition not in self.conditions:
@@ -111,8 +164,33 @@ class StoredPool:
         return [name for name in self.models if condition in self.record(name).runs]
 
     def detections(self, model: str, condition: str = CLEAN) -> Detections:
+        if self.task == CLASSIFICATION:
+            raise self._has_no_boxes()
         run = self.predictions_record(model, condition)
         return self._load([run.detections], tables.detections_of, self._remedy(model, condition))
+
+    def class_reading(self, model: str, condition: str = CLEAN) -> ClassReading:
+        if reading := self.predictions_record(model, condition).classifier:
+            return reading
+        raise InputError(f"This needs a pool of classifiers, and pool '{self.name}' holds detectors.")
+
+    def has_probabilities(self, model: str, condition: str = CLEAN) -> bool:
+        return self.class_reading(model, condition).has_probabilities
+
+    def outputs(self, model: str, condition: str = CLEAN, probabilities: bool = True) -> ClassOutputs:
+        """A classifier's output on each image of ``labels``, with ``NO_CLASS`` where it has none.
+
+        Args:
+            probabilities: False leaves them out, which is much quicker.
+        """
+        reading, labels = self.class_reading(model, condition), self.labels
+        wanted = probabilities and reading.has_probabilities
+        return self._load(
+            [self.predictions_record(model, condition).detections],
+            lambda file: class_tables.outputs_of(file, reading.classes, labels, wanted),
+            self._remedy(model, condition),
+            tables.open_file,
+        )
 
     def coverage(self, model: str, condition: str = CLEAN) -> list[str]:
         """The ids of the images that the model was run on, with or without truth."""
@@ -121,30 +199,32 @@ class StoredPool:
 
     def covered(self, models: Iterable[str], conditions: Iterable[str] = (CLEAN,)) -> np.ndarray:
         """A mask of the truth's images that all these models cover under all these conditions."""
-        mask = np.ones(len(self.truth.image_ids), bool)
+        mask = np.ones(len(self.labels.image_ids), bool)
         # Models that cover the same images share one file.
         runs = {self.predictions_record(m, c).coverage: (m, c) for c in conditions for m in models}
         for model, condition in runs.values():
-            mask &= self.truth.image_mask(self.coverage(model, condition))
+            mask &= self.labels.image_mask(self.coverage(model, condition))
         return mask
 
     def known_classes(self, model: str) -> np.ndarray:
         """A mask of the truth's classes that the model knows. It abstains on the others."""
         names = self.record(model).classes
         if names is None:
-            return np.ones(len(self.truth.class_names), bool)
-        return np.isin(np.arange(len(self.truth.class_names)), self.truth.classes.find_all(names))
+            return np.ones(len(self.labels.class_names), bool)
+        return np.isin(np.arange(len(self.labels.class_names)), self.labels.classes.find_all(names))
 
     def matched(self, model: str, condition: str = CLEAN) -> Correctness:
         """The stored correctness. If its file is damaged or outdated, it is derived again."""
         derived = self.predictions_record(model, condition).derived
-        if derived and derived.rule == MATCHING_RULES[self.truth.metric]:
+        if derived and derived.rule == MATCHING_RULES[self.labels.metric]:
             try:
                 stored = self._load([derived.correctness], tables.correctness_of, "")
-                if len(stored.score) == len(self.truth):
+                if len(stored.score) == len(self.labels):
                     return stored
             except DamagedFileError:
                 pass
+        if self.task == CLASSIFICATION:
+            return class_tables.correctness(self.outputs(model, condition, probabilities=False), self.labels)
         evaluator = Evaluator(self.truth, get_metric(self.truth.metric))
         return evaluator.match(self.detections(model, condition))[1]
 
@@ -167,13 +247,19 @@ class StoredPool:
             f"--replace {name}=FILE, or drop it with: select-team remove --pool {self.argument} {name}"
         )
 
-    def _load(self, files: list[str], convert: Callable[..., T], remedy: str) -> T:
+    def _load(
+        self,
+        files: list[str],
+        convert: Callable[..., T],
+        remedy: str,
+        read: Callable[[Path, str], object] = tables.read_table,
+    ) -> T:
         try:
-            return convert(*(tables.read_table(self.path / name, remedy) for name in files))
+            return convert(*(read(self.path / name, remedy) for name in files))
         except DamagedFileError:
             self._refuse_if_changed()
             raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, OSError, pa.ArrowException) as error:
             raise DamagedFileError(f"{self.path / files[-1]} cannot be used ({error}). {remedy}") from error
 
     def _refuse_if_changed(self) -> None:

@@ -12,10 +12,12 @@ from ..data.boxes import from_xywh
 from ..data.detections import Detections
 from ..data.errors import InputError
 from ..data.files import write_file
+from ..data.labels import Labels
 from ..data.limits import INPUT_BYTES
 from ..data.truth import Truth
 from ..files.arrow import coded, decoded, table_of, texts, to_arrow, to_numpy
 from ..metrics.evaluator import Correctness
+from .class_tables import labels_tables, positions_in
 
 
 class DamagedFileError(InputError):
@@ -26,7 +28,9 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def write_table(folder: Path, kind: str, table: pa.Table, compact: bool = False) -> str:
+def write_table(
+    folder: Path, kind: str, table: pa.Table, compact: bool = False, rows_per_group: int | None = None
+) -> str:
     """Store a table, and return its file name. ``compact`` trades much time for a little space."""
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -36,6 +40,7 @@ def write_table(folder: Path, kind: str, table: pa.Table, compact: bool = False)
         compression_level=19 if compact else 1,
         use_dictionary=["image_id", "label"],
         write_statistics=False,
+        row_group_size=rows_per_group,
     )
     content = sink.getvalue().to_pybytes()
     name = f"{kind}-{_digest(content)}.parquet"
@@ -55,9 +60,13 @@ def read_checked(path: Path, remedy: str) -> bytes:
     return content
 
 
+def open_file(path: Path, remedy: str) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(read_checked(path, remedy)))
+
+
 def read_table(path: Path, remedy: str) -> pa.Table:
     try:
-        return pq.ParquetFile(pa.BufferReader(read_checked(path, remedy))).read(use_threads=False)
+        return open_file(path, remedy).read(use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise DamagedFileError(f"{path} is not a Parquet file ({error}). {remedy}") from error
 
@@ -106,7 +115,7 @@ def coverage_of(table: pa.Table) -> list[str]:
     return table["image_id"].to_pylist()
 
 
-def correctness_table(truth: Truth, correctness: Correctness) -> pa.Table:
+def correctness_table(truth: Labels, correctness: Correctness) -> pa.Table:
     missed = np.isnan(correctness.score)
     return table_of(
         {
@@ -121,7 +130,9 @@ def correctness_of(table: pa.Table) -> Correctness:
     return Correctness(to_numpy(table["score"]), to_numpy(table["iou"]))
 
 
-def truth_tables(truth: Truth) -> dict[str, pa.Table]:
+def truth_tables(truth: Labels) -> dict[str, pa.Table]:
+    if not isinstance(truth, Truth):
+        return labels_tables(truth)
     images = {
         "image_id": texts(truth.image_ids),
         "file_name": texts(truth.file_names),
@@ -143,12 +154,6 @@ def truth_tables(truth: Truth) -> dict[str, pa.Table]:
 
 def truth_of(metric: str, images: pa.Table, classes: pa.Table, objects: pa.Table) -> Truth:
     image_ids, class_names = images["image_id"].to_pylist(), classes["name"].to_pylist()
-
-    def positions(name: str, among: list[str]) -> np.ndarray:
-        position = {text: i for i, text in enumerate(among)}
-        names, codes = decoded(objects, name)
-        return np.array([position[text] for text in names], np.int32)[codes]
-
     boxes, sizes = _boxes_of(objects)
     return Truth(
         metric=metric,
@@ -158,8 +163,8 @@ def truth_of(metric: str, images: pa.Table, classes: pa.Table, objects: pa.Table
         class_ids=to_numpy(classes["class_id"], np.int64),
         class_names=class_names,
         object_ids=to_numpy(objects["object_id"], np.int64),
-        image=positions("image_id", image_ids),
-        label=positions("label", class_names),
+        image=positions_in(objects, "image_id", image_ids),
+        label=positions_in(objects, "label", class_names),
         boxes=boxes,
         sizes=sizes,
         area=to_numpy(objects["area"]),

@@ -7,60 +7,35 @@ the files that the manifest no longer lists.
 import math
 import os
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from msgspec.structs import replace
 
-from ..data.detections import Detections
 from ..data.errors import InputError, unknown
 from ..data.files import cannot_write, write_file
+from ..data.labels import CLASSIFICATION, DETECTION, Labels
 from ..data.limits import MODELS
-from ..data.names import image_order
-from ..data.reading import Reading
-from ..data.truth import Truth
-from ..metrics.evaluator import Evaluator
-from ..metrics.metric import get_metric
 from . import tables
+from .class_writing import NewOutputs, derive_accuracy, renamed_classes, store_outputs, with_class_names
+from .detection_writing import NewPredictions, rescored_detections, store_detections
 from .folder import LOCK, is_pool_file, sweep, sync
 from .location import MANIFEST, PoolName, existing_folder, folder_to_write, is_pool
 from .manifest import (
+    CLASSIFIER_VERSION,
     CLEAN,
+    FIRST_VERSION,
     ConditionRecord,
-    Derived,
     Manifest,
     ModelRecord,
-    PredictionsRecord,
-    Task,
     TruthRecord,
     read_manifest,
 )
-from .stored import MATCHING_RULES, StoredPool
-from .voc_pixels import fit_to_truth
-
-
-@dataclass(frozen=True, kw_only=True)
-class NewPredictions:
-    """One model's detections under one condition, ready to be stored.
-
-    ``coverage`` lists the images it was run on, and ``exact`` says that this is known, not assumed.
-    The other fields are those of ``PredictionsRecord`` and ``ModelRecord``.
-    """
-
-    model: str
-    detections: Detections
-    coverage: Sequence[str]
-    exact: bool
-    source: str
-    reading: Reading
-    condition: str = CLEAN
-    task: Task = "detection"
-    cost: float | None = None
-    classes: list[str] | None = None
-    runner: dict[str, str | int | float | bool | None] | None = None
+from .stored import StoredPool
+from .tables import DamagedFileError
 
 
 def check_name(name: str, kind: str = "model") -> None:
@@ -83,7 +58,7 @@ class Change:
     def __init__(self, folder: Path, manifest: Manifest | None, spelling: str, compact: bool = False) -> None:
         self._folder, self._manifest, self._spelling = folder, manifest, spelling
         self._compact = compact
-        self._truth: Truth | None = None
+        self._truth: Labels | None = None
 
     @staticmethod
     def no_pool(spelling: str) -> InputError:
@@ -103,37 +78,49 @@ class Change:
         """The pool with the change so far."""
         return StoredPool(self._folder, self.manifest, self._spelling, self._truth)
 
-    @property
-    def truth(self) -> Truth:
-        self._truth = self.pool.truth
-        return self._truth
-
-    def set_truth(self, truth: Truth, source: str, sample_note: str | None = None) -> None:
+    def set_truth(self, truth: Labels, source: str, sample_note: str | None = None) -> None:
         """Set or replace the truth, and derive every model's correctness again."""
         was_voc = self._manifest is not None and self._manifest.truth.metric == "voc07"
-        files = {
+        models = self._models_for(truth) if self._manifest else {}
+        fields: dict[str, Any] = {"metric": truth.metric} | {
             kind: tables.write_table(self._folder, kind, table)
             for kind, table in tables.truth_tables(truth).items()
         }
-        record = TruthRecord(source=source, metric="voc07" if truth.metric == "voc07" else "coco", **files)
-        self._manifest = replace(
-            self._manifest or Manifest(truth=record), truth=record, sample_note=sample_note
-        )
         self._truth = truth
+        self._manifest = Manifest(
+            format_version=CLASSIFIER_VERSION if truth.task == CLASSIFICATION else FIRST_VERSION,
+            truth=TruthRecord(source=source, **fields),
+            models=models,
+            conditions=self._manifest.conditions if self._manifest else {},
+            sample_note=sample_note,
+        )
         pool = self.pool
-        for name, model in pool.manifest.models.items():
+        for name, model in models.items():
             runs = {}
             for condition, run in model.runs.items():
                 if pool.damage(name, condition):
                     runs[condition] = replace(run, derived=None)
-                    continue
-                found, reading = pool.detections(name, condition), run.reading
-                if reading.one_based or not was_voc:
-                    found, reading = fit_to_truth(found, reading, model.runner is not None, truth)
-                if reading != run.reading:
-                    run = replace(run, reading=reading, detections=self._write_detections(found))
-                runs[condition] = replace(run, derived=self._derive(found, pool.coverage(name, condition)))
+                elif run.classifier:
+                    outputs = pool.outputs(name, condition, probabilities=False)
+                    runs[condition] = replace(
+                        run, derived=derive_accuracy(self._folder, outputs, pool.labels)
+                    )
+                else:
+                    runs[condition] = rescored_detections(pool, name, condition, was_voc)
             self._put(name, replace(model, runs=runs))
+
+    def _models_for(self, truth: Labels) -> dict[str, ModelRecord]:
+        """The pool's models, with their classes as a new truth calls them."""
+        pool, names = self.pool, {}
+        if pool.models:
+            pool.require_task(truth.task, "The new truth")
+        if pool.models and pool.task == CLASSIFICATION:
+            with suppress(DamagedFileError):  # Then the truth is being mended, under the same names.
+                names = renamed_classes(pool, truth)
+        return {
+            name: replace(model, runs={c: with_class_names(run, names) for c, run in model.runs.items()})
+            for name, model in pool.manifest.models.items()
+        }
 
     def check_free(self, model: str, condition: str) -> None:
         if model in self.manifest.models and condition in self.manifest.models[model].runs:
@@ -143,25 +130,20 @@ class Change:
                 "Pass --replace to overwrite it, or give it another name with NAME=..."
             )
 
-    def add(self, new: NewPredictions, overwrite: bool = False) -> None:
+    def add(self, new: NewPredictions | NewOutputs, overwrite: bool = False) -> None:
         """Store predictions. Clean ones also describe their model. Its cost stays unless they bring one."""
         check_name(new.model)
         check_name(new.condition, "condition")
         if not overwrite:
             self.check_free(new.model, new.condition)
         MODELS.check(len({*self.manifest.models, new.model}), f"Pool '{self._spelling}'")
-        coverage = sorted(set(new.coverage), key=image_order)
-        lowest = float(new.detections.scores.min()) if len(new.detections) else None
-        detections, reading = fit_to_truth(new.detections, new.reading, new.runner is not None, self.truth)
-        run = PredictionsRecord(
-            source=new.source,
-            reading=replace(reading, min_score=lowest),
-            detections=self._write_detections(detections),
-            coverage=tables.write_table(self._folder, "coverage", tables.coverage_table(coverage)),
-            exact=new.exact,
-            rows=len(new.detections),
-            derived=self._derive(detections, coverage),
-        )
+        self._truth = self.pool.imported_labels
+        if isinstance(new, NewOutputs):
+            self.pool.require_task(CLASSIFICATION, f"Model '{new.model}'")
+            run = store_outputs(self._folder, new, self._truth)
+        else:
+            self.pool.require_task(DETECTION, f"Model '{new.model}'")
+            run = store_detections(self._folder, new, self.pool.truth, self._compact)
         model = self.manifest.models.get(new.model)
         if model is None or new.condition == CLEAN:
             model = replace(
@@ -204,20 +186,6 @@ class Change:
 
     def _put(self, name: str, model: ModelRecord) -> None:
         self._manifest = replace(self.manifest, models={**self.manifest.models, name: model})
-
-    def _write_detections(self, detections: Detections) -> str:
-        return tables.write_table(
-            self._folder, "detections", tables.detections_table(detections), self._compact
-        )
-
-    def _derive(self, detections: Detections, coverage: Sequence[str]) -> Derived:
-        matches, correctness = Evaluator(self.truth, get_metric(self.truth.metric)).match(detections)
-        table = tables.correctness_table(self.truth, correctness)
-        return Derived(
-            correctness=tables.write_table(self._folder, "correctness", table),
-            rule=MATCHING_RULES[self.truth.metric],
-            map=matches.on(self.truth.image_mask(coverage)).map(),
-        )
 
 
 @contextmanager

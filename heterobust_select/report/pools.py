@@ -4,6 +4,7 @@ from msgspec import Struct
 from rich.console import Console
 
 from ..data.errors import count
+from ..data.labels import ACCURACY, PoolTask
 from ..data.notebook import summary_html
 from ..diversity.copies import NearCopy
 from . import wording
@@ -22,7 +23,10 @@ class ListedPool(Struct, frozen=True, kw_only=True):
 
 
 class ModelInfo(Struct, frozen=True, kw_only=True):
-    """``images`` counts those with truth that it covers, and ``images_run`` all that it was run on."""
+    """``images`` counts those with truth that it covers, and ``images_run`` all that it was run on.
+
+    ``value`` is the mAP or the accuracy. ``outputs`` says what a classifier gives, such as ``logits``.
+    """
 
     name: str
     detections: int
@@ -34,6 +38,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     exact_coverage: bool
     min_score: float | None
     task: str
+    outputs: str | None
     classes: int
     conditions: list[str]
     source: str
@@ -43,6 +48,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
 class PoolInfo(Struct, frozen=True, kw_only=True):
     pool: str
     path: str
+    task: PoolTask
     metric: str
     images: int
     shared_images: int
@@ -60,18 +66,37 @@ class PoolInfo(Struct, frozen=True, kw_only=True):
         return summary_html(f"Pool {self.pool}", lines, *_models(self))
 
 
+def value_heading(metric: str) -> str:
+    return "Accuracy" if metric == ACCURACY else f"mAP ({metric})"
+
+
+def contents(metric: str, images: int, objects: int, classes: int) -> str:
+    """What a truth holds, in words."""
+    boxes = "" if metric == ACCURACY else f" with {count(objects, 'object')}"
+    return f"{count(images, 'image')}{boxes} of {count(classes, 'class')}"
+
+
 def _contents(pool: PoolInfo) -> str:
+    objects = "" if pool.metric == ACCURACY else f"{count(pool.objects, 'object')}, "
     return (
         f"{count(pool.images, 'image')} with truth ({pool.shared_images:,} covered by every model), "
-        f"{count(pool.objects, 'object')}, {count(pool.classes, 'class')}; metric {pool.metric}. "
+        f"{objects}{count(pool.classes, 'class')}; metric {pool.metric}. "
         f"Conditions: {', '.join(pool.conditions)}."
     )
 
 
 def _models(pool: PoolInfo) -> tuple[list[str], list[list[str]]]:
+    def name(model: ModelInfo) -> str:
+        return model.name + (" (damaged)" if model.damaged else "")
+
+    if pool.metric == ACCURACY:
+        return ["model", "outputs", "images", "accuracy", "cost"], [
+            [name(m), str(m.outputs), number(m.images, ","), number(m.value), wording.cost(m.cost)]
+            for m in pool.models
+        ]
     rows = [
         [
-            model.name + (" (damaged)" if model.damaged else ""),
+            name(model),
             *(number(amount, ",") for amount in (model.detections, model.images, model.classes)),
             *(number(model.min_score, ".3g"), number(model.map), wording.cost(model.cost)),
         ]

@@ -135,5 +135,5 @@ def shared_images(
 
 
 def near_copies_among(pool: StoredPool, names: Sequence[str], images: np.ndarray) -> list[NearCopy]:
-    objects = pool.truth.counted & images[pool.truth.image]
+    objects = pool.labels.counted & images[pool.labels.image]
     return near_copies(np.array([pool.matched(name).score[objects] for name in names]), names)

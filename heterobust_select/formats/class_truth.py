@@ -1,0 +1,261 @@
+"""The truth for classifiers: a table of ids and labels, an array, or a folder for each class."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.class_matching import distinct_names, match_names
+from ..data.errors import InputError, some
+from ..data.labels import ACCURACY, Labels
+from ..data.names import image_suffix, merge_spellings
+from ..files.archives import Source, open_source, suffix
+from ..files.arrays import holds_arrays, read_arrays
+from ..files.frames import Frame
+from ..files.table import Table
+from ..files.text import whole_number
+from . import class_columns as roles
+from .class_arrays import CLASSES, IDS, factorize_labels, find_array, plain_array, texts_of
+from .class_files import Arrays, ClassInput, class_inputs
+from .image_columns import FILE
+from .notes import Notes
+
+_TABLES = (".csv", ".tsv", ".parquet", ".pq")
+_LABEL = (*roles.TRUE, *roles.CLASS_NUMBER, *roles.CLASS_NAME)
+#: Folders of these names divide a data set, and are no classes.
+_SPLITS = {"train", "val", "valid", "validation", "test", "images", "train2017", "val2017"}
+
+
+@dataclass
+class RawLabels:
+    """``labels`` are distinct, and ``codes`` has each row's position among them. ``table`` is their
+    source."""
+
+    location: str
+    ids: list[str] | None
+    labels: list[str]
+    codes: np.ndarray
+    notes: Notes
+    names: dict[int, str] | None = None
+    file_names: list[str] | None = None
+    table: Table | None = None
+
+
+def _class_folders(source: Source) -> dict[str, str]:
+    """Each image's class: its folder, below those that all images share."""
+    paths = [name.split("/") for name in source.names if image_suffix(name)]
+    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071
+    return {"/".join(parts[shared:]): parts[shared] if parts[shared + 1 :] else "" for parts in paths}
+
+
+def _from_folders(source: Source) -> RawLabels:
+    folders = _class_folders(source)
+    if not any(folders.values()):
+        raise InputError(
+            f"{source.location} has no folder of images for each class. Give that, a table or an array."
+        )
+    if loose := [name for name, folder in folders.items() if not folder]:
+        raise InputError(f"{source.location}: {some(loose, 3)} are in no class's folder. Move them into one.")
+    # torchvision's ImageFolder goes through the images in this order.
+    paths = sorted(folders, key=lambda path: (folders[path], path.rpartition("/")))
+    notes = Notes({"class": "each image's folder"})
+    notes.skip("files that are not images", (name for name in source.names if not image_suffix(name)))
+    labels, codes = np.unique([folders[path] for path in paths], return_inverse=True)
+    return RawLabels(source.location, paths, labels.tolist(), codes, notes, file_names=paths)
+
+
+def _from_one_hot(values: np.ndarray, location: str) -> np.ndarray:
+    is_one_hot = (values == 1).sum(axis=1) * ((values == 0).sum(axis=1) == values.shape[1] - 1) == 1
+    if not is_one_hot.all():
+        raise InputError(
+            f"{location}, row {int(is_one_hot.argmin()) + 1}: it does not mark exactly one class. Give each "
+            "image one label."
+        )
+    return values.argmax(axis=1)
+
+
+def _from_arrays(given: Mapping[str, Any], location: str) -> RawLabels:
+    arrays = {name: plain_array(values, location) for name, values in given.items()}
+    ids, classes = find_array(arrays, IDS, 1), find_array(arrays, CLASSES, 1)
+    free = [name for name in arrays if name not in (ids, classes)]
+    main = find_array(arrays, _LABEL, 1) or (free[0] if len(free) == 1 else None)
+    if main is None:
+        raise InputError(f"{location} needs an array named labels. It has: {some(arrays)}.")
+    values = arrays[main][:, 0] if arrays[main].shape[1:] == (1,) else arrays[main]
+    names = dict(enumerate(texts_of(arrays[classes], len(arrays[classes]), location))) if classes else None
+    if values.ndim == 2 and values.size:
+        names, values = names or {i: str(i) for i in range(values.shape[1])}, _from_one_hot(values, location)
+    if values.ndim != 1 or not values.size:
+        raise InputError(f"{location} has the shape {values.shape}. Give one label for each image.")
+    images = texts_of(arrays[ids], len(values), f"{location}, '{ids}'") if ids else None
+    return RawLabels(location, images, *factorize_labels(values, location), Notes(), names)
+
+
+def _names_beside(table: Table, column: int, labels: list[str], codes: np.ndarray) -> dict[int, str] | None:
+    """The name of each class number, if ``column`` has one name for each."""
+    names, name_codes = table.factorize(column, required=False)
+    pairs = np.unique(np.column_stack([codes, name_codes]), axis=0).tolist()
+    numbers = [whole_number(label) for label in labels]
+    if len(pairs) > len(labels) or None in numbers or "" in names or whole_number(names[0]) is not None:
+        return None
+    return {
+        number: names[name] for number, (_, name) in zip(numbers, pairs, strict=True) if number is not None
+    }
+
+
+def _from_table(table: Table) -> RawLabels:
+    if roles.has_boxes(table.keys):
+        raise roles.boxes_refused(table.location)
+    id_columns = roles.id_columns(table)
+    free = [i for i in range(len(table.keys)) if i not in id_columns and not table.blank(i).all()]
+    fitting = [i for key in _LABEL for i in free if table.keys[i] == key] or (free if len(free) == 1 else [])
+    if (
+        len(free) == 2
+        and not id_columns
+        and len(fitting) == 1
+        and fitting != free[:1]
+        and len(table.factorize(free[0])[0]) == len(table)
+    ):
+        id_columns = free[:1]
+    ids = roles.image_ids(table, id_columns)
+    used, names = {"image": id_columns[:1] if ids else []}, None
+    if fitting:
+        # Beside a column of names, one of numbers gives the classes' ids.
+        numeric = [
+            i for i in fitting if all(whole_number(t) is not None for t in table.factorize(i, False)[0])
+        ]
+        main = fitting[0]
+        for number, other in (
+            (a, b) for a in numeric for b in fitting if main in (a, b) and b not in numeric
+        ):
+            if names := _names_beside(table, other, *table.factorize(number)):
+                main, used["class name"] = number, [other]
+                break
+        (labels, codes), used["class"] = table.factorize(main), [main]
+    elif len(free) > 1 and all(set(table.factorize(i, False)[0]) <= {"0", "1", "0.0", "1.0"} for i in free):
+        names, used["class"] = {n: table.headings[i] for n, i in enumerate(free)}, free
+        labels, codes = factorize_labels(_from_one_hot(table.numbers(free), table.location), table.location)
+    else:
+        raise InputError(
+            f"{table.location} needs a column named label. Its columns are: {some(table.headings, 20)}."
+        )
+    files = next(
+        (i for i in id_columns if table.keys[i] in FILE or image_suffix(table.texts(i, False)[0])), None
+    )
+    used["file name"] = [] if files is None or [files] == used["image"] else [files]
+    notes = Notes({role: some((table.headings[i] for i in at), 3) for role, at in used.items() if at})
+    taken = {i for columns in used.values() for i in columns}
+    notes.skip("columns", (heading for i, heading in enumerate(table.headings) if heading and i not in taken))
+    file_names = None if files is None else table.texts(files, required=False)
+    return RawLabels(table.location, ids, labels, codes, notes, names, file_names, table)
+
+
+def read_raw_labels(given: ClassInput) -> RawLabels:
+    if isinstance(given, Arrays):
+        return _from_arrays(*given)
+    if isinstance(given, Frame):
+        return _from_table(roles.open_table(given))
+    with open_source(given) as source:
+        if len(source.names) != 1:
+            return _from_folders(source)
+        file = source.one(source.names[0])
+    return (
+        _from_arrays(read_arrays(file), file.location)
+        if holds_arrays(file)
+        else _from_table(roles.open_table(file))
+    )
+
+
+def is_class_truth(truth: object) -> bool:
+    """Whether a truth is plainly one for classifiers. Formats that only boxes come in are not opened."""
+    (given,) = class_inputs(truth, "truth", is_truth=True)
+    if isinstance(given, Arrays) or (isinstance(given, str) and suffix(given) in (".npy", ".npz")):
+        return True
+    with suppress(InputError):  # The reader for boxes reports it.
+        if isinstance(given, Frame):
+            return _has_labels_alone(roles.open_table(given))
+        if suffix(given) in (*_TABLES, ".zip") or os.path.isdir(given):
+            with open_source(given) as source:
+                if len(source.names) == 1 and source.ending(*_TABLES):
+                    return _has_labels_alone(roles.open_table(source.one(source.names[0])))
+                folders = set(_class_folders(source).values())
+                annotated = source.ending(*_TABLES, ".json", ".xml", ".txt", ".yaml", ".yml")
+                return not annotated and len(folders) > 1 and not folders & _SPLITS
+    return False
+
+
+def _has_labels_alone(table: Table) -> bool:
+    """Any column of fractions might be a box's, under a heading that is not known."""
+    if (
+        roles.has_boxes(table.keys)
+        or not set(table.keys) & set(_LABEL) - {"y"}
+        or {"x", "left", "w"} & set(table.keys)
+    ):
+        return False
+    return (
+        not any(
+            roles.is_fractional(table, i)
+            for i in range(len(table.keys))
+            if table.keys[i] not in roles.CONFIDENCE
+        )
+        or len(table.keys) == 1
+    )
+
+
+def numbers_of(labels: list[str]) -> list[int] | None:
+    """None unless every label is a whole number."""
+    numbers = [number for number in map(whole_number, labels) if number is not None]
+    return numbers if len(numbers) == len(labels) else None
+
+
+def shifted_to(names: Mapping[int, str], numbers: list[int], location: str) -> dict[int, str]:
+    """A list of names, which starts at 0, under the numbers of labels, which may start at 1."""
+    for shift in (0, 1) if min(numbers) > 0 else (0,):
+        if all(number - shift in names for number in numbers):
+            return {number + shift: name for number, name in names.items()}
+    raise InputError(
+        f"{location}: its labels run from {min(numbers)} to {max(numbers)}, but the class names are numbered "
+        f"{min(names)} to {max(names)}. Give one name for each class."
+    )
+
+
+def build_labels(raw: RawLabels, class_names: Mapping[int, str] | None = None) -> Labels:
+    """Without numbers or ``class_names``, classes are numbered alphabetically, as most libraries do."""
+    names, numbers = class_names or raw.names, numbers_of(raw.labels)
+    if numbers is not None:
+        classes = (
+            distinct_names(shifted_to(names, numbers, raw.location))
+            if names
+            else {n: str(n) for n in numbers}
+        )
+    else:
+        if fraction := next((text for text in raw.labels if roles.is_fraction(text)), None):
+            raise InputError(f"{raw.location}: '{fraction}' is no class. Give whole numbers or names.")
+        spelled = merge_spellings(raw.labels)
+        own = dict(enumerate(sorted(set(spelled))))
+        classes = distinct_names(names) if names else own
+        matched = match_names(own, classes)
+        if lacking := [name for number, name in own.items() if number not in matched]:
+            raise InputError(
+                f"{raw.location}: the class names lack {some(lacking, 5)}, or have it twice. Mend them."
+            )
+        by_name = {name: matched[number] for number, name in own.items()}
+        numbers = [by_name[name] for name in spelled]
+    rows, ids = np.arange(len(raw.codes)), np.array(sorted(classes))
+    if len(ids) < 2:
+        raise InputError(
+            f"{raw.location} has one class only. Give labels of two or more, or all in --class-names."
+        )
+    return Labels(
+        metric=ACCURACY,
+        image_ids=raw.ids or [str(row) for row in rows.tolist()],
+        file_names=raw.file_names or [""] * len(rows),
+        class_ids=ids,
+        class_names=[classes[number] for number in ids.tolist()],
+        object_ids=rows,
+        image=rows,
+        label=np.searchsorted(ids, numbers)[raw.codes],
+    )

@@ -1,0 +1,234 @@
+"""From a classifier's files to outputs that are ready to be stored."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data import class_scores
+from ..data.class_outputs import ClassOutputs
+from ..data.class_reading import ClassReading, OutputForm
+from ..data.errors import InputError, count, some, unknown
+from ..data.labels import Labels
+from ..data.names import ClassIndex, lookup
+from ..files.text import whole_number
+from ..formats.class_files import Arrays, ClassInput
+from ..formats.class_table import RawOutputs
+from ..formats.class_truth import numbers_of, shifted_to
+from ..formats.notes import Notes
+from ..pool.class_writing import NewOutputs
+from ..pool.problems import Problem
+from .class_numbering import ClassMatcher, Meaning
+from .class_rows import Rows, match_rows, refuse_repeats
+from .predictions import source_of
+
+#: The values of ``--format``.
+FORMS: tuple[OutputForm, ...] = ("probabilities", "logits", "scores")
+_NOT_SUMMING = (
+    "the rows lie in 0-1 but do not sum to 1, as after a sigmoid, so they are scaled to. If they are logits, "
+    "pass --format logits."
+)
+
+
+class ReadClassifier(NamedTuple):
+    outputs: NewOutputs
+    notes: Notes
+    problems: list[Problem]
+
+
+def class_source(inputs: Iterable[ClassInput]) -> str:
+    return ", ".join("array" if isinstance(given, Arrays) else source_of([given]) for given in inputs)
+
+
+def joined(folds: Sequence[RawOutputs]) -> RawOutputs:
+    """Several files of one model, each on other images."""
+    first, location = folds[0], some((fold.location for fold in folds), 3)
+    if len(folds) == 1:
+        return first
+    if any(fold.ids is None for fold in folds):
+        raise InputError(f"{location} are folds of one model, and need ids to be joined. Add an id column.")
+    shapes = {
+        (None if f.matrix is None else f.matrix.shape[1], tuple(f.headings or ()), f.confidence is None)
+        for f in folds
+    }
+    if len(shapes) > 1:
+        raise InputError(f"{location} are folds of one model, but have different columns. Save them alike.")
+    ids = [image for fold in folds for image in fold.ids or ()]
+    refuse_repeats(ids, ids, location)
+    whole = replace(first, location=location, ids=ids)
+    if first.matrix is not None:
+        return replace(whole, matrix=np.concatenate([fold.matrix for fold in folds]))
+    labels, codes = np.unique(
+        np.concatenate([np.array(f.labels)[f.codes] for f in folds]), return_inverse=True
+    )
+    confidence = None if first.confidence is None else np.concatenate([fold.confidence for fold in folds])
+    return replace(whole, labels=labels.tolist(), codes=codes.astype(np.int32), confidence=confidence)
+
+
+@dataclass(frozen=True)
+class ClassifierReader:
+    """Reads one model after another against one truth. The other fields are ``import``'s options."""
+
+    matcher: ClassMatcher
+    condition: str
+    ran_on: list[str] | None = None
+    class_names: Mapping[int, str] | None = None
+    form: str | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.form not in (None, *FORMS):
+            raise unknown("--format for classifiers", str(self.form), FORMS)
+        if self.scale is not None and not 1e-9 <= self.scale <= 1e9:
+            raise InputError(f"--score-scale is {self.scale}. Give a positive number, such as 100.")
+
+    @property
+    def _truth(self) -> Labels:
+        return self.matcher.truth
+
+    @cached_property
+    def _names(self) -> ClassIndex:
+        names = [*self._truth.class_names, *(self.class_names or {}).values()]
+        return ClassIndex(list(dict.fromkeys([*names, *(name.partition(",")[0] for name in names)])))
+
+    def is_class(self, text: str) -> bool:
+        """Whether a label can be a class, under any numbering."""
+        number, highest = whole_number(text), max(self._truth.class_ids[-1], len(self.class_names or ())) + 1
+        return (number is not None and 0 <= number <= highest) or self._names.find(text) >= 0
+
+    def read(self, name: str, raw: RawOutputs, source: str) -> ReadClassifier:
+        rows = match_rows(raw, self._truth, self.ran_on)
+        outputs, reading = (
+            self._top_class(raw, rows) if raw.matrix is None else self._matrix(raw, raw.matrix, rows)
+        )
+        if self.ran_on:
+            listed = set(self.ran_on)
+            kept = np.flatnonzero([image in listed for image in rows.ids])
+            outputs = outputs.take(kept)
+            rows = rows._replace(ids=[rows.ids[i] for i in kept.tolist()], image=rows.image[kept])
+        new = NewOutputs(
+            model=name,
+            image_ids=rows.ids,
+            outputs=outputs,
+            source=source,
+            reading=reading,
+            condition=self.condition,
+        )
+        return ReadClassifier(new, raw.notes, list(self._problems(name, rows, reading)))
+
+    def _problems(self, name: str, rows: Rows, reading: ClassReading) -> Iterator[Problem]:
+        yield from (Problem(name, text) for text in rows.notices)
+        without_truth = int((rows.image < 0).sum())
+        uncovered = 0 if self.ran_on else len(self._truth) - len(rows.ids) + without_truth
+        for images, text in (
+            (without_truth, "the truth lacks {} with outputs. They are kept, but not scored."),
+            (
+                uncovered,
+                "there is no output for {} of the truth. Models are compared on the images that all cover.",
+            ),
+        ):
+            if images:
+                yield Problem(
+                    name, text.format(count(images, "image")), text.format("images"), count(images, "image")
+                )
+        if reading.form == "scores" and not self.form:
+            yield Problem(name, _NOT_SUMMING)
+        if more := sorted(set(reading.classes) - set(self._truth.class_names)):
+            effect = (
+                "Predicting one counts as a mistake. If they are only spelled otherwise, give --class-names."
+            )
+            text = f"the truth lacks {len(more):,} of its classes ({some(more, 4)}). {effect}"
+            yield Problem(name, text, f"the truth lacks some of their classes. {effect}", f"{len(more):,}")
+
+    def _by_number(
+        self, numbers: list[int], said: np.ndarray, rows: Rows, is_complete: bool, has_more: bool
+    ) -> Meaning | None:
+        true = lookup(self._truth.label[np.argsort(self._truth.image)], rows.image, -1)
+        return self.matcher.by_number(numbers, said[true >= 0], true[true >= 0], is_complete, has_more)
+
+    def _by_name(self, own: Mapping[int, str], is_complete: bool, location: str) -> Meaning | None:
+        """None if the truth has only numbers, which the model's numbers may still match."""
+        meaning = self.matcher.by_name(own, is_complete, location)
+        if meaning is None and self._truth.has_class_names:
+            raise InputError(
+                f"{location}: none of its classes ({some(own.values(), 4)}) is one of the truth's "
+                f"({some(self._truth.class_names, 4)}). Give --class-names a file with the truth's names "
+                "in the model's order."
+            )
+        return meaning
+
+    def _matrix(self, raw: RawOutputs, matrix: np.ndarray, rows: Rows) -> tuple[ClassOutputs, ClassReading]:
+        width = max(matrix.shape[1], 2)
+        headings = raw.headings if raw.headings and len(raw.headings) == width else None
+        numbers = numbers_of(headings) if headings else None
+        if numbers and len(set(numbers)) < width:
+            raise InputError(f"{raw.location} has two columns for one class. Remove one.")
+        if numbers and numbers != sorted(numbers):
+            matrix = matrix[:, np.argsort(numbers)]
+        own = dict(enumerate(headings)) if headings and not numbers else None
+        numbers = sorted(numbers or range(width))
+        if self.class_names and len(self.class_names) != width:
+            raise InputError(
+                f"{raw.location} has {count(matrix.shape[1], 'column')} of classes, but --class-names lists "
+                f"{len(self.class_names):,}. Give one name for each column."
+            )
+        names = (
+            dict(zip(numbers, (self.class_names[n] for n in sorted(self.class_names)), strict=True))
+            if self.class_names
+            else own
+        )
+        meaning = self._by_name(names, True, raw.location) if names else None
+        if meaning is None:
+            said = matrix.argmax(axis=1) if matrix.shape[1] > 1 else np.zeros(len(matrix), int)
+            meaning = self._by_number(numbers, said, rows, is_complete=True, has_more=bool(self.class_names))
+        if meaning is None or (matrix.shape[1] == 1 and len(self._truth.class_names) > 2):
+            raise self.matcher.wrong_columns(matrix.shape, raw.location)
+        form, scale = class_scores.form_of(matrix, raw.location)
+        form, scale = next((f for f in FORMS if f == self.form), form), self.scale or scale
+        labels = list(own.values()) if own and len(set(own.values())) == width else list(map(str, numbers))
+        reading = ClassReading(
+            form=form,
+            scale=scale,
+            matching="position" if rows.by_position else "id",
+            numbering=meaning.numbering,
+            labels=labels,
+            classes=list(meaning.classes.values()),
+        )
+        return class_scores.from_matrix(matrix, form, scale, raw.location), reading
+
+    def _top_class(self, raw: RawOutputs, rows: Rows) -> tuple[ClassOutputs, ClassReading]:
+        numbers, spelled = numbers_of(raw.labels), raw.labels
+        if numbers is None:
+            # Names come without numbers, so these are kept apart from the truth's ids.
+            own = dict(enumerate(raw.labels, int(self._truth.class_ids[-1]) + 1))
+            meaning = self.matcher.by_name(own, False, raw.location)
+            classes = dict(zip(raw.labels, meaning.classes.values(), strict=True)) if meaning else {}
+            met = {*classes, *classes.values()}
+            classes |= {name: name for name in self._truth.class_names if name not in met}
+        else:
+            names = shifted_to(self.class_names, numbers, raw.location) if self.class_names else None
+            meaning = self._by_name(names, True, raw.location) if names else None
+            meaning = meaning or self._by_number(
+                numbers, raw.codes, rows, is_complete=False, has_more=bool(names)
+            )
+            classes = {str(number): name for number, name in meaning.classes.items()} if meaning else {}
+            spelled = list(map(str, numbers))
+        if meaning is None:
+            raise self.matcher.wrong_labels(sorted(raw.labels), raw.location)
+        position = {label: i for i, label in enumerate(classes)}
+        label = np.array([position[text] for text in spelled], np.int32)[raw.codes]
+        confidence, scale = raw.confidence, 1.0
+        if confidence is not None:
+            scale = self.scale or class_scores.scale_of_confidence(confidence)
+            confidence = class_scores.checked_confidence(confidence, scale, raw.location)
+        reading = ClassReading(
+            form="labels" if confidence is None else "top-1",
+            scale=scale,
+            matching="position" if rows.by_position else "id",
+            numbering=meaning.numbering,
+            labels=list(classes),
+            classes=list(classes.values()),
+        )
+        return ClassOutputs(label, confidence), reading
