@@ -13,22 +13,26 @@ if TYPE_CHECKING:
     from .api.attack import attack_model
     from .api.diversity import Diversity, measure_diversity
     from .api.fuse import fuse_files
+    from .api.fuse_boxes import fuse_boxes
     from .api.importing import import_files
     from .api.info import describe_pool, list_pools
     from .api.pool import Pool
+    from .api.predict import predict_files
     from .api.prune import Pruning, prune_pool
-    from .api.run import run_model
+    from .api.run import run_model, run_models
     from .api.score import score_team
     from .api.select import select_team
     from .api.selection import Selection, write_report
     from .api.team import Team
     from .api.vulnerability import measure_vulnerability
     from .data.errors import InputError
+    from .fusion.fused import FusedBoxes
     from .report import plots
     from .report.scores import TeamScore
 
 __all__ = [
     "Diversity",
+    "FusedBoxes",
     "InputError",
     "Pool",
     "Pruning",
@@ -38,14 +42,17 @@ __all__ = [
     "__version__",
     "attack_model",
     "describe_pool",
+    "fuse_boxes",
     "fuse_files",
     "import_files",
     "list_pools",
     "measure_diversity",
     "measure_vulnerability",
     "plots",
+    "predict_files",
     "prune_pool",
     "run_model",
+    "run_models",
     "score_team",
     "select_team",
     "write_report",
@@ -53,6 +60,7 @@ __all__ = [
 
 _HOMES = {
     "Diversity": ".api.diversity",
+    "FusedBoxes": ".fusion.fused",
     "InputError": ".data.errors",
     "Pool": ".api.pool",
     "Pruning": ".api.prune",
@@ -61,13 +69,16 @@ _HOMES = {
     "TeamScore": ".report.scores",
     "attack_model": ".api.attack",
     "describe_pool": ".api.info",
+    "fuse_boxes": ".api.fuse_boxes",
     "fuse_files": ".api.fuse",
     "import_files": ".api.importing",
     "list_pools": ".api.info",
     "measure_diversity": ".api.diversity",
     "measure_vulnerability": ".api.vulnerability",
+    "predict_files": ".api.predict",
     "prune_pool": ".api.prune",
     "run_model": ".api.run",
+    "run_models": ".api.run",
     "score_team": ".api.score",
     "select_team": ".api.select",
     "write_report": ".api.selection",

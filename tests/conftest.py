@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 from heterobust_select.api.importing import import_files
 from heterobust_select.commands.main import main
@@ -17,6 +18,19 @@ from . import cases
 def own_pool_folder(tmp_path_factory, monkeypatch):
     """No test sees or changes the user's pools."""
     monkeypatch.setenv("HETEROBUST_CACHE", str(tmp_path_factory.mktemp("pools")))
+
+
+@pytest.fixture(scope="session")
+def ultralytics(tmp_path_factory):
+    """The library, kept from contacting any host, installing packages and changing the user's settings."""
+    folder = str(tmp_path_factory.mktemp("ultralytics"))
+    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=folder)
+    opener = Image.open
+    try:
+        pytest.importorskip("ultralytics.engine.results")
+        return pytest.importorskip("ultralytics")
+    finally:
+        Image.open = opener  # It puts its own there, which other tests must not meet.
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from heterobust_select import (
     InputError,
     Pool,
     describe_pool,
+    fuse_boxes,
     measure_diversity,
     plots,
     prune_pool,
@@ -83,6 +84,13 @@ def test_junk_in_any_keyword_is_an_input_error(world, function, junk):
     for keyword in inspect.signature(function).parameters:
         with pytest.raises(InputError):
             function(**{**needed, keyword: junk})
+
+
+@pytest.mark.parametrize("junk", [object(), [object()], {"nobody": object()}], ids=["object", "list", "dict"])
+def test_junk_in_any_keyword_of_fuse_boxes_is_an_input_error(junk):
+    for keyword in inspect.signature(fuse_boxes).parameters:
+        with pytest.raises(InputError):
+            fuse_boxes(**{"outputs": [([[0, 0, 9, 9]], [0.5], [1])], keyword: junk})
 
 
 def test_messages_name_keywords_in_python_and_flags_in_the_terminal(cli, world):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..formats.class_files import ArrayInput
     from ..formats.class_names import ClassNames
     from .imported import Imported
-    from .run import RunResult
+    from .run_result import RunResult
 
 
 class Pool:
@@ -173,6 +173,7 @@ class Pool:
         size: str | int | None = None,
         background: str | None = None,
         min_pixels: int | None = None,
+        flip: bool = False,
         device: str | None = None,
         half: bool | None = None,
         batch_size: int | None = None,

@@ -1,14 +1,11 @@
-"""Running one model over a folder of images, into a pool."""
+"""Running models over a folder of images, into a pool."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-
-from msgspec import structs
+from typing import Any
 
 from ..data.errors import InputError, count, some
-from ..data.notebook import summary_html
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.archives import PathLike
@@ -17,50 +14,22 @@ from ..formats.truth import read_truth
 from ..importing.predictions import source_of
 from ..inference.checkpoints import Checkpoints
 from ..inference.decoding import ImageFile
-from ..inference.images import ImageFolder
-from ..inference.loading import check_installed
+from ..inference.images import ImageFolder, is_dataset
+from ..inference.plan import Planner
 from ..inference.runner import Hardware, Runner
-from ..inference.spec import FORMS, Spec, names_text, notice_change, parse_spec, spec_to_run
-from ..metrics.evaluator import Evaluator
+from ..inference.spec import names_text, notice_change, split_name
 from ..metrics.metric import get_ap_metric
 from ..pool.location import PoolName, existing_folder, folder_to_write
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing, check_name
 from ..report.progress import reporting
-from ..report.text import number
 from ..robustness import defaults, saving
 from ..robustness.corruptions import Corruption
 from .arguments import as_path, require_at_least
 from .keywords import checked
 from .pool import PoolLike, pool_location
-
-
-@dataclass(frozen=True)
-class RunResult:
-    """What was stored in the pool at ``path``.
-
-    Attributes:
-        images: The truth's images that the model ran on. ``map`` is its mAP on those.
-        cost: The median milliseconds per image of the model's clean run.
-    """
-
-    name: str
-    condition: str
-    detections: int
-    images: int
-    map: float | None
-    cost: float | None
-    path: Path
-
-    def table(self) -> tuple[list[str], list[list[str]]]:
-        """Headers and rows, as text."""
-        counts = f"{self.detections:,}", f"{self.images:,}"
-        row = [self.name, *counts, number(self.map), number(self.cost, ".1f")]
-        return ["Model", "Detections", "Images", "mAP", "Cost (ms)"], [row]
-
-    def _repr_html_(self) -> str:
-        return summary_html(f"Stored under condition '{self.condition}'", [], *self.table())
+from .run_result import RunResult
 
 
 @checked
@@ -69,13 +38,14 @@ def run_model(
     name: str | None = None,
     spec: str | None = None,
     *,
-    images: PathLike,
+    images: PathLike | None = None,
     truth: PathLike | None = None,
     weights: PathLike | None = None,
     class_names: ClassNames | None = None,
     size: str | int | None = None,
     background: str | None = None,
     min_pixels: int | None = None,
+    flip: bool = False,
     device: str | None = None,
     half: bool | None = None,
     batch_size: int | None = None,
@@ -91,20 +61,59 @@ def run_model(
     metric: str | None = None,
     progress: bool | Progress = False,
 ) -> RunResult:
-    """Run a model on a folder of images, and store its detections. The pool changes only at the very end.
+    """``run_models`` for one model. Under ``flip``, the result is that of its flipped run.
+
+    Args:
+        name: The model's name in the pool. By default it is named after its weights, its file or its id.
+        spec: Such as ``ultralytics:best.pt``. None runs the pool's ``name`` again.
+    """
+    keywords = {key: value for key, value in locals().items() if key not in ("name", "spec")}
+    return run_models(models=[(name, spec)], **keywords)[-1]
+
+
+@checked
+def run_models(
+    pool: PoolLike,
+    models: Iterable[str | tuple[str | None, str | None]] | Mapping[str, str | None],
+    *,
+    images: PathLike | None = None,
+    truth: PathLike | None = None,
+    weights: PathLike | None = None,
+    class_names: ClassNames | None = None,
+    size: str | int | None = None,
+    background: str | None = None,
+    min_pixels: int | None = None,
+    flip: bool = False,
+    device: str | None = None,
+    half: bool | None = None,
+    batch_size: int | None = None,
+    limit: int | None = None,
+    exif: str | None = None,
+    corrupt: str | None = None,
+    condition: str | None = None,
+    save_images: PathLike | None = None,
+    seed: int = defaults.SEED,
+    scheduler: str | None = None,
+    trust_code: bool = False,
+    replace: bool = False,
+    metric: str | None = None,
+    progress: bool | Progress = False,
+) -> list[RunResult]:
+    """Run models on images, and store their detections. The pool changes only when a model is done.
 
     The keywords are the options of ``select-team run``: see docs/models.md.
 
     Args:
-        name: The model's name in the pool. By default it is named after its weights, its file or its id.
-        spec: ``hf:ID``, ``torchvision:NAME`` or ``file.py:factory``. None runs the pool's ``name`` again.
+        models: Each as ``[NAME=]SPEC`` or as a name and a spec; or specs by name.
+        images: A folder, or a ``data.yaml``. By default ``truth``, if that is one.
         truth: A file that starts the pool, or replaces its truth.
+        flip: Also run each model on mirrored images, as the model ``NAME-flip``.
         corrupt: ``KIND:LEVEL``, such as ``blur:2``.
     """
     require_at_least(1, min_pixels=min_pixels, batch_size=batch_size, limit=limit)
     require_at_least(0, seed=seed)
     get_ap_metric(metric or "coco")  # Refuses an unknown one before the run.
-    target, folder = pool_location(pool), as_path("images", images)
+    target, folder = pool_location(pool), _images(images, truth)
     save_to = None if save_images is None else as_path("save_images", save_images)
     corruption = None if corrupt is None else Corruption.parse(corrupt, seed)
     if save_to and not corruption:
@@ -120,42 +129,66 @@ def run_model(
         "min_pixels": min_pixels,
         "exif": exif,
     }
+    given = {key: value for key, value in options.items() if value is not None}
     with reporting(progress) as shown:
         before = _pool_before(target, has_truth=truth is not None)
-        name, chosen = _choose(before, name, spec, options, condition, trust_code)
+        planner = Planner(before, given, condition, trust_code)
+        runs = planner.plan(_names_and_specs(models), flip)
+        # The same command carries on after a failure, with the models that are not done.
+        todo = [run for run in runs if replace or not planner.is_stored(run)] or runs
+        if kept := [run.name for run in runs if run not in todo]:
+            shown.notice(f"The pool already has {some(kept)}, run in this way. --replace runs them again.")
         if before:
-            _check_free(Change(before.path, before.manifest, str(target)), name, condition, record, replace)
-            if name in before.models and condition != CLEAN:
-                notice_change(before, name, chosen, shown)
+            unchanged = Change(before.path, before.manifest, str(target))
+            for name, spec in todo:
+                _check_free(unchanged, name, condition, record, replace)
+                if name in before.models and condition != CLEAN:
+                    notice_change(before, name, spec, shown)
         labelled = (
             before.truth if before and truth is None else read_truth(as_path("truth", truth), shown.notice)
         )
-        files = _image_files(folder, labelled, chosen.exif, limit, shown)
+        rules = dict.fromkeys(spec.exif for _, spec in todo)
+        files = {rule: _image_files(folder, labelled, rule, limit, shown) for rule in rules}
         if save_to:
-            saving.check_destination(save_to, folder, files, replace)
+            saving.check_destination(save_to, folder, files[todo[0].spec.exif], replace)
 
-        checkpoints = Checkpoints(target, "run", name, condition)
         hardware = Hardware(device, batch_size, scheduler)
-        run = Runner(labelled, files, hardware, checkpoints, shown, corruption).run(name, chosen, condition)
-        if save_to:
-            saving.save_images(save_to, files, corruption, shown)
+        results: list[RunResult] = []
+        for name, spec in todo:
+            checkpoints = Checkpoints(target, "run", name, condition)
+            runner = Runner(labelled, files[spec.exif], hardware, checkpoints, shown, corruption)
+            found = runner.run(name, spec, condition)
+            if save_to and not results:
+                saving.save_images(save_to, files[spec.exif], corruption, shown)
+            with changing(target) as change:
+                if truth is not None and not results:
+                    change.set_truth(labelled, source_of([as_path("truth", truth)]))
+                _check_free(change, name, condition, record, replace)  # Another run may have ended meanwhile.
+                change.add(found, replace)
+                if record:
+                    change.describe(condition, record)
+            checkpoints.delete()
+            results.append(RunResult.of(change.pool, name, condition, metric))
+    return results
 
-        with changing(target) as change:
-            if truth is not None:
-                change.set_truth(labelled, source_of([as_path("truth", truth)]))
-            _check_free(change, name, condition, record, replace)  # Another run may have ended meanwhile.
-            change.add(run, replace)
-            if record:
-                change.describe(condition, record)
-        checkpoints.delete()
 
-        stored = change.pool
-        covered = stored.covered([name], [condition])
-        matches, _ = Evaluator(stored.truth, get_ap_metric(metric or stored.truth.metric)).match(
-            run.detections
-        )
-        mean_ap, cost = matches.on(covered).map(), stored.record(name).cost
-    return RunResult(name, condition, len(run.detections), int(covered.sum()), mean_ap, cost, stored.path)
+def _names_and_specs(models: Any) -> list[tuple[str | None, str | None]]:
+    listed = (
+        models.items() if isinstance(models, Mapping) else [models] if isinstance(models, str) else models
+    )
+    pairs = (
+        [split_name(m) if isinstance(m, str) else m for m in listed] if isinstance(listed, Iterable) else []
+    )
+    for pair in pairs or [None]:
+        if not (isinstance(pair, tuple) and len(pair) == 2 and all(isinstance(p, str | None) for p in pair)):
+            raise InputError(f"models is {models!r:.80}. It must be a list of [NAME=]SPEC, or specs by name.")
+    return pairs
+
+
+def _images(images: PathLike | None, truth: PathLike | None) -> Path:
+    if images is None and (truth is None or not is_dataset(as_path("truth", truth))):
+        raise InputError("Give --images the folder of images, or a data.yaml that names them.")
+    return as_path("images", truth if images is None else images)
 
 
 def _condition(named: str | None, corruption: Corruption | None) -> str:
@@ -181,31 +214,6 @@ def _pool_before(pool: PoolName, has_truth: bool) -> StoredPool | None:
     if folder.is_file() or any(path.suffix != ".parquet" for path in folder.glob("[!.]*")):
         raise InputError(f"{folder} exists and is not a pool. Choose a new or empty folder.")
     return None
-
-
-def _choose(
-    pool: StoredPool | None,
-    name: str | None,
-    text: str | None,
-    options: Mapping[str, object],
-    condition: str,
-    trust_code: bool,
-) -> tuple[str, Spec]:
-    """The model's name and spec. ``options`` are fields of ``Spec``, with None for those not given."""
-    given = {key: value for key, value in options.items() if value is not None}
-    spec = None if text is None else parse_spec(text)
-    if name is None:
-        name = structs.replace(spec, **given).default_name if spec else ""
-    # A condition is compared with the clean run, so it starts from that run's options.
-    if pool and name in pool.models and (spec is None or condition != CLEAN):
-        spec = spec_to_run(pool, name, spec, trust_code)
-    if spec is None:
-        raise InputError(f"'{name}' is neither a model of the pool nor a spec. Give {FORMS}.")
-    spec = structs.replace(spec, **given)
-    check_name(name)
-    check_installed(spec)
-    spec.paths()  # Refuses missing files.
-    return name, spec
 
 
 def _image_files(

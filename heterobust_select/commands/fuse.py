@@ -10,7 +10,7 @@ from ..report.text import console, say
 from .console import JsonOption, print_json, progress
 
 
-def _threshold(text: str | None) -> float | Literal["auto"] | None:
+def parse_threshold(text: str | None) -> float | Literal["auto"] | None:
     if text is None or text == "auto":
         return None if text is None else "auto"
     try:
@@ -82,7 +82,7 @@ def command(
             filler=filler,
             ids=ids,
             sizes=sizes,
-            threshold=_threshold(threshold),
+            threshold=parse_threshold(threshold),
             allow_missing=allow_missing,
             progress=shown,
         )

@@ -22,6 +22,7 @@ COMMANDS = {
     "prune": "prune",
     "fuse": "fuse",
     "run": "run",
+    "predict": "predict",
     "attack": "attack",
     "vulnerability": "vulnerability",
 }

@@ -25,7 +25,7 @@ ExifOption = Annotated[
     typer.Option(help="apply or ignore EXIF orientation. Default: auto, which follows the truth's sizes."),
 ]
 TrustOption = Annotated[
-    bool, typer.Option("--trust-code", help="Run the file.py:factory code that the pool names.")
+    bool, typer.Option("--trust-code", help="Run the factories and checkpoints that the pool names.")
 ]
 NamedOption = Annotated[
     list[str] | None,

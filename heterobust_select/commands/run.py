@@ -12,21 +12,28 @@ from .models import (
     BatchOption,
     DeviceOption,
     ExifOption,
-    ImagesOption,
     ReplaceOption,
     SaveImagesOption,
     TrustOption,
     running_models,
 )
 
-_MODEL = "hf:ID, torchvision:NAME or file.py:factory. A name alone runs a model of the pool again."
+_MODEL = (
+    "ultralytics:FILE, hf:ID, torchvision:NAME or file.py:factory. A name alone runs a model of the pool "
+    "again. May be repeated."
+)
 _CORRUPT = "noise:8 (levels of 255), blur:2 (pixels), low-light:4 (stops) or jpeg:20 (quality)."
 
 
 def command(
     pool: PoolOption,
-    model: Annotated[str, typer.Option(metavar="[NAME=]SPEC", help=_MODEL)],
-    images: ImagesOption,
+    model: Annotated[list[str], typer.Option(metavar="[NAME=]SPEC", help=_MODEL)],
+    images: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="The images: a folder or a data.yaml. Default: --truth, if it is a data.yaml."
+        ),
+    ] = None,
     truth: Annotated[
         Path | None, typer.Option(help="Start the pool with this truth, or replace its own.")
     ] = None,
@@ -41,6 +48,9 @@ def command(
     min_pixels: Annotated[
         int | None, typer.Option(min=1, help="A segmenter's smallest object, in map pixels. Default: 200.")
     ] = None,
+    flip: Annotated[
+        bool, typer.Option("--flip", help="Also run on mirrored images, as the model NAME-flip.")
+    ] = False,
     device: DeviceOption = None,
     half: Annotated[bool | None, typer.Option("--half/--no-half", help="Compute in 16 bits.")] = None,
     batch_size: BatchOption = None,
@@ -58,14 +68,13 @@ def command(
     metric: MetricOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a model on images, into a pool."""
-    from ..api.run import run_model
-    from ..inference.spec import split_name
+    """Run models on images, into a pool."""
+    from ..api.run import run_models
 
     with running_models() as progress:
-        result = run_model(
+        results = run_models(
             pool,
-            *split_name(model),
+            model,
             images=images,
             truth=truth,
             weights=weights,
@@ -73,6 +82,7 @@ def command(
             size=size,
             background=background,
             min_pixels=min_pixels,
+            flip=flip,
             device=device,
             half=half,
             batch_size=batch_size,
@@ -88,10 +98,12 @@ def command(
             metric=metric,
             progress=progress,
         )
+    first = results[0]
     if as_json:
-        row = {field: getattr(result, field) for field in ("name", "detections", "images", "map", "cost")}
-        print_json({"condition": result.condition, "models": [row]})
+        fields = ("name", "detections", "images", "map", "cost")
+        rows = [{field: getattr(result, field) for field in fields} for result in results]
+        print_json({"condition": first.condition, "models": rows})
         return
     out = console()
-    out.print(table(*result.table()))
-    say(out, f"Stored in {result.path} under condition '{result.condition}'.")
+    out.print(table(first.table()[0], [row for result in results for row in result.table()[1]]))
+    say(out, f"Stored in {first.path} under condition '{first.condition}'.")

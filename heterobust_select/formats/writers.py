@@ -57,9 +57,13 @@ def _ids(detections: Detections, class_ids: Mapping[str, int]) -> list[int]:
     return np.array([class_ids.get(name, 0) for name in names], np.int64)[detections.label].tolist()
 
 
+def coco_image_id(image_id: str) -> int | str:
+    return int(image_id) if _INTEGER.fullmatch(image_id) else image_id
+
+
 def write_coco_results(path: PathLike, detections: Detections, class_ids: Mapping[str, int]) -> None:
     """A JSON list, or JSON Lines for ``.jsonl``. An image id that is a plain integer becomes a number."""
-    images = [int(image) if _INTEGER.fullmatch(image) else image for image in detections.image_ids]
+    images = list(map(coco_image_id, detections.image_ids))
     boxes = np.hstack([detections.boxes[:, :2], detections.sizes]).tolist()
     columns = (detections.image.tolist(), _ids(detections, class_ids), boxes, detections.scores.tolist())
     rows = [

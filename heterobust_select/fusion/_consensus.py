@@ -9,7 +9,7 @@ from ..kernels.bits import popcount
 from ..kernels.compiling import helper, kernel
 from ..kernels.overlap import BoxIndex, box_at, clear, find_overlaps, iou, put, set_box, stored
 from ..kernels.sorting import SORT_ROOM, sort_falling
-from ._gather import Batch
+from ._gather import Batch, Trace
 from ._wbf import SCORE, add_to_sum, mean_box, start_sum
 
 
@@ -79,9 +79,25 @@ def _merge(a: int, b: int, scores: np.ndarray, graph: Graph) -> None:
     graph.ring[a], graph.ring[b] = graph.ring[b], graph.ring[a]
 
 
+@helper
+def _trace_cell(graph: Graph, start: int, n: int, written: int, needed: int, trace: Trace) -> None:
+    for slot in range(n):
+        if popcount(graph.members[graph.group[slot]]) >= needed:
+            trace.own[start + slot] = written
+            written += 1
+    for slot in range(n):
+        trace.averaged[start + slot] = trace.own[start + graph.group[slot]]
+
+
 @kernel
 def consensus(
-    batch: Batch, threshold: float, quorum: int, paper_form: bool, index: BoxIndex, graph: Graph
+    batch: Batch,
+    threshold: float,
+    quorum: int,
+    paper_form: bool,
+    index: BoxIndex,
+    graph: Graph,
+    trace: Trace | None,
 ) -> int:
     """Join boxes of different members along edges of falling IoU. The strongest box of a group becomes
     the fused box, and the others fade by their IoU with it. Returns 0, or if ``graph`` is too small,
@@ -101,6 +117,9 @@ def consensus(
                 for row in range(start, end if written < start else start):
                     set_box(batch.boxes, written + row - start, box_at(batch.boxes, row))
                     batch.scores[written + row - start] = batch.scores[row]
+                if trace is not None:
+                    for slot in range(n):
+                        trace.own[start + slot] = written + slot
                 written += n
             batch.offsets[cell + 1] = written
             continue
@@ -129,6 +148,8 @@ def consensus(
                     scores[other] *= max(1 - iou(stored(index, other), fused), 0.0)
                     other = graph.ring[other]
 
+        if trace is not None:
+            _trace_cell(graph, start, n, written, needed, trace)
         if needed <= 1 and written == start:
             written = end
         else:

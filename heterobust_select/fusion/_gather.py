@@ -28,6 +28,16 @@ class Batch(NamedTuple):
     voters: np.ndarray  # (cells,) how many members know the cell's class
 
 
+class Trace(NamedTuple):
+    """Where each of a batch's N boxes went, as rows of the output. Both start as -1.
+
+    A fusion that is given None instead is compiled without the code that fills it.
+    """
+
+    own: np.ndarray  # (N,) the box that it became
+    averaged: np.ndarray  # (N,) the mean box that it is part of
+
+
 @kernel
 def gather(
     stack: Stack,

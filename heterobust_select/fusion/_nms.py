@@ -4,14 +4,14 @@ import numpy as np
 
 from ..kernels.compiling import helper, kernel
 from ..kernels.overlap import BoxIndex, box_at, clear, find_overlaps, iou, put, set_box, stored
-from ._gather import Batch
+from ._gather import Batch, Trace
 
 #: Gaussian soft-NMS (Bodla et al., 2017): its sigma, and the score at which a box is dropped.
 SIGMA, FLOOR = 0.5, 0.001
 
 
 @kernel
-def nms(batch: Batch, threshold: float, index: BoxIndex) -> None:
+def nms(batch: Batch, threshold: float, index: BoxIndex, trace: Trace | None) -> None:
     """Keep each box, strongest first, unless its IoU with a kept one is above the threshold."""
     end = written = 0
     for cell in range(len(batch.voters)):
@@ -26,6 +26,8 @@ def nms(batch: Batch, threshold: float, index: BoxIndex) -> None:
                 put(index, kept, box)
                 set_box(batch.boxes, written, box)
                 batch.scores[written] = batch.scores[row]
+                if trace is not None:
+                    trace.own[row] = written
                 kept += 1
                 written += 1
         batch.offsets[cell + 1] = written
@@ -46,7 +48,9 @@ def _sink(keys: np.ndarray, slots: np.ndarray, n: int, key: float, slot: int) ->
 
 
 @kernel
-def soft_nms(batch: Batch, index: BoxIndex, left: np.ndarray, keys: np.ndarray, slots: np.ndarray) -> None:
+def soft_nms(
+    batch: Batch, index: BoxIndex, left: np.ndarray, keys: np.ndarray, slots: np.ndarray, trace: Trace | None
+) -> None:
     """Keep the strongest box that is left, and scale the others' scores by exp(-IoU² / sigma).
 
     Scores only fall, so a heap entry is brought up to date only when it reaches the top.
@@ -68,6 +72,8 @@ def soft_nms(batch: Batch, index: BoxIndex, left: np.ndarray, keys: np.ndarray, 
             box = stored(index, best)
             set_box(batch.boxes, written, box)
             batch.scores[written], left[best] = left[best], 0.0
+            if trace is not None:
+                trace.own[start + best] = written
             written += 1
             waiting -= 1
             _sink(keys, slots, waiting, keys[waiting], slots[waiting])

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..kernels.compiling import helper, kernel
 from ..kernels.overlap import Box, BoxIndex, box_at, clear, find_overlaps, iou, put, set_box, stored
-from ._gather import Batch
+from ._gather import Batch, Trace
 
 #: Columns of a row of running sums, after the four of the score-weighted corners.
 SCORE, COUNT, SUMS = 4, 5, 6
@@ -33,7 +33,7 @@ def mean_box(sums: np.ndarray, slot: int, fallback: Box) -> Box:
 
 
 @kernel
-def wbf(batch: Batch, threshold: float, index: BoxIndex, sums: np.ndarray) -> None:
+def wbf(batch: Batch, threshold: float, index: BoxIndex, sums: np.ndarray, trace: Trace | None) -> None:
     """Each box, strongest first, joins the cluster whose mean it overlaps most, or starts one."""
     end = written = 0
     for cell in range(len(batch.voters)):
@@ -47,6 +47,8 @@ def wbf(batch: Batch, threshold: float, index: BoxIndex, sums: np.ndarray) -> No
                 overlap = iou(stored(index, index.found[k]), box)
                 best = index.found[k] if overlap > most else best
                 most = overlap if overlap > most else most
+            if trace is not None:
+                trace.averaged[row] = written + (clusters if best < 0 else best)
             if best < 0:
                 start_sum(sums, clusters, box, score)
                 put(index, clusters, box)

@@ -7,8 +7,12 @@ import numpy as np
 
 from ..data.boxes import from_xyxy, is_solid
 from ..data.detections import Detections
-from ._gather import Stack
+from ._gather import Stack, Trace
+from ._groups import NO_ROW
 from .methods import Fusion
+
+#: One image of one model: class positions, boxes and scaled scores.
+Part = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Columns(NamedTuple):
@@ -24,6 +28,39 @@ def fuse_columns(
     fusion: Fusion, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The fused ``(cell, boxes, scores)``, by cell. ``weights`` are the fusion's ``class_weights``."""
+    stack, cells, order, _ = _stacked(members, len(weights))
+    batch, _ = fusion.fuse(
+        stack, np.arange(len(members)), weights, floors, np.arange(len(cells)), np.empty(len(order))
+    )
+    n = batch.offsets[-1]
+    return np.repeat(cells, batch.offsets[1:] - batch.offsets[:-1]), batch.boxes[:n].copy(), batch.scores[:n]
+
+
+def trace_columns(
+    fusion: Fusion, members: Sequence[Columns], weights: np.ndarray, floors: np.ndarray
+) -> np.ndarray:
+    """(boxes, members) for each box of ``fuse_columns``, the strongest row of each member in it, or -1."""
+    stack, cells, order, member = _stacked(members, len(weights))
+    settings = (np.arange(len(members)), weights, floors, np.arange(len(cells)), np.empty(len(order)))
+    # Gathering row numbers in place of boxes tells which row lands where in the batch.
+    numbered = stack._replace(boxes=np.repeat(order.astype(np.float64), 4).reshape(-1, 4))
+    batch, _ = fusion.gather(numbered, *settings)
+    rows = batch.boxes[: batch.offsets[-1], 0].astype(np.int64)
+    trace = Trace(np.full(len(rows), NO_ROW), np.full(len(rows), NO_ROW))
+    batch, _ = fusion.fuse(stack, *settings, trace)
+
+    member = member[rows]
+    rows -= np.cumsum([0, *(len(columns.raw) for columns in members)])[member]
+    sources = np.full((batch.offsets[-1], len(members)), NO_ROW)
+    for outputs in trace:
+        used = outputs != NO_ROW
+        places, first = np.unique((outputs * len(members) + member)[used], return_index=True)
+        sources.put(places, rows[used][first])
+    return sources
+
+
+def _stacked(members: Sequence[Columns], classes: int) -> tuple[Stack, np.ndarray, np.ndarray, np.ndarray]:
+    """The stack, its cells, and of the members' joined rows, those that it holds and each one's member."""
     cell, boxes, raw, scores = (np.concatenate(column) for column in zip(*members, strict=True))
     member = np.repeat(np.arange(len(members)), [len(columns.raw) for columns in members])
     cells, place = np.unique(cell, return_inverse=True)
@@ -31,12 +68,8 @@ def fuse_columns(
     order = np.lexsort((-raw, place))
     order = order[is_solid(boxes)[order]]
     starts = np.searchsorted(place[order], np.arange(len(members) * len(cells) + 1))
-    stack = Stack(boxes.take(order, axis=0), raw[order], scores[order], starts, cells % len(weights))
-    batch, _ = fusion.fuse(
-        stack, np.arange(len(members)), weights, floors, np.arange(len(cells)), np.empty(len(order))
-    )
-    n = batch.offsets[-1]
-    return np.repeat(cells, batch.offsets[1:] - batch.offsets[:-1]), batch.boxes[:n].copy(), batch.scores[:n]
+    stack = Stack(boxes.take(order, axis=0), raw[order], scores[order], starts, cells % classes)
+    return stack, cells, order, member
 
 
 def as_detections(

@@ -1,17 +1,17 @@
 """One member of a deployed team: turning what it outputs into columns to fuse."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..data.boxes import LARGEST_COORDINATE
-from ..data.errors import InputError
+from ..data.errors import InputError, some
 from ..data.names import ClassIndex
-from ..data.tensors import as_array
-from .apply import Columns
+from .apply import Columns, Part
 from .calibration import Calibration
+from .outputs import ModelOutput, read_folds
 from .teamfile import MemberRecord
 
 #: The class of a label that the member can give, but that the team does not use.
@@ -20,11 +20,6 @@ PASSED_OVER = -1
 #: How far past 0 and 1 a probability may lie, and by how many times their span other scores may leave the
 #: range that was calibrated, before they are taken to be on another scale.
 _PROBABILITY_SLACK, _SPANS = 0.05, 2
-_EXPECTED = {
-    "boxes": "rows of four numbers",
-    "scores": "one number per box",
-    "labels": "one number or class name per box",
-}
 
 
 class Member:
@@ -55,30 +50,26 @@ class Member:
             self._classes.setdefault(label, position)
             if name is not None:
                 self._classes.setdefault(name, position)
+        # The names that outputs give beside their labels. It grows as new ones are seen.
+        own = (*class_names, *self.reading.labels.values())
+        self._named = {name: self.class_of(name) for name in own if name is not None}
+        self._who, self._warned = f"Member '{self.name}'", False
 
     def class_of(self, name: str) -> int:
         """A class name's position among the team's classes, or ``PASSED_OVER``."""
         position = self._index.find(name)
         return position if position >= 0 and self._wanted[position] else PASSED_OVER
 
-    def read(self, output: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Check one image's ``(boxes, scores, labels)``; return class positions, boxes and scaled scores."""
-        try:
-            boxes, scores, labels = ((), (), ()) if output is None else output
-        except (TypeError, ValueError) as error:
-            raise InputError(f"Member '{self.name}': expected (boxes, scores, labels): {error}") from error
-        boxes, scores = self._array(boxes, "boxes", np.float64), self._array(scores, "scores", np.float64)
-        labels, n = self._array(labels, "labels", None), scores.size
-        if n == boxes.size == labels.size == 0:
-            return np.empty(0, np.int64), np.empty((0, 4)), np.empty(0)
-        if boxes.shape != (n, 4) or scores.shape != (n,) or labels.shape != (n,):
-            raise InputError(
-                f"Member '{self.name}': boxes, scores and labels have shapes {boxes.shape}, {scores.shape} "
-                f"and {labels.shape}. They must be (N, 4), (N,) and (N,)."
-            )
-        if not (_is_usable(boxes.ravel()) and _is_usable(scores)):
-            raise InputError(f"Member '{self.name}': a box or a score is NaN, infinite or far too large.")
-        return self._positions(labels.tolist()), boxes, scores / self.reading.score_scale
+    def read(self, output: Any) -> list[Part]:
+        """Check one image's output. Gives a part for each fold."""
+        folds, parts = read_folds(output, self._who), []
+        for fold in folds:
+            label = self._positions(fold.labels.tolist()) if fold.names is None else self._by_name(fold)
+            boxes = fold.boxes
+            if self.reading.one_based:
+                boxes = np.hstack([np.clip(boxes[:, 2:], boxes[:, :2], boxes[:, :2] + 1), boxes[:, 2:]])
+            parts.append((label, boxes, fold.scores / self.reading.score_scale))
+        return parts
 
     def calibrated(self, raw: np.ndarray) -> np.ndarray:
         return self._calibration(raw) if self._calibration else raw
@@ -91,15 +82,35 @@ class Member:
             )
         return Columns(cell, boxes, raw, self.calibrated(raw))
 
-    def _array(self, values: Any, what: str, dtype: type | None) -> np.ndarray:
-        try:
-            array = as_array(values)
-            return array.astype(dtype, copy=False) if dtype else array
-        except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-            raise InputError(
-                f"Member '{self.name}': expected (boxes, scores, labels), but the {what} are not "
-                f"{_EXPECTED[what]} ({str(error).partition('.')[0]})."
-            ) from error
+    def _by_name(self, output: ModelOutput) -> np.ndarray:
+        """A model may know more classes than the team has, so other names are passed over."""
+        names = output.names or []
+        if unseen := [name for name in dict.fromkeys(names) if name not in self._named]:
+            self._check_names(unseen, output.classes)
+            self._named.update({name: self.class_of(name) for name in unseen})
+        return np.fromiter(map(self._named.__getitem__, names), np.int64, len(names))
+
+    def _check_names(self, names: list[str], classes: Mapping[int, str] | None) -> None:
+        """Speak up if names that are no class may only be spelt otherwise."""
+        foreign = [name for name in names if self._index.find(name) < 0]
+        if not foreign or self._warned:
+            return
+        remedy = "If it only spells them otherwise, give (boxes, scores, labels) with labels as imported."
+        if classes is not None:
+            given = np.isin(np.arange(len(self._wanted)), self._index.find_all(classes.values()))
+            if not given.any():
+                raise InputError(
+                    f"{self._who}: none of its classes ({some(classes.values(), 4)}) is one of the team's "
+                    f"({some(self._class_names, 4)}). Check that it is the right model. {remedy}"
+                )
+            if given[self.knows & self._wanted].all():
+                return
+        self._warned = True
+        warnings.warn(
+            f"{self._who}: boxes of classes that the team lacks, such as {foreign[0]!r}, are passed over. "
+            f"{remedy}",
+            stacklevel=7,
+        )
 
     def _positions(self, labels: Sequence[object]) -> np.ndarray:
         try:
@@ -121,9 +132,3 @@ def _score_range(lowest: float, highest: float) -> tuple[float, float]:
     if lowest >= 0 and highest <= 1:
         return -_PROBABILITY_SLACK, 1 + _PROBABILITY_SLACK
     return lowest - _SPANS * (highest - lowest), highest + _SPANS * (highest - lowest)
-
-
-def _is_usable(values: np.ndarray) -> bool:
-    """False for a NaN too, which argmin and argmax both point to. They are much quicker than min and max."""
-    lowest, highest = values.item(values.argmin()), values.item(values.argmax())
-    return -LARGEST_COORDINATE <= lowest <= highest <= LARGEST_COORDINATE

@@ -13,7 +13,7 @@ from ..kernels.compiling import scratch
 from ..kernels.overlap import new_box_index
 from ..kernels.sorting import sorting_room
 from . import _consensus, _nms, _wbf
-from ._gather import Batch, Stack, gather
+from ._gather import Batch, Stack, Trace, gather
 
 # An edge is a pair of overlapping boxes of different members.
 _USUAL_EDGES_PER_BOX = 8
@@ -55,7 +55,7 @@ class Fusion:
         scale = table.sum(axis=1) if METHODS[self.name].averages else table.max(axis=1)
         return np.ascontiguousarray(table / np.where(scale > 0, scale, 1.0)[:, None])
 
-    def fuse(
+    def gather(
         self,
         stack: Stack,
         models: np.ndarray,
@@ -64,24 +64,37 @@ class Fusion:
         cells: np.ndarray,
         scores: np.ndarray,
     ) -> tuple[Batch, int]:
+        """The batch that ``fuse`` starts from, and the most boxes in a cell."""
+        batch = Batch(
+            scratch("batch.boxes", np.float64, len(scores), 4),
+            scores,
+            scratch("batch.member", np.int64, len(scores)),
+            scratch("batch.offsets", np.int64, len(cells) + 1),
+            scratch("batch.voters", np.int64, len(cells)),
+        )
+        cursors, heads = np.empty((2, len(models)), np.int64), np.empty(len(models))
+        ranked = METHODS[self.name].ranked
+        return batch, gather(stack, models, weights, floors, cells, ranked, cursors, heads, batch)
+
+    def fuse(
+        self,
+        stack: Stack,
+        models: np.ndarray,
+        weights: np.ndarray,
+        floors: np.ndarray,
+        cells: np.ndarray,
+        scores: np.ndarray,
+        trace: Trace | None = None,
+    ) -> tuple[Batch, int]:
         """Fuse ``models`` of the stack in ``cells``, with ``class_weights`` and raw score ``floors``.
 
         ``scores`` receives the fused scores, and has room for all boxes going in. Returns the batch,
         which lives in this thread's scratch memory, and a bound on the boxes in any cell.
         """
-        method, n = METHODS[self.name], len(scores)
-        batch = Batch(
-            scratch("batch.boxes", np.float64, n, 4),
-            scores,
-            scratch("batch.member", np.int64, n),
-            scratch("batch.offsets", np.int64, len(cells) + 1),
-            scratch("batch.voters", np.int64, len(cells)),
-        )
-        cursors, heads = np.empty((2, len(models)), np.int64), np.empty(len(models))
-        edges = 0
+        method, edges = METHODS[self.name], 0
         while True:
-            largest = gather(stack, models, weights, floors, cells, method.ranked, cursors, heads, batch)
-            needed = method.run(self, batch, largest, max(edges, _USUAL_EDGES_PER_BOX * largest))
+            batch, largest = self.gather(stack, models, weights, floors, cells, scores)
+            needed = method.run(self, batch, largest, max(edges, _USUAL_EDGES_PER_BOX * largest), trace)
             if not needed:
                 return batch, largest
             if needed > OVERLAPS.value:
@@ -98,36 +111,40 @@ def _too_many_overlaps(fusion: Fusion, pairs: int) -> InputError:
     )
 
 
-def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges: int) -> int:
+def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges: int, trace: Trace | None) -> int:
     group, ring, members = scratch("graph.boxes", np.int64, 3, largest)
     sums = scratch("sums", np.float64, largest, _wbf.SUMS)
     graph = _consensus.Graph(*sorting_room(edges), group, ring, members, sums)
     paper_form = fusion.name == "consensus-paper"
     return _consensus.consensus(
-        batch, fusion.iou or 0.0, fusion.quorum, paper_form, new_box_index(largest), graph
+        batch, fusion.iou or 0.0, fusion.quorum, paper_form, new_box_index(largest), graph, trace
     )
 
 
-def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _edges: int) -> int:
+def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _edges: int, trace: Trace | None) -> int:
     _wbf.wbf(
-        batch, fusion.iou or 0.0, new_box_index(largest), scratch("sums", np.float64, largest, _wbf.SUMS)
+        batch,
+        fusion.iou or 0.0,
+        new_box_index(largest),
+        scratch("sums", np.float64, largest, _wbf.SUMS),
+        trace,
     )
     return 0
 
 
-def _run_nms(fusion: Fusion, batch: Batch, largest: int, _edges: int) -> int:
+def _run_nms(fusion: Fusion, batch: Batch, largest: int, _edges: int, trace: Trace | None) -> int:
     if fusion.iou is None:
         _nms.soft_nms(
-            batch, new_box_index(largest), scratch("sums", np.float64, largest), *sorting_room(largest)
+            batch, new_box_index(largest), scratch("sums", np.float64, largest), *sorting_room(largest), trace
         )
     else:
-        _nms.nms(batch, fusion.iou, new_box_index(largest))
+        _nms.nms(batch, fusion.iou, new_box_index(largest), trace)
     return 0
 
 
 class Method(NamedTuple):
     #: Takes the most boxes in a cell, and how many edges to make room for. Returns 0, or how many it needs.
-    run: Callable[[Fusion, Batch, int, int], int]
+    run: Callable[[Fusion, Batch, int, int, Trace | None], int]
     iou: float | None  # the default threshold
     ranked: bool  # takes a cell's boxes by falling score, not member by member
     averages: bool  # weights add up to 1; otherwise the largest is 1

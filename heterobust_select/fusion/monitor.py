@@ -7,11 +7,9 @@ from itertools import count
 
 import numpy as np
 
+from .apply import Part
 from .checks import MANY_BOXES, MANY_IMAGES, Output, cut_problem, problems, range_problem
 from .member import Member
-
-#: One image of one member: class positions, boxes and scaled scores.
-Part = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 #: A box is in 0-1 if it ends below the first number, and in pixels if it ends above the second.
 _UNIT_END, _PIXEL_END = 2.0, 10.0
@@ -62,8 +60,7 @@ class Monitor:
     def _on_the_sample(
         self, members: Sequence[Member], parts: Sequence[Part]
     ) -> Iterator[tuple[Member, str, str]]:
-        # The boxes may be the caller's own array, which it is free to reuse.
-        self._sample.append({m: (c, b.copy(), s) for m, (c, b, s) in zip(members, parts, strict=True)})
+        self._sample.append(dict(zip(members, parts, strict=True)))
         sample, complete = self._sample, len(self._sample) == _SAMPLE_SIZES[-1]
         if len(sample) not in _SAMPLE_SIZES:
             return

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Container, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,10 @@ from ..data.detections import Detections
 from ..data.errors import InputError, count, some
 from ..data.names import image_order
 from ..data.notebook import summary_html
-from .apply import as_detections, fuse_columns
+from ._groups import NO_ROW
+from .apply import Columns, Part, as_detections, fuse_columns, trace_columns
+from .folds import given_rows, join_folds
+from .fused import FusedBoxes, strongest_first
 from .learned import LearnedFusion
 from .member import PASSED_OVER, Member
 from .monitor import Monitor
@@ -89,22 +93,19 @@ class DetectorTeam:
 
     def fuse(
         self, outputs: Mapping[str, Any], *, threshold: Threshold = None, allow_missing: bool = False
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> FusedBoxes:
         """Fuse one image."""
-        members = self._present(outputs, allow_missing)
-        cut, parts = self.cut(threshold, outputs), []
+        members, cut = self._present(outputs, allow_missing), self.cut(threshold, outputs)
         if self._learned and len(members) < len(self._members):
             warnings.warn(self.without_members_notice(outputs), stacklevel=3)
-        for member in members:
-            label, boxes, scores = member.read(outputs[member.name])
-            if np.count_nonzero(label == PASSED_OVER):
-                used = label != PASSED_OVER
-                label, boxes, scores = label[used], boxes[used], scores[used]
-            parts.append((label, boxes, scores))
+        folds = [member.read(outputs[member.name]) for member in members]
+        parts = list(map(join_folds, folds))
         self._monitor.inspect(members, parts)
         label, boxes, scores = parts[0] if len(self._members) == 1 else self._fuse(members, parts)
-        order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= cut)]
-        return boxes.take(order, axis=0), scores[order], self._class_ids[label[order]]
+        order = strongest_first(scores, cut)
+        label = label[order]
+        columns = boxes.take(order, axis=0), scores[order], self._class_ids[label]
+        return FusedBoxes(columns, self._class_names, label, partial(self._sources, members, folds, order))
 
     def fuse_detections(
         self, outputs: Mapping[str, Detections], *, threshold: Threshold = None, allow_missing: bool = False
@@ -177,12 +178,28 @@ class DetectorTeam:
         weights = self._fusion.class_weights(np.array([member.weight for member in members]), knows)
         return weights, np.array([member.floor for member in members], np.float64)
 
-    def _fuse(
-        self, members: list[Member], parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _fuse(self, members: list[Member], parts: list[Part]) -> Part:
+        if self._learned and len(members) == len(self._members):
+            return self._learned.fuse(*self._inputs(members, parts))
+        return fuse_columns(self._fusion, *self._inputs(members, parts))
+
+    def _sources(self, members: list[Member], folds: list[list[Part]], order: np.ndarray) -> np.ndarray:
+        """Fuses again, and this time follows each row. Most callers never ask, and so do not pay for it."""
+        parts = list(map(join_folds, folds))
+        if len(self._members) == 1:
+            rows = np.arange(len(parts[0][0]))[:, None]
+        elif self._learned and len(members) == len(self._members):
+            rows = self._learned.sources(*self._inputs(members, parts))
+        else:
+            rows = trace_columns(self._fusion, *self._inputs(members, parts))
+        sources = np.full((len(order), len(self._members)), NO_ROW)
+        sources[:, [member in members for member in self._members.values()]] = given_rows(rows[order], folds)
+        return sources
+
+    def _inputs(
+        self, members: list[Member], parts: list[Part]
+    ) -> tuple[list[Columns], np.ndarray, np.ndarray]:
+        """The members' columns, weights and floors."""
         columns = [member.columns(*part) for member, part in zip(members, parts, strict=True)]
-        if len(members) < len(self._members):
-            return fuse_columns(self._fusion, columns, *self._weights_and_floors(members))
-        if self._learned:
-            return self._learned.fuse(columns, *self._all_present_settings)
-        return fuse_columns(self._fusion, columns, *self._all_present_settings)
+        is_whole = len(members) == len(self._members)
+        return columns, *(self._all_present_settings if is_whole else self._weights_and_floors(members))

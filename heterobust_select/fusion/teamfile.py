@@ -41,6 +41,7 @@ class MemberRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     Attributes:
         floor: Boxes with a lower raw score are left out.
         classes: The classes it knows, or None for all. It abstains on the others.
+        runner: How ``run`` ran it, as the pool has it but with ``~`` for the home folder.
     """
 
     name: str
@@ -49,6 +50,7 @@ class MemberRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     classes: list[str] | None = None
     reading: Reading = Reading()
     calibration: CalibrationRecord | None = None
+    runner: dict[str, str | int | float | bool | None] | msgspec.UnsetType = msgspec.UNSET
 
 
 class ClassRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -50,13 +50,17 @@ def header(path: str) -> tuple[tuple[int, int], int]:
 def decode(file: ImageFile, content: bytes | None = None) -> np.ndarray:
     """(H, W, 3) uint8. The file is read unless its ``content`` is given."""
     with open_image(file.read() if content is None else content, file.path) as stored:
-        image = upright(stored) if file.upright else stored
-        if image.mode.startswith(("I", "F")):
-            image = _eight_bits(image)
-        image = image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
-        if file.size and image.size != file.size:
-            image = image.resize(file.size, Image.Resampling.BICUBIC)
-        return np.array(image)
+        return rgb_pixels(upright(stored) if file.upright else stored, file.size)
+
+
+def rgb_pixels(image: Image.Image, size: tuple[int, int] | None = None) -> np.ndarray:
+    """(H, W, 3) uint8 from an image of any mode, resized to ``size`` if that is given."""
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    image = image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
+    if size and image.size != size:
+        image = image.resize(size, Image.Resampling.BICUBIC)
+    return np.array(image)
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:

@@ -12,9 +12,15 @@ from ..data.errors import InputError
 
 TORCH_PACKAGES = ("torch", "torchvision", "transformers", "timm")
 INSTALL_TORCH = 'Install the torch extra: pip install ".[torch]" in a clone of heterobust-select.'
+#: What to do about other packages that are missing. Ultralytics is left to the user, for its licence.
+_REMEDIES = {
+    "av": 'Install the video extra: pip install ".[video]" in a clone of heterobust-select.',
+    "ultralytics": "If its AGPL licence suits you, run: pip install -U ultralytics",
+}
 #: The floors of the ``torch`` extra. Before 2.6, torch.load can be made to run code despite weights_only
 #: (CVE-2025-32434), and transformers turns torch off. Before 5.4, its image processors have another layout.
-OLDEST = {"torch": (2, 6), "transformers": (5, 4)}
+#: Old releases of Ultralytics pass an export's metadata to eval.
+OLDEST = {"torch": (2, 6), "transformers": (5, 4), "ultralytics": (8, 4)}
 #: How allocation fails in CUDA and its libraries, MPS, torch on the CPU, ONNX Runtime, XLA, TensorRT and C++.
 _OUT_OF_MEMORY = re.compile(
     r"out ?of ?memory|_alloc(ation)?_failed|invalid buffer size|(can't|cannot|failed to) allocate memory"
@@ -23,10 +29,14 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
+def _remedy(package: str) -> str:
+    return _REMEDIES.get(package, INSTALL_TORCH)
+
+
 def require(purpose: str, *packages: str) -> None:
     for package in packages:
         if find_spec(package) is None:
-            raise InputError(f"{purpose} needs {package}, which is not installed. {INSTALL_TORCH}")
+            raise InputError(f"{purpose} needs {package}, which is not installed. {_remedy(package)}")
 
 
 def require_recent(purpose: str, package: str) -> None:
@@ -35,7 +45,7 @@ def require_recent(purpose: str, package: str) -> None:
     if tuple(map(int, re.findall(r"[0-9]+", installed)[:2])) < oldest:
         raise InputError(
             f"{purpose} needs {package} {oldest[0]}.{oldest[1]} or later, and {installed} is installed. "
-            f"{INSTALL_TORCH}"
+            f"{_remedy(package)}"
         )
 
 

@@ -1,7 +1,7 @@
 """A folder of images, matched to the truth."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,15 +12,17 @@ from ..data.errors import InputError, count, some, unknown
 from ..data.names import AMBIGUOUS, image_order, image_suffix
 from ..data.progress import Progress
 from ..data.truth import Truth
-from ..files.archives import walk
+from ..files.archives import read_file, walk
 from ..files.images import QUARTER_TURNS, UnreadableImageError
+from ..formats.yolo import YAML, read_yolo_config
 from .decoding import ImageFile, header
 
 EXIF_RULES = ("auto", "apply", "ignore")
 
 
 class ImageFolder:
-    """
+    """A folder, or the validation split of a ``data.yaml``.
+
     Attributes:
         with_truth, without_truth: The images in it and its subfolders, in id order.
     """
@@ -28,12 +30,13 @@ class ImageFolder:
     def __init__(self, folder: Path, truth: Truth, exif: str = "auto") -> None:
         if exif not in EXIF_RULES:
             raise unknown("--exif rule", exif, EXIF_RULES)
+        folder, paths = _dataset_images(folder) if is_dataset(folder) else (folder, walk(folder))
         if not os.path.isdir(folder):
             raise InputError(f"{folder} is not a folder. Give --images the folder that holds the images.")
         self.path, self._exif = folder, exif
         found: dict[int, ImageFile] = {}
         self.without_truth: list[ImageFile] = []
-        for path in (path for path in walk(folder) if image_suffix(path.name)):
+        for path in (path for path in paths if image_suffix(path.name)):
             name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
             i = truth.images.find(name)
             if i == AMBIGUOUS:  # The truth's file names may begin above the folder.
@@ -106,6 +109,19 @@ class ImageFolder:
             with suppress(UnreadableImageError):
                 votes.append(_truth_is_upright(file, *header(file.path)))
         return votes.count(True) >= votes.count(False)
+
+
+def is_dataset(path: Path) -> bool:
+    return path.suffix.lower() in YAML and os.path.isfile(path)
+
+
+def _dataset_images(config: Path) -> tuple[Path, Iterable[Path]]:
+    """The data set's root folder, and the images of its validation split."""
+    listed = read_yolo_config(read_file(config), has_class_names=True).rows
+    if not listed.file_names:
+        raise InputError(f"{config} names no images that exist. Mend 'path' and 'val', or give --images DIR.")
+    root = Path(listed.location)
+    return root, [root / name for name in listed.file_names.values()]
 
 
 def _truth_is_upright(file: ImageFile, stored: tuple[int, int], orientation: int) -> bool | None:

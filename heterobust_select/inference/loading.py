@@ -11,12 +11,13 @@ from typing import Any
 
 from ..data.errors import InputError, unknown
 from .devices import choose_device, require
-from .model import Model, reraising
+from .model import FlippedModel, Model, reraising
 from .spec import Spec
 
 _ADAPTERS = {
     "hf": (".from_transformers", ("torch", "torchvision", "transformers")),
     "torchvision": (".from_torchvision", ("torch", "torchvision")),
+    "ultralytics": (".from_ultralytics", ("ultralytics", "torch", "torchvision")),
 }
 
 
@@ -26,13 +27,19 @@ def check_installed(spec: Spec) -> None:
 
 
 def load_model(spec: Spec, device: str | None = None) -> Model:
-    """This runs a factory's code: the caller has made sure that the user wants it."""
+    """This runs a factory's or a checkpoint's code: the caller has made sure that the user wants it."""
     check_installed(spec)
     spec.paths()
-    if spec.kind == "factory":
-        return _from_factory(spec, device)
-    device = choose_device(device)
+    model = _from_factory(spec, device) if spec.kind == "factory" else _built_in(spec, choose_device(device))
+    return FlippedModel(model) if spec.flip else model
+
+
+def _built_in(spec: Spec, device: str) -> Model:
     remedy = "Check the name and the network. Without one, give a local folder to hf:, or --weights."
+    if spec.kind == "ultralytics":
+        remedy = (
+            "Check the file, and install the runtime for its format, such as onnxruntime or ai-edge-litert."
+        )
     with reraising(f"Cannot load {spec.text}", remedy):
         inner = import_module(_ADAPTERS[spec.kind][0], __package__).build(spec, device)
     return Model(inner, spec.text, device)

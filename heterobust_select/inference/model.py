@@ -124,6 +124,33 @@ class Model:
         return scores
 
 
+class FlippedModel(Model):
+    """A model that sees each image mirrored, with its output mirrored back. It shares the model's weights."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.inner, model.source, model.device, model._file)
+
+    def predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
+        outputs = super().predict([image[:, ::-1] for image in images], locations)
+        if self.task == "segmentation":
+            return [scores[..., ::-1] for scores in outputs]
+        pairs = zip(outputs, images, strict=True)
+        return [(mirrored(boxes, image.shape[1]), *rest) for (boxes, *rest), image in pairs]
+
+    def call(self, method: str, location: str, *arguments: Any) -> Any:
+        if method in ("loss", "class_scores"):
+            image, boxes, *rest = arguments
+            arguments = (image.flip(2), mirrored(boxes, image.shape[2]), *rest)
+        return super().call(method, location, *arguments)
+
+
+def mirrored(boxes: Any, width: int) -> Any:
+    """(N, 4) corners, as an array or a tensor, in the mirror image."""
+    swapped = boxes[:, [2, 1, 0, 3]]
+    swapped[:, ::2] = width - swapped[:, ::2]
+    return swapped
+
+
 def _classes(names: Any, source: str) -> dict[int, str | None]:
     if isinstance(names, list | tuple | np.ndarray):
         names = dict(enumerate(names))

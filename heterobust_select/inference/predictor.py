@@ -1,12 +1,12 @@
 """One loaded model, turning chunks of image files into boxes. A cluster's workers use the same class."""
 
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,14 +17,13 @@ from ..formats.alignment import align
 from ..formats.raw import MIN_PIXELS, ReadOptions
 from ..formats.segmentation import background_of
 from ..pool.manifest import Task
+from .batches import Batches, usual_batch
 from .decoding import ImageFile, Transform, decode
-from .devices import TORCH_PACKAGES, release_memory
+from .devices import TORCH_PACKAGES
 from .loading import load_model
-from .model import Boxes, OutOfMemoryError
+from .model import Boxes, Model
 from .spec import Spec
 
-#: On a CPU, larger batches are no faster, and hide the time per image.
-CPU_BATCH, ACCELERATOR_BATCH = 1, 8
 _DECODING_THREADS = 4
 
 Chunk = Sequence[ImageFile]
@@ -70,23 +69,55 @@ def prepare(
     return transform(pixels, file.id) if transform else pixels
 
 
+class BoxFinder:
+    """A detector's boxes, or those around a segmenter's components.
+
+    Attributes:
+        background, min_pixels: A segmenter's label for no object, and its smallest component.
+    """
+
+    def __init__(self, model: Model, background: str | None, min_pixels: int | None) -> None:
+        self._model = model
+        self.background: int | None = None
+        self.min_pixels: int | None = None
+        if model.task == "segmentation":
+            names = {label: name or "" for label, name in model.classes.items()}
+            self.background = background_of(
+                ReadOptions(class_names=names, background=background), len(names), 0
+            )
+            self.min_pixels = min_pixels or MIN_PIXELS
+
+    def predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Boxes]:
+        return list(map(self.boxes, self._model.predict(images, locations), images))
+
+    def boxes(self, output: Any, image: np.ndarray) -> Boxes:
+        if self.min_pixels is None:
+            return output
+        return align(output, (image.shape[1], image.shape[0]), self.background, self.min_pixels)
+
+
 class Predictor:
     def __init__(self, spec: Spec, device: str | None = None, batch: int | None = None) -> None:
         self.model = model = load_model(spec, device)
-        self._batch = batch or (CPU_BATCH if model.device == "cpu" else ACCELERATOR_BATCH)
-        background = min_pixels = None
-        if model.task == "segmentation":
-            names = {label: name or "" for label, name in model.classes.items()}
-            background = background_of(
-                ReadOptions(class_names=names, background=spec.background), len(names), 0
-            )
-            min_pixels = spec.min_pixels or MIN_PIXELS
+        self._batches = Batches(model.predict, batch or usual_batch(model.device))
+        self._finder = finder = BoxFinder(model, spec.background, spec.min_pixels)
         versions = [__version__]
-        for package in (*TORCH_PACKAGES, "pillow", "numpy"):
+        for package in (
+            *TORCH_PACKAGES,
+            "pillow",
+            "numpy",
+            *(["ultralytics"] if spec.kind == "ultralytics" else []),
+        ):
             with suppress(metadata.PackageNotFoundError):
                 versions.append(metadata.version(package))
         self.info = ModelInfo(
-            model.task, model.classes, background, min_pixels, model.device, self._batch, tuple(versions)
+            model.task,
+            model.classes,
+            finder.background,
+            finder.min_pixels,
+            model.device,
+            self._batches.size,
+            tuple(versions),
         )
 
     def run(
@@ -102,26 +133,9 @@ class Predictor:
 
     def predict(self, chunk: Chunk, images: Sequence[np.ndarray | ImageResult]) -> list[ImageResult]:
         results = {i: image for i, image in enumerate(images) if isinstance(image, ImageResult)}
-        waiting = [(i, image) for i, image in enumerate(images) if not isinstance(image, ImageResult)]
-        while waiting:
-            batch, start = waiting[: self._batch], time.perf_counter()
-            outputs = None
-            try:
-                outputs = self.model.predict([image for _, image in batch], [chunk[i].path for i, _ in batch])
-            except OutOfMemoryError:
-                if len(batch) == 1:
-                    raise
-            if outputs is None:  # Outside the except block, the traceback no longer holds its tensors.
-                self._batch = len(batch) // 2
-                release_memory()
-                continue
-            ms = 1000 * (time.perf_counter() - start) / len(batch)
-            for (i, image), output in zip(batch, outputs, strict=True):
-                boxes = output if self.model.task == "detection" else self._aligned(output, image)
-                results[i] = ImageResult(np.column_stack(boxes).astype("<f8").tobytes(), ms, self._batch)
-            waiting = waiting[len(batch) :]
+        waiting = {i: image for i, image in enumerate(images) if not isinstance(image, ImageResult)}
+        outputs = self._batches.run(list(waiting.values()), [chunk[i].path for i in waiting])
+        for (i, image), (output, ms) in zip(waiting.items(), outputs, strict=True):
+            rows = np.column_stack(self._finder.boxes(output, image)).astype("<f8")
+            results[i] = ImageResult(rows.tobytes(), ms, self._batches.size)
         return [results[i] for i in range(len(chunk))]
-
-    def _aligned(self, scores: np.ndarray, image: np.ndarray) -> Boxes:
-        size = image.shape[1], image.shape[0]
-        return align(scores, size, self.info.background, self.info.min_pixels or MIN_PIXELS)

@@ -1,6 +1,6 @@
-"""Which model to run and how, as a user types it and as a pool stores it.
+"""Which model to run and how, as a user types it and as a pool or a team file stores it.
 
-Pools get passed around, so code that a pool names runs only if the user asks for it.
+Pools and team files get passed around, so code that they name runs only if the user asks for it.
 """
 
 import hashlib
@@ -19,23 +19,26 @@ from ..pool.stored import StoredPool
 
 _SIZE = re.compile(r"([1-9][0-9]{0,4})(?::([1-9][0-9]{0,4}))?")
 _FACTORY = re.compile(r"(.+\.py):(\w+)", re.DOTALL)
-_LIBRARY = re.compile(r"(hf|torchvision):(.+)", re.DOTALL)
+_LIBRARY = re.compile(r"(hf|torchvision|ultralytics):(.+)", re.DOTALL)
 #: A spec holds one line for each label number up to the highest.
 _MOST_LABELS = 100_000
-FORMS = "hf:ID, torchvision:NAME or file.py:factory"
+FORMS = "ultralytics:FILE, hf:ID, torchvision:NAME or file.py:factory"
+#: The exports that hold only a graph and its weights. Checkpoints are pickles, and engines can hold plugins.
+_WITHOUT_CODE = (".onnx", ".tflite")
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """
     Attributes:
-        target: A hub id or folder, a torchvision name, or the factory's file. Paths are absolute.
+        target: A hub id or folder, a torchvision name, or a file. Paths are absolute.
         size: ``SHORTEST`` or ``SHORTEST:LONGEST``.
         class_names: One name per line, by label number; an empty line for a number without a class.
-        background: A segmenter's class that is no object. ImageResult by its name if None.
+        background: A segmenter's class that is no object. Found by its name if None.
         exif: How its images are turned. Later conditions must turn them the same way.
+        flip: It runs on each image's mirror image.
     """
 
-    kind: Literal["hf", "torchvision", "factory"]
+    kind: Literal["hf", "torchvision", "ultralytics", "factory"]
     target: str
     function: str | None = None
     weights: str | None = None
@@ -45,6 +48,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     background: str | None = None
     min_pixels: int | None = None
     exif: str = "auto"
+    flip: bool = False
 
     def __post_init__(self) -> None:
         _ = self.edges  # Refuses a bad size.
@@ -55,7 +59,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def default_name(self) -> str:
-        if self.weights or self.kind == "factory":
+        if self.weights or self.kind in ("factory", "ultralytics"):
             return Path(self.weights or self.target).stem
         return Path(self.target).name
 
@@ -72,11 +76,29 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise InputError(f"--size is '{self.size}'. Give the shortest edge, or both as in 480:800.")
         return int(found[1]), int(found[2]) if found[2] else None
 
-    def paths(self) -> dict[str, Path]:
+    @property
+    def runs_code(self) -> bool:
+        """Whether loading it can execute what its files say."""
+        if self.kind == "ultralytics":
+            return not (self.target.lower().endswith(_WITHOUT_CODE) and os.path.isfile(self.target))
+        return self.kind == "factory"
+
+    def named_again(self, named: "Spec") -> "Spec":
+        """The spec that the user ``named`` in place of this stored one, with the options that still apply."""
+        if (self.kind, self.function) == (named.kind, named.function):
+            return replace(self, target=named.target)
+        return replace(named, flip=self.flip)
+
+    def local(self) -> dict[str, str]:
         """The files and folders that it needs on this machine, by field."""
-        local = self.kind == "factory" or (self.kind == "hf" and os.path.isabs(self.target))
-        named = {"target": self.target if local else None, "weights": self.weights}
-        paths = {field: Path(text) for field, text in named.items() if text}
+        is_folder = self.kind == "hf" and (os.path.isabs(self.target) or self.target.startswith(("~", ".")))
+        has_files = is_folder or self.kind in ("factory", "ultralytics")
+        named = {"target": self.target if has_files else None, "weights": self.weights}
+        return {field: text for field, text in named.items() if text}
+
+    def paths(self) -> dict[str, Path]:
+        """``local``, once all of it is found to exist."""
+        paths = {field: Path(text) for field, text in self.local().items()}
         for path in paths.values():
             if not (os.path.isfile(path) or os.path.isdir(path)):
                 raise InputError(f"{self.text} needs {path}, which does not exist. Check the path.")
@@ -124,6 +146,8 @@ def split_name(text: str) -> tuple[str | None, str | None]:
 
 def parse_spec(text: str) -> Spec:
     if found := _LIBRARY.fullmatch(text):
+        if found[1] == "ultralytics":
+            return Spec(kind="ultralytics", target=os.path.abspath(os.path.expanduser(found[2])))
         if found[1] == "torchvision":
             return Spec(kind="torchvision", target=found[2])
         folder = os.path.expanduser(found[2])
@@ -150,21 +174,25 @@ def spec_to_run(pool: StoredPool, name: str, named: Spec | None, trust_code: boo
     """The spec that the user ``named`` or else the stored one, with the options of the model's clean run."""
     stored, quoted = stored_spec(pool, name), shlex.quote(name)
     if named is not None:
-        if stored is None or (stored.kind, stored.function) != (named.kind, named.function):
-            return named
-        return replace(stored, target=named.target)
+        return stored.named_again(named) if stored else named
     if stored is None:
         raise InputError(
             f"'{name}' was imported from a file, so the pool cannot run it. "
             f"Say how with --model {quoted}=SPEC, where SPEC is {FORMS}."
         )
-    if stored.kind == "factory" and not trust_code:
-        weights = f" with the weights {stored.weights}" if stored.weights else ""
-        raise InputError(
-            f"Running '{name}' would execute {stored.text}{weights}. If you trust that, pass --trust-code, "
-            f"or name it: --model {shlex.quote(f'{name}={stored.text}')}"
-        )
+    if not trust_code:
+        refuse_untrusted(name, stored)
     return stored
+
+
+def refuse_untrusted(name: str, stored: Spec, hint: str = "") -> None:
+    if stored.runs_code:
+        weights = f" with the weights {stored.weights}" if stored.weights else ""
+        action = "execute" if stored.kind == "factory" else "execute any code that is in"
+        raise InputError(
+            f"Running '{name}' would {action} {stored.text}{weights}. If you trust that, pass --trust-code, "
+            f"or name it: --model {shlex.quote(f'{name}={stored.text}')}{hint}"
+        )
 
 
 def notice_change(pool: StoredPool, name: str, spec: Spec, progress: Progress) -> None:

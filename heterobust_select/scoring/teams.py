@@ -1,7 +1,11 @@
 """From a pool's models to a ``DetectorTeam``, and a ``DetectorTeam`` run on a pool's detections."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from ..data.detections import Detections
@@ -63,7 +67,18 @@ def member_record(
         classes=record.classes,
         reading=record.runs[CLEAN if CLEAN in record.runs else min(record.runs)].reading,
         calibration=calibration_record(calibration),
+        runner=msgspec.UNSET if record.runner is None else _without_home(record.runner),
     )
+
+
+def _without_home(runner: Mapping[str, Any]) -> dict[str, Any]:
+    """A team file is passed around, so its paths leave out the user's name."""
+    home, shortened = os.path.expanduser("~"), dict(runner)
+    for field in ("target", "weights"):
+        path = Path(str(runner.get(field)))
+        if path.is_relative_to(home):
+            shortened[field] = f"~/{path.relative_to(home).as_posix()}"
+    return shortened
 
 
 def build_team(

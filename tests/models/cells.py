@@ -6,6 +6,7 @@ The cluster tests send this file to workers, so it imports nothing of the tests.
 import os
 import signal
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,19 @@ class Cells:
             cell, label = np.nonzero(logits > 0)
             boxes = cell_boxes(image.shape[0] // CELL, image.shape[1] // CELL)[cell]
             results.append((boxes, 1 / (1 + np.exp(-logits[cell, label])), label))
+        return results
+
+
+class Shaky(Cells):
+    """Its boxes and scores are off, and it finds two things more, all by chance but alike for one image."""
+
+    def detect(self, images):
+        results = []
+        for image, (boxes, scores, labels) in zip(images, super().detect(images), strict=True):
+            random = np.random.default_rng(zlib.crc32(image.astype(np.uint8).tobytes()))
+            boxes = np.vstack([boxes, cell_boxes(2, 2)[1:3]])
+            scores = np.r_[scores * random.uniform(0.7, 1, len(scores)), random.uniform(0.01, 0.2, 2)]
+            results.append((boxes + random.uniform(-1, 2, boxes.shape), scores, np.r_[labels, 0, 1]))
         return results
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from heterobust_select import run_model, select_team
 from heterobust_select.pool.stored import StoredPool
 
 from .cells import CELL, CLASSES, CONTRAST, GREY
@@ -64,12 +65,10 @@ class Scenes:
             return np.array(image).astype(int)
 
 
-@pytest.fixture
-def scenes(tmp_path):
+def write_scenes(folder, truth, total):
     random = np.random.default_rng(0)
-    (tmp_path / "images").mkdir()
     images, objects = [], []
-    for number in range(1, 21):
+    for number in range(1, total + 1):
         pixels = np.full((3 * CELL, 5 * CELL, 3), GREY, np.uint8)
         # No two objects touch, so that a segmenter can tell them apart.
         for cell in random.choice([0, 2, 4, 10, 12, 14], 3, replace=False).tolist():
@@ -78,14 +77,29 @@ def scenes(tmp_path):
             box = [int(x), int(y), CELL, CELL]
             objects.append(
                 {"id": len(objects) + 1, "image_id": number, "category_id": 9 - label, "bbox": box}
+                | {"iscrowd": 0, "area": CELL * CELL}
             )
         images.append({"id": number, "file_name": f"{number:04}.png", "width": 5 * CELL, "height": 3 * CELL})
-        Image.fromarray(pixels).save(tmp_path / "images" / images[-1]["file_name"])
+        Image.fromarray(pixels).save(folder / images[-1]["file_name"])
     categories = [{"id": 9 - label, "name": name.title()} for label, name in enumerate(CLASSES)]
-    truth = tmp_path / "truth.json"
     truth.write_text(json.dumps({"images": images, "annotations": objects, "categories": categories}))
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    (tmp_path / "images").mkdir()
+    write_scenes(tmp_path / "images", truth := tmp_path / "truth.json", 20)
     code = Path(shutil.copy(Path(__file__).with_name("cells.py"), tmp_path / "cells.py"))
     return Scenes(tmp_path / "images", truth, code, tmp_path / "pool")
+
+
+@pytest.fixture
+def team_file(scenes, tmp_path, monkeypatch):
+    """A team of ``cells.Shaky`` and its flipped run, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    run_model(scenes.pool, "a", f"{scenes.code}:Shaky", images=scenes.images, truth=scenes.truth, flip=True)
+    select_team(scenes.pool, tune=False).team.save("team.json")
+    return "team.json"
 
 
 @pytest.fixture

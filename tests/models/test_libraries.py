@@ -157,10 +157,8 @@ def test_cuda_runs_in_32_bits_and_its_gradients_deterministically(monkeypatch):
     assert settings() == (True, False)
 
 
-def test_the_ultralytics_example_ignores_the_batch_and_keeps_the_trained_size(tmp_path, monkeypatch):
-    monkeypatch.setenv("YOLO_OFFLINE", "true")  # It would send usage statistics.
-    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
-    ultralytics, tasks = map(pytest.importorskip, ("ultralytics", "ultralytics.nn.tasks"))
+def test_the_ultralytics_example_ignores_the_batch_and_keeps_the_trained_size(tmp_path, ultralytics):
+    tasks = pytest.importorskip("ultralytics.nn.tasks")
     network = tasks.DetectionModel("yolo11n.yaml", nc=3, verbose=False)
     for layer in network.model[-1].cv3:  # Untrained, it would score nothing above the cut.
         layer[-1].bias.data.fill_(-2)

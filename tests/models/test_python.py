@@ -15,6 +15,8 @@ from heterobust_select import InputError, Pool, attack_model, measure_vulnerabil
     ("command", "function", "renamed"),
     [
         ("run", "run_model", {"model"}),
+        ("run", "run_models", {"model"}),
+        ("predict", "predict_files", set()),
         ("attack", "attack_model", {"model", "epsilon"}),
         ("vulnerability", "measure_vulnerability", {"model"}),
         ("fuse", "fuse_files", {"out_format"}),
@@ -91,4 +93,6 @@ def test_a_pool_runs_a_model_and_is_up_to_date(scenes):
     assert swapped.map == pytest.approx(100 / 3)
     ours, theirs = (inspect.signature(function).parameters for function in (Pool.run, run_model))
     assert theirs.keys() - ours.keys() == {"pool", "truth"}
-    assert all(ours[name].default == theirs[name].default for name in ours.keys() - {"self", "name"})
+    assert all(
+        ours[name].default == theirs[name].default for name in ours.keys() - {"self", "name", "images"}
+    )

@@ -1,0 +1,115 @@
+"""The classes of several models as one list, where no truth says which there are."""
+
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.names import class_key
+from .outputs import ModelOutput
+
+_key = lru_cache(4096)(class_key)
+_LARGEST_LABEL = 2**53  # above this, a float no longer tells whole numbers apart
+
+
+class ClassUnion(NamedTuple):
+    """
+    Attributes:
+        labels, names: (C,) what each class is called in the result.
+        positions: For each output, its boxes' positions among the classes.
+        knows: (C, outputs) False where an output's model is known to lack a class.
+    """
+
+    labels: np.ndarray
+    names: Sequence[str]
+    positions: list[np.ndarray]
+    knows: np.ndarray
+
+
+def unite(outputs: Sequence[ModelOutput]) -> ClassUnion:
+    """By name where the outputs have names, and otherwise by number."""
+    outputs = [_with_text_as_names(output) for output in outputs]
+    if any(output.names or output.classes for output in outputs):
+        return _by_name(outputs)
+    labels, position = np.unique(np.concatenate([output.labels for output in outputs]), return_inverse=True)
+    labels, ends = (
+        _whole_numbers(labels),
+        np.cumsum([0, *(len(output.labels) for output in outputs)]).tolist(),
+    )
+    positions = [position[ends[i] : ends[i + 1]] for i in range(len(outputs))]
+    return ClassUnion(
+        labels, list(map(str, labels.tolist())), positions, np.ones((len(labels), len(outputs)), bool)
+    )
+
+
+def _with_text_as_names(output: ModelOutput) -> ModelOutput:
+    if output.labels.dtype.kind not in "OU":
+        return output
+    labels = output.labels.tolist()
+    if all(isinstance(label, str) for label in labels):
+        return output._replace(labels=np.array(labels), names=output.names or labels)
+    raise InputError("An output's labels are neither all numbers nor all class names. Give one or the other.")
+
+
+def _whole_numbers(labels: np.ndarray) -> np.ndarray:
+    kind = labels.dtype.kind
+    if kind in "iub" or (kind == "f" and ((labels == labels.round()) & (abs(labels) < _LARGEST_LABEL)).all()):
+        return labels.astype(np.int64)
+    raise InputError("A label is not a whole number. Give (boxes, scores, labels), in that order.")
+
+
+def _numbering(output: ModelOutput) -> list[tuple[int | None, str]]:
+    """The label numbers that an output names."""
+    if output.classes is not None:
+        return list(output.classes.items())
+    if output.names is None or output.labels.dtype.kind == "U":
+        return [(None, name) for name in sorted(set(output.names or ()))]
+    return sorted(set(zip(_whole_numbers(output.labels).tolist(), output.names, strict=True)))
+
+
+def _by_name(outputs: list[ModelOutput]) -> ClassUnion:
+    """A class keeps the spelling and the number of the first model that has it, if that number is free."""
+    numbered = list(dict.fromkeys(entry for output in outputs for entry in _numbering(output)))
+    outputs = [_named_by_others(output, i, numbered) for i, output in enumerate(outputs)]
+    first: dict[str, tuple[int | None, str]] = {}
+    for number, name in (
+        *numbered,
+        *(e for output in outputs if not output.classes for e in _numbering(output)),
+    ):
+        first.setdefault(_key(name), (number, name))
+    names, place = [name for _, name in first.values()], {key: i for i, key in enumerate(first)}
+    knows = np.ones((len(names), len(outputs)), bool)
+    for i, output in enumerate(outputs):
+        if output.classes is not None:
+            knows[:, i] = False
+            knows[[place[_key(name)] for name in output.classes.values()], i] = True
+    positions = [np.array([place[_key(name)] for name in o.names or ()], np.int64) for o in outputs]
+    return ClassUnion(_labels([number for number, _ in first.values()], names), names, positions, knows)
+
+
+def _named_by_others(output: ModelOutput, i: int, numbered: list[tuple[int | None, str]]) -> ModelOutput:
+    if output.names is not None or not len(output.labels):
+        return output
+    problem = f"Output {i + 1} has label numbers, and others have class names."
+    remedy = "Give its names in classes=."
+    names = {number: name for number, name in numbered if number is not None}
+    if any(number is None or _key(names[number]) != _key(name) for number, name in numbered):
+        raise InputError(f"{problem} {remedy}")
+    warnings.warn(f"{problem} It is taken to number the classes as they do. {remedy}", stacklevel=7)
+    return output._replace(names=[names.get(n, str(n)) for n in _whole_numbers(output.labels).tolist()])
+
+
+def _labels(numbers: list[int | None], names: list[str]) -> np.ndarray:
+    """Numbers, with new ones after the highest where two classes share one. Names if there are no numbers."""
+    highest = max((number for number in numbers if number is not None), default=None)
+    if highest is None:
+        return np.array(names)
+    labels: dict[int, None] = {}
+    for number in numbers:
+        if number is None or number in labels:
+            number = highest = highest + 1
+        labels[number] = None
+    return np.array(list(labels), np.int64)
