@@ -15,9 +15,12 @@ from ..formats import writers
 from ..formats.image_sizes import read_image_sizes
 from ..formats.raw import ImageSizes
 from ..formats.submission import Submission, read_submission
+from ..fusion.classifier_team import ClassifierTeam
 from ..fusion.team import Threshold
 from ..report.progress import reporting
 from .arguments import ImageIds, as_names, as_path, is_table
+from .fuse_classifiers import fuse_class_files, output_format
+from .import_classifiers import refuse_box_options
 from .keywords import checked
 from .member_files import read_members
 from .team import Team
@@ -31,24 +34,25 @@ _BY_SUFFIX = {
 
 @dataclass(frozen=True)
 class FuseResult:
-    """What was written to ``out``. ``images`` counts those without detections too."""
+    """What was written to ``out``. ``images`` counts those without detections too. Classifiers give none."""
 
     out: str
     format: str
     members: list[str]
     images: int
-    detections: int
+    detections: int | None
     threshold: float | None
 
     def summary(self) -> str:
         cut = "" if self.threshold is None else f", with scores of {self.threshold:.3g} or more"
+        what = "the classes of" if self.detections is None else f"{count(self.detections, 'detection')} on"
         return (
-            f"Wrote {count(self.detections, 'detection')} on {count(self.images, 'image')} to {self.out} "
+            f"Wrote {what} {count(self.images, 'image')} to {self.out} "
             f"({self.format}), fused from {', '.join(self.members)}{cut}."
         )
 
     def _repr_html_(self) -> str:
-        return summary_html("Fused detections", [self.summary()])
+        return summary_html("Fused predictions", [self.summary()])
 
 
 def _out_format(out: PathLike, chosen: str | None, fields: str | None, filler: str | None) -> str:
@@ -127,8 +131,15 @@ def fuse_files(
         sources.append(as_path("team", team))
         team = Team.load(team)
     fuser = team.fuser
-    format = _out_format(out, format, fields, filler)
     _refuse_overwriting(out_path, sources)
+    if isinstance(fuser, ClassifierTeam):
+        refuse_box_options(fields=fields, filler=filler, sizes=sizes)
+        fuser.cut(threshold)
+        format = output_format(fuser, out, format)
+        with reporting(progress) as shown:
+            members, rows = fuse_class_files(fuser, files, out, format, ids, allow_missing, shown)
+        return FuseResult(os.fspath(out), format, members, rows, None, None)
+    format = _out_format(out, format, fields, filler)
     # With no detections, this checks the names and the threshold before any file is read.
     nothing = dict.fromkeys(files, Detections.join([]))
     fuser.fuse_detections(nothing, threshold=threshold, allow_missing=allow_missing)

@@ -1,19 +1,19 @@
 """Importing classifiers. Their outputs can be large, so each is stored before the next is read."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..data.errors import InputError, unknown
 from ..data.labels import CLASSIFICATION, DETECTION, Labels, PoolTask
 from ..data.progress import Progress
-from ..formats.class_files import ClassInput, class_inputs, read_outputs
+from ..formats.class_files import ClassInput, class_inputs
 from ..formats.class_table import RawOutputs, table_outputs
 from ..formats.class_truth import RawLabels, build_labels, is_class_truth, numbers_of, read_raw_labels
 from ..formats.notes import Notes
 from ..importing.class_numbering import ClassMatcher
-from ..importing.classifiers import ClassifierReader, class_source, joined
+from ..importing.classifiers import ClassifierReader, class_source, named_outputs
 from ..importing.model_names import name_files
 from ..importing.predictions import MENTIONED, read_ran_on
 from ..pool.health import import_notices
@@ -58,19 +58,6 @@ def _inputs_by_name(models: Any) -> dict[str, list[ClassInput]]:
             "models must be a list of paths, or a mapping from each name to a path, table or array."
         )
     return {name: [path] for name, path in name_files(path for path in paths if path).items()}
-
-
-def named_outputs(
-    name: str, inputs: Sequence[ClassInput], reader: ClassifierReader
-) -> Iterator[tuple[str, RawOutputs]]:
-    """The models of the inputs given under one name. Several models in one input keep their own names."""
-    if len(inputs) == 1:
-        yield from ((raw.name or name, raw) for raw in read_outputs(inputs[0], reader.is_class))
-        return
-    folds: dict[str, list[RawOutputs]] = {}
-    for raw in (raw for given in inputs for raw in read_outputs(given, reader.is_class)):
-        folds.setdefault(raw.name or name, []).append(raw)
-    yield from ((model, joined(parts)) for model, parts in folds.items())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +159,7 @@ class ClassifierImport:
                 yield str(raw.name), raw, change.manifest.truth.source
         for name, sources in inputs.items():
             progress.advance()
-            for model, raw in named_outputs(name, sources, reader):
+            for model, raw in named_outputs(name, sources, reader.is_class):
                 yield model, raw, class_source(sources)
 
     def _came_with_truth(self, pool: StoredPool, name: str, source: str) -> bool:

@@ -134,11 +134,11 @@ def score_team(
 
 def _as_team(pool: StoredPool, team: Team | Iterable[str] | FilePath) -> DetectorTeam:
     if isinstance(team, Team):
-        return team.fuser
+        return team.fuser  # type: ignore[return-value]
     if isinstance(team, os.PathLike) or (
         isinstance(team, str) and team not in pool.models and (team.endswith(".json") or os.path.isfile(team))
     ):
-        return Team.load(team).fuser
+        return Team.load(team).fuser  # type: ignore[return-value]
     names = as_names("team", team)
     if not 0 < len(names) <= MAX_TEAM_SIZE or len(set(names)) < len(names):
         raise InputError(f"--team is '{some(names)}'. It takes 1 to {MAX_TEAM_SIZE} different models.")

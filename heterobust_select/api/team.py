@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ..data.errors import InputError, unknown
 from ..data.files import write_file
 from ..data.progress import Progress
-from ..fusion.fused import FusedBoxes
+from ..fusion.classifier_file import ClassifierTeamRecord, read_classifier_team
+from ..fusion.classifier_team import ClassifierTeam
 from ..fusion.team import DetectorTeam, Threshold
 from ..fusion.teamfile import TeamRecord, read_team
 from .arguments import FilePath, as_path, require_at_least
@@ -42,8 +43,9 @@ class Team:
         fuser: What reads and fuses the members' output.
     """
 
-    def __init__(self, record: TeamRecord, how: _HowToRun | None = None) -> None:
-        self.record, self.fuser, self._how = record, DetectorTeam(record), how or _HowToRun()
+    def __init__(self, record: TeamRecord | ClassifierTeamRecord, how: _HowToRun | None = None) -> None:
+        self.record, self._how = record, how or _HowToRun()
+        self.fuser = DetectorTeam(record) if isinstance(record, TeamRecord) else ClassifierTeam(record)
         self._loaded: Members | None = None
         self._loading = threading.Lock()
 
@@ -67,7 +69,7 @@ class Team:
             trust_code: Let ``predict`` run the factories and checkpoints that the file names.
         """
         file = as_path("path", path)
-        team = cls(read_team(file), _HowToRun(folder=file.absolute().parent))
+        team = cls(read_classifier_team(file) or read_team(file), _HowToRun(folder=file.absolute().parent))
         return team.with_models(models, device=device, trust_code=trust_code)
 
     @checked
@@ -90,7 +92,7 @@ class Team:
     def save(self, path: FilePath) -> None:
         write_file(as_path("path", path), self.record.encode())
 
-    def __reduce__(self) -> tuple[type, tuple[TeamRecord, _HowToRun]]:
+    def __reduce__(self) -> tuple[type, tuple[TeamRecord | ClassifierTeamRecord, _HowToRun]]:
         return type(self), (self.record, self._how)
 
     def __repr__(self) -> str:
@@ -120,8 +122,8 @@ class Team:
 
     def fuse(
         self, outputs: Mapping[str, Any], *, threshold: Threshold = None, allow_missing: bool = False
-    ) -> FusedBoxes:
-        """Fuse one image.
+    ) -> Any:
+        """Fuse one image. For classifiers it takes a batch, and gives ``FusedClasses``.
 
         Args:
             outputs: Per member, ``(boxes, scores, labels)`` as arrays, tensors or lists: (N, 4) x1, y1,
@@ -172,7 +174,7 @@ class Team:
         batch_size: int | None = None,
         exif: str | None = None,
         progress: bool | Progress = False,
-    ) -> Iterator[tuple[str | int, FusedBoxes]]:
+    ) -> Iterator[tuple[str | int, Any]]:
         """``predict``, one result at a time, each with its file's name, frame number or list index."""
         from ..inference.sources import open_images
 
@@ -203,7 +205,7 @@ class Team:
 
     def _fused(
         self, source: "Source", cut: float | None, batch_size: int | None, progress: bool | Progress
-    ) -> Iterator[tuple["Picture", FusedBoxes]]:
+    ) -> Iterator[tuple["Picture", Any]]:
         from ..report.progress import reporting
 
         with reporting(progress) as shown, closing(self.outputs_on(source, batch_size, shown)) as results:
@@ -221,6 +223,8 @@ class Team:
 
         with self._loading:
             if self._loaded is None:
+                if not isinstance(self.record, TeamRecord):
+                    raise InputError("predict runs teams of detectors.")
                 readings = {member.name: member.reading for member in self.record.members}
                 sources = self._specs().sources(progress)
                 self._loaded = load_detectors(sources, readings, self._how.device, progress)

@@ -17,6 +17,7 @@ class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
     Attributes:
         scale: Probabilities and confidences are divided by this: 100 for percentages.
+        one_column: It gives one number for each image, which is for the second of two classes.
         matching: How rows were matched to images.
         numbering: What the model's labels or columns stand for, in words.
         labels: Each label that the model can give, or each of its columns in order, as the model spells it.
@@ -25,6 +26,7 @@ class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
     form: OutputForm
     scale: Annotated[float, msgspec.Meta(ge=1e-9, le=1e9)] = 1.0
+    one_column: bool = False
     matching: Literal["id", "position"] = "id"
     numbering: str = BY_NAME
     labels: list[str]
@@ -35,10 +37,17 @@ class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             raise ValueError("a reading needs distinct labels, and one class for each")
         if self.has_probabilities and len(set(self.classes)) < len(self.classes):
             raise ValueError("two columns of a model stand for the same class")
+        if self.one_column and len(self.classes) != 2:
+            raise ValueError("one column stands for two classes")
 
     @property
     def has_probabilities(self) -> bool:
         return self.form in MATRIX_FORMS
+
+    @property
+    def kind(self) -> str:
+        """What the model's output comes to, once it is read."""
+        return "probabilities" if self.has_probabilities else self.form
 
     def describe(self) -> str:
         """In words, for the summary of an import."""

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .class_outputs import ClassOutputs
+from .class_outputs import NO_CLASS, ClassOutputs
 from .class_reading import OutputForm
 from .errors import InputError
+from .names import lookup
 
 #: A matrix of this many entries or more is kept in single precision, whatever it was given in.
 MOST_IN_DOUBLE_PRECISION = 2**24
@@ -101,6 +102,18 @@ def from_matrix(values: np.ndarray, form: OutputForm, scale: float, location: st
         probabilities[start : start + _ROWS_AT_ONCE] = np.minimum(part, 1, out=part)
     label = probabilities.argmax(axis=1).astype(np.int32)
     return ClassOutputs(label, probabilities.max(axis=1).astype(np.float64), probabilities)
+
+
+def among_classes(outputs: ClassOutputs, positions: np.ndarray, classes: int) -> ClassOutputs:
+    """The outputs among other classes. ``positions`` has that of each of their own, or -1 to drop it."""
+    if np.array_equal(positions, np.arange(classes)):
+        return outputs
+    label, given = lookup(positions.astype(np.int32), outputs.label, NO_CLASS), outputs.probabilities
+    if given is None:
+        return outputs._replace(label=label)
+    probabilities = np.zeros((len(given), classes), given.dtype)
+    probabilities[:, positions[positions >= 0]] = given[:, positions >= 0]
+    return ClassOutputs(label, outputs.confidence, probabilities)
 
 
 def scale_of_confidence(confidence: np.ndarray) -> float:

@@ -43,7 +43,7 @@ def check_compression(path: PathLike) -> None:
         )
 
 
-def _write(path: PathLike, content: bytes) -> None:
+def write_bytes(path: PathLike, content: bytes) -> None:
     check_compression(path)
     compress = _COMPRESSORS.get(Path(path).suffix.lower())
     write_file(Path(path), compress(content) if compress else content)
@@ -72,15 +72,15 @@ def write_coco_results(path: PathLike, detections: Detections, class_ids: Mappin
     ]
     encoder = msgspec.json.Encoder()
     lines = suffix(str(path)) in (".jsonl", ".ndjson")
-    _write(path, encoder.encode_lines(rows) if lines else encoder.encode(rows) + b"\n")
+    write_bytes(path, encoder.encode_lines(rows) if lines else encoder.encode(rows) + b"\n")
 
 
-def _write_rows(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_rows(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t" if suffix(str(path)) == ".tsv" else ",", lineterminator="\n")
     writer.writerow(header)
     writer.writerows(rows)
-    _write(path, text.getvalue().encode())
+    write_bytes(path, text.getvalue().encode())
 
 
 def write_table(
@@ -101,11 +101,11 @@ def write_table(
         types = (pa.string(), pa.string(), pa.int64(), *[pa.float64()] * 5)
         stream = io.BytesIO()
         pq.write_table(pa.table(columns, pa.schema(zip(header, types, strict=True))), stream)
-        _write(path, stream.getvalue())
+        write_bytes(path, stream.getvalue())
         return
     for column in columns[:2]:
         column[:] = [text and spreadsheet_text(text) for text in column]
-    _write_rows(path, header, zip(*columns, strict=True))
+    write_rows(path, header, zip(*columns, strict=True))
 
 
 def kaggle_fields(text: str) -> list[str]:
@@ -137,4 +137,4 @@ def write_kaggle(
         strings.setdefault(detections.image_ids[image], []).extend(map(str, row))
     escape = spreadsheet_text if kaggle_fields(fields)[0] == "name" else str
     rows = ((spreadsheet_text(image), escape(" ".join(parts)) or filler) for image, parts in strings.items())
-    _write_rows(path, header, rows)
+    write_rows(path, header, rows)

@@ -14,8 +14,8 @@ from ..data.errors import InputError, count, some, unknown
 from ..data.labels import Labels
 from ..data.names import ClassIndex, lookup
 from ..files.text import whole_number
-from ..formats.class_files import Arrays, ClassInput
-from ..formats.class_table import RawOutputs
+from ..formats.class_files import Arrays, ClassInput, read_outputs
+from ..formats.class_table import IsClass, RawOutputs
 from ..formats.class_truth import numbers_of, shifted_to
 from ..formats.notes import Notes
 from ..pool.class_writing import NewOutputs
@@ -42,7 +42,7 @@ def class_source(inputs: Iterable[ClassInput]) -> str:
     return ", ".join("array" if isinstance(given, Arrays) else source_of([given]) for given in inputs)
 
 
-def joined(folds: Sequence[RawOutputs]) -> RawOutputs:
+def _joined(folds: Sequence[RawOutputs]) -> RawOutputs:
     """Several files of one model, each on other images."""
     first, location = folds[0], some((fold.location for fold in folds), 3)
     if len(folds) == 1:
@@ -65,6 +65,19 @@ def joined(folds: Sequence[RawOutputs]) -> RawOutputs:
     )
     confidence = None if first.confidence is None else np.concatenate([fold.confidence for fold in folds])
     return replace(whole, labels=labels.tolist(), codes=codes.astype(np.int32), confidence=confidence)
+
+
+def named_outputs(
+    name: str, inputs: Sequence[ClassInput], is_class: IsClass
+) -> Iterator[tuple[str, RawOutputs]]:
+    """The models of the inputs given under one name. Several models in one input keep their own names."""
+    if len(inputs) == 1:
+        yield from ((raw.name or name, raw) for raw in read_outputs(inputs[0], is_class))
+        return
+    folds: dict[str, list[RawOutputs]] = {}
+    for raw in (raw for given in inputs for raw in read_outputs(given, is_class)):
+        folds.setdefault(raw.name or name, []).append(raw)
+    yield from ((model, _joined(parts)) for model, parts in folds.items())
 
 
 @dataclass(frozen=True)
@@ -190,6 +203,7 @@ class ClassifierReader:
         labels = list(own.values()) if own and len(set(own.values())) == width else list(map(str, numbers))
         reading = ClassReading(
             form=form,
+            one_column=matrix.shape[1] == 1,
             scale=scale,
             matching="position" if rows.by_position else "id",
             numbering=meaning.numbering,

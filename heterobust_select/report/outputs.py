@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis.result import TEAM_COLUMNS, PruningReport, Report
 from ..data.files import cannot_write, spreadsheet_text, write_files
+from ..fusion.classifier_file import ClassifierTeamRecord
 from ..fusion.teamfile import TeamRecord
 from .text import json_text
 
@@ -40,7 +41,9 @@ def teams_csv(report: Report) -> str:
     return text.getvalue()
 
 
-def write_selection(report: Report, team: TeamRecord, pictures: "Pictures | None", folder: Path) -> None:
+def write_selection(
+    report: Report, team: TeamRecord | ClassifierTeamRecord, pictures: "Pictures | None", folder: Path
+) -> None:
     from .page import report_page  # matplotlib is slow to import
 
     write_files(

@@ -67,11 +67,11 @@ def member_record(
         classes=record.classes,
         reading=record.runs[CLEAN if CLEAN in record.runs else min(record.runs)].reading,
         calibration=calibration_record(calibration),
-        runner=msgspec.UNSET if record.runner is None else _without_home(record.runner),
+        runner=msgspec.UNSET if record.runner is None else without_home(record.runner),
     )
 
 
-def _without_home(runner: Mapping[str, Any]) -> dict[str, Any]:
+def without_home(runner: Mapping[str, Any]) -> dict[str, Any]:
     """A team file is passed around, so its paths leave out the user's name."""
     home, shortened = os.path.expanduser("~"), dict(runner)
     for field in ("target", "weights"):
