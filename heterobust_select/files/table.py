@@ -205,7 +205,9 @@ def read_table(
             f"Its columns are: {some((h[:30] for h in table.headings), 40)}" if table.keys else "It is empty"
         )
         missing = needed(table.keys) if callable(needed) else needed
-        raise InputError(f"{source.location} needs a header with {missing}. {found}. {advice}".strip())
+        raise InputError(
+            f"{source.location} needs a header with {missing}. {found}. {advice if table.keys else ''}".strip()
+        )
     return table
 
 

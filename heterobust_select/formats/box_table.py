@@ -80,7 +80,7 @@ def _read(table: Table, score: int | None, more_columns: dict[str, int]) -> RawB
             f"{table.location} lacks a column for the image. Name it image_id, file_name or frame. "
             f"Its columns are: {some(table.headings, 40)}."
         )
-    images = image_column(table, main)
+    images = image_column(table, main, is_truth=score is None)
     names, name_columns = file_names(table, images)
     sizes, size_columns = _image_sizes(table, images, box.keys)
 

@@ -21,6 +21,7 @@ _CLIP = re.compile(
     r"(video|vid|clip|movie|seq|sequence|scene|cam|camera|recording|folder|dir|directory|split|subset"
     r"|patient|study|series|volume|slide|doc|document)(id|uid|name|index|idx|number|no|path|file)?"
 )
+_SPLIT = ("split", "subset")
 _VIDEO_FILE = re.compile(r"\.(mp4|avi|mov|mkv|webm|mpe?g|m4v|pdf)$", re.IGNORECASE)
 
 
@@ -61,13 +62,16 @@ def main_image_column(table: Table, class_keys: tuple[str, ...] = ()) -> int | N
     return table.find(["id"])
 
 
-def image_column(table: Table, main: int) -> ImageColumn:
+def image_column(table: Table, main: int, is_truth: bool = False) -> ImageColumn:
     """The ids in column ``main``. Where that alone does not identify an image, they become ``clip/frame``."""
     ids, codes = table.factorize(main)
     is_frame = table.keys[main] in FRAME
     clips = [i for i, key in enumerate(table.keys) if _CLIP.fullmatch(key) and i != main]
-    # A frame number always goes with its clip, so that a file of one clip agrees with a file of many.
-    columns = [i for i in clips if (is_frame and not table.blank(i).any()) or varies_within(codes, table, i)]
+    # A frame number goes with its clip, so that a model's file of one clip fits the truth of many.
+    named = [i for i in clips if is_frame and table.keys[i] not in _SPLIT and not table.blank(i).any()]
+    if is_truth:
+        named = [i for i in named if len(table.factorize(i)[0]) > 1]
+    columns = [i for i in clips if i in named or varies_within(codes, table, i)]
     columns = [*sorted(columns, key=table.keys.__getitem__), main]
     for frame in (i for i, key in enumerate(table.keys) if key in FRAME and i != main):
         if varies_within(codes, table, frame) or (not is_frame and any(map(_VIDEO_FILE.search, ids[:1]))):

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..data.errors import InputError
-from ..data.names import merge_spellings
+from ..data.names import as_shown, merge_spellings
 from ..files.archives import File
 from ..files.delimited import Header, find_header, first_rows
 from ..files.frames import Frame, Input, open_input
@@ -77,11 +77,16 @@ def _read_pairs(
         lacking = [
             name for name, usual in zip(names, (keys, values), strict=True) if not set(usual) & set(row)
         ]
-        return "the column " + " and ".join(lacking)
+        return "the column " + " and the column ".join(lacking)
 
     table = read_table(source, is_header, missing, names[0])
     key, value = table.find(keys) or 0, table.find(values)
     return table, key, 1 - key if value is None else value
+
+
+def _typable(names: list[str]) -> list[str]:
+    """Without the no-break spaces and invisible marks that come with pasted text."""
+    return [name if name.isprintable() else as_shown(name) for name in names]
 
 
 def _by_key(table: Table, keys: list[str], value: int, values: list[T]) -> dict[str, T]:
@@ -106,7 +111,7 @@ def read_costs(costs: Input) -> dict[str, float]:
         raise InputError(
             f"{table.where(row, cost)}: it is {values[row]:g}. A cost is a number of at least 0."
         )
-    return _by_key(table, table.texts(model), cost, values.tolist())
+    return _by_key(table, _typable(table.texts(model)), cost, values.tolist())
 
 
 def read_groups(groups: Input) -> dict[str, str]:
@@ -115,7 +120,7 @@ def read_groups(groups: Input) -> dict[str, str]:
     images = image_column(table, image)
     # The group's own column tells images apart only where they go by frame number.
     ids = table.texts(image) if group in images.columns and table.keys[image] not in FRAME else images.texts()
-    return _by_key(table, ids, group, merge_spellings(table.texts(group)))
+    return _by_key(table, ids, group, merge_spellings(_typable(table.texts(group))))
 
 
 def _is_oracle_header(keys: list[str]) -> bool:

@@ -128,6 +128,15 @@ def test_a_frame_that_the_truth_lacks_is_not_taken_for_another_clips(add, put):
     assert said(result, "lacks 1 image", "a table row with only the image")
 
 
+def test_one_clip_keeps_its_frame_numbers_and_folds_by_clip_are_joined(add, put):
+    assert read_truth(put("one.csv", clips("video,frame", OBJECTS[:3], False))).image_ids == ["1"]
+    header, *lines = clips("video,frame", results(), True).splitlines(keepends=True)
+    for clip in range(3):
+        put(f"m{clip}.csv", header + "".join(line for line in lines if line.startswith(f"clip{clip}")))
+    truth = put("t.csv", clips("video,frame", OBJECTS, False) + "clip0.mp4,0,,,,,\n")
+    assert right(add("m=m?.csv", truth=truth))
+
+
 def test_an_unknown_column_that_may_name_the_clip_is_noticed(add, put):
     assert said(add(truth=put("t.csv", clips("drive,frame", OBJECTS, False))), "'drive' is not used")
 

@@ -8,12 +8,16 @@ import pytest
 from PIL import Image
 
 from heterobust_select import Pool, import_files, score_team, select_team
+from heterobust_select.data.boxes import from_xyxy
+from heterobust_select.data.detections import Detections
 from heterobust_select.data.errors import InputError
+from heterobust_select.data.reading import Reading
 from heterobust_select.formats.image_sizes import read_image_sizes
 from heterobust_select.formats.metadata import read_costs, read_groups
 from heterobust_select.formats.truth import read_truth
 from heterobust_select.inference.decoding import ImageFile, decode
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.pool.writing import NewPredictions, changing
 
 from . import scene
 from .conftest import only_map, refused, right, said
@@ -117,7 +121,7 @@ def test_a_rate_is_not_a_cost(put, heading):
 
 @pytest.mark.parametrize("header", ["ms/img", "Speed (ms)", "cost per sample", "GFLOPs", "params"])
 def test_other_headings_are_costs(put, header):
-    assert read_costs(put("c.csv", f"model,{header}\na,30\n")) == {"a": 30}
+    assert read_costs(put("c.csv", f"model,{header}\nyolo\u00a0n,30\n")) == {"yolo n": 30}
 
 
 def test_a_dot_that_may_group_thousands(put):
@@ -163,6 +167,15 @@ def test_boxes_in_shares_meet_voc_pixels_exactly(put):
     assert ious() == pytest.approx([19**2 / 20**2, 1])
     import_files(pool, put("1.xml", voc(1)))
     assert ious() == pytest.approx([1, 1])
+
+
+def test_a_model_that_was_run_meets_voc_pixels_exactly(put):
+    pool = Pool.create(None, put("1.xml", voc(1)))
+    found = Detections(["1"], ["cat"], [0], [0], *from_xyxy([10, 10, 30, 30]), [0.9])
+    run = {"coverage": ["1"], "exact": True, "source": "", "reading": Reading(), "runner": {"spec": "m.py:f"}}
+    with changing(pool.path) as change:
+        change.add(NewPredictions(model="m", detections=found, **run))
+    assert pool.correctness().iou.tolist() == [1]
 
 
 def test_voc_truth_that_counts_from_zero_is_left_alone(add, put):
