@@ -106,7 +106,8 @@ def _as_text(results: list[dict], folder: Path) -> Path:
 
 def _timed_import(python: str, arguments: list[Path]) -> tuple[float, list[float]]:
     """The CPU time of a whole ``import`` command, and each model's mAP."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    left_out = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")  # an installed release has its bytecode cached
+    environment = {name: value for name, value in os.environ.items() if name not in left_out}
     if python == sys.executable:
         environment["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
     call = [python, "-m", "heterobust_select", "import", "--json", "--pool", "./pool", "--truth", *arguments]
@@ -133,7 +134,7 @@ def against_release() -> None:
             "5,000 text files": [truth, _as_text(results, Path(folder, "text"))],
         }
         for name, arguments in inputs.items():
-            turns = [[_timed_import(p, arguments) for p in (released, sys.executable)] for _ in range(4)]
+            turns = [[_timed_import(p, arguments) for p in (released, sys.executable)] for _ in range(5)]
             (then, maps_then), (now, maps_now) = (min(runs) for runs in zip(*turns, strict=True))
             table.append((name, then, now, now / then, "yes" if maps_then == maps_now else "NO"))
     show("Against the release", ["", "Release, CPU s", "Now, CPU s", "Ratio", "Same mAP"], table)

@@ -97,6 +97,7 @@ class ImageIndex:
     def __init__(self, ids: Sequence[str], file_names: Sequence[str]) -> None:
         self._named = [(name.replace("\\", "/"), i) for i, name in enumerate(file_names) if name]
         self._ids = {image_id: i for i, image_id in enumerate(ids)}
+        self._found: dict[str, int] = {}  # models spell their images alike, so each is looked for once
 
     @cached_property
     def _paths(self) -> dict[str, int]:
@@ -115,7 +116,7 @@ class ImageIndex:
         """Each key's folders and images. Empty unless some images differ only in their folders."""
         table: dict[str, list[tuple[str, int]]] = {}
         for name, i in (*self._ids.items(), *self._named):
-            if (folder := _folder(name)) != "/":
+            if ("/" in name or "\\" in name) and (folder := _folder(name)) != "/":
                 table.setdefault(image_key(name), []).append((folder, i))
         return table if any(len({i for _, i in entries}) > 1 for entries in table.values()) else {}
 
@@ -128,6 +129,11 @@ class ImageIndex:
 
     def find(self, spelling: str) -> int:
         """The image's position, ``UNKNOWN`` or ``AMBIGUOUS``."""
+        if spelling not in self._found:
+            self._found[spelling] = self._search(spelling)
+        return self._found[spelling]
+
+    def _search(self, spelling: str) -> int:
         if spelling in self._ids:
             return self._ids[spelling]
         path = spelling.strip().replace("\\", "/")
@@ -136,7 +142,7 @@ class ImageIndex:
                 return self._paths[path]
             path = path.partition("/")[2]
         key = image_key(spelling)
-        if (folder := _folder(spelling)) != "/" and self._by_folder:
+        if self._by_folder and (folder := _folder(spelling)) != "/":
             fitting = {
                 i
                 for other, i in self._by_folder.get(key, ())

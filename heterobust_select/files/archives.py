@@ -86,7 +86,8 @@ def _content(opener: Opener, spent: int, location: str) -> bytes:
         held, size = io.BytesIO(), 0
         while chunk := stream.read(min(_CHUNK, limit + 1)):
             size += len(chunk)
-            INPUT_BYTES.check(spent + size, location)
+            if spent + size > limit:
+                INPUT_BYTES.check(spent + size, location)
             if size <= _HELD_UNMEASURED:
                 held.write(chunk)
         if size <= _HELD_UNMEASURED:
@@ -119,9 +120,10 @@ class Source:
     def __init__(self, location: str, openers: dict[str, Opener], single: bool = False) -> None:
         self.location, self._openers, self.single = location, openers, single
         self.names = sorted(openers)
+        self._suffixes = {name: suffix(name) for name in self.names}
 
     def ending(self, *suffixes: str) -> list[str]:
-        return [name for name in self.names if suffix(name) in suffixes]
+        return [name for name, ending in self._suffixes.items() if ending in suffixes]
 
     def location_of(self, name: str) -> str:
         return self.location if self.single else f"{self.location.rstrip('/')}/{name}"
@@ -160,7 +162,8 @@ def walk(top: Path) -> Iterator[Path]:
 
 
 def _folder(path: Path) -> dict[str, Opener]:
-    return {file.relative_to(path).as_posix(): partial(_open, file) for file in walk(path) if file.is_file()}
+    depth = len(path.parts)
+    return {"/".join(file.parts[depth:]): partial(_open, file) for file in walk(path) if file.is_file()}
 
 
 def _members(opener: Opener, location: str, stack: ExitStack) -> dict[str, Opener] | None:

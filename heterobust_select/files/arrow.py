@@ -32,6 +32,10 @@ def to_numpy(column: pa.Array | pa.ChunkedArray, dtype: type = np.float64) -> np
     return values
 
 
+def to_mask(flags: pa.Array) -> np.ndarray:
+    return to_numpy(flags.cast(pa.uint8()), np.uint8) > 0
+
+
 def texts(values: Sequence[str]) -> pa.Array:
     encoded = [text.encode(errors="backslashreplace") for text in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)

@@ -15,7 +15,7 @@ import pyarrow.csv as arrow_csv
 
 from ..data.errors import InputError, count
 from .archives import File
-from .arrow import texts, to_arrow, to_numpy
+from .arrow import texts, to_arrow, to_mask
 from .text import normalize_heading
 
 #: Says whether a row of normalized headings is the header that a reader is looking for.
@@ -97,7 +97,7 @@ def _refuse_open_quotes(columns: list[pa.Array], lines: np.ndarray, header: Head
     """A quote that is never closed swallows the rows below it, which then lie inside one cell."""
     whole_row = rf"\n([^\n{header.delimiter}]*[{header.delimiter}]){{{min(len(columns) - 1, 100)}}}"
     for column in columns:
-        swallowed = to_numpy(pc.match_substring_regex(column, whole_row).cast(pa.uint8()), np.uint8)
+        swallowed = to_mask(pc.match_substring_regex(column, whole_row))
         if swallowed.any():
             raise _open_quote(location, lines[swallowed.argmax()])
 
@@ -114,8 +114,11 @@ def _without_padding(text: str, delimiter: str) -> str:
 
 
 def _rows_equal(columns: list[pa.Array], cells: list[str]) -> np.ndarray:
-    equal = (pc.equal(column, cell) for column, cell in zip(columns, texts(cells), strict=True))
-    return np.all([to_numpy(flags.cast(pa.uint8()), np.uint8) for flags in equal], axis=0)
+    equal = np.ones(len(columns[0]), bool)
+    for column, cell in zip(columns, texts(cells), strict=True):
+        if equal.any():
+            equal &= to_mask(pc.equal(column, cell))
+    return equal
 
 
 def _fit_to_header(rows: dict[int, str], header: Header, location: str) -> Iterator[tuple[int, list[str]]]:

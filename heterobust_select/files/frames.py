@@ -51,7 +51,7 @@ def frame_columns(data: Any, with_index: bool) -> tuple[list[str], list[pa.Array
     A level without a name gets an empty heading if it holds text. If it holds numbers, it only counts rows.
     """
     if not hasattr(data, "iloc"):
-        table = pa.table(data)
+        table = data if isinstance(data, pa.Table) else pa.table(data)  # which imports pandas
         return table.column_names, [column.combine_chunks() for column in table.columns]
     columns = [(str(heading), values) for heading, values in data.items()]
     for level, name in enumerate(data.index.names if with_index else ()):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from ..data.errors import InputError, some
 from ..data.limits import INPUT_BYTES
 from .archives import File
-from .arrow import to_arrow, to_numpy
+from .arrow import to_arrow, to_mask, to_numpy
 from .delimited import Header, IsHeader, find_header, first_rows, read_columns
 from .frames import Frame, frame_columns
 from .text import as_id, normalize_heading, parse_numbers, require_finite, whole_number
@@ -80,7 +80,7 @@ class Table:
         values = self.columns[column]
         if self.holds_text(column):
             return ~(to_numpy(pc.binary_length(values).cast(pa.float64())) > 0)  # a null's length is NaN
-        return to_numpy(values.is_null().cast(pa.uint8()), np.uint8) > 0
+        return to_mask(values.is_null())
 
     def factorize(self, column: int, required: bool = True) -> tuple[list[str], np.ndarray]:
         """A column's distinct texts, and each row's position among them."""
@@ -132,7 +132,7 @@ class Table:
         cells = pa.concat_arrays([self.columns[column] for column in columns])
 
         def matches(pattern: str) -> np.ndarray:
-            return to_numpy(pc.match_substring_regex(cells, pattern).cast(pa.uint8()), np.uint8) > 0
+            return to_mask(pc.match_substring_regex(cells, pattern))
 
         grouped = matches(_GROUPED_BY_DOT)
         # A single column in which every number has such a dot keeps its order and ratios either way.
@@ -205,9 +205,8 @@ def read_table(
             f"Its columns are: {some((h[:30] for h in table.headings), 40)}" if table.keys else "It is empty"
         )
         missing = needed(table.keys) if callable(needed) else needed
-        raise InputError(
-            f"{source.location} needs a header with {missing}. {found}. {advice if table.keys else ''}".strip()
-        )
+        advice = f" {advice}" if advice and table.keys else ""
+        raise InputError(f"{source.location} needs a header with {missing}. {found}.{advice}")
     return table
 
 

@@ -41,13 +41,19 @@ class BoxColumns(NamedTuple):
     keys: list[str]
 
 
+_CHOICES = [
+    *(
+        BoxColumns(layout, [prefix + name for name in names.split()])
+        for prefix in ("bbox", "box", "bb", "")
+        for layout, names in _LAYOUTS
+    ),
+    *(BoxColumns(layout, [key]) for key, layout in _PACKED.items()),
+]
+
+
 def box_columns(keys: list[str]) -> BoxColumns | None:
-    for prefix in ("bbox", "box", "bb", ""):
-        for layout, names in _LAYOUTS:
-            wanted = [prefix + name for name in names.split()]
-            if all(key in keys for key in wanted):
-                return BoxColumns(layout, wanted)
-    return next((BoxColumns(layout, [key]) for key, layout in _PACKED.items() if key in keys), None)
+    present = set(keys)
+    return next((columns for columns in _CHOICES if present.issuperset(columns.keys)), None)
 
 
 class TableBoxes(NamedTuple):

@@ -24,7 +24,8 @@ Flag = bool | float | None
 _NAME_FIELDS = ("category_name", "class_name", "label_name", "category", "label", "name", "class")
 _FIVE_NUMBERS = re.compile(r'"bbox"\s*:\s*\[(?:[^\],]*,){4}[^\],]*\]')
 #: CVAT keeps a box's rotation among its attributes.
-_ROTATED = re.compile(r'"(rotation|angle|theta)"\s*:\s*"?-?[0.]*[1-9]')
+_ANGLES = ("rotation", "angle", "theta")
+_ROTATED = re.compile(rf'"({"|".join(_ANGLES)})"\s*:\s*"?-?[0.]*[1-9]')
 
 
 class Image(msgspec.Struct, gc=False):
@@ -92,7 +93,7 @@ def _refuse_rotated(document: JsonFile) -> None:
     if _FIVE_NUMBERS.match(text, max(text.find('"bbox"'), 0)):
         raise rotated_boxes(document.location, "'bbox' has five numbers")
     # An image may have a rotation of its own, so only the rows are searched.
-    if found := _ROTATED.search(text):
+    if any(key in text for key in _ANGLES) and (found := _ROTATED.search(text)):
         rows = document.plain()
         rows = rows.get("annotations", rows) if isinstance(rows, dict) else rows
         if _ROTATED.search(msgspec.json.encode(rows).decode()):
@@ -201,7 +202,9 @@ def read_coco_truth(document: JsonFile) -> RawTruth:
         )
     if not rows.class_names:
         _use_row_names(rows, [record.category_name for record in records], "category_name")
-    if federated := re.search(r'"(neg|not_exhaustive)_category_ids"', document.text):
+    if federated := [
+        key for key in ("neg_category_ids", "not_exhaustive_category_ids") if key in document.text
+    ]:
         rows.notes.notices.append(
             f"its labels are federated, as in LVIS ({federated[0]}), which is not honoured. Every class is "
             "scored on every image, so a detection of a class that nobody looked for there counts as false."
