@@ -1,7 +1,6 @@
 """An input as a list of files, be it one file, a folder or an archive. Nothing is unpacked to disk."""
 
 import bz2
-import glob
 import gzip
 import io
 import lzma
@@ -20,6 +19,7 @@ from typing import IO, Any
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
+from .folders import is_visible, matching_paths, walk
 from .text import decode
 
 PathLike = str | os.PathLike[str]
@@ -145,22 +145,6 @@ def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def _visible(name: str) -> bool:
-    return not any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.split("/"))
-
-
-def walk(top: Path) -> Iterator[Path]:
-    """The files in a folder and below it, without hidden ones. Links are followed, but never in a circle."""
-    visited = set()
-    for folder, below, names in os.walk(top, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            below.clear()
-            continue
-        visited.add(real)
-        below[:] = sorted(filter(_visible, below))
-        yield from (Path(folder, name) for name in sorted(filter(_visible, names)))
-
-
 def _folder(path: Path) -> dict[str, Opener]:
     depth = len(path.parts)
     return {"/".join(file.parts[depth:]): partial(_open, file) for file in walk(path) if file.is_file()}
@@ -188,7 +172,7 @@ def _members(opener: Opener, location: str, stack: ExitStack) -> dict[str, Opene
     else:
         return None
     named = ((name.replace("\\", "/").removeprefix("./"), how) for name, how in members)
-    return {name: how for name, how in named if _visible(name)}
+    return {name: how for name, how in named if is_visible(name)}
 
 
 def _on_disk(path: Path) -> Path | None:
@@ -198,14 +182,6 @@ def _on_disk(path: Path) -> Path | None:
 
 def exists(path: PathLike) -> bool:
     return bool(os.fspath(path)) and _on_disk(Path(os.path.expanduser(path))) is not None
-
-
-def matching_paths(pattern: PathLike) -> list[str]:
-    """The paths that a pattern such as ``results/det_*.txt`` names. None for a path that exists as it is."""
-    text = os.path.expanduser(pattern)
-    return (
-        sorted(glob.glob(text, recursive=True)) if glob.has_magic(text) and not os.path.exists(text) else []
-    )
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ..files.text import whole_number
 from .box_columns import box_columns, read_boxes
 from .image_columns import FRAME, ImageColumn, file_names, image_column, main_image_column, varies_within
 from .kaggle import PREDICTIONS, read_prediction_strings
-from .notes import WAY_IN, Notes
+from .notes import HAS_SCORES, WAY_IN, Notes
 from .raw import NO_LABEL, RawBoxes, RawTruth, Size
 
 SCORE = ("score", "confidence", "conf", "scores", "probability", "prob", "confidencescore")
@@ -62,6 +62,8 @@ def read_table_truth(source: File | Frame) -> RawTruth:
     optional = {"area": ("area",), **_FLAGS}
     columns = {role: column for role, keys in optional.items() if (column := table.find(keys)) is not None}
     rows = _read(table, None, columns)
+    if (score := table.find(SCORE)) is not None and len(table.factorize(score, required=False)[0]) > 2:
+        rows.notes.notices.append(HAS_SCORES)
     area = columns.pop("area", None)
     return RawTruth(
         rows,

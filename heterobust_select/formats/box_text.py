@@ -122,9 +122,11 @@ def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
     readings = []
     if can_be_polygons:
         notes = replace(blank.notes, notices=[*blank.notes.notices, UPRIGHT_HULL])
-        boxes = polygon_boxes(lines, widths - 1)
-        boxes[widths < 3] = 0  # the line of an empty mask has only a score
-        readings.append(replace(blank, format="yolo-polygons", values=boxes, scores=scores, notes=notes))
+        kept = widths > 1  # the line of an empty mask has only a score
+        notes.skip("empty masks", map(lines.where, np.flatnonzero(~kept).tolist()))
+        rows = replace(blank, image=blank.image[kept], label=blank.label[kept], notes=notes)
+        boxes = polygon_boxes(lines, widths - 1)[kept]
+        readings.append(replace(rows, format="yolo-polygons", values=boxes, scores=scores[kept]))
     if pose and pose.scored:
         notes = replace(blank.notes, skipped={key: list(names) for key, names in blank.notes.skipped.items()})
         notes.skip("fields that are not used", ["key points"])

@@ -12,7 +12,7 @@ from ..data.errors import InputError, some
 from ..files.json import JsonFile
 from ..files.text import as_id, require_finite, whole_number
 from .layouts import in_stated_layout
-from .notes import Notes, rotated_boxes
+from .notes import HAS_SCORES, Notes, rotated_boxes
 from .raw import RawBoxes, RawTruth, Size, factorize
 
 Id = int | str | float
@@ -209,6 +209,8 @@ def read_coco_truth(document: JsonFile) -> RawTruth:
             f"its labels are federated, as in LVIS ({federated[0]}), which is not honoured. Every class is "
             "scored on every image, so a detection of a class that nobody looked for there counts as false."
         )
+    if document.first_row("annotations").get("score") not in (None, 0, 1):
+        rows.notes.notices.append(HAS_SCORES)
     ids = [record.id for record in records]
     usable = all(isinstance(i, int) and abs(i) < 2**62 for i in ids)
     area = np.array([record.area or 0 for record in records], np.float64)

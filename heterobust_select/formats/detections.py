@@ -7,7 +7,8 @@ from itertools import islice
 
 from ..data.errors import InputError, some
 from ..data.names import ClassIndex
-from ..files.archives import File, PathLike, Source, matching_paths, open_source, read_file, stem, suffix
+from ..files.archives import File, PathLike, Source, open_source, read_file, stem, suffix
+from ..files.folders import matching_paths
 from ..files.frames import Frame
 from ..files.json import JsonFile, is_json
 from ..files.table import is_text
@@ -95,8 +96,10 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     is_coco = {"imageid", "categoryid", "bbox", "score"} <= keys and not any(map(ANGLE.fullmatch, keys))
     if document.is_list and not is_coco and re.search(r"[^\s\[\]]", document.text):
         return read_box_table(as_frame(document.plain(), file.location))
-    if not document.is_list and not re.search('"annotations"|"bbox"', document.text, re.IGNORECASE):
-        raise unknown_json(document.plain(), file.location)
+    if not document.is_list and not re.search('"annotations"', document.text, re.IGNORECASE):
+        fields = document.plain()  # JSON Lines of one line is a single row
+        if not isinstance(fields, dict) or "bbox" not in map(normalize_heading, fields):
+            raise unknown_json(fields, file.location)
     return read_results(document)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..data.errors import InputError
 
 UPRIGHT_HULL = "polygons and rotated boxes are read as the upright boxes around them."
+HAS_SCORES = "its boxes have scores, as a model's have. Check that it is the truth, and not predictions."
 WAY_IN = (
     "Convert it to a table with one box to a row, and the columns image_id, label, x1, y1, x2, y2 and for "
     "detections score: a CSV or Parquet file, or in Python a DataFrame."

@@ -81,7 +81,7 @@ def read_voc_truth(files: Iterable[File], location: str) -> RawTruth:
         locations[image], file_names[image] = file.location, (root.findtext("filename") or "").strip()
         if size := _size(root):
             own_sizes[image] = size
-        for number, element in enumerate(root.findall("object"), 1):
+        for number, element in enumerate(root.iter("object"), 1):
             name, box = (element.findtext("name") or "").strip(), element.find("bndbox")
             hard = (element.findtext("difficult") or "").strip().lower().removesuffix(".0")
             where = f"{file.location}, object {number}"

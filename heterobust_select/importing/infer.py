@@ -118,7 +118,8 @@ def infer_reading(
         misread = True
         notice(
             "boxes fit the truth far better as those of a resized input than as those of the image itself. "
-            f"They are scored as they are: import again with --replace --resized {resizing} to undo it."
+            f"They are scored as they are: import again with --replace --resized {resizing} to undo it, "
+            "after checking that size against the model's."
         )
 
     segmenter = rows.from_masks

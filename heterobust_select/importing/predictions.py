@@ -28,9 +28,9 @@ from .infer import ReadResult, infer_reading
 #: The value of ``ran_on`` that stands for the images that a file mentions.
 MENTIONED = "mentioned"
 _NO_TRUTH = (
-    "the truth lacks {} with detections. They are kept, but not scored. If they have no objects, add them to "
-    "the truth so that false alarms there count: as a table row with only the image, an empty label file, or "
-    "an entry under COCO's 'images'."
+    "the truth lacks {} of the predictions. They are kept, but not scored. If they have no objects, add "
+    "them to the truth so that false alarms there count: as a table row with only the image, an empty label "
+    "file, or an entry under COCO's 'images'."
 )
 
 

@@ -1,5 +1,6 @@
 """Whether a file's boxes fit the truth better as pixels of the model's resized input."""
 
+from functools import cache
 from typing import get_args
 
 import numpy as np
@@ -73,11 +74,31 @@ def better_resizing(read: BoxReading, truth: Truth) -> Resizing | None:
     # Where hardly a box fits, the layout could not be judged either.
     layouts = get_args(BoxFormat) if as_read.mean() < _FLOOR else (read.layout,)
     unresized = (hits(read._replace(layout=layout).boxes(top)) for layout in layouts)
-    as_read, tried = max(unresized, key=np.count_nonzero), []
-    for layout in layouts:
-        extent = np.quantile(to_boxes(values, layout)[0][:, 2:], 0.99, axis=0)
-        for resizing in _candidates(extent, read.normalized):
-            tried.append((resizing, resizing.undo(values, layout, read.normalized, sizes)[0]))
-    # The highest total IoU tells the right size from its neighbours.
-    resizing, boxes = max(tried, key=lambda entry: sample.best_ious(entry[1], pairs).sum())
-    return resizing if sign_test([as_read, hits(boxes)], 1, _FLOOR).chosen else None
+    as_read = max(unresized, key=np.count_nonzero)
+
+    def undone(layout: str, resizing: Resizing) -> np.ndarray:
+        return resizing.undo(values, layout, read.normalized, sizes)[0]
+
+    @cache
+    def total_iou(entry: tuple[str, Resizing]) -> float:
+        return float(sample.best_ious(undone(*entry), pairs).sum())
+
+    extents = {layout: np.quantile(to_boxes(values, layout)[0][:, 2:], 0.99, axis=0) for layout in layouts}
+    tried = ((layout, way) for layout in layouts for way in _candidates(extents[layout], read.normalized))
+    layout, best = max(tried, key=total_iou)
+    if not sign_test([as_read, hits(undone(layout, best))], 1, _FLOOR).chosen:
+        return None
+    # Boxes seldom reach the input's very edge, so the right size may be some strides away.
+    while not read.normalized:
+        closest = max([best, *_neighbours(best)], key=lambda way: total_iou((layout, way)))
+        if closest == best:
+            break
+        best = closest
+    return best
+
+
+def _neighbours(resizing: Resizing) -> list[Resizing]:
+    kind, width, height = resizing
+    steps = [(1, 1), (1, 0), (0, 1)] if width != height else [(1, 1)]
+    sides = [(width + sign * _STRIDE * x, height + sign * _STRIDE * y) for x, y in steps for sign in (1, -1)]
+    return [Resizing(kind, w, h) for w, h in sides if min(w, h) > 0]

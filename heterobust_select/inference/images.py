@@ -12,7 +12,8 @@ from ..data.errors import InputError, count, some, unknown
 from ..data.names import AMBIGUOUS, image_order, image_suffix
 from ..data.progress import Progress
 from ..data.truth import Truth
-from ..files.archives import read_file, walk
+from ..files.archives import read_file
+from ..files.folders import walk
 from ..files.images import QUARTER_TURNS, UnreadableImageError
 from ..formats.yolo import YAML, read_yolo_config
 from .decoding import ImageFile, header

@@ -104,6 +104,7 @@ def nested(row):
 DETECTIONS = {
     **{f"yolo-{task}": lambda task=task: task_lines(task, results()) for task in TASKS},
     **{f"tracked-{task}": lambda task=task: task_lines(task, results(), tracked=True) for task in TASKS},
+    "empty-masks": lambda: {k: v + "0 0.3\n" for k, v in task_lines("segments", results()).items()},
     "kaggle.csv": lambda: kaggle(lambda r: [r["category_id"], r["score"], *corners(r)]),
     "kaggle-names.csv": lambda: kaggle(
         lambda r: [name(r).replace(" ", "_"), r["score"], *r["bbox"]], "Id,PredictionString"

@@ -79,6 +79,7 @@ UNKNOWN = {
     "labelme": {f"{i}.json": {"shapes": [{"label": "a", "points": [[1, 2], [3, 4]]}]} for i in IMAGES},
     "studio.json": [{"id": 1, "data": {"image": "a.jpg"}, "annotations": []}],
     "by-image.json": {"a.jpg": [[1, 2, 3, 4, 0.5, 1]]},
+    "wrapped.json": {"predictions": results()},
     "lists.json": [[1, 2, 3, 4, 0.5, 1]],
     "val.odgt": '{"ID": "a", "gtboxes": []}\n{"ID": "b", "gtboxes": []}',
     "cells.csv": "image_id,annotations\na,\"[{'x': 1, 'y': 2, 'width': 3, 'height': 4}]\"\n",
@@ -90,6 +91,12 @@ def test_a_format_that_is_not_read_says_so_and_gives_a_way_in(add, put, file):
     path = put(file, UNKNOWN[file])
     for result in (add(path), add(truth=path)):
         refused(result, file, "format is not known", "DataFrame")
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.json"])
+def test_predictions_given_as_truth_are_noticed(add, put, file):
+    content = table() if file == "t.csv" else scene.truth() | {"annotations": results()}
+    assert said(add(truth=put(file, content)), "The truth: its boxes have scores")
 
 
 def test_a_missing_column_is_named(add, put):

@@ -66,6 +66,7 @@ def test_shares_of_a_padded_input(add, put):
 
 def test_resizing_needs_sizes_and_a_known_kind(add, put):
     file = put("m.json", resized("stretch:640x384"))
+    assert said(add(f"wide={put('w.json', resized('stretch:1280x736'))}"), "--resized stretch:1280x736 ")
     assert right(add(file, "--resized", "stretch:640x384"))
     refused(add("n=m.json", "--resized", "crop:640"), "letterbox:640")
     refused(
