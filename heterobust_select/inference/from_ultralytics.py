@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +19,32 @@ from .model import MIN_SCORE
 from .networks import by_shape
 from .spec import Spec
 
-#: The IoU of class-wise NMS, as for the bundled pool's models.
-NMS_IOU = 0.6
 _TASKS_WITH_BOXES = ("detect", "segment", "pose", "obb")
 #: Ultralytics' own input size for a checkpoint that states none, and the grey that it pads with.
 _DEFAULT_SIZE, _PADDING = 640, 114 / 255
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Which boxes are kept. The defaults are those of the bundled pool's models.
+
+    Attributes:
+        nms_iou: The IoU of class-wise NMS.
+        most, confident: Past this many on an image, only boxes with this score stay, as in a crowd.
+            It is Ultralytics' own default cut.
+    """
+
+    nms_iou: float = 0.6
+    most: int = 100
+    confident: float = 0.25
+
+    def applied(self, found: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        kept = max(self.most, int((found.conf >= self.confident).sum()))
+        rows = found.conf.argsort(descending=True, stable=True)[:kept]
+        return found.xyxy[rows], found.conf[rows], found.cls[rows]
+
+
+_USUAL_LIMITS = Limits()
 
 
 @contextmanager
@@ -50,13 +72,13 @@ def _contained() -> Iterator[None]:
 class Detector:
     """``yolo`` is an ``ultralytics.YOLO``."""
 
-    def __init__(self, yolo: Any, spec: Spec, device: str, nms_iou: float = NMS_IOU) -> None:
+    def __init__(self, yolo: Any, spec: Spec, device: str, limits: Limits = _USUAL_LIMITS) -> None:
         if yolo.task not in _TASKS_WITH_BOXES:
             raise InputError(f"{spec.text} is a '{yolo.task}' model, and gives no boxes. Choose a detector.")
-        self.yolo, self.device, self._file = yolo, device, spec.target
+        self.yolo, self.device, self._file, self._limits = yolo, device, spec.target, limits
         self._options: dict[str, Any] = {
             "conf": MIN_SCORE,
-            "iou": nms_iou,
+            "iou": limits.nms_iou,
             "device": device,
             "verbose": False,
         }
@@ -78,8 +100,7 @@ class Detector:
     def detect(self, images: list[np.ndarray]) -> list[Any]:
         def run(group: list[np.ndarray]) -> list[Any]:
             results = self.yolo.predict([_as_bgr(image) for image in group], **self._options)
-            found = [result.obb if result.boxes is None else result.boxes for result in results]
-            return [(boxes.xyxy, boxes.conf, boxes.cls) for boxes in found]
+            return [self._limits.applied(one.obb if one.boxes is None else one.boxes) for one in results]
 
         shapes = [image.shape for image in images] if self._takes_batches else range(len(images))
         return by_shape(images, shapes, run)
@@ -125,7 +146,7 @@ class AttackableDetector(Detector):
         return self._network.loss(batch)[0].sum()
 
 
-def build(spec: Spec, device: str, nms_iou: float = NMS_IOU) -> Detector:
+def build(spec: Spec, device: str, limits: Limits = _USUAL_LIMITS) -> Detector:
     """Loading a checkpoint unpickles it: the caller has made sure that the user wants that."""
     if spec.weights:
         raise InputError(f"{spec.text} holds its own weights. Leave out --weights.")
@@ -135,4 +156,4 @@ def build(spec: Spec, device: str, nms_iou: float = NMS_IOU) -> Detector:
 
         yolo = YOLO(spec.target)
     has_loss = isinstance(yolo.model, torch.nn.Module) and yolo.task == "detect"
-    return (AttackableDetector if has_loss else Detector)(yolo, spec, device, nms_iou)
+    return (AttackableDetector if has_loss else Detector)(yolo, spec, device, limits)

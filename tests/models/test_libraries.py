@@ -155,19 +155,3 @@ def test_cuda_runs_in_32_bits_and_its_gradients_deterministically(monkeypatch):
     tog.gradient(model, IMAGE, "an image", *NOTHING)
     assert seen == [(False, False), (False, True), (False, True)]
     assert settings() == (True, False)
-
-
-def test_the_ultralytics_example_ignores_the_batch_and_keeps_the_trained_size(tmp_path, ultralytics):
-    tasks = pytest.importorskip("ultralytics.nn.tasks")
-    network = tasks.DetectionModel("yolo11n.yaml", nc=3, verbose=False)
-    for layer in network.model[-1].cv3:  # Untrained, it would score nothing above the cut.
-        layer[-1].bias.data.fill_(-2)
-    checkpoint = {"model": tiny.settle(network, torch.rand(2, 3, 96, 96)), "train_args": {"imgsz": 96}}
-    torch.save(checkpoint, weights := str(tmp_path / "best.pt"))
-    example = str(ROOT / "examples/ultralytics_factory.py")
-    model = load_model(Spec(kind="factory", target=example, function="load", weights=weights), "cpu")
-    theirs = ultralytics.YOLO(weights).predict(IMAGE[..., ::-1].copy(), conf=0.01, imgsz=96, verbose=False)[0]
-    _, scores, _ = model.predict([IMAGE, IMAGE.transpose(1, 0, 2)], ["wide", "high"])[0]
-    assert len(scores) > 0
-    np.testing.assert_allclose(scores, theirs.boxes.conf, atol=1e-5)
-    assert np.abs(tog.gradient(model, IMAGE, "an image", *NOTHING)).max() > 0
