@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .api.team import Team
     from .api.vulnerability import measure_vulnerability
     from .data.errors import InputError
+    from .fusion.classifier_team import FusedClasses
     from .fusion.fused import FusedBoxes
     from .report import plots
     from .report.scores import TeamScore
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Diversity",
     "FusedBoxes",
+    "FusedClasses",
     "InputError",
     "Pool",
     "Pruning",
@@ -61,6 +63,7 @@ __all__ = [
 _HOMES = {
     "Diversity": ".api.diversity",
     "FusedBoxes": ".fusion.fused",
+    "FusedClasses": ".fusion.classifier_team",
     "InputError": ".data.errors",
     "Pool": ".api.pool",
     "Pruning": ".api.prune",

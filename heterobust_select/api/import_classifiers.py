@@ -107,7 +107,7 @@ class ClassifierImport:
                     raise InputError(
                         f"Two inputs hold a model named '{name}'. Rename one, with NAME=PATH or in its file."
                     )
-                others = sorted(set(change.pool.labels.class_names) - set(labels.class_names))
+                others = change.pool.other_classes
                 read = replace(reader, matcher=replace(reader.matcher, others=others)).read(
                     name, outputs, source
                 )

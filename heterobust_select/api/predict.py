@@ -10,12 +10,14 @@ from typing import Any
 from ..data.errors import InputError, count, some
 from ..data.notebook import summary_html
 from ..data.progress import Progress
+from ..fusion.classifier_team import ClassifierTeam
 from ..fusion.team import Threshold
 from ..inference.sources import ImageFiles, VideoFrames, open_path
 from ..report.predictions import DetectionsFile, DrawnImages, DrawnVideo, Write
 from ..report.progress import reporting
 from .arguments import FilePath, as_path
 from .keywords import checked
+from .predict_classifiers import predict_classes
 from .team import Team
 
 
@@ -25,6 +27,7 @@ class PredictResult:
 
     Attributes:
         images: The images or frames that the team ran on, with those that gave no detections.
+        detections: None for a team of classifiers.
         calls: On how many of them each member ran.
         skipped: Why each unreadable image could not be read, by its name.
     """
@@ -32,7 +35,7 @@ class PredictResult:
     out: str
     draw: str | None
     images: int
-    detections: int
+    detections: int | None
     calls: dict[str, int]
     threshold: float | None
     skipped: dict[str, str]
@@ -41,7 +44,8 @@ class PredictResult:
         cut = "" if self.threshold is None else f", with scores of {self.threshold:.3g} or more"
         drawn = f" They are drawn in {self.draw}." if self.draw else ""
         skipped = f" Skipped {count(len(self.skipped), 'unreadable file')}." if self.skipped else ""
-        written = f"{count(self.detections, 'detection')} on {count(self.images, 'image')}"
+        what = "the classes of" if self.detections is None else f"{count(self.detections, 'detection')} on"
+        written = f"{what} {count(self.images, 'image')}"
         return f"Wrote {written} to {self.out}{cut}.{drawn}{skipped}"
 
     def _repr_html_(self) -> str:
@@ -78,6 +82,17 @@ def predict_files(
     team = team.with_models(models, device=device, trust_code=trust_code)
     drawn_path, cut = None if draw is None else as_path("draw", draw), team.cut(threshold)
     images = open_path(as_path("source", source), team.turns_upright(exif), leave_out=drawn_path)
+    inputs += [Path(file.path) for file in images.files] if isinstance(images, ImageFiles) else [images.path]
+    skipped = images.skipped if isinstance(images, ImageFiles) else {}  # It fills as they are read.
+    if isinstance(team.fuser, ClassifierTeam):
+        if draw is not None:
+            raise InputError("--draw does not apply to classifiers, which give no boxes. Leave it out.")
+        _refuse_overwriting([as_path("out", out)], inputs)
+        with reporting(progress) as shown:
+            done = predict_classes(team, team.fuser, images, as_path("out", out), batch_size, shown)
+        return PredictResult(
+            os.fspath(out), None, done, None, dict.fromkeys(team.members, done), None, skipped
+        )
     files: list[DetectionsFile | DrawnImages | DrawnVideo]
     files = [DetectionsFile(as_path("out", out), images, team.classes)]
     if drawn_path:
@@ -86,7 +101,6 @@ def predict_files(
             if isinstance(images, VideoFrames)
             else DrawnImages(drawn_path, images)
         )
-    inputs += [Path(file.path) for file in images.files] if isinstance(images, ImageFiles) else [images.path]
     _refuse_overwriting((path for file in files for path in file.targets), inputs)
 
     done, detections, calls = 0, 0, dict.fromkeys(team.members, 0)
@@ -110,7 +124,6 @@ def predict_files(
                 raise InputError(f"{error} {kept}") from error
             shown.notice(kept)
             raise
-    skipped = images.skipped if isinstance(images, ImageFiles) else {}
     drawn = None if draw is None else os.fspath(draw)
     return PredictResult(os.fspath(out), drawn, done, detections, calls, cut, skipped)
 

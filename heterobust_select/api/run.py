@@ -6,19 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError, count, some
+from ..data.labels import ACCURACY, CLASSIFICATION, DETECTION, Labels
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.archives import PathLike
 from ..formats.class_names import ClassNames, read_class_names
+from ..formats.class_truth import build_labels, is_class_truth, read_raw_labels
 from ..formats.truth import read_truth
 from ..importing.predictions import source_of
 from ..inference.checkpoints import Checkpoints
+from ..inference.classifying import ClassifierRunner
 from ..inference.decoding import ImageFile
 from ..inference.images import ImageFolder, is_dataset
 from ..inference.plan import Planner
 from ..inference.runner import Hardware, Runner
 from ..inference.spec import names_text, notice_change, split_name
 from ..metrics.metric import get_ap_metric
+from ..pool.health import model_notices
 from ..pool.location import PoolName, existing_folder, folder_to_write
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..pool.stored import StoredPool
@@ -27,6 +31,7 @@ from ..report.progress import reporting
 from ..robustness import defaults, saving
 from ..robustness.corruptions import Corruption
 from .arguments import as_path, require_at_least
+from .import_classifiers import settle_task
 from .keywords import checked
 from .pool import PoolLike, pool_location
 from .run_result import RunResult
@@ -105,14 +110,13 @@ def run_models(
 
     Args:
         models: Each as ``[NAME=]SPEC`` or as a name and a spec; or specs by name.
-        images: A folder, or a ``data.yaml``. By default ``truth``, if that is one.
+        images: A folder, or a ``data.yaml``. By default ``truth``, if that has the images.
         truth: A file that starts the pool, or replaces its truth.
         flip: Also run each model on mirrored images, as the model ``NAME-flip``.
         corrupt: ``KIND:LEVEL``, such as ``blur:2``.
     """
     require_at_least(1, min_pixels=min_pixels, batch_size=batch_size, limit=limit)
     require_at_least(0, seed=seed)
-    get_ap_metric(metric or "coco")  # Refuses an unknown one before the run.
     target, folder = pool_location(pool), _images(images, truth)
     save_to = None if save_images is None else as_path("save_images", save_images)
     corruption = None if corrupt is None else Corruption.parse(corrupt, seed)
@@ -144,9 +148,7 @@ def run_models(
                 _check_free(unchanged, name, condition, record, replace)
                 if name in before.models and condition != CLEAN:
                     notice_change(before, name, spec, shown)
-        labelled = (
-            before.truth if before and truth is None else read_truth(as_path("truth", truth), shown.notice)
-        )
+        labelled = _labels(before, truth, metric, shown)
         rules = dict.fromkeys(spec.exif for _, spec in todo)
         files = {rule: _image_files(folder, labelled, rule, limit, shown) for rule in rules}
         if save_to:
@@ -156,7 +158,12 @@ def run_models(
         results: list[RunResult] = []
         for name, spec in todo:
             checkpoints = Checkpoints(target, "run", name, condition)
-            runner = Runner(labelled, files[spec.exif], hardware, checkpoints, shown, corruption)
+            setup = files[spec.exif], hardware, checkpoints, shown, corruption
+            runner = (
+                Runner(labelled, *setup)
+                if isinstance(labelled, Truth)
+                else ClassifierRunner(labelled, *setup, others=_other_classes(target))
+            )
             found = runner.run(name, spec, condition)
             if save_to and not results:
                 saving.save_images(save_to, files[spec.exif], corruption, shown)
@@ -168,8 +175,38 @@ def run_models(
                 if record:
                     change.describe(condition, record)
             checkpoints.delete()
+            if labelled.task == CLASSIFICATION:
+                for notice in model_notices(change.pool, [name], condition):
+                    shown.notice(notice)
             results.append(RunResult.of(change.pool, name, condition, metric))
     return results
+
+
+def _labels(
+    before: StoredPool | None, truth: PathLike | None, metric: str | None, progress: Progress
+) -> Labels:
+    """The truth that the models are run against. Whatever would refuse them afterwards does so now."""
+    path = None if truth is None else as_path("truth", truth)
+    task = settle_task(None, path, before)
+    if task == DETECTION:
+        get_ap_metric(metric or "coco")
+    elif metric not in (None, ACCURACY):
+        raise InputError(
+            f"run shows a classifier's accuracy. Leave out --metric, and use score for {metric}."
+        )
+    if before and before.models:
+        before.require_task(task, "The new truth")
+    if before and path is None:
+        return before.imported_labels
+    return (
+        read_truth(str(path), progress.notice)
+        if task == DETECTION
+        else build_labels(read_raw_labels(str(path)))
+    )
+
+
+def _other_classes(pool: PoolName) -> list[str]:
+    return StoredPool.open(pool).other_classes if existing_folder(pool) else []
 
 
 def _names_and_specs(models: Any) -> list[tuple[str | None, str | None]]:
@@ -186,7 +223,8 @@ def _names_and_specs(models: Any) -> list[tuple[str | None, str | None]]:
 
 
 def _images(images: PathLike | None, truth: PathLike | None) -> Path:
-    if images is None and (truth is None or not is_dataset(as_path("truth", truth))):
+    path = None if truth is None else as_path("truth", truth)
+    if images is None and not (path and (is_dataset(path) or (path.is_dir() and is_class_truth(path)))):
         raise InputError("Give --images the folder of images, or a data.yaml that names them.")
     return as_path("images", truth if images is None else images)
 
@@ -217,7 +255,7 @@ def _pool_before(pool: PoolName, has_truth: bool) -> StoredPool | None:
 
 
 def _image_files(
-    path: Path, truth: Truth, exif: str, limit: int | None, progress: Progress
+    path: Path, truth: Labels, exif: str, limit: int | None, progress: Progress
 ) -> list[ImageFile]:
     """Images with truth come first."""
     folder = ImageFolder(path, truth, exif)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..data.labels import CLASSIFICATION
 from ..data.notebook import summary_html
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_ap_metric
@@ -15,30 +16,39 @@ class RunResult:
     """What was stored in the pool at ``path``.
 
     Attributes:
-        images: The truth's images that the model ran on. ``map`` is its mAP on those.
+        images: The truth's images that the model ran on. ``value`` is its mAP or accuracy on those.
+        detections, map: None for a classifier.
         cost: The median milliseconds per image of the model's clean run.
     """
 
     name: str
     condition: str
-    detections: int
+    detections: int | None
     images: int
     map: float | None
     cost: float | None
     path: Path
+    value: float | None
 
     @classmethod
     def of(cls, pool: StoredPool, name: str, condition: str, metric: str | None) -> "RunResult":
-        found, covered = pool.detections(name, condition), pool.covered([name], [condition])
+        covered, cost = pool.covered([name], [condition]), pool.record(name).cost
+        if pool.task == CLASSIFICATION:
+            accuracy = pool.predictions_record(name, condition).value
+            return cls(name, condition, None, int(covered.sum()), None, cost, pool.path, accuracy)
+        found = pool.detections(name, condition)
         matches, _ = Evaluator(pool.truth, get_ap_metric(metric or pool.truth.metric)).match(found)
-        mean_ap, cost = matches.on(covered).map(), pool.record(name).cost
-        return cls(name, condition, len(found), int(covered.sum()), mean_ap, cost, pool.path)
+        mean_ap = matches.on(covered).map()
+        return cls(name, condition, len(found), int(covered.sum()), mean_ap, cost, pool.path, mean_ap)
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """Headers and rows, as text."""
-        counts = f"{self.detections:,}", f"{self.images:,}"
-        row = [self.name, *counts, number(self.map), number(self.cost, ".1f")]
-        return ["Model", "Detections", "Images", "mAP", "Cost (ms)"], [row]
+        figures = f"{self.images:,}", number(self.value), number(self.cost, ".1f")
+        if self.detections is None:
+            return ["Model", "Images", "Accuracy", "Cost (ms)"], [[self.name, *figures]]
+        return ["Model", "Detections", "Images", "mAP", "Cost (ms)"], [
+            [self.name, f"{self.detections:,}", *figures]
+        ]
 
     def _repr_html_(self) -> str:
         return summary_html(f"Stored under condition '{self.condition}'", [], *self.table())

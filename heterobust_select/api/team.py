@@ -219,13 +219,15 @@ class Team:
         return TeamSpecs(runners, self._how.models, self._how.folder, self._how.trust_code)
 
     def _members(self, progress: Progress) -> "Members":
+        from ..inference.classifiers import load_classifiers
         from ..inference.detectors import load_detectors
 
         with self._loading:
             if self._loaded is None:
-                if not isinstance(self.record, TeamRecord):
-                    raise InputError("predict runs teams of detectors.")
-                readings = {member.name: member.reading for member in self.record.members}
-                sources = self._specs().sources(progress)
-                self._loaded = load_detectors(sources, readings, self._how.device, progress)
+                sources, device = self._specs().sources(progress), self._how.device
+                if isinstance(self.fuser, ClassifierTeam):
+                    self._loaded = load_classifiers(sources, self.fuser, device, progress)
+                else:
+                    readings = {member.name: member.reading for member in self.fuser.record.members}
+                    self._loaded = load_detectors(sources, readings, device, progress)
             return self._loaded

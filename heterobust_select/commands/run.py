@@ -31,7 +31,7 @@ def command(
     images: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="The images: a folder or a data.yaml. Default: --truth, if it is a data.yaml."
+            metavar="DIR", help="The images: a folder or a data.yaml. Default: --truth, if it has images."
         ),
     ] = None,
     truth: Annotated[
@@ -100,7 +100,7 @@ def command(
         )
     first = results[0]
     if as_json:
-        fields = ("name", "detections", "images", "map", "cost")
+        fields = ("name", "detections", "images", "value", "map", "cost")
         rows = [{field: getattr(result, field) for field in fields} for result in results]
         print_json({"condition": first.condition, "models": rows})
         return

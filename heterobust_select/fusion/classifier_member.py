@@ -30,13 +30,13 @@ def _array(values: Any, location: str) -> np.ndarray:
 
 
 class ClassifierMember:
-    """What it reads has positions among the team's classes."""
+    """What it reads has positions among the team's classes. ``columns`` has those of its own labels."""
 
     def __init__(self, record: ClassifierRecord, class_names: Sequence[str]) -> None:
         self.record, self.reading = record, record.reading
         self._classes, self._width = ClassIndex(class_names), len(class_names)
-        self._columns = self._classes.find_all(self.reading.classes)
-        self._by_label = dict(zip(self.reading.labels, self._columns.tolist(), strict=True))
+        self.columns = self._classes.find_all(self.reading.classes)
+        self._by_label = dict(zip(self.reading.labels, self.columns.tolist(), strict=True))
 
     def class_of(self, label: str) -> int:
         """The position of one of the member's labels, or of a class name. Negative if it is neither."""
@@ -72,7 +72,7 @@ class ClassifierMember:
         wanted = {
             "top-1": "(labels, confidence), each with one entry for each image",
             "labels": "one label for each image",
-        }.get(self.reading.form, f"(images, {len(self._columns)}) {self.reading.form}")
+        }.get(self.reading.form, f"(images, {len(self.columns)}) {self.reading.form}")
         return InputError(f"{location} {found}. Give it as it was imported: {wanted}.")
 
     def from_matrix(
@@ -83,7 +83,7 @@ class ClassifierMember:
         form: OutputForm | None = None,
     ) -> ClassOutputs:
         """``form`` is that of the numbers, if it is known."""
-        reading, own = self.reading, len(self._columns)
+        reading, own = self.reading, len(self.columns)
         if values.ndim < 2:
             values = values.reshape(-1, 1) if reading.one_column else values.reshape(1, -1)
         fits = values.ndim == 2 and values.shape[1] in (own, 1 if reading.one_column else own)
@@ -96,7 +96,7 @@ class ClassifierMember:
         outputs = class_scores.from_matrix(
             values, form or reading.form, 1.0 if form else reading.scale, location
         )
-        return class_scores.among_classes(outputs, self._columns, self._width)
+        return class_scores.among_classes(outputs, self.columns, self._width)
 
     def _column_order(self, headings: Sequence[str], location: str) -> list[int]:
         """The position among ``headings`` of each of the member's columns."""

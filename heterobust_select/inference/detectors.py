@@ -1,6 +1,6 @@
 """Loading the members of a team of detectors, so that each gives what ``Team.fuse`` takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,23 +25,35 @@ def load_detectors(
     device: str | None,
     progress: Progress,
 ) -> Members:
-    """A model and its flipped run share one copy of the weights."""
+    loaded = {}
+    for name, model in load_models(sources, device, progress):
+        source = sources[name]
+        if model and model.task == "classification":
+            raise InputError(f"{model.source} is a classifier, but '{name}' gives boxes. Give its model.")
+        loaded[name] = (
+            _from_model(model, source, readings[name])
+            if model
+            else _from_function(name, source.model, source.flip)
+        )
+    return Members(loaded)
+
+
+def load_models(
+    sources: Mapping[str, MemberSource], device: str | None, progress: Progress
+) -> Iterator[tuple[str, Model | None]]:
+    """Each member's model, or None for a plain function. A model and its flipped run share their weights."""
     for source in sources.values():
         if isinstance(source.model, Spec):
             check_installed(source.model)
             source.model.paths()  # Refuses missing files.
     models: dict[object, Model | None] = {}
-    loaded = {}
     for name, source in sources.items():
         progress.start(f"Loading {name}")
         key = source.model if isinstance(source.model, Spec) else id(source.model)
         if key not in models:
             models[key] = _model(name, source, device)
-        if model := models[key]:
-            loaded[name] = _from_model(FlippedModel(model) if source.flip else model, source, readings[name])
-        else:
-            loaded[name] = _from_function(name, source.model, source.flip)
-    return Members(loaded)
+        model = models[key]
+        yield name, FlippedModel(model) if model and source.flip else model
 
 
 def _model(name: str, source: MemberSource, device: str | None) -> Model | None:
@@ -61,7 +73,7 @@ def _model(name: str, source: MemberSource, device: str | None) -> Model | None:
         )
         with reraising(f"{who} failed", "Check its file, and the device."):
             return Model(Detector(given, spec, device), who, device)
-    if hasattr(given, "detect") or hasattr(given, "segment"):
+    if any(hasattr(given, method) for method in ("detect", "segment", "classify")):
         return Model(given, who, device or "cpu")
     if callable(given):
         return None

@@ -1,10 +1,11 @@
-"""``hf:ID``: detectors and semantic segmenters of the transformers library."""
+"""``hf:ID``: detectors, semantic segmenters and image classifiers of the transformers library."""
 
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from PIL import Image
 from torchvision.ops import box_convert
 from transformers.models.auto import modeling_auto
 
@@ -85,20 +86,48 @@ class Segmenter(_WithProcessor):
         return by_shape(items, (inputs["pixel_values"].shape for inputs in items), run)
 
 
-def build(spec: Spec, device: str) -> Detector | Segmenter:
+class Classifier(_WithProcessor):
+    def classify(self, images: list[np.ndarray]) -> list[Any]:
+        items = [
+            self.processor(images=Image.fromarray(image), return_tensors="pt")["pixel_values"]
+            for image in images
+        ]
+
+        def run(group: list[Any]) -> torch.Tensor:
+            return self.infer(pixel_values=torch.cat(group).to(self.device)).logits.float().softmax(1)
+
+        return by_shape(items, (pixels.shape for pixels in items), run)
+
+
+def _classifier_class(config: Any) -> Any:
+    """The checkpoint's class, if it is a classifier. Some architectures also serve as segmenters."""
+    offered = modeling_auto.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING.get(type(config), ())
+    classes = offered if isinstance(offered, tuple | list) else [offered]
+    named = [kind for kind in classes if kind.__name__ in (config.architectures or ())]
+    has_no_other_use = type(config) not in modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING
+    return next(iter(named or (classes if has_no_other_use else ())), None)
+
+
+def build(spec: Spec, device: str) -> Detector | Segmenter | Classifier:
     require_recent(spec.text, "torch")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(spec.target, trust_remote_code=False)
-    adapter: type[Detector | Segmenter]
+    adapter: type[Detector | Segmenter | Classifier]
     if architecture := modeling_auto.MODEL_FOR_OBJECT_DETECTION_MAPPING.get(type(config), None):
         adapter = Detector
+    elif architecture := _classifier_class(config):
+        adapter = Classifier
+        if config.problem_type in ("multi_label_classification", "regression"):
+            raise InputError(
+                f"{spec.text} is for {config.problem_type}, and gives no one class. Choose another."
+            )
     elif architecture := modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING.get(type(config), None):
         adapter = Segmenter
     else:
         raise InputError(
             f"{spec.text} is a '{config.model_type}' model, which transformers offers neither as an object "
-            "detector nor as a semantic segmenter. Choose another, or wrap it in a factory."
+            "detector, nor as a semantic segmenter or a classifier. Choose another, or wrap it in a factory."
         )
     if spec.names:
         if len(spec.names) != config.num_labels and not spec.weights:
@@ -123,13 +152,19 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
     elif untrained := sorted(set(report["missing_keys"]) & dict(module.named_parameters()).keys()):
         raise InputError(
             f"{spec.text} has no weights for {untrained[0]}, so its output would be random. "
-            "Choose a checkpoint that was trained for detection or semantic segmentation."
+            "Choose a checkpoint that was trained for detection, semantic segmentation or classification."
         )
-    return adapter(module, _processor(spec), device, spec.half)
+    return adapter(module, _processor(spec, adapter is Classifier), device, spec.half)
 
 
-def _processor(spec: Spec) -> Any:
+def _processor(spec: Spec, is_classifier: bool) -> Any:
     processor = transformers.AutoImageProcessor.from_pretrained(spec.target, trust_remote_code=False)
+    if is_classifier and spec.size:
+        raise InputError(
+            f"--size: {spec.text} is a classifier, and keeps its own resizing and crop. Leave it out."
+        )
+    if is_classifier:
+        return processor
     # A crop would hide the objects near the edges, and shift all the others.
     processor.do_center_crop = False
     if size := spec.edges:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data.errors import InputError, count, some, unknown
+from ..data.labels import Labels
 from ..data.names import AMBIGUOUS, image_order, image_suffix
 from ..data.progress import Progress
 from ..data.truth import Truth
@@ -28,13 +29,15 @@ class ImageFolder:
         with_truth, without_truth: The images in it and its subfolders, in id order.
     """
 
-    def __init__(self, folder: Path, truth: Truth, exif: str = "auto") -> None:
+    def __init__(self, folder: Path, truth: Labels, exif: str = "auto") -> None:
         if exif not in EXIF_RULES:
             raise unknown("--exif rule", exif, EXIF_RULES)
         folder, paths = _dataset_images(folder) if is_dataset(folder) else (folder, walk(folder))
         if not os.path.isdir(folder):
             raise InputError(f"{folder} is not a folder. Give --images the folder that holds the images.")
-        self.path, self._exif = folder, exif
+        # Only boxes can show that the truth was made on images as they are stored.
+        sizes = truth.image_sizes if isinstance(truth, Truth) else np.zeros((len(truth.image_ids), 2))
+        self.path, self._exif = folder, exif if isinstance(truth, Truth) or exif != "auto" else "apply"
         found: dict[int, ImageFile] = {}
         self.without_truth: list[ImageFile] = []
         for path in (path for path in paths if image_suffix(path.name)):
@@ -52,7 +55,7 @@ class ImageFolder:
             if i < 0:
                 self.without_truth.append(ImageFile(name, name, str(path)))
             else:
-                width, height = (round(side) for side in truth.image_sizes[i].tolist())
+                width, height = (round(side) for side in sizes[i].tolist())
                 size = (width, height) if width > 0 and height > 0 else None
                 found[i] = ImageFile(truth.image_ids[i], name, str(path), size)
         self.with_truth = [found[i] for i in sorted(found)]

@@ -1,6 +1,6 @@
 """A model behind checks on its output. docs/models.md says what a model has to offer.
 
-In short: ``classes``, either ``detect`` or ``segment``, and for attacks ``loss`` and ``class_scores``.
+In short: ``classes``; ``detect``, ``segment`` or ``classify``; and for attacks ``loss`` and ``class_scores``.
 """
 
 import traceback
@@ -13,6 +13,7 @@ import numpy as np
 from ..data.boxes import column, coordinates
 from ..data.errors import InputError, count
 from ..data.limits import BOXES_PER_IMAGE
+from ..data.names import nameless
 from ..data.tensors import as_array
 from ..pool.manifest import Task
 from .devices import INSTALL_TORCH, TORCH_PACKAGES, is_out_of_memory, without_tf32
@@ -22,11 +23,14 @@ MIN_SCORE = 0.01
 
 Boxes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
+_METHODS: dict[Task, str] = {"detection": "detect", "segmentation": "segment", "classification": "classify"}
 _SEE_DOCS = "See docs/models.md for what a model must offer."
 #: Characters kept of another library's error message.
 _LONGEST_CAUSE = 400
 #: A softmax in 16 bits can round to just above 1.
 _HIGHEST_PROBABILITY = 1.001
+#: Probabilities in 16 bits sum to 1 within this.
+_SUM_TOLERANCE = 0.02
 
 
 class OutOfMemoryError(InputError):
@@ -63,12 +67,18 @@ class Model:
 
     def __init__(self, inner: Any, source: str, device: str = "cpu", file: str | None = None) -> None:
         self.inner, self.source, self.device, self._file = inner, source, device, file
-        if self.offers("detect") == self.offers("segment"):
-            raise InputError(f"{source} must give an object with either detect() or segment(). {_SEE_DOCS}")
-        self.task: Task = "detection" if self.offers("detect") else "segmentation"
+        tasks = [task for task, method in _METHODS.items() if self.offers(method)]
+        # A detector may well have a method of its own by the name of classify.
+        if not tasks or tasks[:2] == ["detection", "segmentation"]:
+            raise InputError(
+                f"{source} must give an object with either detect() or segment(), or for a classifier "
+                f"classify(). {_SEE_DOCS}"
+            )
+        self.task = tasks[0]
         self.classes = _classes(getattr(inner, "classes", None), source)
-        if self.task == "segmentation" and list(self.classes) != list(range(len(self.classes))):
-            raise InputError(f"{source}: a segmenter's classes must be numbered from 0, without gaps.")
+        if self.task != "detection" and list(self.classes) != list(range(len(self.classes))):
+            kind = "segmenter" if self.task == "segmentation" else "classifier"
+            raise InputError(f"{source}: a {kind}'s classes must be numbered from 0, without gaps.")
 
     def offers(self, method: str) -> bool:
         return callable(getattr(self.inner, method, None))
@@ -79,8 +89,8 @@ class Model:
             return getattr(self.inner, method)(*arguments)
 
     def predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
-        """Per image, ``Boxes`` or a segmenter's scores. ``locations`` names the images in messages."""
-        method = "detect" if self.task == "detection" else "segment"
+        """Per image, ``Boxes``, a segmenter's scores or probabilities. ``locations`` are for messages."""
+        method = _METHODS[self.task]
         location = locations[0] + (
             f" or the {count(len(locations) - 1, 'image')} after it" if locations[1:] else ""
         )
@@ -92,7 +102,7 @@ class Model:
             outputs = list(outputs)
             if len(outputs) != len(images):
                 raise ValueError(f"{count(len(outputs), 'result')} for {count(len(images), 'image')}")
-            check = self._boxes if self.task == "detection" else self._maps
+            check = {"detect": self._boxes, "segment": self._maps, "classify": self._probabilities}[method]
             return [
                 check(output, f"{self.source} on {at}") for output, at in zip(outputs, locations, strict=True)
             ]
@@ -108,6 +118,15 @@ class Model:
         if unnamed := set(labels.tolist()) - set(self.classes):
             raise InputError(f"{location}: label {min(unnamed):g} is not among its classes. Add it to them.")
         return boxes, column(scores, np.float64, (n,), f"{location}: scores"), labels.astype(np.int64)
+
+    def _probabilities(self, output: Any, location: str) -> np.ndarray:
+        values = column(as_array(output), np.float64, (len(self.classes),), f"{location}: probabilities")
+        if values.min() < 0 or abs(values.sum() - 1) > _SUM_TOLERANCE:
+            raise InputError(
+                f"{location}: the probabilities run from {values.min():g} to {values.max():g}, and sum to "
+                f"{values.sum():g}. Apply a softmax to logits."
+            )
+        return values
 
     def _maps(self, output: Any, location: str) -> np.ndarray:
         scores = as_array(output)
@@ -132,6 +151,8 @@ class FlippedModel(Model):
 
     def predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
         outputs = super().predict([image[:, ::-1] for image in images], locations)
+        if self.task == "classification":
+            return outputs
         if self.task == "segmentation":
             return [scores[..., ::-1] for scores in outputs]
         pairs = zip(outputs, images, strict=True)
@@ -149,6 +170,11 @@ def mirrored(boxes: Any, width: int) -> Any:
     swapped = boxes[:, [2, 1, 0, 3]]
     swapped[:, ::2] = width - swapped[:, ::2]
     return swapped
+
+
+def class_names(classes: Mapping[int, str | None]) -> dict[int, str]:
+    """A name for every label, also for those that have none."""
+    return {label: name or nameless(label) for label, name in classes.items()}
 
 
 def _classes(names: Any, source: str) -> dict[int, str | None]:

@@ -30,7 +30,7 @@ Chunk = Sequence[ImageFile]
 
 
 class ImageResult(msgspec.Struct, frozen=True):
-    """One image's boxes and the milliseconds they took, or the ``problem`` that made it unreadable.
+    """One image's output and the milliseconds it took, or the ``problem`` that made it unreadable.
 
     ``batch`` is the batch size after it, which falls when memory runs out.
     """
@@ -44,6 +44,11 @@ class ImageResult(msgspec.Struct, frozen=True):
     def table(self) -> np.ndarray:
         """(N, 6) x1, y1, x2, y2, score, label."""
         return np.frombuffer(self.rows, "<f8").reshape(-1, 6)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(C,) from a classifier."""
+        return np.frombuffer(self.rows, "<f4")
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,9 @@ class Predictor:
         waiting = {i: image for i, image in enumerate(images) if not isinstance(image, ImageResult)}
         outputs = self._batches.run(list(waiting.values()), [chunk[i].path for i in waiting])
         for (i, image), (output, ms) in zip(waiting.items(), outputs, strict=True):
-            rows = np.column_stack(self._finder.boxes(output, image)).astype("<f8")
+            if self.model.task == "classification":
+                rows = output.astype("<f4")
+            else:
+                rows = np.column_stack(self._finder.boxes(output, image)).astype("<f8")
             results[i] = ImageResult(rows.tobytes(), ms, self._batches.size)
         return [results[i] for i in range(len(chunk))]

@@ -1,5 +1,6 @@
 """Running one model over images, resumably, and turning what it found into a run for the pool."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from ..data.boxes import from_xyxy
 from ..data.detections import Detections
 from ..data.errors import InputError, count, some
-from ..data.names import nameless
+from ..data.labels import Labels
 from ..data.progress import Progress
 from ..data.reading import Reading
 from ..data.truth import Truth
@@ -20,6 +21,7 @@ from .checkpoints import Checkpoints, fingerprint, key_of
 from .decoding import ImageFile, Transform
 from .devices import release_memory
 from .images import report_skipped
+from .model import class_names
 from .predictor import ImageResult, ModelInfo, Predictor
 from .remote import RemotePredictor, on_cluster
 from .spec import Spec
@@ -47,25 +49,28 @@ class Hardware:
 
 
 @dataclass(frozen=True)
-class Runner:
+class ModelRunner(ABC):
     """Runs models on the same images. ``transform`` changes each image once it is decoded."""
 
-    truth: Truth
+    truth: Labels
     files: Sequence[ImageFile]
     hardware: Hardware
     checkpoints: Checkpoints
     progress: Progress
     transform: Transform | None = None
 
-    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions:
+    @abstractmethod
+    def check_model(self, name: str, info: ModelInfo) -> None:
+        """Refuse a model that does not fit the truth, before it runs."""
+
+    def results(self, name: str, spec: Spec) -> tuple[ModelInfo, dict[str, ImageResult]]:
+        """What the model gives on each readable image, by the image's id."""
         self.progress.start(f"Loading {name}")
         with self.hardware.loaded(spec) as predictor:
-            info, record = predictor.info, spec.stored()
-            labels = {k: None if k == info.background else text for k, text in info.classes.items()}
-            known = list(dict.fromkeys(filter(None, labels.values())))
-            self._check_classes(name, known)
-            key = key_of(record, info, self.transform, first_output(predictor, self.files, self.progress))
-            results = self._results(name, predictor, key)
+            info = predictor.info
+            self.check_model(name, info)
+            first = first_output(predictor, self.files, self.progress)
+            results = self._results(name, predictor, key_of(spec.stored(), info, self.transform, first))
         pairs = list(zip(self.files, results, strict=True))
         report_skipped(
             {f.path: found.problem for f, found in pairs if found.problem}, len(pairs), self.progress
@@ -73,38 +78,7 @@ class Runner:
         read = {file.id: found for file, found in pairs if not found.problem}
         if (smallest := min(found.batch for found in read.values())) < info.batch:
             self.progress.notice(f"'{name}' ran out of memory, so its batch went down to {smallest}.")
-        detections = _detections(read, labels, known)
-        if foreign := int((self.truth.locate(detections)[1] < 0).sum()):
-            self.progress.notice(
-                f"'{name}': {count(foreign, 'detection')} of classes that the truth lacks will not count."
-            )
-        return NewPredictions(
-            model=name,
-            detections=detections,
-            coverage=list(read),
-            exact=True,
-            source=spec.text,
-            reading=_reading(info, labels),
-            condition=condition,
-            task=info.task,
-            cost=float(np.median([found.ms for found in read.values()])) if condition == CLEAN else None,
-            classes=known,
-            runner=record,
-        )
-
-    def _check_classes(self, name: str, known: list[str]) -> None:
-        shared = set(self.truth.classes.find_all(known).tolist())
-        lacking = [text for i, text in enumerate(self.truth.class_names) if i not in shared]
-        if len(lacking) == len(self.truth.class_names):
-            raise InputError(
-                f"No class of '{name}' ({some(known, 4)}) is one of the truth's ({some(lacking, 4)}). "
-                "Give run --class-names a file with the truth's name for each label number, one per line."
-            )
-        if lacking:
-            self.progress.notice(
-                f"'{name}' does not know {len(lacking):,} of the truth's classes ({some(lacking, 4)}). "
-                "If it only spells them otherwise, give run --class-names."
-            )
+        return info, read
 
     def _results(self, name: str, predictor: Predictor | RemotePredictor, key: str) -> list[ImageResult]:
         size = max(CHUNK, predictor.info.batch)
@@ -140,6 +114,65 @@ class Runner:
         return True
 
 
+@dataclass(frozen=True)
+class Runner(ModelRunner):
+    """Runs detectors and segmenters."""
+
+    truth: Truth
+
+    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions:
+        info, read = self.results(name, spec)
+        labels, known = _labels(info)
+        detections = _detections(read, labels, known)
+        if foreign := int((self.truth.locate(detections)[1] < 0).sum()):
+            self.progress.notice(
+                f"'{name}': {count(foreign, 'detection')} of classes that the truth lacks will not count."
+            )
+        return NewPredictions(
+            model=name,
+            detections=detections,
+            coverage=list(read),
+            exact=True,
+            source=spec.text,
+            reading=_reading(info, labels),
+            condition=condition,
+            task=info.task,
+            cost=median_cost(read) if condition == CLEAN else None,
+            classes=known,
+            runner=spec.stored(),
+        )
+
+    def check_model(self, name: str, info: ModelInfo) -> None:
+        if info.task == "classification":
+            raise InputError(
+                f"'{name}' is a classifier, but the truth has boxes. Run it into a pool whose truth has one "
+                "class for each image."
+            )
+        known = _labels(info)[1]
+        shared = set(self.truth.classes.find_all(known).tolist())
+        lacking = [text for i, text in enumerate(self.truth.class_names) if i not in shared]
+        if len(lacking) == len(self.truth.class_names):
+            raise InputError(
+                f"No class of '{name}' ({some(known, 4)}) is one of the truth's ({some(lacking, 4)}). "
+                "Give run --class-names a file with the truth's name for each label number, one per line."
+            )
+        if lacking:
+            self.progress.notice(
+                f"'{name}' does not know {len(lacking):,} of the truth's classes ({some(lacking, 4)}). "
+                "If it only spells them otherwise, give run --class-names."
+            )
+
+
+def _labels(info: ModelInfo) -> tuple[dict[int, str | None], list[str]]:
+    """Each label's class, or None for one that gives no detections; and the distinct classes."""
+    labels = {k: None if k == info.background else text for k, text in info.classes.items()}
+    return labels, list(dict.fromkeys(filter(None, labels.values())))
+
+
+def median_cost(results: dict[str, ImageResult]) -> float:
+    return float(np.median([found.ms for found in results.values()]))
+
+
 def first_output(
     predictor: Predictor | RemotePredictor, files: Sequence[ImageFile], progress: Progress
 ) -> bytes:
@@ -169,7 +202,7 @@ def _detections(read: dict[str, ImageResult], labels: dict[int, str | None], kno
 
 
 def _reading(info: ModelInfo, labels: dict[int, str | None]) -> Reading:
-    channels = [text or nameless(label) for label, text in info.classes.items()]
+    channels = list(class_names(info.classes).values())
     return Reading(
         numbering="the model's own numbers",
         labels={str(label): text for label, text in labels.items()},

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..data.class_outputs import NO_CLASS, ClassOutputs
+from ..data.class_reading import ClassReading
 from ..data.labels import ACCURACY, Labels
 from ..files.arrow import coded, decoded, table_of, texts, to_numpy
 from ..files.text import whole_number
@@ -57,16 +58,22 @@ def labels_of(images: pa.Table, classes: pa.Table, objects: pa.Table) -> Labels:
     )
 
 
-def with_more_classes(truth: Labels, names: Iterable[str]) -> Labels:
-    """The truth among its own classes and these. One that is named by a free number gets that as its id."""
-    classes, known = truth.names_by_id, set(truth.class_names)
-    more = [name for name in dict.fromkeys(names) if name not in known]
-    unnumbered = []
-    for name in more:
-        number = whole_number(name)
-        if number is None or classes.setdefault(number, name) != name:
-            unnumbered.append(name)
-    return truth.with_classes(classes | dict(enumerate(unnumbered, max(classes) + 1))) if more else truth
+def with_more_classes(truth: Labels, readings: Iterable[ClassReading]) -> Labels:
+    """The truth among its own classes and those of some models.
+
+    A further class has the number that names it, or the model's number if that numbers the truth's classes as
+    the truth does. Otherwise it gets the next free one.
+    """
+    classes = truth.names_by_id
+    ids = {name: number for number, name in classes.items()}
+    for reading in readings:
+        own = dict(zip(reading.classes, map(whole_number, reading.labels), strict=True))
+        agrees = all(ids[name] == number for name, number in own.items() if name in ids)
+        for name in [name for name in own if name not in ids]:
+            number = own[name] if agrees and whole_number(name) is None else whole_number(name)
+            ids[name] = max(classes) + 1 if number is None or number in classes else number
+            classes[ids[name]] = name
+    return truth.with_classes(classes) if len(classes) > len(truth.class_names) else truth
 
 
 def outputs_table(model: ModelOutputs) -> pa.Table:

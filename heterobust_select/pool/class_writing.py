@@ -40,7 +40,7 @@ class NewOutputs:
 def store_outputs(folder: Path, new: NewOutputs, truth: Labels) -> PredictionsRecord:
     rows, labels = (
         ModelOutputs(new.image_ids, new.outputs),
-        class_tables.with_more_classes(truth, new.reading.classes),
+        class_tables.with_more_classes(truth, [new.reading]),
     )
     coverage = tables.coverage_table(sorted(new.image_ids, key=image_order))
     return PredictionsRecord(

@@ -106,8 +106,14 @@ class StoredPool:
         """The truth of either task. Classes that only a classifier has are among its classes, without
         images."""
         runs = (run for name in self.models for _, run in sorted(self.record(name).runs.items()))
-        names = [name for run in runs if run.classifier for name in run.classifier.classes]
-        return class_tables.with_more_classes(self.imported_labels, names) if names else self.imported_labels
+        return class_tables.with_more_classes(
+            self.imported_labels, (r.classifier for r in runs if r.classifier)
+        )
+
+    @property
+    def other_classes(self) -> list[str]:
+        """The classes that only classifiers have, and the truth lacks."""
+        return sorted(set(self.labels.class_names) - set(self.imported_labels.class_names))
 
     @property
     def truth(self) -> Truth:
