@@ -45,7 +45,6 @@ def load_models(
     for source in sources.values():
         if isinstance(source.model, Spec):
             check_installed(source.model)
-            source.model.paths()  # Refuses missing files.
     models: dict[object, Model | None] = {}
     for name, source in sources.items():
         progress.start(f"Loading {name}")

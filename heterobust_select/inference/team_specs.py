@@ -85,10 +85,13 @@ class TeamSpecs:
         stored = self.stored(name)
         if given is not None and not isinstance(given, str):
             return MemberSource(given, stored)
+        named = None if given is None else parse_spec(given)
+        if named:
+            named.paths()  # Refuses missing files.
         if stored is None:
-            return MemberSource(parse_spec(str(given)), None)
+            return MemberSource(named, None)
         digest = (self.runners[name] or {}).get("digest")
-        spec = stored if given is None else stored.named_again(parse_spec(given))
+        spec = stored.named_again(named) if named else stored
         spec = self._located(name, spec, digest, may_move_target=given is None)
         if given is None and not self.trust_code:
             refuse_untrusted(name, spec, " (in Python, trust_code= or models= of Team.load or with_models)")

@@ -91,10 +91,12 @@ def _upright(frame: Any) -> np.ndarray:
 
 
 def _stated_seconds(container: Any, stream: Any) -> float:
-    """For an AVI file that is cut short, FFmpeg shortens the duration but leaves the number of frames."""
-    if container.format.name == "avi":
+    """0 for the kinds of file whose length FFmpeg can only estimate."""
+    kinds = container.format.name.split(",")
+    if "avi" in kinds:  # If it is cut short, FFmpeg shortens the duration but leaves the number of frames.
         return float(stream.frames * stream.time_base)
-    return (container.duration or 0) / 1_000_000  # from microseconds
+    microseconds = container.duration if "mp4" in kinds or "matroska" in kinds else None
+    return (microseconds or 0) / 1_000_000
 
 
 @contextmanager
