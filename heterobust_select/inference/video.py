@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..data.errors import InputError, count
+from ..data.errors import InputError, count, some
 from .devices import require
 
 READ_SUFFIXES = (
@@ -29,6 +29,7 @@ _DEFAULT_RATE = Fraction(25)
 _TICKS_PER_SECOND = 90_000
 #: A whole file may end this many frames before the length that it states.
 _SLACK_FRAMES = 2.5
+_REMEDY = "Copy or export it again."
 
 
 class VideoFile:
@@ -47,25 +48,27 @@ class VideoFile:
 
     def frames(self, notice: Callable[[str], None]) -> Iterator[tuple[np.ndarray, float]]:
         """Each frame as a player shows it, in RGB, with its seconds from the first."""
-        self._decoded, first, end, concealed = 0, None, 0.0, 0
+        self._decoded, first, end = 0, None, 0.0
+        complaints: dict[str, str] = {}
         with self._opened() as (container, stream):
             # Sound may outlast the pictures, so every stream counts towards the file's length.
-            for packet in container.demux():
+            for packet, frames in _decoded_packets(container, stream, complaints):
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-                for frame in packet.decode() if packet.stream.index == stream.index else ():
+                for frame in frames:
                     seconds = float(self._decoded / self.rate) if frame.time is None else frame.time
                     first = seconds if first is None else first
-                    concealed += 1 if frame.is_corrupt else 0
                     self._decoded += 1
                     yield _upright(frame), seconds - first
-            stated = _stated_seconds(container, stream)
+            stated, kind = _stated_seconds(container, stream), container.format.name
         if not self._decoded:
             raise self._damaged("it has no frames")
         if end + _SLACK_FRAMES / self.rate < stated:
             raise self._damaged(f"it ends after {end:.2f} of its {stated:.2f} seconds")
-        if concealed:
-            notice(f"{self.path} has damage in {count(concealed, 'frame')}, which the decoder painted over.")
+        if stated and kind in complaints:
+            raise InputError(f"{self.path} is damaged, and may lack frames ({complaints[kind]}). {_REMEDY}")
+        if complaints:
+            notice(f"{self.path} has damage that the decoder painted over ({some(complaints.values())}).")
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
@@ -82,7 +85,34 @@ class VideoFile:
 
     def _damaged(self, cause: str) -> InputError:
         where = f" after {count(self._decoded, 'frame')}" if self._decoded else ", or is not a video"
-        return InputError(f"{self.path} is damaged{where} ({cause}). Copy or export it again.")
+        return InputError(f"{self.path} is damaged{where} ({cause}). {_REMEDY}")
+
+
+def _decoded_packets(
+    container: Any, stream: Any, complaints: dict[str, str]
+) -> Iterator[tuple[Any, list[Any]]]:
+    """Every packet, with its frames of ``stream``.
+
+    FFmpeg skips over much damage, and tells only its log. Each part's first error is put in ``complaints``.
+    """
+    from av import logging
+
+    packets, stream.thread_count = container.demux(), 1  # What other threads log is not captured.
+    level, skips_repeats = logging.get_level(), logging.get_skip_repeated()
+    logging.set_level(logging.ERROR)
+    logging.set_skip_repeated(False)
+    try:
+        while True:
+            with logging.Capture() as errors:
+                if (packet := next(packets, None)) is None:
+                    return
+                frames = packet.decode() if packet.stream.index == stream.index else []
+            for _, part, text in errors:
+                complaints.setdefault(part, text.strip())
+            yield packet, frames
+    finally:
+        logging.set_level(level)
+        logging.set_skip_repeated(skips_repeats)
 
 
 def _upright(frame: Any) -> np.ndarray:

@@ -97,6 +97,21 @@ def test_a_video_that_is_cut_short_is_an_error_that_keeps_all_output(cli, team_f
     assert written("boxes.partial.json")[:20] == json.loads(earlier["boxes.json"])[:20]
 
 
+def test_damage_that_ffmpeg_passes_over_is_told(cli, team_file):
+    noise = list(np.random.default_rng(0).integers(0, 256, (40, 48, 64, 3)))
+    content = Path(write_video("clip.mkv", noise, cluster_size_limit="1")).read_bytes()
+    with av.open("clip.mkv") as container:
+        start = [packet.pos for packet in container.demux()][20]
+
+    def zeroed(first, last):
+        Path("clip.mkv").write_bytes(content[:first] + bytes(last - first) + content[last:])
+        return predict(cli, "clip.mkv", "--trust-code")
+
+    in_pixels, in_structure = zeroed(start + 900, start + 910), zeroed(start - 20, start + 10)
+    assert in_pixels.code == 0 and "painted over" in in_pixels.err
+    assert in_structure.code == 2 and "may lack frames" in in_structure.err
+
+
 def test_a_file_that_is_no_video_is_refused(cli, team_file):
     Path("clip.mp4").write_bytes(bytes(range(256)) * 9)
     refused = predict(cli, "clip.mp4", "--trust-code")
