@@ -13,6 +13,7 @@ from heterobust_select.fusion.methods import Fusion
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.candidate import Candidate
 from heterobust_select.scoring.task import model_names
+from heterobust_select.scoring.teams import evaluator_of
 
 TRIALS = 100
 
@@ -39,7 +40,7 @@ def four_best_through_wbf(pool: StoredPool, seed: int) -> list[float]:
         tuned = {"weights": [best[f"weight_{m}"] for m in team], "iou_thr": best["iou"]}
         inputs = today.prepare(pool, model_names(task, team), split.holdout)
         outputs = [today.fuse(pool, inputs, **options) for options in ({}, tuned)]
-        return [task.comparison.evaluator.match(output)[0].on(split.holdout).map() for output in outputs]
+        return [evaluator_of(task.comparison).match(output)[0].on(split.holdout).map() for output in outputs]
 
 
 def _remembered(name: str, work: Callable[[], list[float]]) -> list[float]:

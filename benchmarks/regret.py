@@ -26,7 +26,7 @@ class Searches:
         self._pool, self._options, self._terms = pool, options, dict[Candidate, np.ndarray]()
 
     def _wrapping(self, real: ScoringBackend) -> ScoringBackend:
-        self._real, self.threads = real, real.threads
+        self._real, self.batch_size = real, real.batch_size
         return self
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[np.ndarray]:

@@ -27,7 +27,7 @@ class Recording:
         self.fused, self._before = [], before
 
     def wrapping(self, real):
-        self.real, self.threads = real, real.threads
+        self.real, self.batch_size = real, real.batch_size
         return self
 
     def terms(self, candidates, images):
@@ -44,4 +44,4 @@ class Scripted(Recording):
         self._script = script
 
     def terms(self, candidates, images):
-        return [np.array([[self._script(candidate, images)]]) for candidate in candidates]
+        return [np.full((2, 1, 1), self._script(candidate, images), float) for candidate in candidates]

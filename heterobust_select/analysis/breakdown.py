@@ -27,7 +27,7 @@ def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
             outcome, held_out, list(map(objective.candidate, picks))
         )
         teams = [team for team in outcome.ranking if len(team) == size]
-        values = np.array(objective.values(teams))
+        values = np.array(objective.metric_values(teams))
         summary = SizeSummary(
             size=size,
             scored=len(teams),
@@ -49,16 +49,16 @@ def _correlation(measures: np.ndarray, values: np.ndarray) -> float | None:
 
 def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGain]:
     """The recommended team against the best single model, largest gain first."""
-    evaluator = outcome.task.comparison.evaluator
+    names, sign = outcome.task.comparison.pool.labels.class_names, outcome.metric.sign
     figures = holdout.measure([outcome.recommended, outcome.best_single], resample=False)
     team, single = figures[outcome.recommended].per_class, figures[outcome.best_single].per_class
-    objects = np.bincount(evaluator.object_label[holdout.images[evaluator.object_image]], minlength=len(team))
+    objects = figures[outcome.recommended].cases
     return [
         ClassGain(
-            name=evaluator.truth.class_names[c],
+            name=names[c],
             objects=int(objects[c]),
-            team=float(team[c]),
-            single=float(single[c]),
+            team=sign * float(team[c]),
+            single=sign * float(single[c]),
             gain=float(team[c] - single[c]),
         )
         for c in np.argsort(single - team, kind="stable")
@@ -92,7 +92,7 @@ def leave_one_out(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[Mem
         result.append(
             MemberLoss(
                 name=name,
-                value=smaller.value,
+                value=outcome.metric.sign * smaller.value,
                 map=outcome.metric.as_map(smaller.value),
                 loss=loss,
                 loss_low=low,

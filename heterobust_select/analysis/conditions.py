@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..data.errors import InputError
-from ..fusion.methods import Fusion
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..scoring.candidate import Candidate
 from ..scoring.task import Task, model_indices, model_names
@@ -26,7 +25,7 @@ def under_conditions(outcome: SearchOutcome) -> tuple[list[ConditionSummary], li
         images = pool.covered(names, [CLEAN, condition])
         rows = []
         for role, team in teams.items() if task.can_score(images) else ():
-            for variant in _also_through_nms(task, team):
+            for variant in _with_simple_alternative(task, team):
                 try:
                     rows.append(_row(task, role, variant, condition, images))
                 except InputError as error:
@@ -58,16 +57,17 @@ def _teams_to_show(outcome: SearchOutcome, condition: str, victim_name: str | No
     return {role: team for role, team in teams.items() if set(team.members) <= was_run}
 
 
-def _also_through_nms(task: Task, team: Candidate) -> Iterator[Candidate]:
+def _with_simple_alternative(task: Task, team: Candidate) -> Iterator[Candidate]:
     yield team
-    if team.is_fused and team.fusion.name != "nms":
-        calibrated = any(name in task.need_calibration for name in model_names(task, team.members))
-        yield Candidate(team.members, Fusion.of("nms"), calibrated)
+    if team.is_fused and (simple := task.simple_alternative(team)).fusion_name != team.fusion_name:
+        yield simple
 
 
 def _row(task: Task, role: str, team: Candidate, condition: str, images: np.ndarray) -> TeamUnderCondition:
-    deployed, metric = task.build_team(team), task.comparison.evaluator.metric
-    clean, changed = (task.score_deployed(deployed, images, name) for name in (CLEAN, condition))
+    deployed, metric = task.build_team(team), task.comparison.metric
+    clean, changed = (
+        metric.sign * task.score_deployed(deployed, images, name) for name in (CLEAN, condition)
+    )
     return TeamUnderCondition(
         role=role,
         members=deployed.members,
@@ -76,5 +76,5 @@ def _row(task: Task, role: str, team: Candidate, condition: str, images: np.ndar
         value=changed,
         clean_map=metric.as_map(clean),
         map=metric.as_map(changed),
-        kept=changed / clean if clean else None,
+        kept=changed / clean if clean and metric.sign > 0 else None,
     )

@@ -9,7 +9,7 @@ from ..data.detections import Detections
 from ..data.truth import Truth
 from ..pool.manifest import CLEAN
 from ..scoring.task import model_names
-from ..scoring.teams import fuse_pool
+from ..scoring.teams import evaluator_of, fuse_pool
 from ..search.outcome import SearchOutcome
 from .holdout import HoldoutEvaluator
 from .result import Example, Gallery, Panel
@@ -22,6 +22,7 @@ def gallery(outcome: SearchOutcome, holdout: HoldoutEvaluator, image_ids: Sequen
     task, team, comparison = outcome.task, outcome.recommended, outcome.task.comparison
     if not team.is_fused or CLEAN not in comparison.conditions:
         return None
+    evaluator = evaluator_of(comparison)
     truth, names = comparison.pool.truth, model_names(task, team.members)
     pictured = truth.image_mask(image_ids) & comparison.images
     held_out = holdout.exists and task.can_score(pictured & holdout.images)
@@ -32,7 +33,7 @@ def gallery(outcome: SearchOutcome, holdout: HoldoutEvaluator, image_ids: Sequen
         deployed = task.build_team(candidate)
         output = fuse_pool(deployed, comparison.pool, CLEAN, images)
         outputs.append(output.take(output.scores >= deployed.cut("auto")))
-        found.append(~np.isnan(comparison.evaluator.match(outputs[-1])[1].score))
+        found.append(~np.isnan(evaluator.match(outputs[-1])[1].score))
 
     def examples(objects: np.ndarray) -> list[Example]:
         """Of the largest objects, which are easy to see, and one to an image."""

@@ -21,6 +21,7 @@ class Figures(NamedTuple):
 
     value: float
     per_class: np.ndarray  # the mean over conditions
+    cases: np.ndarray
     resampled: np.ndarray | None
 
 
@@ -68,7 +69,9 @@ class HoldoutEvaluator:
         self.why_no_interval = _too_few(split) if self.exists and not self._bootstrap else None
         self.warnings = []
         if split.holdout.any() and not self.exists:
-            self.warnings.append("The held-out images hold no object, so there are no held-out figures.")
+            self.warnings.append(
+                "The held-out images hold nothing to score, so there are no held-out figures."
+            )
 
     def held_out(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
         """``measure``, or nothing if no image is held out."""
@@ -79,12 +82,13 @@ class HoldoutEvaluator:
         scorer, distinct = self._scorer, list(dict.fromkeys(teams))
 
         def measure_one(team: Candidate) -> Figures:
-            values, per_class, resampled = scorer.task.measure(
+            values, per_class, cases, resampled = scorer.task.measure(
                 team, self.images, self._bootstrap if resample else None
             )
             return Figures(
                 float(scorer.over_conditions(values)),
                 per_class.mean(axis=0),
+                cases,
                 None if resampled is None else scorer.over_conditions(resampled),
             )
 

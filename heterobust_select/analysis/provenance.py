@@ -24,6 +24,7 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
     return Provenance(
         format_version=FORMAT_VERSION,
         pool=pool.name,
+        task=pool.task,
         metric=outcome.metric.name,
         evaluations=len(outcome.ranking),
         selection_images=int(split.selection.sum()),
@@ -36,7 +37,7 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
         pool_fingerprint=pool.fingerprint,
         settings=_settings_used(outcome, settings),
         grouped=settings.split.groups is not None,
-        holdout_ids=pool.truth.ids_of(split.holdout),
+        holdout_ids=pool.labels.ids_of(split.holdout),
     )
 
 

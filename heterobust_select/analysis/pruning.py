@@ -31,9 +31,10 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
             "Raise --budget to look further."
         )
     model, gain = max(pruning.forbidden_gains.items(), key=lambda entry: entry[1], default=(0, 0))
-    if gain > pruning.tolerance:
+    if gain > pruning.tolerance * outcome.metric.point:
         warnings.append(
-            f"One more model would add {gain:.2f}, but {_binding_limit(pruning, model)} binds. "
+            f"One more model would add {gain:.{outcome.metric.digits}f}, but "
+            f"{_binding_limit(pruning, model)} binds. "
             "Raise it before you retire models that a larger team could use."
         )
     return PruningReport(
@@ -58,6 +59,7 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
 def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
     outcome, teams, comparison = pruning.search, list(pruning.values), pruning.search.task.comparison
     pairs = near_copies_among(comparison.pool, comparison.models, outcome.split.selection)
+    digits = outcome.metric.digits
     singles, result = outcome.objective.single_values().tolist(), []
     for model, name in enumerate(comparison.models):
         if model in pruning.keep:
@@ -69,10 +71,10 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
         }
         best_team = next((team for team in teams if model in team), None)
         adds = None if best_team is None else pruning.values[best_team] - pruning.values[pruning.keep]
-        reason = _worth(adds, is_leading=best_team in teams[:LEADERS])
+        reason = _worth(adds, digits, is_leading=best_team in teams[:LEADERS])
         if (gain := pruning.forbidden_gains.get(model, 0)) > max(adds or 0, 0):
             limit = _binding_limit(pruning, model)
-            reason = f"would add {gain:.2f} to the kept team, but {limit} rules that team out"
+            reason = f"would add {gain:.{digits}f} to the kept team, but {limit} rules that team out"
         if copies:
             named = [f"{other} (correlation {value:.2f})" for other, value in copies.items()][:_COPIES_NAMED]
             reason = f"a near-copy of {' and of '.join(named)}; {reason}"
@@ -82,7 +84,7 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
             near_copy_of=list(copies),
             adds=adds,
             best_team=model_names(outcome.task, best_team) if best_team else None,
-            value=singles[model],
+            value=outcome.metric.sign * singles[model],
             map=outcome.metric.as_map(singles[model]),
             cost=outcome.space.constraints.cost((model,)),
         )
@@ -98,14 +100,14 @@ def _binding_limit(pruning: PruningOutcome, model: int) -> str:
     return f"the size cap (--max-size {constraints.max_size})"
 
 
-def _worth(adds: float | None, is_leading: bool) -> str:
+def _worth(adds: float | None, digits: int, is_leading: bool) -> str:
     if adds is None:
         return "in no team that was scored within the constraints"
     if adds > 0:
-        return f"adds {adds:.2f} at most"
+        return f"adds {adds:.{digits}f} at most"
     if is_leading:
-        return f"adds nothing: its best team is {abs(adds):.2f} behind the kept one"
-    return f"in no leading team: its best is {abs(adds):.2f} behind the kept one"
+        return f"adds nothing: its best team is {abs(adds):.{digits}f} behind the kept one"
+    return f"in no leading team: its best is {abs(adds):.{digits}f} behind the kept one"
 
 
 def _not_compared(pruning: PruningOutcome, settings: Settings) -> list[DroppedModel]:

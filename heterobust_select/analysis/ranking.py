@@ -21,19 +21,21 @@ HeldOut = Mapping[Candidate, Figures]
 
 def team_rows(outcome: SearchOutcome, held_out: HeldOut, teams: Sequence[Candidate]) -> list[TeamRow]:
     """A team that ``held_out`` lacks has no held-out figures."""
-    single_value, *values = outcome.objective.scores.values([outcome.best_single, *teams])
+    single, *scores = outcome.objective.scores.scores([outcome.best_single, *teams])
+    sign = outcome.metric.sign
     members, as_map = [team.members for team in teams], outcome.metric.as_map
     focal, graded = outcome.space.focal.measures.of(members), outcome.space.graded.measures.of(members)
     rows = []
-    for i, (team, value) in enumerate(zip(teams, values, strict=True)):
+    for i, (team, score) in enumerate(zip(teams, scores, strict=True)):
         figures = held_out.get(team)
         gain = difference(figures, held_out.get(outcome.best_single))
         row = TeamRow(
             members=model_names(outcome.task, team.members),
-            value=value,
-            map=as_map(value),
-            selection_gain=value - single_value,
-            holdout_value=figures.value if figures else None,
+            value=sign * score.metric,
+            map=as_map(score.metric),
+            search_score=score.search,
+            selection_gain=score.metric - single.metric,
+            holdout_value=sign * figures.value if figures else None,
             holdout_map=as_map(figures.value) if figures else None,
             gain=gain.value,
             gain_low=gain.low,
@@ -54,7 +56,9 @@ def cost_front(outcome: SearchOutcome) -> list[ModelIndices]:
     """The teams, best first, and then the single models, that nothing as cheap beats."""
     constraints = outcome.space.constraints
     allowed = [*outcome.ranking, *constraints.allowed_singles()]
-    on_front = pareto_front(outcome.objective.values(allowed), list(map(constraints.cost_or_size, allowed)))
+    on_front = pareto_front(
+        outcome.objective.metric_values(allowed), list(map(constraints.cost_or_size, allowed))
+    )
     return [allowed[i] for i in np.flatnonzero(on_front)]
 
 
@@ -70,7 +74,7 @@ def ranked_teams(outcome: SearchOutcome, held_out: HeldOut) -> list[RankedTeam]:
     if constraints.min_size == 1:
         teams += constraints.allowed_singles()
         teams.sort(key=lambda team: (-objective.values([team])[0], len(team)))
-    sizes, values = np.array([len(team) for team in teams]), np.array(objective.values(teams))
+    sizes, values = np.array([len(team) for team in teams]), np.array(objective.metric_values(teams))
     diversity, on_diversity_front = outcome.space.focal.of(teams), np.zeros(len(teams), bool)
     for size in np.unique(sizes):
         on_diversity_front[sizes == size] = pareto_front(values[sizes == size], -diversity[sizes == size])

@@ -13,7 +13,7 @@ from .conditions import under_conditions
 from .gallery import gallery
 from .holdout import HoldoutEvaluator
 from .provenance import provenance
-from .result import OperatingPoint, Report
+from .result import Report
 from .verdict import verdict
 
 
@@ -39,14 +39,16 @@ def build_report(
         baselines=baselines,
         finalists=ranking.team_rows(outcome, held_out, outcome.finalists),
         verdict=verdict(
-            outcome.metric.label,
+            outcome.metric,
             recommended,
             baselines["best_single"],
             cheaper,
             any_team,
             holdout.why_no_interval,
         ),
-        operating_point=_operating_point(outcome, holdout),
+        operating_point=outcome.task.operating_point(
+            outcome.recommended, holdout.images if holdout.exists else None
+        ),
         models=ranking.model_rows(outcome, held_out),
         teams=ranking.ranked_teams(outcome, held_out),
         rivals=cheaper,
@@ -57,19 +59,4 @@ def build_report(
         votes=breakdown.votes(outcome),
         robustness=robustness,
         gallery=None if pictured is None else gallery(outcome, holdout, pictured),
-    )
-
-
-def _operating_point(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> OperatingPoint:
-    task, team = outcome.task, outcome.recommended
-    threshold = task.operating_threshold(team)
-    precision, recall = task.precision_recall(team, outcome.split.selection, threshold)
-    held_out = task.precision_recall(team, holdout.images, threshold) if holdout.exists else (None, None)
-    return OperatingPoint(
-        threshold=threshold,
-        iou=round(float(outcome.metric.thresholds[0]), 6),
-        precision=precision,
-        recall=recall,
-        holdout_precision=held_out[0],
-        holdout_recall=held_out[1],
     )

@@ -11,6 +11,7 @@ from msgspec import Struct, convert
 
 from ..diversity.pairs import Pair
 from ..diversity.votes import VoteMeasures
+from ..scoring.task import OperatingPoint
 
 FORMAT_VERSION = 1
 
@@ -40,6 +41,7 @@ class TeamRow(Struct, frozen=True, kw_only=True):
     value: float
     holdout_value: float | None
     focal_graded: float | None = None
+    search_score: float | None = None
 
 
 class RankedTeam(TeamRow, frozen=True, kw_only=True):
@@ -57,7 +59,7 @@ class CheaperTeam(TeamRow, frozen=True, kw_only=True):
 
 
 # Programs may count columns, so those of the first release keep their places.
-_LAST_COLUMNS = ("value", "holdout_value", "focal_graded")
+_LAST_COLUMNS = ("value", "holdout_value", "focal_graded", "search_score")
 #: The columns of ``teams.csv`` and of ``Selection.teams``.
 TEAM_COLUMNS = (
     "rank",
@@ -74,15 +76,6 @@ class ModelRow(Struct, frozen=True, kw_only=True):
     holdout_map: float | None
     cost: float | None
     pareto_cost: bool
-
-
-class OperatingPoint(Struct, frozen=True, kw_only=True):
-    threshold: float
-    holdout_precision: float | None
-    holdout_recall: float | None
-    precision: float | None
-    recall: float | None
-    iou: float = 0.5
 
 
 class SizeSummary(Struct, frozen=True, kw_only=True):
@@ -170,6 +163,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
 
     format_version: int
     pool: str
+    task: str = "detection"
     metric: str
     evaluations: int
     selection_images: int
@@ -190,7 +184,7 @@ class Report(Provenance, frozen=True, kw_only=True):
     baselines: dict[str, TeamRow]
     finalists: list[TeamRow] = []
     verdict: list[str]
-    operating_point: OperatingPoint
+    operating_point: OperatingPoint | None
     models: list[ModelRow]
     teams: list[RankedTeam]
     rivals: list[CheaperTeam]

@@ -1,13 +1,15 @@
 """Measuring how differently models fail: those of a pool, or any classifiers."""
 
 import os
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ..data.errors import InputError
+from ..data.labels import CLASSIFICATION
 from ..data.notebook import summary_html
 from ..data.options import (
     ComparisonOptions,
@@ -24,7 +26,7 @@ from ..pool.stored import StoredPool
 from ..report.diversity import diversity_headline, diversity_tables
 from ..report.progress import reporting
 from ..scoring.comparison import compare
-from ..scoring.teams import fit_calibration
+from ..scoring.correctness import correctness_on_all_images
 from .arguments import Names, Table, as_names, is_table
 from .keywords import checked
 from .pool import PoolLike, stored_pool
@@ -123,7 +125,8 @@ def measure_diversity(
             FocalDiversity(m, options.focal_weights, seed, threads) for m in (correct, graded_correct)
         )
         team_sizes = range(max(min_size, 2), sizes.largest_size(len(names)) + 1)
-        return Diversity(survey(names, correct, focal, graded, team_sizes, warnings))
+        task = CLASSIFICATION if is_oracle else stored_pool(source).task
+        return Diversity(replace(survey(names, correct, focal, graded, team_sizes, warnings), task=task))
 
 
 class _Correctness(NamedTuple):
@@ -147,9 +150,6 @@ def _from_pool(
     pool: StoredPool, options: ComparisonOptions, calibrate: bool, min_score: float
 ) -> _Correctness:
     comparison = compare(pool, options)
-    calibrations = [
-        fit_calibration(pool, name, comparison.evaluator, comparison.images) if calibrate else None
-        for name in comparison.models
-    ]
-    found = partial(comparison.found_objects, comparison.images, calibrations, min_score)
-    return _Correctness(comparison.models, found(), found(graded=True), comparison.warnings)
+    return _Correctness(
+        comparison.models, *correctness_on_all_images(comparison, calibrate, min_score), comparison.warnings
+    )

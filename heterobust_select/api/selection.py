@@ -54,7 +54,8 @@ class Selection:
         return self.details.baselines
 
     @property
-    def operating_point(self) -> OperatingPoint:
+    def operating_point(self) -> OperatingPoint | None:
+        """None for classifiers."""
         return self.details.operating_point
 
     @property

@@ -1,7 +1,7 @@
 """Getting a search ready: checking the request, splitting the images and loading the models."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from ..data.errors import InputError, count, unknown
-from ..data.options import Settings
+from ..data.labels import CLASSIFICATION
+from ..data.options import FusionOptions, Settings
 from ..data.progress import SILENT, Progress
 from ..diversity.focal import FocalDiversity
 from ..diversity.teams import MOST_TEAMS
-from ..fusion.methods import Fusion
 from ..pool.stored import StoredPool
 from ..scoring.backends import BackendWrapper, DaskBackend, ScoringBackend, ThreadBackend
 from ..scoring.cluster import connect
 from ..scoring.comparison import Comparison, compare
 from ..scoring.detection import DetectionTask
 from ..scoring.scorer import TeamScorer
-from ..scoring.split import split_images
+from ..scoring.split import Split, split_images
 from ..scoring.task import Task
 from ..search.constraints import Constraints
 from ..search.journal import journal_name, open_journal, quiet_optuna
@@ -42,13 +42,12 @@ def open_search(
     """Within the block the threads, cluster and journal are open, and Ctrl-C stops the search early."""
     settings = settings.with_paper_applied()
     stop, seed, threads = Stop(settings.search.timeout), settings.search.seed, settings.compute.threads
-    fusion = Fusion.from_options(settings.fusion)
     comparison = compare(pool, settings.comparison, settings.constraints.require)
     constraints = Constraints(
         _costs(comparison, settings.constraints.costs or {}), settings.constraints, seed
     )
     _check_strategy(settings.search.search, constraints)
-    split = split_images(pool.truth, comparison.images, settings.split, seed)
+    split = split_images(pool.labels, comparison.images, settings.split, seed)
 
     with ExitStack() as stack:
         stack.enter_context(quiet_optuna())
@@ -57,10 +56,10 @@ def open_search(
         client = None if address is None else stack.enter_context(connect(address))
         executor = stack.enter_context(ThreadPoolExecutor(threads))
 
-        task = DetectionTask(comparison, split, settings.fusion, threads, progress)
+        task = task_for(pool)(comparison, split, settings.fusion, threads, progress)
         if not task.can_score(split.selection):
             raise InputError(
-                f"The {count(int(split.selection.sum()), 'selection image')} hold no object to find, so no "
+                f"The {count(int(split.selection.sum()), 'selection image')} hold nothing to score, so no "
                 "team can be scored. Check the truth and --classes."
             )
         space = _search_space(task, split.selection, constraints, settings)
@@ -69,14 +68,14 @@ def open_search(
         if journal_dir is not None:
             name = journal_name(
                 task.fingerprint(),
-                fusion,
+                task.fusion,
                 settings.comparison.robust,
                 settings.diversity,
                 settings.search.paper,
                 seed,
             )
             journal = stack.enter_context(
-                open_journal(journal_dir / name, comparison.models, fusion, space.second_objective.of)
+                open_journal(journal_dir / name, comparison.models, task.fusion, space.second_objective.of)
             )
             if journal.recalled:
                 progress.status(
@@ -89,6 +88,15 @@ def open_search(
         scorer = TeamScorer(task, wrap_backend(backend), executor, settings.comparison.robust)
         stack.enter_context(stop.on_interrupt())
         yield Search(settings, space, SelectionScores(scorer, split, journal), stop, progress)
+
+
+def task_for(pool: StoredPool) -> Callable[[Comparison, Split, FusionOptions, int, Progress], Task]:
+    """The one place where the search's code depends on the kind of model."""
+    if pool.task == CLASSIFICATION:
+        from ..scoring.classification import ClassificationTask
+
+        return ClassificationTask
+    return DetectionTask
 
 
 def _search_space(

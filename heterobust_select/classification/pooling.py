@@ -28,6 +28,21 @@ class Shortlists(NamedTuple):
     counts: np.ndarray  # (N, J + 1) how many classes each slot stands for
     features: np.ndarray  # (members + 1, N, J + 1) log-probabilities of one class of the slot
 
+    @classmethod
+    def join(cls, parts: Sequence["Shortlists"]) -> "Shortlists":
+        """The images of all parts. A part with fewer slots gets unused ones."""
+        slots = max(part.classes.shape[1] for part in parts)
+
+        def widened(values: np.ndarray, part: "Shortlists", filler: int) -> np.ndarray:
+            before = [(0, 0)] * (values.ndim - 1)
+            return np.pad(values, [*before, (slots - part.classes.shape[1], 0)], constant_values=filler)
+
+        return cls(
+            np.vstack([widened(part.classes, part, _UNUSED) for part in parts]),
+            np.vstack([widened(part.counts, part, 0) for part in parts]),
+            np.concatenate([widened(part.features, part, 0) for part in parts], axis=1),
+        )
+
     def take(self, rows: np.ndarray) -> "Shortlists":
         return Shortlists(self.classes[rows], self.counts[rows], self.features[:, rows])
 

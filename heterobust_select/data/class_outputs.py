@@ -21,5 +21,5 @@ class ClassOutputs(NamedTuple):
     confidence: np.ndarray | None = None
     probabilities: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "ClassOutputs":
+    def take(self, rows: np.ndarray | slice) -> "ClassOutputs":
         return ClassOutputs(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]

@@ -60,6 +60,7 @@ class ComparisonOptions(_Options):
     metric: str | None = option(
         None,
         "coco, voc07, voc12, ap50, ap75, ap@0.4, ap@0.5:0.75:0.05, f1, f2 or f2@0.3:0.8:0.05. "
+        "For classifiers: accuracy, balanced-accuracy, macro-f1 or log-loss. "
         "Default: the truth's own kind.",
         "NAME",
     )
@@ -82,7 +83,7 @@ class FusionOptions(_Options):
     fusion: str | None = option(
         None,
         "learned, consensus, consensus-paper, wbf, nms or soft-nms. Default: consensus, or in the main job "
-        "learned if that is better.",
+        "learned if that is better. For classifiers: learned, average or vote.",
         "NAME",
     )
     iou: float | None = option(None, "The fusion's IoU threshold. Default: 0.5, for wbf 0.55.", "T")

@@ -37,6 +37,7 @@ class DiversityReport(Struct, frozen=True):
     teams: list[TeamDiversity]
     pairs: list[Pair]
     warnings: list[str]
+    task: str = "detection"
 
 
 def survey(

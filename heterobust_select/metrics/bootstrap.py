@@ -78,17 +78,36 @@ class Bootstrap:
         return f_score(hits, kept, objects, beta)
 
     def errors(self, matches: Matches, cut: float | None = None) -> np.ndarray:
-        """(resamples,) how far the metric strays from its mean, in points. ``cut`` is for an F score.
-
-        Exponential weights give a mean of n values (n - 1) / (n + 1) of its true variance. Rare classes
-        have a small n and make most of mAP's variance, so each class is scaled back up by its own n.
-        """
+        """(resamples,) how far the metric strays from its mean, in points. ``cut`` is for an F score."""
         if matches.metric.beta is None:
-            values, n = self.class_aps(matches)
-        else:
-            values, n = self.f_scores(matches, matches.metric.beta, cut)[None], np.array([self.groups])
-        n = np.maximum(n, 2)[:, None]
-        return ((values - values.mean(axis=1, keepdims=True)) * np.sqrt((n + 1) / (n - 1))).mean(axis=0)
+            return unbiased_errors(*self.class_aps(matches))
+        return unbiased_errors(
+            self.f_scores(matches, matches.metric.beta, cut)[None], np.array([self.groups])
+        )
+
+    def sums(self, image: np.ndarray, keys: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+        """(resamples, size) for each key, the weighted sum of the values with that key."""
+        from scipy.sparse import csr_array
+
+        return (
+            csr_array((values.astype(float), (keys, self._row[image])), (size, self.groups)) @ self._weights
+        ).T
+
+    def groups_with(self, image: np.ndarray, keys: np.ndarray, size: int) -> np.ndarray:
+        """(size,) how many groups hold each key."""
+        return np.bincount(
+            np.unique(keys * np.int64(self.groups) + self._row[image]) // self.groups, minlength=size
+        )
+
+
+def unbiased_errors(terms: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(resamples,) how far the mean of (terms, resamples) strays. Each term rests on so many ``groups``.
+
+    Exponential weights give a mean of n values (n - 1) / (n + 1) of its true variance. Rare classes have a
+    small n and make most of mAP's variance, so each term is scaled back up by its own n.
+    """
+    n = np.maximum(groups, 2)[:, None]
+    return ((terms - terms.mean(axis=1, keepdims=True)) * np.sqrt((n + 1) / (n - 1))).mean(axis=0)
 
 
 def interval(difference: float, resampled: np.ndarray) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -32,6 +33,10 @@ class Metric:
     voc: bool
     max_dets: int
     beta: float | None = None
+    #: Higher is better, and figures are in points with two decimals. A classifier's loss differs.
+    sign: ClassVar[int] = 1
+    point: ClassVar[float] = 1.0
+    digits: ClassVar[int] = 2
 
     @property
     def everywhere(self) -> int:

@@ -7,6 +7,7 @@ from math import inf
 from rich.console import Console
 
 from ..data.errors import count
+from ..data.labels import DETECTION
 from ..diversity.survey import DiversityReport
 from .text import number, paragraph, say, table
 
@@ -30,7 +31,8 @@ _PAIR_COLUMNS = {
 
 
 def diversity_headline(report: DiversityReport) -> str:
-    return f"{count(len(report.models), 'model')} on {count(report.objects, 'object')}"
+    case = "object" if report.task == DETECTION else "image"
+    return f"{count(len(report.models), 'model')} on {count(report.objects, case)}"
 
 
 def diversity_tables(report: DiversityReport, top: int) -> Iterator[tuple[list[str], list[list[str]]]]:

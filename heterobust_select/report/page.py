@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..analysis.result import Provenance, PruningReport, Report
 from ..data.errors import count
+from ..metrics.by_name import metric_named
 from . import canvas, plots, wording
 from .text import number
 
@@ -48,17 +49,28 @@ def _plotter(result: Provenance) -> Callable[[str], _Chart]:
     return plot
 
 
+def _about(report: Provenance) -> dict[str, object]:
+    """What every template may use: the report, and the words and number formats of its metric."""
+    metric = metric_named(report.metric)
+    formats = {
+        "plain": f".{metric.digits}f",
+        "signed": f"+.{metric.digits}f",
+        "higher_is_better": metric.sign > 0,
+    }
+    return {
+        "r": report,
+        "unit": metric.label,
+        "case": wording.case(report),
+        "boxes": wording.is_about_boxes(report),
+        **formats,
+    }
+
+
 def report_page(report: Report, pictures: "Pictures | None" = None) -> str:
     command = wording.deploy_command(report, PurePath("team.json"))
     page = _templates().get_template("report.html")
-    return page.render(
-        r=report, unit=wording.unit(report), plot=_plotter(report), pictures=pictures, command=command
-    )
+    return page.render(**_about(report), plot=_plotter(report), pictures=pictures, command=command)
 
 
 def pruning_page(report: PruningReport) -> str:
-    return (
-        _templates()
-        .get_template("prune.html")
-        .render(r=report, unit=wording.unit(report), plot=_plotter(report))
-    )
+    return _templates().get_template("prune.html").render(**_about(report), plot=_plotter(report))

@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from ..analysis.result import ModelRow, Provenance, PruningReport, Report, TeamRow, from_json_content
 from ..data.errors import InputError
 from ..diversity.pairs import kappa_bound
+from ..metrics.by_name import metric_named
 from . import canvas, wording
 from .canvas import BLUE, GREY, INK, ORANGE, ROW, VERMILION, WIDTH, styled
 
@@ -129,7 +130,9 @@ def diversity_and_map(result: Result) -> Figure:
 def failing_together(result: Result) -> Figure:
     """The correlation (rho) of each pair's misses. Models are in order of mAP, the best first."""
     report = _typed(result, Report)
-    names = [m.name for m in sorted(report.models, key=lambda m: -m.value)][:_MOST_NAMED_MODELS]
+    names = [
+        m.name for m in sorted(report.models, key=lambda m: -metric_named(report.metric).sign * m.value)
+    ][:_MOST_NAMED_MODELS]
     position, grid = {name: i for i, name in enumerate(names)}, np.full((len(names), len(names)), np.nan)
     for pair in report.pairs:
         if pair.rho is not None and pair.a in position and pair.b in position:
@@ -170,7 +173,7 @@ def gain_by_class(result: Result) -> Figure:
     if len(classes) > 2 * n + 1:
         names = [*names[:n], f"… {len(classes) - 2 * n:,} more …", *names[-n:]]
         gains = [*gains[:n], 0.0, *gains[-n:]]
-    return _bars(names, gains, f"gain in {wording.unit(report).removeprefix('m')}")[0]
+    return _bars(names, gains, f"gain in {wording.unit(report).replace('mAP', 'AP')}")[0]
 
 
 @styled()
@@ -212,13 +215,14 @@ def kappa_error(result: Result) -> Figure:
 @styled()
 def voting_margins(result: Result) -> Figure:
     """The share of objects at each voting margin of the recommended team."""
-    shares = _typed(result, Report).votes["recommended"].shares
+    report = _typed(result, Report)
+    shares = report.votes["recommended"].shares
     members = len(shares) - 1
     margins = np.linspace(-1, 1, members + 1)
     figure, axes = canvas.single(2.7, top=0.35)
     for wins, colour, hatch, label in (
         (False, VERMILION, "//", "majority misses"),
-        (True, BLUE, "", "majority finds"),
+        (True, BLUE, "", "majority is right"),
     ):
         rows = (2 * np.arange(members + 1) > members) == wins
         axes.bar(
@@ -233,7 +237,7 @@ def voting_margins(result: Result) -> Figure:
     if members <= 6:
         axes.set_xticks(margins, [f"{margin:.2g}" for margin in margins.round(9)])
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set(xlabel="margin: -1 is missed by all, 1 is found by all", ylabel="objects")
+    axes.set(xlabel="margin: -1 is missed by all, 1 by none", ylabel=f"{wording.case(report)}s")
     canvas.legend_above(figure, axes, 2)
     return figure
 
@@ -243,8 +247,15 @@ def pruning(result: Result) -> Figure:
     """The best mAP with each number of models, and the tolerance. Takes a ``Pruning``, or ``prune.json``."""
     report = _typed(result, PruningReport)
     figure, axes = canvas.single(2.4, top=0.35)
-    best = report.value_before
-    axes.axhspan(best - report.tolerance, best, color=GREY, alpha=0.4, lw=0, label="tolerance")
+    best, metric = report.value_before, metric_named(report.metric)
+    axes.axhspan(
+        best - metric.sign * metric.point * report.tolerance,
+        best,
+        color=GREY,
+        alpha=0.4,
+        lw=0,
+        label="tolerance",
+    )
     sizes = [len(row.members) for row in report.sizes]
     axes.plot(sizes, [row.value for row in report.sizes], "o-", color=BLUE, label="best team")
     _dots(axes, [(len(report.keep), report.value_after)], "*", ORANGE, "kept", 14)

@@ -5,7 +5,7 @@ from rich.console import Console
 
 from ..data.errors import count
 from ..data.notebook import summary_html
-from ..metrics.metric import get_metric
+from ..metrics.by_name import metric_named
 from . import wording
 from .text import number, paragraph, say, table
 
@@ -43,7 +43,8 @@ class TeamScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def _headline(score: TeamScore) -> str:
-    return f"{' + '.join(score.members)}: {score.value:.2f} {get_metric(score.metric).label}"
+    metric = metric_named(score.metric)
+    return f"{' + '.join(score.members)}: {score.value:.{metric.digits}f} {metric.label}"
 
 
 def _method(score: TeamScore) -> str:
@@ -59,7 +60,7 @@ def _official(score: TeamScore) -> list[str]:
 
 
 def _by_class(score: TeamScore) -> tuple[list[str], list[list[str]]]:
-    headers = ["class", get_metric(score.metric).label.removeprefix("m")] * _CLASSES_PER_ROW
+    headers = ["class", metric_named(score.metric).label.replace("mAP", "AP")] * _CLASSES_PER_ROW
     cells = [text for name, value in score.per_class.items() for text in (name, number(value))]
     cells += [""] * (-len(cells) % len(headers))
     return headers, [cells[i : i + len(headers)] for i in range(0, len(cells), len(headers))]

@@ -13,9 +13,13 @@ def team_table(report: Report, top: int) -> tuple[list[str], Rows, Rows]:
     held_out, has_costs = wording.is_held_out(report), any(m.cost is not None for m in report.models)
 
     def cells(row: TeamRow) -> list[str]:
-        gains = [number(row.holdout_value), _gain(row)] if held_out else [number(row.selection_gain, "+.2f")]
+        gains = (
+            [wording.figure(report, row.holdout_value), _gain(report, row)]
+            if held_out
+            else [wording.figure(report, row.selection_gain, signed=True)]
+        )
         cost = [wording.cost(row.cost)] if has_costs else []
-        return [number(row.value), *gains, *cost, number(row.focal_nonpairwise)]
+        return [wording.figure(report, row.value), *gains, *cost, number(row.focal_nonpairwise)]
 
     baselines = []
     for key, label in wording.BASELINES.items():
@@ -27,13 +31,14 @@ def team_table(report: Report, top: int) -> tuple[list[str], Rows, Rows]:
     return headers, [[str(r.rank), ", ".join(r.members), *cells(r)] for r in report.teams[:top]], baselines
 
 
-def _gain(row: TeamRow) -> str:
+def _gain(report: Report, row: TeamRow) -> str:
+    gain = wording.figure(report, row.gain, signed=True)
     if row.gain_low is None or row.gain_high is None or row.gain_low == row.gain_high:
-        return number(row.gain, "+.2f")
-    return f"{row.gain:+.2f} ±{(row.gain_high - row.gain_low) / 2:.2f}"
+        return gain
+    return f"{gain} ±{wording.figure(report, (row.gain_high - row.gain_low) / 2)}"
 
 
 def dropped_table(report: PruningReport) -> tuple[list[str], Rows]:
     return ["drop", wording.unit(report), "why"], [
-        [model.name, number(model.value), model.reason] for model in report.drop
+        [model.name, wording.figure(report, model.value), model.reason] for model in report.drop
     ]

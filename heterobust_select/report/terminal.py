@@ -8,7 +8,7 @@ from ..analysis.result import Provenance, PruningReport, Report
 from ..data.errors import count
 from . import wording
 from .tables import dropped_table, team_table
-from .text import number, paragraph, plain, say, table
+from .text import paragraph, plain, say, table
 
 _MOST_WARNINGS = 6
 
@@ -22,6 +22,8 @@ def _teams(out: Console, report: Report, top: int) -> None:
     out.print(teams)
     if wording.is_held_out(report):
         paragraph(out, wording.two_columns(report), "dim")
+    if note := wording.ranked_by(report):
+        paragraph(out, note, "dim")
 
 
 def _robustness(out: Console, report: Report) -> None:
@@ -33,7 +35,11 @@ def _robustness(out: Console, report: Report) -> None:
             [
                 "  the same team" if i and teams[i] == teams[i - 1] else teams[i],
                 row.fusion or "-",
-                *(number(row.clean_value), number(row.value), wording.percent(row.kept)),
+                *(
+                    wording.figure(report, row.clean_value),
+                    wording.figure(report, row.value),
+                    wording.percent(row.kept),
+                ),
             ]
             for i, row in enumerate(entry.rows)
         ]

@@ -5,8 +5,9 @@ from pathlib import PurePath
 
 from ..analysis.result import Provenance, PruningReport, Report, TeamRow
 from ..data.errors import count
+from ..data.labels import DETECTION
 from ..data.options import LEARNED
-from ..metrics.metric import get_metric
+from ..metrics.by_name import metric_named
 from .text import number
 
 BASELINES = {
@@ -28,7 +29,30 @@ ONE_VICTIM = "Only one member was attacked. This is no guarantee against an atta
 
 def unit(report: Provenance) -> str:
     """What the report's figures are called."""
-    return get_metric(report.metric).label
+    return metric_named(report.metric).label
+
+
+def figure(report: Provenance, value: float | None, signed: bool = False) -> str:
+    """A value of the report's metric, or with ``signed`` a gain."""
+    return number(value, f"{'+' if signed else ''}.{metric_named(report.metric).digits}f")
+
+
+def is_about_boxes(report: Provenance) -> bool:
+    return report.task == DETECTION
+
+
+def case(report: Provenance) -> str:
+    """What a model is right or wrong about."""
+    return "object" if is_about_boxes(report) else "image"
+
+
+def ranked_by(report: Provenance) -> str:
+    """How to read the table of teams, where that is not plain."""
+    if metric_named(report.metric).sign < 0:
+        return f"Lower {unit(report)} is better, so a gain is how much it falls."
+    if not is_about_boxes(report):
+        return f"Teams are ranked by log loss: {unit(report)} is too coarse to tell close teams apart."
+    return ""
 
 
 def two_columns(report: Provenance) -> str:
@@ -47,8 +71,8 @@ def cost(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
-def interval(low: float | None, high: float | None) -> str:
-    return "-" if low is None else f"{low:+.2f} to {high:+.2f}"
+def interval(report: Provenance, low: float | None, high: float | None) -> str:
+    return "-" if low is None else f"{figure(report, low, True)} to {figure(report, high, True)}"
 
 
 def percent(value: float | None) -> str:
@@ -109,7 +133,11 @@ def recommendation(report: Report) -> list[str]:
     """What there is to say about the recommended team, after its name."""
     row = report.recommended
     its_cost = "" if row.cost is None else f"Cost {cost(row.cost)}; "
-    return [f"{its_cost}{method(row)}.{tuning(report)}", *report.verdict, operating_point(report)]
+    return [
+        f"{its_cost}{method(row)}.{tuning(report)}",
+        *report.verdict,
+        *filter(None, [operating_point(report)]),
+    ]
 
 
 def tuning(report: Report) -> str:
@@ -123,29 +151,32 @@ def tuning(report: Report) -> str:
     step, basis = ("Learning", ", out of fold") if chosen.fusion == LEARNED else ("Tuning", "")
     verb = "lifts" if chosen.value >= row.value else "lowers"
     return (
-        f" {step} {verb} its selection {unit(report)} from {row.value:.2f} (rank {row.rank}) "
-        f"to {chosen.value:.2f}{basis}."
+        f" {step} {verb} its selection {unit(report)} from {figure(report, row.value)} (rank {row.rank}) "
+        f"to {figure(report, chosen.value)}{basis}."
     )
 
 
 def operating_point(report: Report) -> str:
     point = report.operating_point
+    refit = "team.json was then fitted again on all images." if report.settings["refit"] else ""
+    if point is None:
+        return refit
     precision, recall, where = point.precision, point.recall, "the images it was chosen on"
     if is_held_out(report):
         precision, recall, where = point.holdout_precision, point.holdout_recall, "held-out images"
-    refit = " team.json was then fitted again on all images." if report.settings["refit"] else ""
     return (
         f"At its operating threshold of {point.threshold:.3f}, precision is {percent(precision)} and "
-        f"recall {percent(recall)} on {where} (IoU {point.iou:g}).{refit}"
-    )
+        f"recall {percent(recall)} on {where} (IoU {point.iou:g}). {refit}"
+    ).rstrip()
 
 
 def deploy_command(report: Report, team_file: PurePath) -> str:
     names = report.recommended.members
-    files = [f"{name}={name.replace('/', '_')}.json" for name in names]
+    given, written = (".json", "fused.json") if is_about_boxes(report) else (".npy", "fused.csv")
+    files = [f"{name}={name.replace('/', '_')}{given}" for name in names]
     if any(name.startswith("-") for name in names):
         files.insert(0, "--")
-    return shlex.join(["select-team", "fuse", "--team", str(team_file), "--out", "fused.json", *files])
+    return shlex.join(["select-team", "fuse", "--team", str(team_file), "--out", written, *files])
 
 
 def kept(result: PruningReport) -> str:
@@ -153,20 +184,17 @@ def kept(result: PruningReport) -> str:
 
 
 def pruning_verdict(result: PruningReport) -> list[str]:
-    before, after = result.before, result.after
-    if before.members == after.members:
+    reached = f"{figure(result, result.value_after)} {unit(result)} on selection images"
+    tolerance = f"{result.tolerance * metric_named(result.metric).point:g}"
+    if result.before.members == result.after.members:
         scored = "" if result.exact else " that was scored"
         return [
-            f"They are the best team, with {result.value_after:.2f} {unit(result)} on selection images. "
-            f"No smaller team{scored} comes within {result.tolerance:g} of it."
+            f"They are the best team, with {reached}. No smaller team{scored} comes within {tolerance} of it."
         ]
-    lines = [
-        f"They reach {result.value_after:.2f} {unit(result)} on selection images, within "
-        f"{result.tolerance:g} of the best team, {team(before)}, at {result.value_before:.2f}."
-    ]
+    best = f"{team(result.before)}, at {figure(result, result.value_before)}"
+    lines = [f"They reach {reached}, within {tolerance} of the best team, {best}."]
     if result.holdout_loss_low is not None:
-        lines.append(
-            f"On held-out images, that team minus the kept one is {result.holdout_loss:+.2f} {unit(result)} "
-            f"(95% interval {interval(result.holdout_loss_low, result.holdout_loss_high)})."
-        )
+        lead = f"{figure(result, result.holdout_loss, signed=True)} {unit(result)}"
+        bounds = interval(result, result.holdout_loss_low, result.holdout_loss_high)
+        lines.append(f"On held-out images, that team leads the kept one by {lead} (95% interval {bounds}).")
     return lines

@@ -25,14 +25,17 @@ def _with_members(team: DetectorTeam, members: list[MemberRecord]) -> DetectorTe
     return DetectorTeam(replace(team.record, members=members, threshold=None))
 
 
-def with_weights(team: DetectorTeam, weights: list[float]) -> DetectorTeam:
-    members = team.record.members
-    if len(weights) != len(members):
-        raise InputError(
-            f"--weights has {count(len(weights), 'number')} for {count(len(members), 'member')}."
-        )
+def checked_weights(weights: list[float], members: int) -> list[float]:
+    if len(weights) != members:
+        raise InputError(f"--weights has {count(len(weights), 'number')} for {count(members, 'member')}.")
     if not (np.isfinite(weights).all() and min(weights) >= 0 and max(weights) > 0):
         raise InputError("--weights must be numbers of at least 0, and one of them above 0.")
+    return weights
+
+
+def with_weights(team: DetectorTeam, weights: list[float]) -> DetectorTeam:
+    members = team.record.members
+    checked_weights(weights, len(members))
     return _with_members(
         team, [replace(m, weight=weight) for m, weight in zip(members, weights, strict=True)]
     )

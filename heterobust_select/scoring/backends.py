@@ -11,46 +11,52 @@ from .candidate import Candidate
 from .cluster import wait_for_worker
 from .task import Scorable
 
-_CLUSTER_ATTEMPTS = 3
+_CLUSTER_ATTEMPTS, _JOBS_PER_THREAD = 3, 8
 
 
 class ScoringBackend(Protocol):
-    #: How many teams it scores at the same time.
-    threads: int
+    #: This many teams at a time keep it busy. A search notices a stop between such batches.
+    batch_size: int
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[np.ndarray]:
-        """Each candidate's ``Scorable.terms``, whole."""
+        """Each candidate's row of ``Scorable.terms``, whole."""
 
 
 #: Given the backend that would be used, returns the one to use. Tests and benchmarks wrap or replace it.
 BackendWrapper = Callable[[ScoringBackend], ScoringBackend]
 
 
+def _jobs(candidates: Sequence[Candidate], scorable: Scorable) -> list[Sequence[Candidate]]:
+    size = scorable.teams_per_job
+    return [candidates[start : start + size] for start in range(0, len(candidates), size)]
+
+
 class ThreadBackend:
     def __init__(self, scorable: Scorable, executor: Executor, threads: int) -> None:
-        self._scorable, self._executor, self.threads = scorable, executor, threads
+        self._scorable, self._executor, self._threads = scorable, executor, threads
+        self.batch_size = _JOBS_PER_THREAD * threads * scorable.teams_per_job
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[np.ndarray]:
         # Teams are the unit of work. When there are too few to keep every thread busy, each is cut up too.
-        parts = 1 if len(candidates) >= 2 * self.threads else self.threads
+        parts = 1 if len(candidates) >= 2 * self._threads else self._threads
         futures = [
-            [self._executor.submit(self._scorable.terms, team, images, part, parts) for part in range(parts)]
-            for team in candidates
+            [self._executor.submit(self._scorable.terms, job, images, part, parts) for part in range(parts)]
+            for job in _jobs(candidates, self._scorable)
         ]
-        return [np.fmax.reduce([future.result() for future in of_team]) for of_team in futures]
+        return [row for of_job in futures for row in np.fmax.reduce([future.result() for future in of_job])]
 
 
-def _whole_terms(scorable: Scorable, candidate: Candidate, images: np.ndarray) -> np.ndarray:
-    return scorable.terms(candidate, images, 0, 1)
+def _whole_terms(scorable: Scorable, job: Sequence[Candidate], images: np.ndarray) -> np.ndarray:
+    return scorable.terms(job, images, 0, 1)
 
 
 class DaskBackend:
-    """Sends the boxes to the workers once, and again only if every copy is lost."""
+    """Sends the models' outputs to the workers once, and again only if every copy is lost."""
 
     def __init__(self, scorable: Scorable, client: Any) -> None:
         self._scorable, self._client = scorable, client
         self._sent = self._send()
-        self.threads: int = sum(client.nthreads().values())
+        self.batch_size: int = _JOBS_PER_THREAD * sum(client.nthreads().values()) * scorable.teams_per_job
 
     def _send(self) -> Any:
         wait_for_worker(self._client)
@@ -63,9 +69,11 @@ class DaskBackend:
             try:
                 if self._sent.status != "finished":
                     self._sent = self._send()
-                return self._client.gather(
-                    [self._client.submit(_whole_terms, self._sent, c, images, pure=False) for c in candidates]
-                )
+                jobs = _jobs(candidates, self._scorable)
+                futures = [
+                    self._client.submit(_whole_terms, self._sent, job, images, pure=False) for job in jobs
+                ]
+                return [row for rows in self._client.gather(futures) for row in rows]
             except (CancelledError, KilledWorker, OSError, ImportError) as error:
                 cause = error
         raise InputError(

@@ -1,14 +1,13 @@
 """A team and the way it is fused, as one immutable value."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..data.options import LEARNED
-from ..fusion.learned_record import LearnedRecord
 from ..fusion.methods import Fusion
-from ..metrics.matches import Matches
 
 #: A team's members, as rising positions among the models that are compared.
 ModelIndices = tuple[int, ...]
@@ -18,13 +17,14 @@ ModelIndices = tuple[int, ...]
 class LearnedFit:
     """
     Attributes:
+        record: The fit as plain numbers, in the form of its task.
         images: A mask of the images that it was fitted on.
-        out_of_fold: By condition, the matches on those images, each fused by a fit that had not seen it.
+        out_of_fold: Per condition, its results on those images, each fused by a fit that had not seen it.
     """
 
-    record: LearnedRecord
+    record: Any
     images: np.ndarray
-    out_of_fold: Mapping[str, Matches]
+    out_of_fold: Sequence[Any]
 
 
 @dataclass(frozen=True)

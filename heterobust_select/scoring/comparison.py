@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.errors import InputError, count, some, unknown
+from ..data.labels import Labels
 from ..data.options import ComparisonOptions
-from ..data.truth import Truth
 from ..diversity.copies import NearCopy, near_copies
-from ..fusion.calibration import Calibration
-from ..metrics.evaluator import Evaluator
-from ..metrics.metric import get_metric
+from ..metrics.by_name import AnyMetric, metric_for
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 
@@ -23,7 +21,7 @@ class Comparison:
         models: Their names, sorted. ``ModelIndices`` are positions in this list.
         conditions: The conditions that teams are ranked under.
         images: A mask of the truth's images that every model covers, clean and under those conditions.
-        evaluator: Holds the metric, and the classes that count.
+        classes: A mask of the classes that count.
         warnings: About the models and images that are left out.
     """
 
@@ -31,31 +29,9 @@ class Comparison:
     models: list[str]
     conditions: list[str]
     images: np.ndarray
-    evaluator: Evaluator
+    classes: np.ndarray
+    metric: AnyMetric
     warnings: list[str]
-
-    def found_objects(
-        self,
-        images: np.ndarray,
-        calibrations: Sequence[Calibration | None],
-        min_score: float,
-        graded: bool = False,
-    ) -> np.ndarray:
-        """(models, objects) which objects on these images each model finds with at least ``min_score``.
-
-        It reads the pool's stored correctness. Each condition adds its own columns. If ``graded``, so does
-        each IoU threshold of the metric, and there an object is found only if its match reaches that IoU.
-        """
-        truth = self.pool.truth
-        objects = truth.counted & images[truth.image] & self.evaluator.classes[truth.label]
-        rows = []
-        for name, calibration in zip(self.models, calibrations, strict=True):
-            raw, iou = np.hstack([np.array(self.pool.matched(name, c))[:, objects] for c in self.conditions])
-            found = ~np.isnan(raw) & ((calibration(raw) if calibration else raw) >= min_score)
-            rows.append(
-                (found & (iou >= self.evaluator.metric.thresholds[:, None])).ravel() if graded else found
-            )
-        return np.array(rows)
 
 
 def compare(pool: StoredPool, options: ComparisonOptions, required: Sequence[str] = ()) -> Comparison:
@@ -69,21 +45,23 @@ def compare(pool: StoredPool, options: ComparisonOptions, required: Sequence[str
         raise InputError(f"'{min(both)}' is both required and excluded. Drop one of the two.")
     models, left_out = _usable_models(pool, [CLEAN, *conditions], required, options.exclude)
     images, narrowed = shared_images(pool, models, [CLEAN, *conditions])
-    return Comparison(
-        pool, models, conditions, images, evaluator_for(pool.truth, options), left_out + narrowed
+    classes, metric = (
+        class_mask(pool.labels, options.classes),
+        metric_for(pool.labels.metric, options.metric, options.max_dets),
     )
+    return Comparison(pool, models, conditions, images, classes, metric, left_out + narrowed)
 
 
-def evaluator_for(truth: Truth, options: ComparisonOptions) -> Evaluator:
+def class_mask(labels: Labels, names: Sequence[str]) -> np.ndarray:
     """Classes may be given by name or by id. None given means all."""
-    classes = np.full(len(truth.class_names), not options.classes)
-    ids = [str(class_id) for class_id in truth.class_ids]
-    for name in map(str, options.classes):
-        position = truth.classes.find(name)
+    classes = np.full(len(labels.class_names), not names)
+    ids = [str(class_id) for class_id in labels.class_ids]
+    for name in map(str, names):
+        position = labels.classes.find(name)
         if position < 0 and name not in ids:
-            raise unknown("class", name, truth.class_names)
+            raise unknown("class", name, labels.class_names)
         classes[position if position >= 0 else ids.index(name)] = True
-    return Evaluator(truth, get_metric(options.metric or truth.metric, options.max_dets), classes)
+    return classes
 
 
 def _usable_models(
@@ -99,7 +77,7 @@ def _usable_models(
                 raise InputError(damage)
         having = pool.models_under(condition)
         if lacking := [name for name in names if name not in having]:
-            warnings.append(f"Left out, with no detections under condition '{condition}': {some(lacking)}.")
+            warnings.append(f"Left out, with no predictions under condition '{condition}': {some(lacking)}.")
         names = [name for name in names if name in having]
         for name in list(names):
             if damage := pool.damage(name, condition):

@@ -9,6 +9,7 @@ from ..data.errors import InputError, some
 from ..data.options import FusionOptions
 from ..data.progress import SILENT, Progress
 from ..fusion.calibration import Calibration
+from ..fusion.methods import Fusion
 from ..fusion.team import DetectorTeam
 from ..fusion.teamfile import LearnedSection
 from ..kernels.compiling import kernel_digest
@@ -17,12 +18,13 @@ from ..metrics.matches import Matches
 from ..pool.manifest import CLEAN
 from .candidate import Candidate
 from .comparison import Comparison
+from .correctness import found_objects
 from .learning import learn_fusion, match_learned
 from .loading import load_models
 from .packed import PackedConditions, terms_of
 from .split import Split
-from .task import Measurement, Scorable, model_names
-from .teams import build_team, fit_calibration, floors_of, fuse_pool, member_record
+from .task import Measurement, OperatingPoint, Scorable, model_names
+from .teams import build_team, evaluator_of, fit_calibration, floors_of, fuse_pool, member_record
 
 
 class DetectionTask:
@@ -37,8 +39,9 @@ class DetectionTask:
         progress: Progress = SILENT,
     ) -> None:
         self.comparison, self._split, self._options = comparison, split, options
+        self.fusion, self.weights_can_be_tuned = Fusion.from_options(options), True
         self._selection = selection = split.selection
-        self._pool, self._evaluator, names = comparison.pool, comparison.evaluator, comparison.models
+        self._pool, self._evaluator, names = comparison.pool, evaluator_of(comparison), comparison.models
         self._floors = floors_of(self._pool, names, options.floors)
         first, *others = comparison.conditions  # clean comes first, if it is among them
 
@@ -53,11 +56,13 @@ class DetectionTask:
             return self._calibrations[model]
 
         progress.start("Loading models", len(names) * len(comparison.conditions))
-        self._loaded = {first: load_models(comparison, first, self._floors, fit, threads, progress)}
+        self._loaded = {
+            first: load_models(comparison, self._evaluator, first, self._floors, fit, threads, progress)
+        }
         self._calibrations = self._loaded[first].calibrations
         for condition in others:
             self._loaded[condition] = load_models(
-                comparison, condition, self._floors, reuse, threads, progress
+                comparison, self._evaluator, condition, self._floors, reuse, threads, progress
             )
 
         self.scorable: Scorable = PackedConditions([loaded.packed for loaded in self._loaded.values()])
@@ -82,7 +87,7 @@ class DetectionTask:
         return bool(images[self._evaluator.object_image].any())
 
     def correctness(self, images: np.ndarray, min_score: float, graded: bool = False) -> np.ndarray:
-        return self.comparison.found_objects(images, self._calibrations, min_score, graded)
+        return found_objects(self.comparison, images, self._calibrations, min_score, graded)
 
     def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
         return terms_of(self.match(candidate, images, condition) for condition in self._loaded)
@@ -90,7 +95,7 @@ class DetectionTask:
     def learn(
         self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
     ) -> Candidate | None:
-        conditions = {condition: loaded.packed for condition, loaded in self._loaded.items()}
+        conditions = [loaded.packed for loaded in self._loaded.values()]
         fit = learn_fusion(candidate, conditions, self._split, should_stop)
         return replace(candidate, learned=fit) if fit else None
 
@@ -99,10 +104,11 @@ class DetectionTask:
         matches = [self.match(candidate, images, condition) for condition in self._loaded]
         values = np.array([one.value(cut) for one in matches], float)
         per_class = np.array([one.per_class(cut) for one in matches])
+        cases = np.bincount(matches[0].object_label, minlength=per_class.shape[1])
         if bootstrap is None:
-            return Measurement(values, per_class, None)
+            return Measurement(values, per_class, cases, None)
         return Measurement(
-            values, per_class, values[:, None] + [bootstrap.errors(one, cut) for one in matches]
+            values, per_class, cases, values[:, None] + [bootstrap.errors(one, cut) for one in matches]
         )
 
     def match(self, candidate: Candidate, images: np.ndarray, condition: str | None = None) -> Matches:
@@ -110,7 +116,9 @@ class DetectionTask:
         condition = condition or self.comparison.conditions[0]
         loaded = self._loaded[condition]
         if candidate.learned:
-            return match_learned(candidate, candidate.learned, loaded.packed, condition, images)
+            return match_learned(
+                candidate, candidate.learned, loaded.packed, list(self._loaded).index(condition), images
+            )
         if candidate.is_fused:
             return loaded.packed.match(candidate, images)
         return loaded.single_matches[candidate.members[0]].on(images)
@@ -118,10 +126,24 @@ class DetectionTask:
     def operating_threshold(self, candidate: Candidate) -> float:
         return self.match(candidate, self._selection).best_threshold()
 
-    def precision_recall(
-        self, candidate: Candidate, images: np.ndarray, threshold: float
-    ) -> tuple[float | None, float | None]:
-        return self.match(candidate, images).precision_recall(threshold)
+    def operating_point(self, candidate: Candidate, held_out: np.ndarray | None) -> OperatingPoint:
+        threshold = self.operating_threshold(candidate)
+        precision, recall = self.match(candidate, self._selection).precision_recall(threshold)
+        later = (
+            (None, None) if held_out is None else self.match(candidate, held_out).precision_recall(threshold)
+        )
+        return OperatingPoint(
+            threshold=threshold,
+            precision=precision,
+            recall=recall,
+            holdout_precision=later[0],
+            holdout_recall=later[1],
+            iou=round(float(self._evaluator.metric.thresholds[0]), 6),
+        )
+
+    def simple_alternative(self, candidate: Candidate) -> Candidate:
+        calibrated = any(name in self.need_calibration for name in model_names(self, candidate.members))
+        return Candidate(candidate.members, Fusion.of("nms"), calibrated)
 
     def build_team(self, candidate: Candidate, refit: bool = False) -> DetectorTeam:
         if refit:

@@ -1,6 +1,6 @@
 """Learning a team's fusion from the packed boxes, and matching what it gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,14 +15,14 @@ from .split import Split, deal_folds
 
 def learn_fusion(
     candidate: Candidate,
-    conditions: Mapping[str, PackedDetections],
+    conditions: Sequence[PackedDetections],
     split: Split,
     should_stop: Callable[[], bool],
 ) -> LearnedFit | None:
     """One fit for all the conditions, on the selection images. None if it was told to stop."""
-    first = next(iter(conditions.values()))
+    first = conditions[0]
     learned = learn(
-        [packed.columns(candidate, split.selection) for packed in conditions.values()],
+        [packed.columns(candidate, split.selection) for packed in conditions],
         *first.weights_and_floors(candidate),
         first.evaluator,
         split.selection,
@@ -32,13 +32,11 @@ def learn_fusion(
     )
     if learned is None:
         return None
-    return LearnedFit(
-        learned.record, split.selection, dict(zip(conditions, learned.out_of_fold, strict=True))
-    )
+    return LearnedFit(learned.record, split.selection, learned.out_of_fold)
 
 
 def match_learned(
-    candidate: Candidate, fit: LearnedFit, packed: PackedDetections, condition: str, images: np.ndarray
+    candidate: Candidate, fit: LearnedFit, packed: PackedDetections, condition: int, images: np.ndarray
 ) -> Matches:
     """Out of fold on images that it was fitted on. On others, as the deployed team would fuse them."""
     if not (images & ~fit.images).any():

@@ -11,7 +11,7 @@ from ..data.boxes import is_solid
 from ..data.progress import Progress
 from ..fusion.calibration import Calibration
 from ..fusion.methods import Stack
-from ..metrics.evaluator import distinct_with_offsets
+from ..metrics.evaluator import Evaluator, distinct_with_offsets
 from ..metrics.matches import Matches
 from .comparison import Comparison
 from .packed import PackedDetections
@@ -59,13 +59,14 @@ def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
 
 def load_models(
     comparison: Comparison,
+    evaluator: Evaluator,
     condition: str,
     floors: np.ndarray,
     calibrator: Calibrator,
     threads: int,
     progress: Progress,
 ) -> LoadedModels:
-    pool, names, evaluator = comparison.pool, comparison.models, comparison.evaluator
+    pool, names = comparison.pool, comparison.models
 
     def load(model: int) -> _Model:
         detections = pool.detections(names[model], condition)

@@ -3,7 +3,7 @@
 A *cell* is one class in one image. Boxes are fused and matched within a cell, so it is the unit of work.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -169,21 +169,29 @@ class PackedConditions:
 
     conditions: list[PackedDetections]
 
-    def terms(self, candidate: Candidate, images: np.ndarray, part: int, parts: int) -> np.ndarray:
+    teams_per_job = 1
+
+    def terms(self, candidates: Sequence[Candidate], images: np.ndarray, part: int, parts: int) -> np.ndarray:
+        return np.array([self._terms(candidate, images, part, parts) for candidate in candidates])
+
+    def _terms(self, candidate: Candidate, images: np.ndarray, part: int, parts: int) -> np.ndarray:
         if self.conditions[0].evaluator.metric.beta is None:
             return terms_of(
                 packed.borrow_matches(candidate, images, part, parts) for packed in self.conditions
             )
         if part > 0:  # an F score is taken over all classes at once, so the first part does it all
-            return np.full((len(self.conditions), 1), np.nan)
+            return np.full((2, len(self.conditions), 1), np.nan)
         return terms_of(packed.borrow_matches(candidate, images, 0, 1) for packed in self.conditions)
 
 
 def terms_of(conditions: Iterable[Matches]) -> np.ndarray:
-    """(conditions, terms). A team is deployed with one cut, so an F score takes the first condition's."""
+    """One row of ``Scorable.terms``. Detectors are searched by the metric itself.
+
+    A team is deployed with one cut, so an F score takes the first condition's.
+    """
     rows, cut = [], None
     for matches in conditions:
         if cut is None and matches.metric.beta is not None:
             cut = matches.best_threshold()
         rows.append(matches.terms(cut))
-    return np.array(rows)
+    return np.array([rows, rows])

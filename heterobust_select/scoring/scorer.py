@@ -1,14 +1,22 @@
-"""One figure for each candidate."""
+"""Each candidate's score, with the conditions taken together."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .backends import ScoringBackend
 from .candidate import Candidate
 from .task import Task
+
+
+class Score(NamedTuple):
+    """Higher is better in both."""
+
+    search: float  # what teams are searched and chosen by
+    metric: float  # what the user asked for
 
 
 @dataclass(frozen=True)
@@ -25,12 +33,21 @@ class TeamScorer:
     executor: Executor
     robust: str | None
 
-    def values(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[float]:
-        """The metric of each candidate on the images of a mask."""
+    def scores(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[Score]:
+        """On the images of a mask."""
         by_fixed_rule = [c for c in candidates if c.is_fused and not c.learned]
-        fused = dict(zip(by_fixed_rule, self.backend.terms(by_fixed_rule, images), strict=True))
-        terms = (fused[c] if c in fused else self.task.terms(c, images) for c in candidates)
-        return [float(self.over_conditions(np.nanmean(of_team, axis=1))) for of_team in terms]
+        fused = dict(zip(by_fixed_rule, self._means(self.backend.terms(by_fixed_rule, images)), strict=True))
+        return [fused[c] if c in fused else self._means([self.task.terms(c, images)])[0] for c in candidates]
+
+    def values(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[float]:
+        """The search scores alone."""
+        return [score.search for score in self.scores(candidates, images)]
+
+    def _means(self, terms: list[np.ndarray]) -> list[Score]:
+        if not terms:
+            return []
+        by_condition = np.moveaxis(np.nanmean(terms, axis=-1), -1, 0)
+        return [Score(*pair) for pair in self.over_conditions(by_condition).tolist()]
 
     def over_conditions(self, values: np.ndarray) -> np.ndarray:
         """Reduce the first axis, which has one entry per condition."""

@@ -25,8 +25,15 @@ from ..fusion.teamfile import (
     TeamRecord,
 )
 from ..metrics.evaluator import Evaluator
+from ..metrics.metric import Metric
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
+from .comparison import Comparison
+
+
+def evaluator_of(comparison: Comparison) -> Evaluator:
+    assert isinstance(comparison.metric, Metric)
+    return Evaluator(comparison.pool.truth, comparison.metric, comparison.classes)
 
 
 def fit_calibration(pool: StoredPool, name: str, evaluator: Evaluator, images: np.ndarray) -> Calibration:

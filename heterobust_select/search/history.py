@@ -9,9 +9,6 @@ from .objective import Objective
 from .space import SearchSpace
 from .stopping import Stop
 
-# Teams go to the backend in batches of this many per thread. A stop is noticed between batches.
-_BATCH_PER_THREAD = 8
-
 
 class SearchHistory:
     """A strategy's only way to score a team.
@@ -30,7 +27,7 @@ class SearchHistory:
     def score(self, teams: Iterable[ModelIndices], budget: int) -> None:
         """Score teams in order, until they end, the history holds ``budget``, or the search is stopped."""
         sizes = self.space.constraints.sizes
-        batch_size = _BATCH_PER_THREAD * self.objective.scores.scorer.backend.threads
+        batch_size = self.objective.scores.scorer.backend.batch_size
         waiting = (team for team in teams if team not in self.scored and len(team) in sizes)
         while batch := list(islice(waiting, min(batch_size, budget - len(self.scored)))):
             if self.stop.due():

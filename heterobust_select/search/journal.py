@@ -21,8 +21,9 @@ from ..data.files import cannot_write
 from ..data.version import __version__
 from ..fusion.methods import Fusion
 from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.scorer import Score
 
-#: The fused metric, and focal diversity.
+#: The search score, and focal diversity.
 OBJECTIVES = [optuna.study.StudyDirection.MAXIMIZE] * 2
 
 Diversity = Callable[[Sequence[ModelIndices]], np.ndarray]
@@ -40,7 +41,10 @@ def quiet_optuna() -> Iterator[None]:
 
 def journal_name(*scores_depend_on: object) -> str:
     """A digest of all that the scores depend on, so that old scores are never taken for new ones."""
-    return hashlib.sha256(repr((__version__, *scores_depend_on)).encode()).hexdigest()[:16] + ".log"
+    return (
+        hashlib.sha256(repr((__version__, Score._fields, *scores_depend_on)).encode()).hexdigest()[:16]
+        + ".log"
+    )
 
 
 class _BatchedFile(JournalFileBackend):
@@ -82,12 +86,14 @@ class Journal:
             sampler=optuna.samplers.RandomSampler(0),
             load_if_exists=True,
         )
-        self.recalled: dict[Candidate, float] = {}
+        self.recalled: dict[Candidate, Score] = {}
         for trial in self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]):
             members = tuple(map(models.index, trial.user_attrs["members"]))
-            self.recalled[Candidate(members, fusion, trial.user_attrs["calibrated"])] = float(trial.values[0])
+            self.recalled[Candidate(members, fusion, trial.user_attrs["calibrated"])] = Score(
+                trial.values[0], trial.user_attrs["metric"]
+            )
 
-    def record(self, values: Mapping[Candidate, float]) -> None:
+    def record(self, values: Mapping[Candidate, Score]) -> None:
         plain = [c for c in values if c.is_fused and c == Candidate(c.members, self._fusion, c.calibrated)]
         if not plain:
             return
@@ -96,10 +102,14 @@ class Journal:
             members = [self._models[model] for model in candidate.members]
             params = {f"member_{i + 1}": name for i, name in enumerate(members)}
             trial = optuna.trial.create_trial(
-                values=[values[candidate], float(diversity)],
+                values=[values[candidate].search, float(diversity)],
                 params=params,
                 distributions=dict.fromkeys(params, choice),
-                user_attrs={"members": members, "calibrated": candidate.calibrated},
+                user_attrs={
+                    "members": members,
+                    "calibrated": candidate.calibrated,
+                    "metric": values[candidate].metric,
+                },
             )
             self._study.add_trial(trial)
         try:

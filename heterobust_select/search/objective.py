@@ -1,4 +1,4 @@
-"""What the search maximises: a team's metric on the selection images."""
+"""What the search maximises: a team's score on the selection images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..fusion.methods import Fusion
 from ..scoring.candidate import Candidate, ModelIndices
-from ..scoring.scorer import TeamScorer
+from ..scoring.scorer import Score, TeamScorer
 from ..scoring.split import Split
 from .journal import Journal
 
@@ -17,13 +17,17 @@ class SelectionScores:
 
     def __init__(self, scorer: TeamScorer, split: Split, journal: Journal | None = None) -> None:
         self.scorer, self.split, self._journal = scorer, split, journal
-        self._values: dict[Candidate, float] = {}
+        self._values: dict[Candidate, Score] = {}
 
     def values(self, candidates: Sequence[Candidate]) -> list[float]:
+        """The search scores alone."""
+        return [score.search for score in self.scores(candidates)]
+
+    def scores(self, candidates: Sequence[Candidate]) -> list[Score]:
         recalled = self._journal.recalled if self._journal else {}
         new = [c for c in dict.fromkeys(candidates) if c not in self._values]
         unscored = [c for c in new if c not in recalled]
-        scored = dict(zip(unscored, self.scorer.values(unscored, self.split.selection), strict=True))
+        scored = dict(zip(unscored, self.scorer.scores(unscored, self.split.selection), strict=True))
         if self._journal:
             self._journal.record(scored)
         self._values.update({c: scored[c] if c in scored else recalled[c] for c in new})
@@ -48,7 +52,10 @@ class Objective:
     def values(self, teams: Sequence[ModelIndices]) -> list[float]:
         return self.scores.values([self.candidate(team) for team in teams])
 
+    def metric_values(self, teams: Sequence[ModelIndices]) -> list[float]:
+        return [score.metric for score in self.scores.scores([self.candidate(team) for team in teams])]
+
     def single_values(self) -> np.ndarray:
         """(models,) each model's metric on its own."""
         models = range(len(self.scores.scorer.task.comparison.models))
-        return np.array(self.values([(model,) for model in models]))
+        return np.array(self.metric_values([(model,) for model in models]))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..metrics.metric import Metric
+from ..metrics.by_name import AnyMetric
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
@@ -45,8 +45,8 @@ class SearchOutcome:
         return self.scorer.task
 
     @property
-    def metric(self) -> Metric:
-        return self.task.comparison.evaluator.metric
+    def metric(self) -> AnyMetric:
+        return self.task.comparison.metric
 
     @property
     def best_single(self) -> Candidate:

@@ -16,7 +16,7 @@ from .strategies import exhaustive
 
 class PruningOutcome(NamedTuple):
     search: SearchOutcome
-    values: dict[ModelIndices, float]  # of the scored teams and the allowed single models, best first
+    values: dict[ModelIndices, float]  # the metric of the scored teams and allowed models, best first
     keep: ModelIndices
     tolerance: float
     #: Per dropped model, what it would add to the kept team, where the constraints forbid that team.
@@ -35,15 +35,18 @@ def find_smallest_team(search: Search, tolerance: float) -> PruningOutcome:
         else [(optuna_search, (budget + 1) // 2), (exhaustive, budget)]
     )
     teams = [*outcome.ranking, *constraints.allowed_singles(), outcome.recommended.members]
-    scored = zip(teams, outcome.objective.values(teams), strict=True)
-    values = dict(sorted(scored, key=lambda entry: (-entry[1], len(entry[0]))))
-    enough = max(values.values()) - tolerance
-    keep = min((team for team, value in values.items() if value >= enough), key=len)
+    by_search_score = dict(zip(teams, outcome.objective.values(teams), strict=True))
+    teams = sorted(by_search_score, key=lambda team: (-by_search_score[team], len(team)))
+    values = dict(zip(teams, outcome.objective.metric_values(teams), strict=True))
+    # Only the best of each size is held against the tolerance. Among many teams, one would pass by luck.
+    best_by_size = {len(team): team for team in reversed(teams)}.values()
+    enough = values[teams[0]] - tolerance * outcome.metric.point
+    keep = min((team for team in best_by_size if values[team] >= enough), key=len)
     larger = {
         model: tuple(sorted((*keep, model))) for model in range(constraints.models) if model not in keep
     }
     forbidden_gains = {
-        model: outcome.objective.values([team])[0] - values[keep]
+        model: outcome.objective.metric_values([team])[0] - values[keep]
         for model, team in larger.items()
         if not (constraints.admits(team) or len(team) > MAX_TEAM_SIZE or outcome.stopped)
     }

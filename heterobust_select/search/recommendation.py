@@ -31,7 +31,7 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
     insists = settings.fusion.fusion == LEARNED
 
     learned, fixed = [], [objective.candidate(team) for team in ranking[:TUNED_FINALISTS]]
-    if may_fit:
+    if may_fit and scores.scorer.task.weights_can_be_tuned:
         tune_iou, seed = settings.fusion.iou is None, settings.search.seed
         fixed += tune(fixed, scores.scorer, scores.split, tune_iou, seed, history.stop, progress)
     if insists or (may_fit and settings.fusion.leaves_the_rule_open):

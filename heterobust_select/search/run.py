@@ -8,7 +8,6 @@ from types import MappingProxyType
 
 from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.progress import Progress
-from ..fusion.methods import Fusion
 from ..scoring.candidate import ModelIndices
 from . import baselines
 from .baselines import Greedy
@@ -96,7 +95,7 @@ class Search:
     def _greedy_start(self, budget: int) -> tuple[Objective, Greedy]:
         """Build the greedy team. Unless the user has said, it also settles whether scores are calibrated."""
         options = self.settings.fusion
-        fusion = Fusion.from_options(options)
+        fusion = self.scores.scorer.task.fusion
         raw, calibrated = Objective(self.scores, fusion, False), Objective(self.scores, fusion, True)
         objective = raw if options.calibrate is False else calibrated
         greedy = baselines.greedy(self.space, objective, budget, self.stop)

@@ -1,0 +1,183 @@
+"""Image classification as a ``Task``."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..classification.averaging import AVERAGE, FIXED_FUSIONS, VOTE, stack_probabilities
+from ..classification.calibration import ClassCalibration
+from ..data.class_outputs import ClassOutputs
+from ..data.errors import InputError, unknown
+from ..data.labels import Labels
+from ..data.options import LEARNED, FusionOptions
+from ..data.progress import SILENT, Progress
+from ..fusion.methods import Fusion
+from ..kernels.compiling import kernel_digest
+from ..metrics.bootstrap import Bootstrap
+from ..metrics.classification import CLASS_METRICS, ImageResults
+from ..pool.manifest import CLEAN
+from .candidate import Candidate
+from .class_learning import learn_pooling, pooled_results
+from .class_stack import StackedClassifiers
+from .classifier_teams import ClassifierTeam, build_classifier_team, fuse_classifier_pool
+from .comparison import Comparison
+from .split import Split
+from .task import Measurement, Scorable, model_names
+
+
+def classes_by_image(labels: Labels) -> np.ndarray:
+    return labels.label[np.argsort(labels.image)].astype(np.int32)
+
+
+def fixed_rule(options: FusionOptions) -> Fusion:
+    """Under a learned fusion, the rule that teams are searched by."""
+    if options.iou is not None or options.floors is not None or options.quorum != 1:
+        raise InputError("--iou, --floors and --quorum are for boxes, and this pool holds classifiers.")
+    if options.fusion not in (None, LEARNED, *FIXED_FUSIONS):
+        raise unknown("fusion for classifiers", str(options.fusion), [*FIXED_FUSIONS, LEARNED])
+    return Fusion(VOTE if options.fusion == VOTE else AVERAGE, iou=None)
+
+
+class ClassificationTask:
+    """The classifiers of a comparison, in memory. Whatever it fits, it fits on the selection images."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        split: Split,
+        options: FusionOptions,
+        threads: int = 1,
+        progress: Progress = SILENT,
+    ) -> None:
+        self.comparison, self._split, self._options = comparison, split, options
+        self.fusion, self._metric = fixed_rule(options), CLASS_METRICS[comparison.metric.name]
+        self.weights_can_be_tuned = self.fusion.name != VOTE
+        # Only one form of the probabilities is kept in memory, so calibration is not left to the search.
+        self.need_calibration = [] if options.calibrate is False else comparison.models
+
+        pool, names, labels = comparison.pool, comparison.models, comparison.pool.labels
+        self._classes, by_image = len(labels.class_names), classes_by_image(labels)
+        counts = comparison.classes[by_image]
+        image = np.concatenate([np.flatnonzero(side & counts) for side in (split.selection, split.holdout)])
+        truth, fitted_on = by_image[image], int((split.selection & counts).sum())
+        self._calibrations: dict[str, ClassCalibration | None] = {}
+        #: Per condition and model, its results when it is on its own, and so uncalibrated.
+        self._singles: list[list[ImageResults]] = []
+
+        def load(condition: str) -> Iterator[tuple[ClassOutputs, ClassCalibration | None]]:
+            self._singles.append([])
+            for name in names:
+                outputs = pool.outputs(name, condition).take(image)
+                if options.calibrate is not False and name not in self._calibrations:
+                    clean = outputs if condition == CLEAN else pool.outputs(name, CLEAN).take(image)
+                    selected = clean.take(slice(fitted_on))
+                    self._calibrations[name] = ClassCalibration.fit(selected, truth[:fitted_on])
+                self._singles[-1].append(ImageResults.of(outputs, truth, self._classes))
+                yield outputs, self._calibrations.get(name)
+                progress.advance()
+
+        progress.start("Loading models", len(names) * len(comparison.conditions))
+        stacks = [
+            stack_probabilities(
+                load(c), [pool.has_probabilities(name, c) for name in names], len(image), self._classes
+            )
+            for c in comparison.conditions
+        ]
+        self._stacked = StackedClassifiers(stacks, image, truth, self._metric)
+        self.scorable: Scorable = self._stacked
+
+    def fingerprint(self) -> object:
+        comparison = self.comparison
+        return (
+            *(kernel_digest(), comparison.pool.fingerprint, comparison.models, comparison.conditions),
+            *(self._metric.name, comparison.classes.tobytes(), self._split.selection.tobytes()),
+            bool(self._calibrations),
+        )
+
+    def can_score(self, images: np.ndarray) -> bool:
+        return bool(images[self._stacked.image].any())
+
+    def correctness(self, images: np.ndarray, min_score: float, graded: bool = False) -> np.ndarray:
+        """A classifier is right or wrong, whatever its confidence."""
+        columns, truth = self._stacked.columns(images), self._stacked.truth
+        return np.hstack([[(one.label == truth)[columns] for one in models] for models in self._singles])
+
+    def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
+        tallies = self._tallies(self._results(candidate, images), images)
+        if candidate.learned:
+            return np.stack([self._metric.search_terms(tallies), self._metric.terms(tallies)])
+        # A single model's search score is calibrated like a team's, so that the two compare fairly.
+        return np.stack([self._stacked.terms([candidate], images, 0, 1)[0, 0], self._metric.terms(tallies)])
+
+    def learn(
+        self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
+    ) -> Candidate | None:
+        fit = learn_pooling(candidate, self._stacked, self._split, should_stop)
+        return replace(candidate, learned=fit) if fit else None
+
+    def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
+        results, columns = self._results(candidate, images), self._stacked.columns(images)
+        truth, image, tallies = (
+            self._stacked.truth[columns],
+            self._stacked.image[columns],
+            self._tallies(results, images),
+        )
+        values, per_class = np.nanmean(self._metric.terms(tallies), axis=1), self._metric.per_class(tallies)
+        cases = np.bincount(truth, minlength=self._classes)
+        if bootstrap is None:
+            return Measurement(values, per_class, cases, None)
+        errors = [self._metric.errors(one, truth, image, self._classes, bootstrap) for one in results]
+        return Measurement(values, per_class, cases, values[:, None] + errors)
+
+    def operating_point(self, candidate: Candidate, held_out: np.ndarray | None) -> None:
+        return None
+
+    def simple_alternative(self, candidate: Candidate) -> Candidate:
+        return Candidate(candidate.members, Fusion(VOTE, iou=None), candidate.calibrated)
+
+    def build_team(self, candidate: Candidate, refit: bool = False) -> ClassifierTeam:
+        names = model_names(self, candidate.members)
+        if refit:
+            task = ClassificationTask(
+                replace(self.comparison, models=names), self._split.without_holdout(), self._options
+            )
+            same = replace(candidate, members=tuple(range(len(names))), learned=None)
+            return task.build_team((task.learn(same) if candidate.learned else None) or same)
+        calibrations = [self._calibrations.get(name) if candidate.is_fused else None for name in names]
+        pooling, fusion = (
+            candidate.learned.record if candidate.learned else None,
+            candidate.fusion_name or AVERAGE,
+        )
+        return build_classifier_team(
+            self.comparison.pool, names, fusion, calibrations, candidate.weights, pooling
+        )
+
+    def score_deployed(self, team: ClassifierTeam, images: np.ndarray, condition: str) -> float:
+        pool = self.comparison.pool
+        truth = classes_by_image(pool.labels)
+        results = ImageResults.of(fuse_classifier_pool(team, pool, condition), truth, self._classes)
+        tallies = results.tallies(
+            truth, np.flatnonzero(images & self.comparison.classes[truth]), self._classes
+        )
+        return float(np.nanmean(self._metric.terms(tallies)))
+
+    def _results(self, candidate: Candidate, images: np.ndarray) -> list[ImageResults]:
+        """Per condition, with one row for each column of these images."""
+        stacked, columns, result = self._stacked, self._stacked.columns(images), []
+        for condition, singles in enumerate(self._singles):
+            if candidate.learned:
+                result.append(pooled_results(candidate, candidate.learned, stacked, condition, images))
+                continue
+            is_vote = candidate.fusion.name == VOTE
+            whole = (
+                stacked.fuse(candidate, condition, columns, is_vote)
+                if candidate.is_fused
+                else singles[candidate.members[0]]
+            )
+            result.append(ImageResults(whole.label[columns], whole.of_truth[columns]))
+        return result
+
+    def _tallies(self, conditions: list[ImageResults], images: np.ndarray) -> np.ndarray:
+        truth = self._stacked.truth[self._stacked.columns(images)]
+        return np.array([one.tallies(truth, np.arange(len(truth)), self._classes) for one in conditions])
