@@ -109,7 +109,12 @@ def fusing() -> None:
     pool = real_pool("coco")
     prepared = today.prepare(pool, ["fastestdet", "nanodet_plus_m", "picodet_s", "yolov6lite_l"])
     full = [(i, x) for i, x in prepared.items() if all(len(scores) == 100 for scores in x[1])][:100]
-    units = [([boxes.clip(0, 1) for boxes in x[0]], *x[1:]) for _, x in full]
+    # The files' scores are rounded, and ensemble-boxes takes equal ones in no defined order.
+    random = np.random.default_rng(0)
+    units = [
+        ([b.clip(0, 1) for b in x[0]], [s * random.uniform(0.999, 1, len(s)) for s in x[1]], x[2])
+        for _, x in full
+    ]
     frames = [np.tile(pool.truth.image_sizes[i], 2) for i, _ in full]
     triples = [
         [(boxes * frame, scores, labels) for boxes, scores, labels in zip(*x, strict=True)]

@@ -16,7 +16,7 @@ _TEXT_SHARE, _SMALLEST_TEXT, _LINE_SHARE, _THINNEST_LINE = 1 / 60, 12, 1 / 450, 
 #: Steps of the golden angle give neighbouring labels very different hues.
 _HUE_STEP = 0.381966
 #: Light enough for black text at every hue.
-_LIGHTNESS = 0.64
+_LIGHTNESS = 0.7
 
 
 def draw_boxes(
