@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ def fuse_boxes(
         [(label, f.boxes, f.scores) for f, label in zip(own, islice(positions, len(own)), strict=True)]
         for own in models
     ]
-    first_folds = np.cumsum([0, *map(len, models[:-1])])
+    first_folds = list(accumulate(map(len, models[:-1]), initial=0))
     knows = np.logical_or.reduceat(union.knows, first_folds, axis=1)
     inputs = (
         [Columns(label, boxes, scores, scores) for label, boxes, scores in map(join_folds, folds)],

@@ -11,6 +11,9 @@ from ._gather import Stack, Trace
 from ._groups import NO_ROW
 from .methods import Fusion
 
+#: For numbers below this, such as one image's classes, counting is several times faster than np.unique.
+_MOST_COUNTED = 4096
+
 #: One image of one model: class positions, boxes and scaled scores.
 Part = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -33,7 +36,7 @@ def fuse_columns(
         stack, np.arange(len(members)), weights, floors, np.arange(len(cells)), np.empty(len(order))
     )
     n = batch.offsets[-1]
-    return np.repeat(cells, batch.offsets[1:] - batch.offsets[:-1]), batch.boxes[:n].copy(), batch.scores[:n]
+    return cells.repeat(batch.offsets[1:] - batch.offsets[:-1]), batch.boxes[:n].copy(), batch.scores[:n]
 
 
 def trace_columns(
@@ -59,15 +62,25 @@ def trace_columns(
     return sources
 
 
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct whole numbers, sorted, and each value's position among them."""
+    if not (len(values) and values[values.argmin()] >= 0 and values[values.argmax()] < _MOST_COUNTED):
+        return np.unique(values, return_inverse=True)
+    counts = np.bincount(values)
+    (found,) = counts.nonzero()
+    counts[found] = np.arange(len(found))
+    return found, counts[values]
+
+
 def _stacked(members: Sequence[Columns], classes: int) -> tuple[Stack, np.ndarray, np.ndarray, np.ndarray]:
     """The stack, its cells, and of the members' joined rows, those that it holds and each one's member."""
     cell, boxes, raw, scores = (np.concatenate(column) for column in zip(*members, strict=True))
-    member = np.repeat(np.arange(len(members)), [len(columns.raw) for columns in members])
-    cells, place = np.unique(cell, return_inverse=True)
+    member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
+    cells, place = distinct(cell)
     place += member * len(cells)
     order = np.lexsort((-raw, place))
     order = order[is_solid(boxes)[order]]
-    starts = np.searchsorted(place[order], np.arange(len(members) * len(cells) + 1))
+    starts = place[order].searchsorted(np.arange(len(members) * len(cells) + 1))
     stack = Stack(boxes.take(order, axis=0), raw[order], scores[order], starts, cells % classes)
     return stack, cells, order, member
 

@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.errors import InputError
 from ..data.names import class_key
+from .apply import distinct
 from .outputs import ModelOutput
 
 _key = lru_cache(4096)(class_key)
@@ -34,12 +36,9 @@ def unite(outputs: Sequence[ModelOutput]) -> ClassUnion:
     outputs = [_with_text_as_names(output) for output in outputs]
     if any(output.names or output.classes for output in outputs):
         return _by_name(outputs)
-    labels, position = np.unique(np.concatenate([output.labels for output in outputs]), return_inverse=True)
-    labels, ends = (
-        _whole_numbers(labels),
-        np.cumsum([0, *(len(output.labels) for output in outputs)]).tolist(),
-    )
-    positions = [position[ends[i] : ends[i + 1]] for i in range(len(outputs))]
+    labels, position = distinct(_whole_numbers(np.concatenate([output.labels for output in outputs])))
+    ends = accumulate((len(output.labels) for output in outputs), initial=0)
+    positions = [position[start:end] for start, end in pairwise(ends)]
     return ClassUnion(
         labels, list(map(str, labels.tolist())), positions, np.ones((len(labels), len(outputs)), bool)
     )

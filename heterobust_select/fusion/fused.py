@@ -67,4 +67,4 @@ class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
 
 def strongest_first(scores: np.ndarray, cut: float) -> np.ndarray:
     """The rows with a score of at least ``cut``."""
-    return np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= cut)]
+    return (-scores).argsort(kind="stable")[: np.count_nonzero(scores >= cut)]

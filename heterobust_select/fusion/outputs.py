@@ -66,7 +66,9 @@ def _is_output(value: Any) -> bool:
 
 
 def _read(output: Any, who: str) -> ModelOutput:
-    # The libraries' types come first: those with three boxes would unpack like a triple.
+    if type(output) is tuple and len(output) == 3:
+        return _checked(who, *output)
+    # The libraries' types come before other sequences: those with three boxes would unpack like a triple.
     if isinstance(output, ModelOutput):
         return output
     if isinstance(output, Mapping):  # torchvision, and transformers' post-processing
