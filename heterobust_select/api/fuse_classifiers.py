@@ -17,8 +17,8 @@ from ..formats.class_table import RawOutputs
 from ..formats.class_writers import SampleSubmission
 from ..formats.metadata import read_ids
 from ..fusion.classifier_team import ClassifierTeam
+from ..importing.class_inputs import named_outputs
 from ..importing.class_rows import refuse_repeats
-from ..importing.classifiers import named_outputs
 from .arguments import as_names, is_table
 
 

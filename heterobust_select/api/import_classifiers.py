@@ -9,11 +9,13 @@ from ..data.errors import InputError, unknown
 from ..data.labels import CLASSIFICATION, DETECTION, Labels, PoolTask
 from ..data.progress import Progress
 from ..formats.class_files import ClassInput, class_inputs
+from ..formats.class_labels import RawLabels, build_labels, numbers_of
 from ..formats.class_table import RawOutputs, table_outputs
-from ..formats.class_truth import RawLabels, build_labels, is_class_truth, numbers_of, read_raw_labels
+from ..formats.class_truth import is_class_truth, read_raw_labels
 from ..formats.notes import Notes
+from ..importing.class_inputs import class_source, named_outputs
 from ..importing.class_numbering import ClassMatcher
-from ..importing.classifiers import ClassifierReader, class_source, named_outputs
+from ..importing.classifiers import ClassifierReader
 from ..importing.model_names import name_files
 from ..importing.predictions import MENTIONED, read_ran_on
 from ..pool.health import import_notices

@@ -14,8 +14,9 @@ from ..data.truth import Truth
 from ..files.archives import PathLike
 from ..files.frames import Frame, Input, as_input
 from ..formats.class_files import ArrayInput, class_inputs
+from ..formats.class_labels import build_labels
 from ..formats.class_names import ClassNames, read_class_names
-from ..formats.class_truth import build_labels, read_raw_labels
+from ..formats.class_truth import read_raw_labels
 from ..formats.detections import expand_pattern
 from ..formats.image_sizes import read_image_sizes
 from ..formats.notes import Notes
@@ -23,7 +24,7 @@ from ..formats.objects import build_truth
 from ..formats.raw import MIN_PIXELS, ImageSizes, ReadOptions
 from ..formats.resizing import Resizing
 from ..formats.truth import read_raw_truth
-from ..importing.classifiers import class_source
+from ..importing.class_inputs import class_source
 from ..importing.model_names import name_files
 from ..importing.predictions import PredictionsReader, read_ran_on, source_of
 from ..pool.health import import_notices

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from ..data.errors import InputError, count
-from ..data.labels import DETECTION, PoolTask
-from ..data.notebook import summary_html
+from ..data.errors import InputError
+from ..data.labels import PoolTask
 from ..data.progress import Progress
 from ..data.reading import MIN_PIXELS
 from ..pool.location import PoolName, TemporaryFolder, bundled_folder, existing_folder
@@ -208,22 +205,9 @@ class Pool:
         return repr(self._current())
 
     def _repr_html_(self) -> str:
-        from ..report.pools import contents, value_heading
-        from ..report.text import number
+        from .pool_views import pool_html
 
-        pool = self._current()
-        truth, rows = pool.labels, []
-        for name in pool.models:
-            record = pool.record(name)
-            clean = record.runs.get(CLEAN)
-            points = clean.value if clean else None
-            figures = number(clean.rows if clean else None, ","), number(points), number(record.cost, "g")
-            rows.append([name, *figures, ", ".join(record.runs)])
-        held = contents(truth.metric, len(truth.image_ids), len(truth), len(truth.class_names))
-        about = f"{count(len(rows), 'model')}, and truth for {held}."
-        counted = "Detections" if pool.task == DETECTION else "Images"
-        headers = ["Model", counted, value_heading(truth.metric), "Cost", "Conditions"]
-        return summary_html(f"Pool {pool.name}", [about], headers, rows)
+        return pool_html(self._current())
 
     @property
     def name(self) -> str:
@@ -256,31 +240,9 @@ class Pool:
         A classifier has one row per image: ``score`` is its confidence where it is right, and there is no
         ``iou``, but ``predicted`` and ``correct``.
         """
-        import pandas as pd
+        from .pool_views import correctness_frame
 
-        pool = self._current()
-        truth, models = pool.labels, pool.models_under(condition)
-        covered = np.array([pool.covered([name], [condition])[truth.image] for name in models], bool)
-        model, row = np.nonzero(covered.reshape(len(models), len(truth)))
-        matched = np.array([pool.matched(name, condition) for name in models]).reshape(-1, 2, len(truth))
-        frame = pd.DataFrame(
-            {
-                "model": np.array(models, object)[model],
-                "object_id": truth.object_ids[row],
-                "image_id": np.array(truth.image_ids, object)[truth.image[row]],
-                "label": np.array(truth.class_names, object)[truth.label[row]],
-                "ignored": ~truth.counted[row],
-                "score": matched[model, 0, row],
-                "iou": matched[model, 1, row],
-            }
-        )
-        if pool.task == DETECTION:
-            return frame
-        said = [pool.outputs(name, condition, probabilities=False).label[truth.image] for name in models]
-        predicted = np.array(truth.class_names, object)[
-            np.array(said, int).reshape(-1, len(truth))[model, row]
-        ]
-        return frame.drop(columns="iou").assign(predicted=predicted, correct=frame["score"].notna())
+        return correctness_frame(self._current(), condition)
 
     def _current(self) -> StoredPool:
         self._stored = self._stored.reopened(self._location)

@@ -6,22 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError, count, some
-from ..data.labels import ACCURACY, CLASSIFICATION, DETECTION, Labels
+from ..data.labels import CLASSIFICATION, Labels
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.archives import PathLike
 from ..formats.class_names import ClassNames, read_class_names
-from ..formats.class_truth import build_labels, is_class_truth, read_raw_labels
-from ..formats.truth import read_truth
 from ..importing.predictions import source_of
 from ..inference.checkpoints import Checkpoints
 from ..inference.classifying import ClassifierRunner
 from ..inference.decoding import ImageFile
-from ..inference.images import ImageFolder, is_dataset
+from ..inference.images import ImageFolder
 from ..inference.plan import Planner
 from ..inference.runner import Hardware, Runner
 from ..inference.spec import names_text, notice_change, split_name
-from ..metrics.metric import get_ap_metric
 from ..pool.health import model_notices
 from ..pool.location import PoolName, existing_folder, folder_to_write
 from ..pool.manifest import CLEAN, ConditionRecord
@@ -31,10 +28,10 @@ from ..report.progress import reporting
 from ..robustness import defaults, saving
 from ..robustness.corruptions import Corruption
 from .arguments import as_path, require_at_least
-from .import_classifiers import settle_task
 from .keywords import checked
 from .pool import PoolLike, pool_location
 from .run_result import RunResult
+from .run_truth import image_folder, other_classes, truth_to_run_on
 
 
 @checked
@@ -117,7 +114,7 @@ def run_models(
     """
     require_at_least(1, min_pixels=min_pixels, batch_size=batch_size, limit=limit)
     require_at_least(0, seed=seed)
-    target, folder = pool_location(pool), _images(images, truth)
+    target, folder = pool_location(pool), image_folder(images, truth)
     save_to = None if save_images is None else as_path("save_images", save_images)
     corruption = None if corrupt is None else Corruption.parse(corrupt, seed)
     if save_to and not corruption:
@@ -148,7 +145,7 @@ def run_models(
                 _check_free(unchanged, name, condition, record, replace)
                 if name in before.models and condition != CLEAN:
                     notice_change(before, name, spec, shown)
-        labelled = _labels(before, truth, metric, shown)
+        labelled = truth_to_run_on(before, truth, metric, shown)
         rules = dict.fromkeys(spec.exif for _, spec in todo)
         files = {rule: _image_files(folder, labelled, rule, limit, shown) for rule in rules}
         if save_to:
@@ -162,7 +159,7 @@ def run_models(
             runner = (
                 Runner(labelled, *setup)
                 if isinstance(labelled, Truth)
-                else ClassifierRunner(labelled, *setup, others=_other_classes(target))
+                else ClassifierRunner(labelled, *setup, others=other_classes(target))
             )
             found = runner.run(name, spec, condition)
             if save_to and not results:
@@ -182,33 +179,6 @@ def run_models(
     return results
 
 
-def _labels(
-    before: StoredPool | None, truth: PathLike | None, metric: str | None, progress: Progress
-) -> Labels:
-    """The truth that the models are run against. Whatever would refuse them afterwards does so now."""
-    path = None if truth is None else as_path("truth", truth)
-    task = settle_task(None, path, before)
-    if task == DETECTION:
-        get_ap_metric(metric or "coco")
-    elif metric not in (None, ACCURACY):
-        raise InputError(
-            f"run shows a classifier's accuracy. Leave out --metric, and use score for {metric}."
-        )
-    if before and before.models:
-        before.require_task(task, "The new truth")
-    if before and path is None:
-        return before.imported_labels
-    return (
-        read_truth(str(path), progress.notice)
-        if task == DETECTION
-        else build_labels(read_raw_labels(str(path)))
-    )
-
-
-def _other_classes(pool: PoolName) -> list[str]:
-    return StoredPool.open(pool).other_classes if existing_folder(pool) else []
-
-
 def _names_and_specs(models: Any) -> list[tuple[str | None, str | None]]:
     listed = (
         models.items() if isinstance(models, Mapping) else [models] if isinstance(models, str) else models
@@ -220,13 +190,6 @@ def _names_and_specs(models: Any) -> list[tuple[str | None, str | None]]:
         if not (isinstance(pair, tuple) and len(pair) == 2 and all(isinstance(p, str | None) for p in pair)):
             raise InputError(f"models is {models!r:.80}. It must be a list of [NAME=]SPEC, or specs by name.")
     return pairs
-
-
-def _images(images: PathLike | None, truth: PathLike | None) -> Path:
-    path = None if truth is None else as_path("truth", truth)
-    if images is None and not (path and (is_dataset(path) or (path.is_dir() and is_class_truth(path)))):
-        raise InputError("Give --images the folder of images, or a data.yaml that names them.")
-    return as_path("images", truth if images is None else images)
 
 
 def _condition(named: str | None, corruption: Corruption | None) -> str:

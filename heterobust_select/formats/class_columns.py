@@ -1,18 +1,13 @@
-"""Opening a table of classes, which may lack a header, and telling what its columns are for."""
+"""Telling what the columns of a table of classes are for."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 
 from ..data.errors import InputError, some
 from ..data.names import image_suffix
-from ..files.archives import File
-from ..files.delimited import Header, find_header, first_rows
-from ..files.frames import Frame
-from ..files.json import JsonFile, is_json
-from ..files.table import Table, is_text, read_table, text_table
+from ..files.table import Table
 from ..files.text import as_id, normalize_heading, whole_number
 from .box_columns import box_columns
 from .box_table import SCORE
@@ -64,10 +59,10 @@ _ASIDE = re.compile(
 _OF_BOXES = re.compile(
     r"(bbox|box|bb)?([xy](min|max|[012])|[xy]?cent(er|re)[xy]?|c[xy])|bbox.*|box(es)?|predictionstring|encodedpixels"
 )
-_NUMBER = re.compile(
+NUMBER = re.compile(
     r"[-+\u2212]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+]?(nan|inf)", re.IGNORECASE
 )
-_KNOWN = {*ID, *TRUE, *PREDICTED, *CLASS_NUMBER, *CLASS_NAME, *CONFIDENCE} - {"", "true"}
+KNOWN = {*ID, *TRUE, *PREDICTED, *CLASS_NUMBER, *CLASS_NAME, *CONFIDENCE} - {"", "true"}
 
 
 def has_boxes(keys: list[str]) -> bool:
@@ -86,91 +81,14 @@ def boxes_refused(location: str) -> InputError:
     )
 
 
-def _counts_up(cells: list[str]) -> bool:
-    """Whether these are the headings that pandas gives to the columns of an array."""
-    numbers = cells[1:] if cells[0] == "" else cells
-    return len(cells) > 1 and any(
-        numbers == [str(i + first) for i in range(len(numbers))] for first in (0, 1)
-    )
-
-
-def _header(file: File) -> Header:
-    """The first full row, under the delimiter that splits the rows. A row of values gets line 0."""
-    rows = max(
-        (list(first_rows(file, mark)) for mark in "\t;,|"),
-        key=lambda rows: (_width(rows) > 1, _evenness(rows)),
-    )
-    if not rows:
-        raise InputError(f"{file.location} is empty. Export it again.")
-    spaced = list(first_rows(file, " "))
-    if _width(rows) == 1 < _width(spaced) and all(_NUMBER.fullmatch(row.headings[-1]) for row in spaced[1:]):
-        rows = spaced
-    width = _width(rows)
-    full = [
-        row
-        for row in rows
-        if len(row.headings) == width and 2 * sum(map(bool, row.headings)) > width - (not row.headings[0])
-    ]
-    first = next((row for row in full if not row.headings[0].lower().startswith(("sep=", "#"))), rows[0])
-    cells, below = first.headings, [row.headings for row in full if row.line > first.line]
-    if _counts_up(cells) or not (
-        _NUMBER.fullmatch(cells[-1])
-        or any(map(image_suffix, cells))
-        or any(cells[-1] == row[-1] for row in below)
-    ):
-        return first
-    if (
-        width == 1
-        or (width == 2 and not _NUMBER.fullmatch(cells[0]))
-        or (width == 2 and whole_number(cells[0]) is not None)
-    ):
-        return Header(first.line - 1, first.delimiter, ["image_id", "label"][-width:])
-    named = [] if _NUMBER.fullmatch(cells[0]) else ["image_id"]
-    return Header(first.line - 1, first.delimiter, named + [str(i) for i in range(width - len(named))])
-
-
-def _width(rows: list[Header]) -> int:
-    return Counter(len(row.headings) for row in rows[::-1]).most_common(1)[0][0] if rows else 0
-
-
-def _evenness(rows: list[Header]) -> int:
-    return sum(len(row.headings) == _width(rows) for row in rows)
-
-
-def _json_frame(file: File) -> Frame:
-    """A list of rows, a list of labels or of probabilities, or either by image id."""
-    import pandas as pd
-
-    document = JsonFile(file).plain()
-    if isinstance(document, dict) and "annotations" in document:
-        raise boxes_refused(file.location)
-    if isinstance(document, dict) and document.keys() & _KNOWN:
-        return Frame(
-            pd.DataFrame({key: pd.Series(values) for key, values in document.items()}), file.location
-        )
-    rows = list(document.values()) if isinstance(document, dict) else document
-    frame = pd.DataFrame([row if isinstance(row, dict) else {"label": row} for row in rows])
-    return Frame(
-        frame.assign(image_id=list(document)) if isinstance(document, dict) else frame, file.location
-    )
-
-
-def open_table(source: File | Frame) -> Table:
-    if isinstance(source, File) and is_text(source) and is_json(source):
-        source = _json_frame(source)
-    if isinstance(source, Frame) or not is_text(source):
-        table = read_table(source, bool, "a column of classes")
-    else:
-        header = find_header(source, lambda keys: sum(key in _KNOWN for key in keys) > 1)
-        table = text_table(source, header if header and header.delimiter != " " else _header(source))
-    if not len(table):
-        raise InputError(f"{table.location} has no rows. Export it again.")
-    return table
+def is_missing(text: str) -> bool:
+    """Whether this is what pandas, R or a spreadsheet writes in place of a value."""
+    return text.lower() in ("nan", "n/a", "<na>", "null") or bool(re.fullmatch(r"#[A-Z/0]+[!?]?", text))
 
 
 def is_fraction(text: str) -> bool:
     """Whether this is a number, but not a whole one."""
-    is_number = _NUMBER.fullmatch(text.removesuffix("%").strip()) and text.lower() != "nan"
+    is_number = NUMBER.fullmatch(text.removesuffix("%").strip()) and text.lower() != "nan"
     return bool(is_number) and whole_number(text) is None and not text.isdigit()
 
 

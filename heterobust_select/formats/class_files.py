@@ -11,7 +11,8 @@ from ..files.archives import File, open_source, stem, suffix
 from ..files.arrays import UNNAMED, holds_arrays, pickled, read_arrays
 from ..files.frames import Frame, as_input
 from .class_arrays import array_outputs
-from .class_columns import boxes_refused, open_table
+from .class_columns import boxes_refused
+from .class_header import open_table
 from .class_table import IsClass, RawOutputs, table_outputs
 
 _OUTPUT_FILES = (".npy", ".npz", ".csv", ".tsv", ".parquet", ".pq", ".json", ".jsonl")

@@ -129,7 +129,9 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
     Args:
         beside_truth: The table is the truth's own: its label column is no model, and it may hold none.
     """
-    if roles.has_boxes(table.keys):
+    if roles.has_boxes(
+        [key for key, heading in zip(table.keys, table.headings, strict=True) if not is_class(heading)]
+    ):
         raise roles.boxes_refused(table.location)
     id_columns = roles.id_columns(table)
     ids = roles.image_ids(table, id_columns)

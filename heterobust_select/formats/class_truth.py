@@ -3,15 +3,12 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..data.class_matching import distinct_names, match_names
 from ..data.errors import InputError, some
-from ..data.labels import ACCURACY, Labels
-from ..data.names import image_suffix, merge_spellings
+from ..data.names import class_key, image_suffix
 from ..files.archives import Source, open_source, suffix
 from ..files.arrays import holds_arrays, read_arrays
 from ..files.frames import Frame
@@ -20,6 +17,8 @@ from ..files.text import whole_number
 from . import class_columns as roles
 from .class_arrays import CLASSES, IDS, factorize_labels, find_array, plain_array, texts_of
 from .class_files import Arrays, ClassInput, class_inputs
+from .class_header import open_table
+from .class_labels import RawLabels, numbers_of
 from .image_columns import FILE
 from .notes import Notes
 
@@ -27,21 +26,6 @@ _TABLES = (".csv", ".tsv", ".parquet", ".pq")
 _LABEL = (*roles.TRUE, *roles.CLASS_NUMBER, *roles.CLASS_NAME)
 #: Folders of these names divide a data set, and are no classes.
 _SPLITS = {"train", "val", "valid", "validation", "test", "images", "train2017", "val2017"}
-
-
-@dataclass
-class RawLabels:
-    """``labels`` are distinct, and ``codes`` has each row's position among them. ``table`` is their
-    source."""
-
-    location: str
-    ids: list[str] | None
-    labels: list[str]
-    codes: np.ndarray
-    notes: Notes
-    names: dict[int, str] | None = None
-    file_names: list[str] | None = None
-    table: Table | None = None
 
 
 def _class_folders(source: Source) -> dict[str, str]:
@@ -97,13 +81,19 @@ def _from_arrays(given: Mapping[str, Any], location: str) -> RawLabels:
 def _names_beside(table: Table, column: int, labels: list[str], codes: np.ndarray) -> dict[int, str] | None:
     """The name of each class number, if ``column`` has one name for each."""
     names, name_codes = table.factorize(column, required=False)
-    pairs = np.unique(np.column_stack([codes, name_codes]), axis=0).tolist()
-    numbers = [whole_number(label) for label in labels]
-    if len(pairs) > len(labels) or None in numbers or "" in names or whole_number(names[0]) is not None:
+    keys = [class_key(name) for name in names]
+    if "" in names or len(
+        {(code, keys[name]) for code, name in zip(codes.tolist(), name_codes.tolist(), strict=True)}
+    ) >= 2 * len(labels):
         return None
-    return {
-        number: names[name] for number, (_, name) in zip(numbers, pairs, strict=True) if number is not None
-    }
+    first: dict[int, int] = {}
+    for row, (code, name) in enumerate(zip(codes.tolist(), name_codes.tolist(), strict=True)):
+        if keys[first.setdefault(code, name)] != keys[name]:
+            raise InputError(
+                f"{table.where(row, column)}: class {labels[code]} is called both '{names[first[code]]}' and "
+                f"'{names[name]}'. Give each class one name, or remove the column."
+            )
+    return {number: names[first[code]] for code, number in enumerate(numbers_of(labels) or ())}
 
 
 def _from_table(table: Table) -> RawLabels:
@@ -157,7 +147,7 @@ def read_raw_labels(given: ClassInput) -> RawLabels:
     if isinstance(given, Arrays):
         return _from_arrays(*given)
     if isinstance(given, Frame):
-        return _from_table(roles.open_table(given))
+        return _from_table(open_table(given))
     with open_source(given) as source:
         if len(source.names) != 1:
             return _from_folders(source)
@@ -165,7 +155,7 @@ def read_raw_labels(given: ClassInput) -> RawLabels:
     return (
         _from_arrays(read_arrays(file), file.location)
         if holds_arrays(file)
-        else _from_table(roles.open_table(file))
+        else _from_table(open_table(file))
     )
 
 
@@ -176,11 +166,11 @@ def is_class_truth(truth: object) -> bool:
         return True
     with suppress(InputError):  # The reader for boxes reports it.
         if isinstance(given, Frame):
-            return _has_labels_alone(roles.open_table(given))
+            return _has_labels_alone(open_table(given))
         if suffix(given) in (*_TABLES, ".zip") or os.path.isdir(given):
             with open_source(given) as source:
                 if len(source.names) == 1 and source.ending(*_TABLES):
-                    return _has_labels_alone(roles.open_table(source.one(source.names[0])))
+                    return _has_labels_alone(open_table(source.one(source.names[0])))
                 folders = set(_class_folders(source).values())
                 annotated = source.ending(*_TABLES, ".json", ".xml", ".txt", ".yaml", ".yml")
                 return not annotated and len(folders) > 1 and not folders & _SPLITS
@@ -202,60 +192,4 @@ def _has_labels_alone(table: Table) -> bool:
             if table.keys[i] not in roles.CONFIDENCE
         )
         or len(table.keys) == 1
-    )
-
-
-def numbers_of(labels: list[str]) -> list[int] | None:
-    """None unless every label is a whole number."""
-    numbers = [number for number in map(whole_number, labels) if number is not None]
-    return numbers if len(numbers) == len(labels) else None
-
-
-def shifted_to(names: Mapping[int, str], numbers: list[int], location: str) -> dict[int, str]:
-    """A list of names, which starts at 0, under the numbers of labels, which may start at 1."""
-    for shift in (0, 1) if min(numbers) > 0 else (0,):
-        if all(number - shift in names for number in numbers):
-            return {number + shift: name for number, name in names.items()}
-    raise InputError(
-        f"{location}: its labels run from {min(numbers)} to {max(numbers)}, but the class names are numbered "
-        f"{min(names)} to {max(names)}. Give one name for each class."
-    )
-
-
-def build_labels(raw: RawLabels, class_names: Mapping[int, str] | None = None) -> Labels:
-    """Without numbers or ``class_names``, classes are numbered alphabetically, as most libraries do."""
-    names, numbers = class_names or raw.names, numbers_of(raw.labels)
-    if numbers is not None:
-        classes = (
-            distinct_names(shifted_to(names, numbers, raw.location))
-            if names
-            else {n: str(n) for n in numbers}
-        )
-    else:
-        if fraction := next((text for text in raw.labels if roles.is_fraction(text)), None):
-            raise InputError(f"{raw.location}: '{fraction}' is no class. Give whole numbers or names.")
-        spelled = merge_spellings(raw.labels)
-        own = dict(enumerate(sorted(set(spelled))))
-        classes = distinct_names(names) if names else own
-        matched = match_names(own, classes)
-        if lacking := [name for number, name in own.items() if number not in matched]:
-            raise InputError(
-                f"{raw.location}: the class names lack {some(lacking, 5)}, or have it twice. Mend them."
-            )
-        by_name = {name: matched[number] for number, name in own.items()}
-        numbers = [by_name[name] for name in spelled]
-    rows, ids = np.arange(len(raw.codes)), np.array(sorted(classes))
-    if len(ids) < 2:
-        raise InputError(
-            f"{raw.location} has one class only. Give labels of two or more, or all in --class-names."
-        )
-    return Labels(
-        metric=ACCURACY,
-        image_ids=raw.ids or [str(row) for row in rows.tolist()],
-        file_names=raw.file_names or [""] * len(rows),
-        class_ids=ids,
-        class_names=[classes[number] for number in ids.tolist()],
-        object_ids=rows,
-        image=rows,
-        label=np.searchsorted(ids, numbers)[raw.codes],
     )

@@ -15,7 +15,7 @@ from ..files.archives import PathLike, suffix
 from ..files.frames import Input, open_input
 from ..files.text import whole_number
 from . import writers
-from .class_columns import open_table
+from .class_header import open_table
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table"),

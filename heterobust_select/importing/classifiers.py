@@ -1,7 +1,7 @@
 """From a classifier's files to outputs that are ready to be stored."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,15 +14,14 @@ from ..data.errors import InputError, count, some, unknown
 from ..data.labels import Labels
 from ..data.names import ClassIndex, lookup
 from ..files.text import whole_number
-from ..formats.class_files import Arrays, ClassInput, read_outputs
-from ..formats.class_table import IsClass, RawOutputs
-from ..formats.class_truth import numbers_of, shifted_to
+from ..formats.class_columns import is_missing
+from ..formats.class_labels import numbers_of, shifted_to
+from ..formats.class_table import RawOutputs
 from ..formats.notes import Notes
 from ..pool.class_writing import NewOutputs
 from ..pool.problems import Problem
 from .class_numbering import ClassMatcher, Meaning
-from .class_rows import Rows, match_rows, refuse_repeats
-from .predictions import source_of
+from .class_rows import Rows, match_rows
 
 #: The values of ``--format``.
 FORMS: tuple[OutputForm, ...] = ("probabilities", "logits", "scores")
@@ -36,48 +35,6 @@ class ReadClassifier(NamedTuple):
     outputs: NewOutputs
     notes: Notes
     problems: list[Problem]
-
-
-def class_source(inputs: Iterable[ClassInput]) -> str:
-    return ", ".join("array" if isinstance(given, Arrays) else source_of([given]) for given in inputs)
-
-
-def _joined(folds: Sequence[RawOutputs]) -> RawOutputs:
-    """Several files of one model, each on other images."""
-    first, location = folds[0], some((fold.location for fold in folds), 3)
-    if len(folds) == 1:
-        return first
-    if any(fold.ids is None for fold in folds):
-        raise InputError(f"{location} are folds of one model, and need ids to be joined. Add an id column.")
-    shapes = {
-        (None if f.matrix is None else f.matrix.shape[1], tuple(f.headings or ()), f.confidence is None)
-        for f in folds
-    }
-    if len(shapes) > 1:
-        raise InputError(f"{location} are folds of one model, but have different columns. Save them alike.")
-    ids = [image for fold in folds for image in fold.ids or ()]
-    refuse_repeats(ids, ids, location)
-    whole = replace(first, location=location, ids=ids)
-    if first.matrix is not None:
-        return replace(whole, matrix=np.concatenate([fold.matrix for fold in folds]))
-    labels, codes = np.unique(
-        np.concatenate([np.array(f.labels)[f.codes] for f in folds]), return_inverse=True
-    )
-    confidence = None if first.confidence is None else np.concatenate([fold.confidence for fold in folds])
-    return replace(whole, labels=labels.tolist(), codes=codes.astype(np.int32), confidence=confidence)
-
-
-def named_outputs(
-    name: str, inputs: Sequence[ClassInput], is_class: IsClass
-) -> Iterator[tuple[str, RawOutputs]]:
-    """The models of the inputs given under one name. Several models in one input keep their own names."""
-    if len(inputs) == 1:
-        yield from ((raw.name or name, raw) for raw in read_outputs(inputs[0], is_class))
-        return
-    folds: dict[str, list[RawOutputs]] = {}
-    for raw in (raw for given in inputs for raw in read_outputs(given, is_class)):
-        folds.setdefault(raw.name or name, []).append(raw)
-    yield from ((model, _joined(parts)) for model, parts in folds.items())
 
 
 @dataclass(frozen=True)
@@ -212,12 +169,27 @@ class ClassifierReader:
         )
         return class_scores.from_matrix(matrix, form, scale, raw.location), reading
 
+    def _of_names(self, raw: RawOutputs) -> Meaning | None:
+        """Unlike columns, several spellings may stand for one class."""
+        truth = self._truth
+        found = truth.classes.find_all(raw.labels)
+        for code in (code for code, label in enumerate(raw.labels) if found[code] < 0 and is_missing(label)):
+            row = int((raw.codes == code).argmax()) + 1
+            raise InputError(f"{raw.location}, row {row}: the label is NaN or missing. Mend it.")
+        # Names come without numbers, so these are kept apart from the truth's ids.
+        own = dict(enumerate(raw.labels, int(truth.class_ids[-1]) + 1))
+        meaning = self.matcher.by_name(own, False, raw.location)
+        if meaning is None:
+            return None
+        pairs = zip(meaning.classes.items(), found.tolist(), strict=True)
+        return meaning._replace(
+            classes={n: truth.class_names[i] if i >= 0 else name for (n, name), i in pairs}
+        )
+
     def _top_class(self, raw: RawOutputs, rows: Rows) -> tuple[ClassOutputs, ClassReading]:
         numbers, spelled = numbers_of(raw.labels), raw.labels
         if numbers is None:
-            # Names come without numbers, so these are kept apart from the truth's ids.
-            own = dict(enumerate(raw.labels, int(self._truth.class_ids[-1]) + 1))
-            meaning = self.matcher.by_name(own, False, raw.location)
+            meaning = self._of_names(raw)
             classes = dict(zip(raw.labels, meaning.classes.values(), strict=True)) if meaning else {}
             met = {*classes, *classes.values()}
             classes |= {name: name for name in self._truth.class_names if name not in met}

@@ -73,6 +73,9 @@ MATRICES = {
     "no header": saved(lambda path: np.savetxt(path, P, delimiter=","), "m.csv"),
     "pandas' defaults": saved(pd.DataFrame(P).to_csv, "m.csv"),
     "numbers as header": saved(lambda path: pd.DataFrame(P).to_csv(path, index=False), "m.csv"),
+    "trailing commas": saved(
+        lambda path: path.write_text(table().to_csv(index=False).replace("\n", ",\n")), "m.csv"
+    ),
     "decimal commas": saved(lambda path: table(id=IDS).to_csv(path, sep=";", decimal=","), "m.csv"),
     "parquet": saved(table(image_id=IDS).iloc[::-1].to_parquet, "m.parquet"),
     "json": saved(
@@ -95,6 +98,7 @@ TOP_CLASSES = {
     "from 1": (TOP + 1, None),
     "floats": (TOP.astype(float), None),
     "names": (NAMED.tolist(), None),
+    "two spellings": (np.where(np.arange(len(TOP)) % 7, NAMED, np.char.upper(NAMED)), None),
     "series": (pd.Series(NAMED, IDS).iloc[::-1], None),
     "dict": (dict(zip(IDS[::-1], NAMED[::-1], strict=True)), None),
     "beside the truth": (pd.DataFrame({"label": TRUE, "prediction": TOP}), None),
@@ -132,6 +136,28 @@ def test_a_truth_of_labels_settles_the_task(tmp_path, form):
     imported = import_files(tmp_path / "pool", given(tmp_path) if callable(given) else given, {"m": P})
     assert (imported.task, imported.metric, imported.classes) == ("classification", "accuracy", 5)
     assert imported.models[0].value == pytest.approx(zoo.accuracy(P))
+
+
+@pytest.mark.parametrize(
+    ("truth", "message"),
+    [
+        (pd.DataFrame({"label": ["#DIV/0!", *map(str, TRUE)]}), "row 1: '#DIV/0!' is no class"),
+        (pd.DataFrame({"label": [*map(str, TRUE), "about 3"]}), "row 301: 'about 3' is no class"),
+        (zoo.truth().assign(name=["jet", *zoo.truth()["name"][1:]]), "is called both 'jet' and"),
+        (zoo.truth().assign(image_id=[IDS[1], *IDS[1:]]), "more than one row"),
+        (np.ones((4, 3)), "exactly one class"),
+        (SURE, "is no class"),
+    ],
+)
+def test_a_damaged_truth_is_refused(truth, message):
+    with pytest.raises(InputError, match=message):
+        Pool.create(None, truth)
+
+
+def test_letters_are_classes_even_if_they_look_like_a_box_or_differ_in_case():
+    letters = ["x", "y", "w", "h", "H"]
+    pool = Pool.create(None, pd.DataFrame({"label": np.array(letters)[TRUE]}))
+    assert pool.add("m", table(columns=letters)).models[0].value == pytest.approx(zoo.accuracy(P))
 
 
 def test_task_settles_a_truth_without_usual_headings(cli, tmp_path):
