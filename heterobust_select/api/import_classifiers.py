@@ -15,11 +15,12 @@ from ..formats.class_truth import is_class_truth, read_raw_labels
 from ..formats.notes import Notes
 from ..importing.class_inputs import class_source, named_outputs
 from ..importing.class_numbering import ClassMatcher
-from ..importing.classifiers import ClassifierReader
+from ..importing.classifiers import ClassifierReader, ReadClassifier
 from ..importing.model_names import name_files
 from ..importing.predictions import MENTIONED, read_ran_on
 from ..pool.health import import_notices
 from ..pool.location import PoolName
+from ..pool.manifest import CLEAN
 from ..pool.problems import Problem, merged
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing
@@ -81,6 +82,8 @@ class ClassifierImport:
         inputs = _inputs_by_name(models)
         if truth is None and self.before is None:
             truth = self._own_truth(inputs)
+        if not inputs and (self.ran_on is not None or self.condition != CLEAN):
+            raise InputError("--ran-on and --condition describe a model's outputs. Give their files too.")
         progress.start("Reading", len(inputs) + 1)
         given = None if truth is None else class_inputs(truth, "truth", is_truth=True)[0]
         raw = None if given is None else read_raw_labels(given)
@@ -109,10 +112,7 @@ class ClassifierImport:
                     raise InputError(
                         f"Two inputs hold a model named '{name}'. Rename one, with NAME=PATH or in its file."
                     )
-                others = change.pool.other_classes
-                read = replace(reader, matcher=replace(reader.matcher, others=others)).read(
-                    name, outputs, source
-                )
+                read = self._read(change.pool, reader, name, outputs, source)
                 change.add(read.outputs, self.overwrite or self._came_with_truth(change.pool, name, source))
                 notes[name] = read.notes
                 problems += read.problems
@@ -129,6 +129,21 @@ class ClassifierImport:
         for notice in notices:
             progress.notice(notice)
         return result
+
+    def _read(
+        self, pool: StoredPool, reader: ClassifierReader, name: str, raw: RawOutputs, source: str
+    ) -> ReadClassifier:
+        reader = replace(reader, matcher=replace(reader.matcher, others=pool.other_classes))
+        if self.condition == CLEAN or name not in pool.models_under(CLEAN):
+            return reader.read(name, raw, source)
+        clean = pool.class_reading(name)
+        read = reader.like(clean, raw).read(name, raw, source)
+        if read.outputs.reading.kind != clean.kind:
+            raise InputError(
+                f"{raw.location} holds {read.outputs.reading.kind}, but '{name}' gives {clean.kind} on clean "
+                "images, and is calibrated on those. Export both in one form."
+            )
+        return read
 
     def _own_truth(self, inputs: dict[str, list[ClassInput]]) -> ClassInput:
         """A single table that starts a pool has the true labels beside the models'."""

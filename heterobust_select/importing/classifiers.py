@@ -1,7 +1,7 @@
 """From a classifier's files to outputs that are ready to be stored."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -87,6 +87,20 @@ class ClassifierReader:
             condition=self.condition,
         )
         return ReadClassifier(new, raw.notes, list(self._problems(name, rows, reading)))
+
+    def like(self, clean: ClassReading, raw: RawOutputs) -> "ClassifierReader":
+        """For outputs under a condition, whose accuracy may be too low to show what their numbers mean."""
+        numbers = numbers_of(clean.labels)
+        if raw.matrix is not None:
+            fits = not raw.headings or numbers_of(raw.headings) is not None
+            fits = fits and clean.has_probabilities and raw.matrix.shape[1] == len(clean.labels)
+        else:
+            fits = numbers is not None and set(raw.labels) <= set(clean.labels)
+        if not fits or self.class_names or self.matcher.forced:
+            return self
+        return replace(
+            self, class_names=dict(zip(numbers or range(len(clean.labels)), clean.classes, strict=True))
+        )
 
     def _problems(self, name: str, rows: Rows, reading: ClassReading) -> Iterator[Problem]:
         yield from (Problem(name, text) for text in rows.notices)

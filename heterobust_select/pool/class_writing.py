@@ -67,13 +67,14 @@ def derive_accuracy(folder: Path, outputs: ClassOutputs, labels: Labels) -> Deri
 
 
 def renamed_classes(pool: StoredPool, new: Labels) -> dict[str, str]:
-    """What a new truth calls a pool's classes: by name, or by id where one of the two has no names."""
-    old, after = pool.imported_labels, new.names_by_id
-    # The ids of named classes that only a model has are made up, and mean nothing to the new truth.
-    before = (old if old.has_class_names and not new.has_class_names else pool.labels).names_by_id
-    if old.has_class_names and new.has_class_names:
-        return {before[own]: after[other] for own, other in match_names(before, after).items()}
-    return {name: after[number] for number, name in before.items() if number in after}
+    """What a new truth calls a pool's classes: by name, and by id unless the names show that ids changed."""
+    before, after = pool.labels.names_by_id, new.names_by_id
+    matched = match_names(before, after)
+    if all(own == other for own, other in matched.items()):
+        # The ids of named classes that only a model has may be made up, and mean nothing to the new truth.
+        own = pool.imported_labels if pool.imported_labels.has_class_names else pool.labels
+        matched |= {number: number for number in own.names_by_id if number in after}
+    return {before[own]: after[other] for own, other in matched.items()}
 
 
 def with_class_names(run: PredictionsRecord, names: dict[str, str]) -> PredictionsRecord:

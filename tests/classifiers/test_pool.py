@@ -63,6 +63,8 @@ def test_new_truth_in_another_order_or_spelling_scores_the_models_again(pool):
     for truth in (
         zoo.truth().iloc[::-1].drop(columns="name"),
         zoo.truth().assign(name=lambda frame: frame["name"].str.upper()),
+        zoo.truth().replace({"name": {"plane": "jet"}}),
+        zoo.truth(),
         zoo.truth().drop(columns="label").sample(frac=1, random_state=0),
     ):
         assert import_files(pool, truth).notices == []
@@ -72,6 +74,18 @@ def test_new_truth_in_another_order_or_spelling_scores_the_models_again(pool):
     assert values(pool)["a"] == pytest.approx(100 * np.mean(A.argmax(axis=1)[:100] == TRUE[:100]))
     import_files(pool, zoo.truth())
     assert values(pool) == EXPECTED
+
+
+def test_a_condition_is_read_as_the_clean_outputs_were(pool):
+    order, attacked = [2, 0, 4, 3, 1], zoo.probabilities(5, skill=0)
+    pool.add("own", B[:, order], class_names=[NAMES[i] for i in order])
+    pool.add("own", attacked[:, order], condition="attack")
+    stored = stored_pool(pool)
+    np.testing.assert_array_equal(
+        stored.outputs("own", "attack").probabilities[stored.labels.image], attacked
+    )
+    with pytest.raises(InputError, match="holds labels, but 'a' gives probabilities"):
+        pool.add("a", TRUE, condition="attack")
 
 
 def test_info_says_accuracy_and_finds_copies_and_damage(pool, cli, tmp_path):
