@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.errors import InputError, some
-from ..data.tensors import as_array
+from ..data.tensors import plain_array
 from ..files.arrays import UNNAMED
 from ..files.text import as_id, normalize_heading
 from . import class_columns as roles
@@ -20,18 +20,6 @@ _MATRIX = (
 IDS = ("imageids", "ids", "filenames", "files", "paths", "images", "indices", *roles.ID)
 CLASSES = ("classes", "classnames", "columns")
 _CONFIDENCE = ("confidences", *roles.CONFIDENCE)
-
-
-def plain_array(values: Any, location: str) -> np.ndarray:
-    """Numbers or text, from an array, a tensor or a list."""
-    try:
-        array = as_array(values)
-        array = np.array(array.tolist()) if array.dtype == object else array
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{location} is no array ({error}). Give rows of one length.") from error
-    if array.dtype.kind not in "buifUS":
-        raise InputError(f"{location} holds neither plain numbers nor text. Mend or convert it.")
-    return np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
 
 
 def factorize_labels(values: np.ndarray, location: str) -> tuple[list[str], np.ndarray]:

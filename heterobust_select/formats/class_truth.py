@@ -9,13 +9,14 @@ import numpy as np
 
 from ..data.errors import InputError, some
 from ..data.names import class_key, image_suffix
+from ..data.tensors import plain_array
 from ..files.archives import Source, open_source, suffix
 from ..files.arrays import holds_arrays, read_arrays
 from ..files.frames import Frame
 from ..files.table import Table
 from ..files.text import whole_number
 from . import class_columns as roles
-from .class_arrays import CLASSES, IDS, factorize_labels, find_array, plain_array, texts_of
+from .class_arrays import CLASSES, IDS, factorize_labels, find_array, texts_of
 from .class_files import Arrays, ClassInput, class_inputs
 from .class_header import open_table
 from .class_labels import RawLabels, numbers_of

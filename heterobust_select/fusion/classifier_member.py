@@ -11,22 +11,11 @@ from ..data.class_outputs import ClassOutputs
 from ..data.class_reading import OutputForm
 from ..data.errors import InputError, some
 from ..data.names import ClassIndex
-from ..data.tensors import as_array
+from ..data.tensors import plain_array
 from ..files.text import as_id, whole_number
 from .classifier_file import ClassifierRecord
 
 _LABEL, _CONFIDENCE = ("label", "labels", "pred_label", "prediction"), ("confidence", "score", "scores")
-
-
-def _array(values: Any, location: str) -> np.ndarray:
-    try:
-        array = as_array(values)
-        array = np.array(array.tolist()) if array.dtype == object else array
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{location} is no array ({error}). Give rows of one length.") from error
-    if array.dtype.kind not in "buifU":
-        raise InputError(f"{location} is a {type(values).__name__}. Give an array, a tensor or a list.")
-    return array
 
 
 class ClassifierMember:
@@ -52,7 +41,7 @@ class ClassifierMember:
             # What transformers gives says by itself that it holds logits.
             named = isinstance(output, Mapping) and "logits" in output
             headings = list(map(str, output.columns)) if hasattr(output, "columns") else None
-            values = _array(output["logits"] if named else output, location)
+            values = plain_array(output["logits"] if named else output, location)
             return self.from_matrix(values, headings, location, "logits" if named else None)
         labels, confidence = output, None
         if isinstance(output, Mapping) or hasattr(output, "columns"):
@@ -61,11 +50,11 @@ class ClassifierMember:
             )
         elif isinstance(output, tuple) and len(output) == 2 and self.reading.form == "top-1":
             labels, confidence = output
-        values = np.atleast_1d(_array(labels, location))
+        values = np.atleast_1d(plain_array(labels, location))
         if values.ndim != 1:
             raise self._other_form(location, f"has the shape {values.shape}")
         distinct, codes = np.unique(values, return_inverse=True)
-        sure = None if confidence is None else np.atleast_1d(_array(confidence, location))
+        sure = None if confidence is None else np.atleast_1d(plain_array(confidence, location))
         return self.from_labels(list(map(as_id, distinct.tolist())), codes, sure, location)
 
     def _other_form(self, location: str, found: str) -> InputError:

@@ -15,7 +15,7 @@ from ..files.text import whole_number
 from ..metrics.evaluator import Correctness
 
 #: Probabilities are read this many rows at a time, so that a large model is never in memory twice.
-ROWS_PER_GROUP = 8192
+ROWS_PER_GROUP = 4096
 
 
 class ModelOutputs(NamedTuple):
