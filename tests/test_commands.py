@@ -25,7 +25,8 @@ def test_the_main_job_runs_on_the_bundled_pool_through_the_launcher(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "example", ["choose_a_team.py", "deploy_a_team.py", "classifier_diversity.py", "notebook.py"]
+    "example",
+    ["choose_a_team.py", "deploy_a_team.py", "classifier_diversity.py", "notebook.py", "classifier_team.py"],
 )
 def test_the_examples_run(tmp_path, example):
     done = subprocess.run(

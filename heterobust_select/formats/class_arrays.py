@@ -18,6 +18,8 @@ _MATRIX = (
     *roles.PREDICTED,
 )
 IDS = ("imageids", "ids", "filenames", "files", "paths", "images", "indices", *roles.ID)
+#: The names of the two arrays in ``(labels, confidence)``.
+PAIR = ("prediction", "confidence")
 CLASSES = ("classes", "classnames", "columns")
 _CONFIDENCE = ("confidences", *roles.CONFIDENCE)
 
@@ -83,6 +85,10 @@ def array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
         raw = _one_model(
             arrays[name], f"{location}, '{name}'" if several else location, name if several else None
         )
+        if tuple(arrays) == PAIR and (raw.matrix is not None or not confidence):
+            raise InputError(
+                f"{location} is a pair. Give (labels, confidence), in that order, each (images,)."
+            )
         used = {"image": ids, "outputs": some(names, 3)}
         if ids:
             raw.ids = texts_of(arrays[ids], len(raw), f"{location}, '{ids}'")

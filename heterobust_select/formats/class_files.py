@@ -10,7 +10,7 @@ from ..data.errors import InputError
 from ..files.archives import File, open_source, stem, suffix
 from ..files.arrays import UNNAMED, holds_arrays, pickled, read_arrays
 from ..files.frames import Frame, as_input
-from .class_arrays import array_outputs
+from .class_arrays import PAIR, array_outputs
 from .class_columns import boxes_refused
 from .class_header import open_table
 from .class_table import IsClass, RawOutputs, table_outputs
@@ -55,7 +55,7 @@ def _named_arrays(value: Any) -> Mapping[str, Any] | None:
             return {"ids": list(value), "labels": list(value.values())}
         return None if "annotations" in value else {str(name): entry for name, entry in value.items()}
     if isinstance(value, tuple) and len(value) == 2 and not np.isscalar(value[0]):
-        return {"prediction": value[0], "confidence": value[1]}
+        return dict(zip(PAIR, value, strict=True))
     return {UNNAMED: value} if isinstance(value, list | tuple) or hasattr(value, "__array__") else None
 
 

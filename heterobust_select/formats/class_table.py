@@ -152,7 +152,9 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
         if not (table.keys[i] in labelling or roles.is_aside(table.headings[i]))
         or (is_class(table.headings[i]) and roles.is_fractional(table, i))
     ]
-    predicted, confidence = find(roles.PREDICTED), find(roles.CONFIDENCE)
+    predicted = find(roles.PREDICTED)
+    # One that is empty throughout is still found, and then refused.
+    confidence = next((i for key in roles.CONFIDENCE for i, own in enumerate(table.keys) if own == key), None)
     plain = None if beside_truth else find((*roles.CLASS_NUMBER, *roles.CLASS_NAME))
 
     def noted(used: dict[str, list[int]]) -> Notes:
@@ -177,6 +179,8 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
     classes, models = _class_columns(table, others, is_class), _model_columns(table, others, is_class)
     has_pairs = any(sure is not None for sure in models.values())
     headings = _bare_headings([table.headings[i] for i in classes], is_class)
+    if classes and predicted is not None and "top2" in table.keys:  # The columns are ranks, not classes.
+        classes, confidence = [], classes[0]
     if classes and not has_pairs and (predicted is None or any(map(is_class, headings))):
         matrix, notes = _numbers(table, classes), noted({"classes": classes})
         return [RawOutputs(table.location, None, ids, matrix, headings, notes=notes)]

@@ -167,7 +167,8 @@ def is_class_truth(truth: object) -> bool:
         return True
     with suppress(InputError):  # The reader for boxes reports it.
         if isinstance(given, Frame):
-            return _has_labels_alone(open_table(given))
+            table = open_table(given)
+            return hasattr(truth, "to_frame") or _has_labels_alone(table)  # A Series has no room for boxes.
         if suffix(given) in (*_TABLES, ".zip") or os.path.isdir(given):
             with open_source(given) as source:
                 if len(source.names) == 1 and source.ending(*_TABLES):

@@ -129,7 +129,9 @@ class ClassMatcher:
     def wrong_columns(self, shape: tuple[int, ...], location: str) -> InputError:
         classes = len(self.truth.class_names)
         remedy = "Give one column for each class."
-        if shape[1] > classes:
+        if self.forced:
+            remedy = f"Check --labels {self.forced}: columns without numbers count from 0."
+        elif shape[1] > classes:
             remedy += " If the model has classes that the truth lacks, name all of them in --class-names."
         return InputError(
             f"{location} has {count(shape[1], 'column')} of classes (shape {shape}), but the truth has "

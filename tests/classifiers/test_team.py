@@ -126,7 +126,7 @@ def test_without_a_member_the_learned_fusion_gives_way_to_the_average(pool):
         ({"b": B[1:]}, "different numbers of rows"),
         ({"b": B * np.nan}, "NaN"),
         ({"b": B.argmax(axis=1)}, "as it was imported"),
-        ({"b": None}, "Give an array"),
+        ({"b": None}, "neither plain numbers"),
         ({"c": C}, r"\(labels, confidence\)"),
         ({"c": GIVEN["c"][0]}, "lacks a confidence"),
         ({"c": (C.argmax(axis=1), C.max(axis=1))}, "not imported with: 0"),
