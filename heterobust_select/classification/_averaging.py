@@ -1,4 +1,4 @@
-"""The weighted mean of classifiers' probabilities. Inner loops run over images, so that they vectorise."""
+"""The weighted mean of classifiers' probabilities, as far as a metric needs it."""
 
 from typing import NamedTuple
 
@@ -6,46 +6,67 @@ import numpy as np
 
 from ..kernels.compiling import helper, kernel
 
-#: Images are worked on in blocks of this many, which stay in the CPU's cache.
-BLOCK = 512
+_IN_DISPUTE = -1
 
 
 class ProbabilityStack(NamedTuple):
-    """M models on N images and C classes.
+    """M models on N images and C classes, in single precision.
 
     A model has a whole table of probabilities. Or else it puts ``rest`` on every class, and ``extra`` more
     on its label.
     """
 
-    tables: np.ndarray  # (models with a table, C, N) float32
+    tables: np.ndarray  # (models with a table, N, C)
     table_of: np.ndarray  # (M,) each model's position in ``tables``, or -1
-    label: np.ndarray  # (M, N) int32
-    extra: np.ndarray  # (M, N) float32
-    rest: np.ndarray  # (M, N) float32
-
-
-class Fused(NamedTuple):
-    """A team's output on N images."""
-
-    label: np.ndarray  # int32; among equally likely classes, the first
-    confidence: np.ndarray  # the probability of that class
-    of_truth: np.ndarray  # the probability of the true class
+    label: np.ndarray  # (M, N) int32; negative for none
+    extra: np.ndarray  # (M, N)
+    rest: np.ndarray  # (M, N)
+    of_truth: np.ndarray  # (M, N) the probability of the true class
 
 
 @helper
-def _add_class(
-    stack: ProbabilityStack, model: int, weight: float, c: int, start: int, mean: np.ndarray
-) -> None:
-    end = start + len(mean)
-    if stack.table_of[model] >= 0:
-        own = stack.tables[stack.table_of[model], c][start:end]
-        for i in range(len(mean)):
-            mean[i] += weight * own[i]
-    else:
-        label, extra = stack.label[model][start:end], stack.extra[model][start:end]
-        rest = stack.rest[model][start:end]
-        for i in range(len(mean)):
-            mean[i] += weight * (rest[i] + extra[i] * np.float32(label[i] == c))
+def _likeliest_of_all(
+    stack: ProbabilityStack, models: np.ndarray, weights: np.ndarray, i: int, mean: np.ndarray
+) -> int:
+    for c in range(len(mean)):
+        mean[c] = 0
+    for k in range(len(models)):
+        m, weight = np.uint64(models[k]), weights[k]
+        if stack.table_of[m] >= 0:
+            row = stack.tables[np.uint64(stack.table_of[m]), np.uint64(i)]
+            for c in range(len(mean)):
+                mean[c] += weight * row[c]
+        else:
+            for c in range(len(mean)):
+                mean[c] += weight * (
+                    stack.rest[m, i] + stack.extra[m, i] * np.float32(stack.label[m, i] == c)
+                )
+    best, highest = 0, mean[0]
+    for c in range(len(mean)):
+        best = c if mean[c] > highest else best
+        highest = mean[c] if mean[c] > highest else highest
+    return best
+
+
+@helper
+def _mean_at(stack: ProbabilityStack, models: np.ndarray, weights: np.ndarray, i: int, c: int) -> np.float32:
+    mean = np.float32(0)
+    for k in range(len(models)):
+        m = np.uint64(models[k])
+        mean += weights[k] * (stack.rest[m, i] + stack.extra[m, i] * np.float32(stack.label[m, i] == c))
+    return mean
+
+
+@helper
+def _likeliest_of_labels(stack: ProbabilityStack, models: np.ndarray, weights: np.ndarray, i: int) -> int:
+    """Where no member has a table, only the classes that they name differ from the rest."""
+    best, highest = 0, _mean_at(stack, models, weights, i, 0)
+    for k in range(len(models)):
+        c = max(stack.label[models[k], i], 0)
+        mean = _mean_at(stack, models, weights, i, c)
+        if mean > highest or (mean == highest and c < best):
+            best, highest = c, mean
+    return best
 
 
 @kernel
@@ -53,63 +74,29 @@ def average(
     stack: ProbabilityStack,
     models: np.ndarray,
     weights: np.ndarray,
-    truth: np.ndarray,
-    first: int,
-    last: int,
-    block: np.ndarray,
-    out: Fused,
-    table: np.ndarray,
+    mean: np.ndarray,
+    label: np.ndarray,
+    of_truth: np.ndarray,
 ) -> None:
-    """Fill ``out`` for images ``first:last``, and the (C, N) ``table`` unless it is empty."""
-    for start in range(first, last, BLOCK):
-        end = min(start + BLOCK, last)
-        mean, right = block[: end - start], truth[start:end]
-        label, confidence, of_truth = out.label[start:end], out.confidence[start:end], out.of_truth[start:end]
-        for i in range(len(mean)):
-            mean[i], label[i], confidence[i], of_truth[i] = 0, 0, 0, 0
-        for position in range(stack.tables.shape[1]):
-            for k in range(len(models)):
-                _add_class(stack, models[k], weights[k], position, start, mean)
-            for i in range(len(mean) if len(table) else 0):
-                table[position, start + i] = mean[i]
-            # Written without branches, and in 32 bits, so that the compiler vectorises it.
-            c = np.int32(position)
-            for i in range(len(mean)):
-                value, highest = mean[i], confidence[i]
-                label[i] = max(label[i], c if value > highest else np.int32(0))
-                confidence[i] = value if value > highest else highest
-                of_truth[i] += value if right[i] == c else np.float32(0)
-                mean[i] = 0
+    """Fill the team's ``label`` and ``of_truth`` for the first images. ``mean`` is (C,) scratch.
 
-
-@helper
-def _mean_at(stack: ProbabilityStack, models: np.ndarray, weights: np.ndarray, c: int, i: int) -> float:
-    mean = np.float32(0)
+    Where all members give one label, so does their mean. That is most images, and spares adding up the
+    other classes. Elsewhere, the first among equally likely classes wins.
+    """
+    any_table, first_labels = False, stack.label[models[0]]
+    for i in range(len(label)):
+        label[i], of_truth[i] = first_labels[i], 0
     for k in range(len(models)):
-        m = models[k]
-        mean += weights[k] * (
-            stack.rest[m, i] + (stack.extra[m, i] if stack.label[m, i] == c else np.float32(0))
-        )
-    return mean  # type: ignore[return-value]
-
-
-@kernel
-def average_of_labels(
-    stack: ProbabilityStack,
-    models: np.ndarray,
-    weights: np.ndarray,
-    truth: np.ndarray,
-    first: int,
-    last: int,
-    out: Fused,
-) -> None:
-    """``average`` for members without a table. Only the classes that they name differ from the rest."""
-    for i in range(first, last):
-        label, confidence = 0, _mean_at(stack, models, weights, 0, i)
-        for k in range(len(models)):
-            c = max(stack.label[models[k], i], 0)
-            mean = _mean_at(stack, models, weights, c, i)
-            if mean > confidence or (mean == confidence and c < label):
-                label, confidence = c, mean
-        out.label[i], out.confidence[i] = label, confidence
-        out.of_truth[i] = _mean_at(stack, models, weights, truth[i], i)
+        own_label, own_of_truth, weight = stack.label[models[k]], stack.of_truth[models[k]], weights[k]
+        any_table |= stack.table_of[models[k]] >= 0
+        for i in range(len(label)):
+            of_truth[i] += weight * own_of_truth[i]
+        for i in range(len(label)):
+            label[i] = label[i] if label[i] == own_label[i] else _IN_DISPUTE
+    for i in range(len(label)):
+        if label[i] < 0:
+            label[i] = (
+                _likeliest_of_all(stack, models, weights, i, mean)
+                if any_table
+                else _likeliest_of_labels(stack, models, weights, i)
+            )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..data.class_outputs import NO_CLASS, ClassOutputs
-from ._averaging import BLOCK, Fused, ProbabilityStack, average, average_of_labels
+from ._averaging import ProbabilityStack, average
 from .calibration import ClassCalibration
 
 AVERAGE, VOTE = "average", "vote"
@@ -14,29 +14,27 @@ FIXED_FUSIONS = (AVERAGE, VOTE)
 # The share of a vote that depends on the voter's confidence. It breaks ties, and can outweigh no whole vote.
 _TIE_BREAK = 1e-3
 _ROWS_AT_ONCE = 4096
-_NO_TABLE = np.empty((0, 0), np.float32)
 
 
 def stack_probabilities(
     models: Iterable[tuple[ClassOutputs, ClassCalibration | None]],
     has_table: Sequence[bool],
-    images: int,
+    truth: np.ndarray,
     classes: int,
 ) -> ProbabilityStack:
     """Each model's probabilities, calibrated if it has a calibration. Models are read one at a time."""
-    table_of = np.where(has_table, np.cumsum(has_table) - 1, -1)
-    label, (extra, rest) = (
-        np.empty((len(has_table), images), np.int32),
-        np.empty((2, len(has_table), images), np.float32),
-    )
-    tables = np.empty((sum(has_table), classes, images), np.float32)
+    images, table_of = len(truth), np.where(has_table, np.cumsum(has_table) - 1, -1)
+    label = np.empty((len(has_table), images), np.int32)
+    extra, rest = np.empty((2, len(has_table), images), np.float32)
+    tables = np.empty((sum(has_table), images, classes), np.float32)
     for m, (outputs, calibration) in enumerate(models):
         if outputs.probabilities is not None:
             for start in range(0, images, _ROWS_AT_ONCE):
                 part = outputs.probabilities[start : start + _ROWS_AT_ONCE]
-                part = calibration.of_probabilities(part) if calibration else part
-                tables[table_of[m], :, start : start + _ROWS_AT_ONCE] = part.T
-            confidence = tables[table_of[m]].max(axis=0)
+                tables[table_of[m], start : start + len(part)] = (
+                    calibration.of_probabilities(part) if calibration else part
+                )
+            confidence = tables[table_of[m]].max(axis=1)
         elif calibration:
             confidence = calibration.of_confidence(outputs)
         else:
@@ -45,36 +43,43 @@ def stack_probabilities(
         confidence = np.where(outputs.label == NO_CLASS, 1 / classes, np.maximum(confidence, 1 / classes))
         others = (1 - confidence) / max(classes - 1, 1)
         label[m], extra[m], rest[m] = outputs.label, np.maximum(confidence - others, 0), others
-    return ProbabilityStack(tables, table_of, label, extra, rest)
+    of_truth = rest + extra * (label == truth)
+    of_truth[table_of >= 0] = tables[:, np.arange(images), truth]
+    return ProbabilityStack(tables, table_of, label, extra, rest, of_truth)
 
 
-def as_votes(stack: ProbabilityStack) -> ProbabilityStack:
+def as_votes(stack: ProbabilityStack, truth: np.ndarray) -> ProbabilityStack:
     """Each model puts all but a sliver of its probability on its label."""
     votes = np.where(stack.label == NO_CLASS, 0, 1 - _TIE_BREAK * (1 - stack.extra)).astype(np.float32)
-    rest = (1 - votes) / np.float32(stack.tables.shape[1])
-    return ProbabilityStack(stack.tables[:0], np.full_like(stack.table_of, -1), stack.label, votes, rest)
+    rest = (1 - votes) / np.float32(stack.tables.shape[2])
+    no_tables = stack.tables[:0], np.full_like(stack.table_of, -1)
+    return ProbabilityStack(*no_tables, stack.label, votes, rest, rest + votes * (stack.label == truth))
 
 
-def new_fused(images: int) -> Fused:
-    return Fused(np.zeros(images, np.int32), *np.zeros((2, images), np.float32))
-
-
-def average_into(
-    stack: ProbabilityStack,
-    members: Sequence[int],
-    weights: Sequence[float] | None,
-    truth: np.ndarray,
-    images: range,
-    out: Fused,
-    table: np.ndarray = _NO_TABLE,
-) -> None:
-    """Fill ``out`` on a range of the images, and a (C, N) ``table`` of all probabilities if one is given."""
-    given = weights or [1.0] * len(members)
+def _shares(members: int, weights: Sequence[float] | None) -> np.ndarray:
+    given = weights or [1.0] * members
     total = sum(given)
-    models, shares = np.array(members, np.int64), np.array([weight / total for weight in given], np.float32)
-    if len(table) or any(stack.table_of[model] >= 0 for model in members):
-        average(
-            stack, models, shares, truth, images.start, images.stop, np.empty(BLOCK, np.float32), out, table
-        )
-    else:
-        average_of_labels(stack, models, shares, truth, images.start, images.stop, out)
+    return np.array([weight / total for weight in given], np.float32)
+
+
+def averaged(
+    stack: ProbabilityStack, members: Sequence[int], weights: Sequence[float] | None, images: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """On the first so many images: the team's label, and the probability that it gives the true class."""
+    label, of_truth = np.empty(images, np.int32), np.empty(images, np.float32)
+    models, mean = np.array(members, np.int64), np.empty(stack.tables.shape[2], np.float32)
+    average(stack, models, _shares(len(members), weights), mean, label, of_truth)
+    return label, of_truth
+
+
+def averaged_table(stack: ProbabilityStack, weights: Sequence[float] | None) -> np.ndarray:
+    """(N, C) every class's probability, with the whole stack as the team, rounded like ``averaged``."""
+    _, images, classes = stack.tables.shape
+    mean = np.zeros((images, classes), np.float32)
+    for m, share in enumerate(_shares(len(stack.table_of), weights)):
+        if stack.table_of[m] >= 0:
+            mean += share * stack.tables[stack.table_of[m]]
+        else:
+            is_label = stack.label[m, :, None] == np.arange(classes)
+            mean += share * (stack.rest[m, :, None] + stack.extra[m, :, None] * is_label)
+    return mean

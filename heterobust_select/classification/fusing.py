@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.class_outputs import ClassOutputs
-from .averaging import VOTE, as_votes, average_into, new_fused, stack_probabilities
+from .averaging import VOTE, as_votes, averaged, averaged_table, stack_probabilities
 from .calibration import ClassCalibration
 from .pooling import pooled, pooled_table, shortlists
 
@@ -32,13 +32,12 @@ def fuse_classifiers(
     """
     images, members = len(outputs[0].label), range(len(outputs))
     has_table = [one.probabilities is not None for one in outputs]
-    stack = stack_probabilities(zip(outputs, calibrations, strict=True), has_table, images, classes)
     no_truth = np.zeros(images, np.int32)
+    stack = stack_probabilities(zip(outputs, calibrations, strict=True), has_table, no_truth, classes)
     if pooling is not None:
         lists, coefficients = shortlists(stack, members, np.arange(images)), np.array(pooling)
-        fused = pooled(lists, coefficients, no_truth)
-        return ClassOutputs(fused.label, fused.confidence, pooled_table(lists, coefficients, classes))
-    fused, table = new_fused(images), np.empty((classes, images), np.float32)
-    stack = as_votes(stack) if fusion == VOTE else stack
-    average_into(stack, members, weights, no_truth, range(images), fused, table)
-    return ClassOutputs(fused.label, fused.confidence.astype(np.float64), table.T)
+        label, table = pooled(lists, coefficients, no_truth)[0], pooled_table(lists, coefficients, classes)
+    else:
+        stack = as_votes(stack, no_truth) if fusion == VOTE else stack
+        label, table = averaged(stack, members, weights, images)[0], averaged_table(stack, weights)
+    return ClassOutputs(label, table[np.arange(images), label].astype(np.float64), table)

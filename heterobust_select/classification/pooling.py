@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._averaging import Fused, ProbabilityStack
+from ._averaging import ProbabilityStack
 from .calibration import log_of
 from .softmax import fit_coefficients, softmax
 
@@ -59,11 +59,11 @@ def shortlists(stack: ProbabilityStack, members: Sequence[int], images: np.ndarr
     classes = np.sort(np.hstack([_likeliest(stack, model, images) for model in members]), axis=1)
     classes[:, 1:][classes[:, 1:] == classes[:, :-1]] = _UNUSED
     listed = classes != _UNUSED
-    others = stack.tables.shape[1] - listed.sum(axis=1)
+    others = stack.tables.shape[2] - listed.sum(axis=1)
     chances = np.empty((len(members), len(images), classes.shape[1] + 1))
     for own, model in zip(chances, members, strict=True):
         if stack.table_of[model] >= 0:
-            own[:, :-1] = stack.tables[stack.table_of[model]][classes, images[:, None]]
+            own[:, :-1] = stack.tables[stack.table_of[model]][images[:, None], classes]
             own[:, -1] = _share_of_others(stack.tables[stack.table_of[model]], images, classes) / np.maximum(
                 others, 1
             )
@@ -78,9 +78,9 @@ def _likeliest(stack: ProbabilityStack, model: int, images: np.ndarray) -> np.nd
     if stack.table_of[model] < 0:
         return stack.label[model, images, None]
     table = stack.tables[stack.table_of[model]]
-    result = np.empty((len(images), min(_CLASSES_PER_MEMBER, len(table))), np.int32)
+    result = np.empty((len(images), min(_CLASSES_PER_MEMBER, table.shape[1])), np.int32)
     for start in range(0, len(images), _ROWS_AT_ONCE):
-        part = np.ascontiguousarray(table[:, images[start : start + _ROWS_AT_ONCE]].T)
+        part = table[images[start : start + _ROWS_AT_ONCE]]
         for column in result[start : start + _ROWS_AT_ONCE].T:
             column[:] = part.argmax(axis=1)
             part[np.arange(len(part)), column] = -1
@@ -92,7 +92,7 @@ def _share_of_others(table: np.ndarray, images: np.ndarray, classes: np.ndarray)
     result = np.empty(len(images))
     for start in range(0, len(images), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        part = np.ascontiguousarray(table[:, images[rows]].T)
+        part = table[images[rows]]
         image, slot = np.nonzero(classes[rows] != _UNUSED)
         part[image, classes[rows][image, slot]] = 0
         result[rows] = part.sum(axis=1)
@@ -115,14 +115,11 @@ def _slot_chances(lists: Shortlists, coefficients: np.ndarray) -> np.ndarray:
     return softmax(logits + lists.log_counts()) / np.maximum(lists.counts, 1)
 
 
-def pooled(lists: Shortlists, coefficients: np.ndarray, truth: np.ndarray) -> Fused:
+def pooled(lists: Shortlists, coefficients: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The team's label, and the probability that it gives the true class."""
     chances, rows = _slot_chances(lists, coefficients), np.arange(len(truth))
-    best = chances[:, :-1].argmax(axis=1)
-    return Fused(
-        np.maximum(lists.classes[rows, best], 0),
-        chances[rows, best],
-        chances[rows, lists.slot_of(truth)],
-    )
+    best = np.where(lists.classes == _UNUSED, -1, chances[:, :-1]).argmax(axis=1)
+    return np.maximum(lists.classes[rows, best], 0), chances[rows, lists.slot_of(truth)]
 
 
 def pooled_table(lists: Shortlists, coefficients: np.ndarray, classes: int) -> np.ndarray:

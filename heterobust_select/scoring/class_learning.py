@@ -40,9 +40,7 @@ def learn_pooling(
             return None
         rows, coefficients = np.flatnonzero(fold == number), fitted_on(np.flatnonzero(fold != number))
         for results, lists in zip(out_of_fold, conditions, strict=True):
-            results.label[rows], _, results.of_truth[rows] = pooled(
-                lists.take(rows), coefficients, truth[rows]
-            )
+            results.label[rows], results.of_truth[rows] = pooled(lists.take(rows), coefficients, truth[rows])
     return LearnedFit(tuple(fitted_on(np.arange(len(truth))).tolist()), split.selection, out_of_fold)
 
 
@@ -54,5 +52,4 @@ def pooled_results(
     if not (images & ~fit.images).any():
         return ImageResults(*(values[columns] for values in fit.out_of_fold[condition]))
     lists = shortlists(stacked.conditions[condition], candidate.members, columns)
-    fused = pooled(lists, np.array(fit.record), stacked.truth[columns])
-    return ImageResults(fused.label, fused.of_truth)
+    return ImageResults(*pooled(lists, np.array(fit.record), stacked.truth[columns]))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..classification.averaging import VOTE, ProbabilityStack, as_votes, average_into, new_fused
+from ..classification.averaging import VOTE, ProbabilityStack, as_votes, averaged
 from ..metrics.classification import ClassMetric, ImageResults
 from .candidate import Candidate
 
@@ -31,7 +31,7 @@ class StackedClassifiers:
 
     @property
     def classes(self) -> int:
-        return self.conditions[0].tables.shape[1]
+        return self.conditions[0].tables.shape[2]
 
     @property
     def teams_per_job(self) -> int:
@@ -39,32 +39,32 @@ class StackedClassifiers:
 
     @cached_property
     def _votes(self) -> list[ProbabilityStack]:
-        return list(map(as_votes, self.conditions))
+        return [as_votes(stack, self.truth) for stack in self.conditions]
 
     def columns(self, images: np.ndarray) -> np.ndarray:
         return np.flatnonzero(images[self.image])
 
-    def fuse(self, candidate: Candidate, condition: int, columns: np.ndarray, vote: bool) -> ImageResults:
-        """With an entry for every column, of which only ``columns`` are sure to be filled."""
-        stack, out = (self._votes if vote else self.conditions)[condition], new_fused(len(self.image))
-        span = range(int(columns[0]), int(columns[-1]) + 1) if len(columns) else range(0)
-        average_into(stack, candidate.members, candidate.weights, self.truth, span, out)
-        return ImageResults(out.label, out.of_truth)
+    def fuse(self, candidate: Candidate, condition: int, columns: int, vote: bool) -> ImageResults:
+        """On the first so many columns."""
+        stack = (self._votes if vote else self.conditions)[condition]
+        return ImageResults(*averaged(stack, candidate.members, candidate.weights, columns))
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray, part: int, parts: int) -> np.ndarray:
         """A vote has no probabilities to speak of, so its search score is that of the members' average."""
         columns = (
             self.columns(images) if part == 0 else np.empty(0, np.int64)
         )  # a team is not worth cutting up
-        tallies = np.empty((len(candidates), 2, len(self.conditions), 4, self.classes))
-        for (averaged, as_fused), candidate in zip(tallies, candidates, strict=True):
-            for condition in range(len(self.conditions)):
-                self.fuse(candidate, condition, columns, vote=False).tally_into(
-                    self.truth, columns, averaged[condition]
+        reach = int(columns.max(initial=-1)) + 1
+        of_average, of_team = np.empty((2, len(candidates), len(self.conditions), 4, self.classes))
+        for condition in range(len(self.conditions)):
+            for i, candidate in enumerate(candidates):
+                self.fuse(candidate, condition, reach, vote=False).tally_into(
+                    self.truth, columns, of_average[i, condition]
                 )
-                as_fused[condition] = averaged[condition]
+            of_team[:, condition] = of_average[:, condition]
+            for i, candidate in enumerate(candidates):
                 if candidate.fusion.name == VOTE:
-                    self.fuse(candidate, condition, columns, vote=True).tally_into(
-                        self.truth, columns, as_fused[condition]
+                    self.fuse(candidate, condition, reach, vote=True).tally_into(
+                        self.truth, columns, of_team[i, condition]
                     )
-        return np.stack([self.metric.search_terms(tallies[:, 0]), self.metric.terms(tallies[:, 1])], axis=1)
+        return np.stack([self.metric.search_terms(of_average), self.metric.terms(of_team)], axis=1)

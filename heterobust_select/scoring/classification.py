@@ -80,7 +80,7 @@ class ClassificationTask:
         progress.start("Loading models", len(names) * len(comparison.conditions))
         stacks = [
             stack_probabilities(
-                load(c), [pool.has_probabilities(name, c) for name in names], len(image), self._classes
+                load(c), [pool.has_probabilities(name, c) for name in names], truth, self._classes
             )
             for c in comparison.conditions
         ]
@@ -171,7 +171,7 @@ class ClassificationTask:
                 continue
             is_vote = candidate.fusion.name == VOTE
             whole = (
-                stacked.fuse(candidate, condition, columns, is_vote)
+                stacked.fuse(candidate, condition, len(stacked.image), is_vote)
                 if candidate.is_fused
                 else singles[candidate.members[0]]
             )

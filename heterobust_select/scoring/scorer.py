@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +36,12 @@ class TeamScorer:
 
     def scores(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[Score]:
         """On the images of a mask."""
-        by_fixed_rule = [c for c in candidates if c.is_fused and not c.learned]
-        fused = dict(zip(by_fixed_rule, self._means(self.backend.terms(by_fixed_rule, images)), strict=True))
-        return [fused[c] if c in fused else self._means([self.task.terms(c, images)])[0] for c in candidates]
+        for_backend = [c.is_fused and not c.learned for c in candidates]
+        fused = iter(self._means(self.backend.terms(list(compress(candidates, for_backend)), images)))
+        return [
+            next(fused) if was_sent else self._means([self.task.terms(candidate, images)])[0]
+            for candidate, was_sent in zip(candidates, for_backend, strict=True)
+        ]
 
     def values(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[float]:
         """The search scores alone."""
