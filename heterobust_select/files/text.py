@@ -1,5 +1,6 @@
 """Text and numbers, as people, Windows and spreadsheets write them."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -13,19 +14,18 @@ from ..data.errors import InputError
 #: Names a value in a message, given its position.
 Where = Callable[[int], str]
 
-_ENCODINGS = ("utf_8", "utf_16", "utf_32", "cp1252")
 _WHOLE = re.compile(r"\+?(-?[0-9]{1,18})([.,]0*)?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}(\{mark}[0-9]{{3}})+") for mark in ",."}
 _SPACED = re.compile(r"(?<=[0-9])[ '](?=[0-9]{3}(?![0-9]))")
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def decode(content: bytes, location: str, encodings: Sequence[str] = _ENCODINGS) -> str:
-    """The text of a file in one of these encodings. UTF-16 and UTF-32 need their byte order mark."""
+def decode(content: bytes, location: str, encodings: Sequence[str] = ()) -> str:
+    """The text of a file in one of these encodings, by default in any form of Unicode or in Windows-1252."""
     # A sample of one character leaves the library nothing to guess from, so valid UTF-8 always wins.
     match = charset_normalizer.from_bytes(
         content,
-        cp_isolation=list(encodings),
+        cp_isolation=list(encodings) or [json.detect_encoding(content).removesuffix("-sig"), "cp1252"],
         steps=1,
         chunk_size=1,
         threshold=np.inf,

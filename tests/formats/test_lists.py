@@ -90,9 +90,8 @@ def test_short_text_in_any_encoding_keeps_its_letters(put, encoding, name):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_without_its_mark_is_refused(put, encoding):
-    with pytest.raises(InputError, match="Save it as UTF-8"):
-        lists.read_costs(put("c.csv", "model,cost\na,1\n".encode(encoding)))
+def test_utf_16_needs_no_byte_order_mark(put, encoding):
+    assert lists.read_costs(put("c.csv", "model,cost\nKäfer,1\n".encode(encoding))) == {"Käfer": 1}
 
 
 @pytest.mark.parametrize(("encoding", "name"), [("GBK", "猫"), ("ISO-8859-2", "żubr"), ("UTF-16", "猫")])
