@@ -85,7 +85,10 @@ class Detector:
         if spec.edges:
             self._options["imgsz"] = spec.edges[1] or spec.edges[0]
         if spec.half:
-            self._options["half"] = True
+            from ultralytics.utils import DEFAULT_CFG_DICT
+
+            # The option was renamed within 8.4, and its old name draws a warning on every image.
+            self._options |= {"quantize": 16} if "quantize" in DEFAULT_CFG_DICT else {"half": True}
         # Most exports take one image at a time.
         self._takes_batches = isinstance(yolo.model, torch.nn.Module)
         with _contained():
