@@ -19,8 +19,9 @@ _REMEDIES = {
 }
 #: The floors of the ``torch`` extra. Before 2.6, torch.load can be made to run code despite weights_only
 #: (CVE-2025-32434), and transformers turns torch off. Before 5.4, its image processors have another layout.
-#: Old releases of Ultralytics pass an export's metadata to eval.
-OLDEST = {"torch": (2, 6), "transformers": (5, 4), "ultralytics": (8, 4)}
+OLDEST = {"torch": (2, 6), "transformers": (5, 4)}
+#: Ultralytics is in no extra. Its old releases pass an export's metadata to eval.
+_FLOORS = OLDEST | {"ultralytics": (8, 4)}
 #: How allocation fails in CUDA and its libraries, MPS, torch on the CPU, ONNX Runtime, XLA, TensorRT and C++.
 _OUT_OF_MEMORY = re.compile(
     r"out ?of ?memory|_alloc(ation)?_failed|invalid buffer size|(can't|cannot|failed to) allocate memory"
@@ -41,7 +42,7 @@ def require(purpose: str, *packages: str) -> None:
 
 def require_recent(purpose: str, package: str) -> None:
     """Refuse a release below the floor, which pip does not enforce on a package installed by other means."""
-    installed, oldest = metadata.version(package), OLDEST[package]
+    installed, oldest = metadata.version(package), _FLOORS[package]
     if tuple(map(int, re.findall(r"[0-9]+", installed)[:2])) < oldest:
         raise InputError(
             f"{purpose} needs {package} {oldest[0]}.{oldest[1]} or later, and {installed} is installed. "
