@@ -7,6 +7,8 @@ import numpy as np
 from ..kernels.compiling import helper, kernel
 
 _IN_DISPUTE = -1
+# A class with more than half of the probability is the likeliest. The margin is for rounding.
+_MAJORITY = 0.51
 
 
 class ProbabilityStack(NamedTuple):
@@ -21,6 +23,7 @@ class ProbabilityStack(NamedTuple):
     label: np.ndarray  # (M, N) int32; negative for none
     extra: np.ndarray  # (M, N)
     rest: np.ndarray  # (M, N)
+    truth: np.ndarray  # (N,) int32
     of_truth: np.ndarray  # (M, N) the probability of the true class
 
 
@@ -80,8 +83,8 @@ def average(
 ) -> None:
     """Fill the team's ``label`` and ``of_truth`` for the first images. ``mean`` is (C,) scratch.
 
-    Where all members give one label, so does their mean. That is most images, and spares adding up the
-    other classes. Elsewhere, the first among equally likely classes wins.
+    On most images the label is known without adding up every class: all members give it, or the true class
+    has most of the probability. Elsewhere, the first among equally likely classes wins.
     """
     any_table, first_labels = False, stack.label[models[0]]
     for i in range(len(label)):
@@ -93,6 +96,9 @@ def average(
             of_truth[i] += weight * own_of_truth[i]
         for i in range(len(label)):
             label[i] = label[i] if label[i] == own_label[i] else _IN_DISPUTE
+    truth = stack.truth
+    for i in range(len(label)):
+        label[i] = truth[i] if of_truth[i] > np.float32(_MAJORITY) else label[i]
     for i in range(len(label)):
         if label[i] < 0:
             label[i] = (

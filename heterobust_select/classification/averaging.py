@@ -45,15 +45,16 @@ def stack_probabilities(
         label[m], extra[m], rest[m] = outputs.label, np.maximum(confidence - others, 0), others
     of_truth = rest + extra * (label == truth)
     of_truth[table_of >= 0] = tables[:, np.arange(images), truth]
-    return ProbabilityStack(tables, table_of, label, extra, rest, of_truth)
+    return ProbabilityStack(tables, table_of, label, extra, rest, truth.astype(np.int32), of_truth)
 
 
-def as_votes(stack: ProbabilityStack, truth: np.ndarray) -> ProbabilityStack:
+def as_votes(stack: ProbabilityStack) -> ProbabilityStack:
     """Each model puts all but a sliver of its probability on its label."""
     votes = np.where(stack.label == NO_CLASS, 0, 1 - _TIE_BREAK * (1 - stack.extra)).astype(np.float32)
     rest = (1 - votes) / np.float32(stack.tables.shape[2])
     no_tables = stack.tables[:0], np.full_like(stack.table_of, -1)
-    return ProbabilityStack(*no_tables, stack.label, votes, rest, rest + votes * (stack.label == truth))
+    of_truth = rest + votes * (stack.label == stack.truth)
+    return ProbabilityStack(*no_tables, stack.label, votes, rest, stack.truth, of_truth)
 
 
 def _shares(members: int, weights: Sequence[float] | None) -> np.ndarray:

@@ -38,6 +38,6 @@ def fuse_classifiers(
         lists, coefficients = shortlists(stack, members, np.arange(images)), np.array(pooling)
         label, table = pooled(lists, coefficients, no_truth)[0], pooled_table(lists, coefficients, classes)
     else:
-        stack = as_votes(stack, no_truth) if fusion == VOTE else stack
+        stack = as_votes(stack) if fusion == VOTE else stack
         label, table = averaged(stack, members, weights, images)[0], averaged_table(stack, weights)
     return ClassOutputs(label, table[np.arange(images), label].astype(np.float64), table)

@@ -39,3 +39,24 @@ def tally(
             product[own] = 1.0
     for c in range(len(product)):
         out[LOSS, c] -= np.log(product[c])
+
+
+@kernel
+def tally_as_one_class(
+    label: np.ndarray, of_truth: np.ndarray, truth: np.ndarray, rows: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill the (4, 1) ``out`` with the sums over the classes of what ``tally`` counts, which is quicker."""
+    right, given, loss, product = 0, 0, 0.0, 1.0
+    for row in rows:
+        r = np.uint64(row)
+        right += label[r] == truth[r]
+        given += label[r] >= 0
+        product *= max(np.float64(of_truth[r]), LEAST_PROBABILITY)
+        if product < _NEARLY_UNDERFLOWING:
+            loss, product = loss - np.log(product), 1.0
+    out[IMAGES, 0], out[RIGHT, 0], out[GIVEN, 0], out[LOSS, 0] = (
+        len(rows),
+        right,
+        given,
+        loss - np.log(product),
+    )

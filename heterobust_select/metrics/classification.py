@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.class_outputs import NO_CLASS, ClassOutputs
-from ._tallies import GIVEN, IMAGES, LEAST_PROBABILITY, LOSS, RIGHT, tally
+from ._tallies import GIVEN, IMAGES, LEAST_PROBABILITY, LOSS, RIGHT, tally, tally_as_one_class
 from .bootstrap import Bootstrap, unbiased_errors
 
 
@@ -26,8 +26,11 @@ class ImageResults(NamedTuple):
         return cls(outputs.label, np.where(outputs.label == NO_CLASS, 1 / classes, of_truth))
 
     def tally_into(self, truth: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        """``out`` is (4, classes)."""
-        tally(self.label, self.of_truth, truth, rows, np.empty(out.shape[1]), out)
+        """``out`` is (4, classes), or (4, 1) for the sums over all classes."""
+        if out.shape[1] == 1:
+            tally_as_one_class(self.label, self.of_truth, truth, rows, out)
+        else:
+            tally(self.label, self.of_truth, truth, rows, np.empty(out.shape[1]), out)
 
     def tallies(self, truth: np.ndarray, rows: np.ndarray, classes: int) -> np.ndarray:
         out = np.empty((4, classes))

@@ -39,7 +39,7 @@ class StackedClassifiers:
 
     @cached_property
     def _votes(self) -> list[ProbabilityStack]:
-        return [as_votes(stack, self.truth) for stack in self.conditions]
+        return [as_votes(stack) for stack in self.conditions]
 
     def columns(self, images: np.ndarray) -> np.ndarray:
         return np.flatnonzero(images[self.image])
@@ -51,11 +51,11 @@ class StackedClassifiers:
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray, part: int, parts: int) -> np.ndarray:
         """A vote has no probabilities to speak of, so its search score is that of the members' average."""
-        columns = (
-            self.columns(images) if part == 0 else np.empty(0, np.int64)
-        )  # a team is not worth cutting up
+        # A team is not worth cutting up, so the first part is the whole.
+        columns = self.columns(images) if part == 0 else np.empty(0, np.int64)
         reach = int(columns.max(initial=-1)) + 1
-        of_average, of_team = np.empty((2, len(candidates), len(self.conditions), 4, self.classes))
+        classes = self.classes if self.metric.by_class else 1
+        of_average, of_team = np.empty((2, len(candidates), len(self.conditions), 4, classes))
         for condition in range(len(self.conditions)):
             for i, candidate in enumerate(candidates):
                 self.fuse(candidate, condition, reach, vote=False).tally_into(
