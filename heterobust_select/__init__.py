@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from .api.team import Team
     from .api.vulnerability import measure_vulnerability
     from .data.errors import InputError
-    from .fusion.classifier_team import FusedClasses
-    from .fusion.fused import FusedBoxes
+    from .deployment.classifier_team import FusedClasses
+    from .deployment.fused import FusedBoxes
     from .report import plots
     from .report.scores import TeamScore
 
@@ -62,8 +62,8 @@ __all__ = [
 
 _HOMES = {
     "Diversity": ".api.diversity",
-    "FusedBoxes": ".fusion.fused",
-    "FusedClasses": ".fusion.classifier_team",
+    "FusedBoxes": ".deployment.fused",
+    "FusedClasses": ".deployment.classifier_team",
     "InputError": ".data.errors",
     "Pool": ".api.pool",
     "Pruning": ".api.prune",

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from heterobust_select import InputError, Team
 from heterobust_select.data.reading import Reading
-from heterobust_select.fusion.teamfile import CalibrationRecord, ClassRecord, MemberRecord, TeamRecord
+from heterobust_select.deployment.teamfile import CalibrationRecord, ClassRecord, MemberRecord, TeamRecord
 
 CLASSES = {1: "cone", 2: "drum", 3: "sign"}
 WIDTH, HEIGHT = 640, 360

@@ -3,9 +3,9 @@ import pytest
 from ensemble_boxes import weighted_boxes_fusion
 
 from heterobust_select import Team
+from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.fusion.calibration import Calibration
 from heterobust_select.fusion.methods import METHODS, Fusion
-from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.kernels.overlap import CROWDED
 from heterobust_select.metrics.evaluator import Evaluator
 from heterobust_select.metrics.metric import get_metric

@@ -11,18 +11,8 @@ from heterobust_select.kernels.compiling import digest_of_kernels
 
 PACKAGE = Path(heterobust_select.__file__).parent
 ORDER = [
-    *(
-        "data",
-        "kernels",
-        "metrics",
-        "files",
-        "formats",
-        "pool",
-        "importing",
-        "classification",
-        "fusion",
-        "diversity",
-    ),
+    *("data", "kernels", "metrics", "files", "formats", "pool", "importing"),
+    *("classification", "fusion", "learning", "deployment", "diversity"),
     *("scoring", "search", "analysis", "inference", "robustness", "report", "api", "commands"),
 ]
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from heterobust_select.data.boxes import is_solid
-from heterobust_select.fusion import candidates, learned
 from heterobust_select.fusion.apply import Columns
-from heterobust_select.fusion.learned import LearnedFusion
-from heterobust_select.fusion.learned_record import LARGEST_WEIGHT, LearnedRecord, NetworkRecord
+from heterobust_select.learning import candidates, learned
+from heterobust_select.learning.learned import LearnedFusion
+from heterobust_select.learning.learned_record import LARGEST_WEIGHT, LearnedRecord, NetworkRecord
 
 from . import naive_learned
 

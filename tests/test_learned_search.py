@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,6 +243,16 @@ def test_deploying_a_learned_team_imports_no_training_library(result, tmp_path):
     assert (
         subprocess.check_output([sys.executable, "-c", program, tmp_path / "team.json"], text=True) == "[]\n"
     )
+
+
+def test_the_stored_version_2_team_fuses_as_when_it_was_written():
+    """The file stands for those on users' disks. Never regenerate it."""
+    stored = Path(__file__).parent / "stored" / "version-2"
+    expected = json.loads((stored / "learned-expected.json").read_text())
+    team = Team.load(stored / "learned-team.json")
+    assert team.record.learned.fit.refinement and team.record.learned.fit.rescoring
+    for column, wanted in zip(team.fuse(expected["inputs"]), expected["fused"], strict=True):
+        np.testing.assert_allclose(column, wanted, rtol=1e-4, atol=1e-5)
 
 
 def test_after_the_two_best_each_finalist_brings_a_new_model():

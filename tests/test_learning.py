@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heterobust_select.fusion import candidates, learning
 from heterobust_select.fusion.apply import Columns, as_detections
-from heterobust_select.fusion.learned import LearnedFusion
-from heterobust_select.fusion.learned_record import LearnedRecord
-from heterobust_select.fusion.learning import FOLDS, learn
+from heterobust_select.learning import candidates, fitting
+from heterobust_select.learning.fitting import FOLDS, learn
+from heterobust_select.learning.learned import LearnedFusion
+from heterobust_select.learning.learned_record import LearnedRecord
 from heterobust_select.metrics.evaluator import Evaluator
 from heterobust_select.metrics.metric import get_metric
 
@@ -56,7 +56,7 @@ def matched(record, members, images, evaluator=EVALUATOR):
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("REFINEMENT", "RESCORING"):
-            patch.setattr(learning, name, getattr(learning, name)._replace(most_steps=600))
+            patch.setattr(fitting, name, getattr(fitting, name)._replace(most_steps=600))
         yield
 
 

@@ -11,7 +11,7 @@ from ensemble_boxes import weighted_boxes_fusion
 from heterobust_select import InputError, fuse_boxes, select_team
 from heterobust_select.data.detections import Detections
 from heterobust_select.data.reading import Reading
-from heterobust_select.fusion.folds import fuse_folds
+from heterobust_select.deployment.folds import fuse_folds
 from heterobust_select.fusion.methods import METHODS
 
 from . import naive

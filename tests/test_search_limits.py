@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Team, prune_pool, score_team, select_team, write_report
+from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.diversity.teams import teams_or_sample
-from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.pool.writing import changing
 from heterobust_select.search import stopping
 from heterobust_select.search.strategies import STRATEGIES

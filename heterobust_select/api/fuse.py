@@ -10,13 +10,13 @@ from ..data.detections import Detections
 from ..data.errors import InputError, count, some, unknown
 from ..data.notebook import summary_html
 from ..data.progress import Progress
+from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.team import Threshold
 from ..files.archives import PathLike, suffix
 from ..formats import writers
 from ..formats.image_sizes import read_image_sizes
 from ..formats.raw import ImageSizes
 from ..formats.submission import Submission, read_submission
-from ..fusion.classifier_team import ClassifierTeam
-from ..fusion.team import Threshold
 from ..report.progress import reporting
 from .arguments import ImageIds, as_names, as_path, is_table
 from .fuse_classifiers import fuse_class_files, output_format

@@ -11,12 +11,12 @@ import numpy as np
 from ..data.errors import InputError, count
 from ..data.limits import MAX_TEAM_SIZE
 from ..data.options import DEFAULT_FUSION, LEARNED
+from ..deployment.class_union import unite
+from ..deployment.folds import given_rows, join_folds
+from ..deployment.fused import FusedBoxes, strongest_first
+from ..deployment.outputs import ModelOutput, read_folds, with_classes
 from ..fusion.apply import Columns, fuse_columns, trace_columns
-from ..fusion.class_union import unite
-from ..fusion.folds import given_rows, join_folds
-from ..fusion.fused import FusedBoxes, strongest_first
 from ..fusion.methods import Fusion
-from ..fusion.outputs import ModelOutput, read_folds, with_classes
 from .arguments import as_numbers
 from .keywords import checked
 

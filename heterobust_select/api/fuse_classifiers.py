@@ -10,13 +10,13 @@ from ..data.class_outputs import ClassOutputs
 from ..data.errors import InputError, count, some
 from ..data.names import ImageIndex
 from ..data.progress import Progress
+from ..deployment.classifier_team import ClassifierTeam
 from ..files.archives import PathLike, suffix
 from ..formats import class_writers
 from ..formats.class_columns import is_row_count
 from ..formats.class_table import RawOutputs
 from ..formats.class_writers import SampleSubmission
 from ..formats.metadata import read_ids
-from ..fusion.classifier_team import ClassifierTeam
 from ..importing.class_inputs import named_outputs
 from ..importing.class_rows import refuse_repeats
 from .arguments import as_names, is_table

@@ -191,7 +191,7 @@ def start_pool(
 
 
 def _fuse_folds(folds: Sequence[Detections], notice: Callable[[str], None]) -> Detections:
-    from ..fusion.folds import fuse_folds  # nothing else in an import needs the fusion kernels
+    from ..deployment.folds import fuse_folds  # nothing else in an import needs the fusion kernels
 
     return fuse_folds(folds, notice)
 

@@ -11,12 +11,12 @@ from ..data.errors import count, some
 from ..data.names import AMBIGUOUS, ImageIndex, image_order
 from ..data.progress import Progress
 from ..data.reading import Reading
+from ..deployment.checks import Output, cut_problem, problems
+from ..deployment.coverage import coverage
+from ..deployment.folds import fuse_folds
+from ..deployment.member import PASSED_OVER, Member
+from ..deployment.team import DetectorTeam
 from ..formats.raw import ImageSizes, RawBoxes
-from ..fusion.checks import Output, cut_problem, problems
-from ..fusion.coverage import coverage
-from ..fusion.folds import fuse_folds
-from ..fusion.member import PASSED_OVER, Member
-from ..fusion.team import DetectorTeam
 from ..importing.apply import recorded_layout
 from ..importing.image_ids import common_ids, refuse_collisions
 from ..importing.infer_boxes import BY_STEM

@@ -10,8 +10,8 @@ from typing import Any
 from ..data.errors import InputError, count, some
 from ..data.notebook import summary_html
 from ..data.progress import Progress
-from ..fusion.classifier_team import ClassifierTeam
-from ..fusion.team import Threshold
+from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.team import Threshold
 from ..inference.sources import ImageFiles, VideoFrames, open_path
 from ..report.predictions import DetectionsFile, DrawnImages, DrawnVideo, Write
 from ..report.progress import reporting

@@ -9,8 +9,8 @@ import numpy as np
 from ..data.class_outputs import ClassOutputs
 from ..data.errors import InputError, count
 from ..data.progress import Progress
+from ..deployment.classifier_team import ClassifierTeam
 from ..formats.class_writers import write_classes
-from ..fusion.classifier_team import ClassifierTeam
 from ..inference.sources import ImageFiles, VideoFrames
 from ..report.outputs import prepare_folder
 from .fuse_classifiers import output_format

@@ -8,8 +8,8 @@ from ..data.labels import CLASSIFICATION, DETECTION
 from ..data.limits import MAX_TEAM_SIZE
 from ..data.options import ComparisonOptions, FusionOptions
 from ..data.progress import Progress
-from ..fusion.classifier_team import ClassifierTeam
-from ..fusion.team import DetectorTeam
+from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.team import DetectorTeam
 from ..pool.stored import StoredPool
 from ..report.progress import reporting
 from ..report.scores import TeamScore

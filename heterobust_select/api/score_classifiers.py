@@ -9,8 +9,8 @@ from ..classification.averaging import AVERAGE
 from ..classification.calibration import ClassCalibration
 from ..data.errors import InputError
 from ..data.options import LEARNED, FusionOptions, SplitOptions
+from ..deployment.classifier_team import ClassifierTeam
 from ..formats.class_writers import class_format, write_classes
-from ..fusion.classifier_team import ClassifierTeam
 from ..metrics.classification import CLASS_METRICS, ImageResults
 from ..pool.manifest import CLEAN
 from ..report.scores import TeamScore

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ..data.errors import InputError
 from ..data.options import DEFAULT_FUSION, LEARNED
 from ..data.progress import Progress
+from ..deployment.team import DetectorTeam
 from ..formats.writers import write_coco_results
 from ..fusion.methods import Fusion
-from ..fusion.team import DetectorTeam
 from ..metrics.official import official_figures
 from ..report.scores import TeamScore
 from ..scoring import adjusting

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from ..data.errors import InputError, unknown
 from ..data.files import write_file
 from ..data.progress import Progress
-from ..fusion.classifier_file import ClassifierTeamRecord, read_classifier_team
-from ..fusion.classifier_team import ClassifierTeam
-from ..fusion.team import DetectorTeam, Threshold
-from ..fusion.teamfile import TeamRecord, read_team
+from ..deployment.classifier_file import ClassifierTeamRecord, read_classifier_team
+from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.team import DetectorTeam, Threshold
+from ..deployment.teamfile import TeamRecord, read_team
 from .arguments import FilePath, as_path, require_at_least
 from .keywords import checked
 

@@ -1,1 +1,1 @@
-"""The fusions, score calibration, and the Team that a user deploys."""
+"""The fixed rules for fusing boxes, and score calibration."""

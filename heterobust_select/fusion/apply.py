@@ -8,11 +8,13 @@ import numpy as np
 from ..data.boxes import from_xyxy, is_solid
 from ..data.detections import Detections
 from ._gather import Stack, Trace
-from ._groups import NO_ROW
 from .methods import Fusion
 
 #: For numbers below this, such as one image's classes, counting is several times faster than np.unique.
 _MOST_COUNTED = 4096
+
+#: Stands for a row that does not exist.
+NO_ROW = -1
 
 #: One image of one model: class positions, boxes and scaled scores.
 Part = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -11,8 +11,8 @@ from ..data.class_outputs import ClassOutputs
 from ..data.errors import InputError, some
 from ..data.labels import CLASSIFICATION
 from ..data.progress import Progress
-from ..fusion.classifier_member import ClassifierMember
-from ..fusion.classifier_team import ClassifierTeam
+from ..deployment.classifier_member import ClassifierMember
+from ..deployment.classifier_team import ClassifierTeam
 from .detectors import load_models
 from .members import LoadedMember, Members
 from .model import Model, class_names, reraising

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..data.errors import InputError
 from ..data.progress import Progress
 from ..data.reading import Reading
-from ..fusion.outputs import ModelOutput, read_folds, with_classes
+from ..deployment.outputs import ModelOutput, read_folds, with_classes
 from .devices import choose_device
 from .loading import check_installed, load_model
 from .members import LoadedMember, Members

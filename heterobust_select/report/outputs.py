@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis.result import TEAM_COLUMNS, PruningReport, Report
 from ..data.files import cannot_write, spreadsheet_text, write_files
-from ..fusion.classifier_file import ClassifierTeamRecord
-from ..fusion.teamfile import TeamRecord
+from ..deployment.classifier_file import ClassifierTeamRecord
+from ..deployment.teamfile import TeamRecord
 from .text import json_text
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from PIL import Image
 
 from ..data.errors import InputError
 from ..data.files import cannot_write, replacing
+from ..deployment.fused import FusedBoxes
 from ..formats.box_stream import STREAMS
-from ..fusion.fused import FusedBoxes
 from ..inference.sources import ImageFiles, Picture, VideoFrames
 from ..inference.video import CODECS, writing_video
 from .drawing import draw_boxes

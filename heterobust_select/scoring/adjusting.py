@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError, count
 from ..data.options import DEFAULT_FUSION, FusionOptions, SplitOptions
+from ..deployment.team import DetectorTeam
+from ..deployment.teamfile import MemberRecord
 from ..fusion.methods import Fusion
-from ..fusion.team import DetectorTeam
-from ..fusion.teamfile import MemberRecord
 from ..metrics.evaluator import Evaluator
 from ..metrics.matches import Matches
 from ..pool.manifest import CLEAN

@@ -10,10 +10,10 @@ from ..data.class_outputs import ClassOutputs
 from ..data.class_scores import among_classes
 from ..data.errors import InputError, some
 from ..data.labels import CLASSIFICATION, DETECTION
-from ..fusion.classifier_file import ClassifierRecord, ClassifierTeamRecord
-from ..fusion.classifier_team import ClassifierTeam
-from ..fusion.team import DetectorTeam
-from ..fusion.teamfile import ClassRecord
+from ..deployment.classifier_file import ClassifierRecord, ClassifierTeamRecord
+from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.team import DetectorTeam
+from ..deployment.teamfile import ClassRecord
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from .teams import without_home

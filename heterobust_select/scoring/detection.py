@@ -8,10 +8,10 @@ import numpy as np
 from ..data.errors import InputError, some
 from ..data.options import FusionOptions
 from ..data.progress import SILENT, Progress
+from ..deployment.team import DetectorTeam
+from ..deployment.teamfile import LearnedSection
 from ..fusion.calibration import Calibration
 from ..fusion.methods import Fusion
-from ..fusion.team import DetectorTeam
-from ..fusion.teamfile import LearnedSection
 from ..kernels.compiling import kernel_digest
 from ..metrics.bootstrap import Bootstrap
 from ..metrics.matches import Matches

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..fusion.apply import as_detections
-from ..fusion.learned import LearnedFusion
-from ..fusion.learning import FOLDS, learn
+from ..learning.fitting import FOLDS, learn
+from ..learning.learned import LearnedFusion
 from ..metrics.matches import Matches
 from .candidate import Candidate, LearnedFit
 from .packed import PackedDetections

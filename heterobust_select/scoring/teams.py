@@ -12,10 +12,8 @@ from ..data.detections import Detections
 from ..data.errors import InputError
 from ..data.names import lookup
 from ..data.options import LEARNED
-from ..fusion.calibration import Calibration
-from ..fusion.methods import Fusion
-from ..fusion.team import DetectorTeam
-from ..fusion.teamfile import (
+from ..deployment.team import DetectorTeam
+from ..deployment.teamfile import (
     FIRST_VERSION,
     LEARNED_VERSION,
     CalibrationRecord,
@@ -24,6 +22,8 @@ from ..fusion.teamfile import (
     MemberRecord,
     TeamRecord,
 )
+from ..fusion.calibration import Calibration
+from ..fusion.methods import Fusion
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import Metric
 from ..pool.manifest import CLEAN

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Team, fuse_files
-from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
+from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.pool.stored import StoredPool
 
 from . import scene

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from heterobust_select import Team
-from heterobust_select.fusion.teamfile import ClassRecord, MemberRecord, TeamRecord
+from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
 from heterobust_select.inference.devices import TORCH_PACKAGES
 from heterobust_select.inference.spec import parse_spec, split_name
 from heterobust_select.pool.stored import StoredPool

@@ -1,13 +1,13 @@
 """Learned fusion: group the members' boxes, refine each group's box, and re-score. docs/method.md
-defines it, and ``learning.learn`` fits it."""
+defines it, and ``fitting.learn`` fits it."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ._groups import LOWEST_SCORE, NO_ROW
-from .apply import Columns
+from ..fusion.apply import NO_ROW, Columns
+from ._groups import LOWEST_SCORE
 from .candidates import BLOCK_BOXES, Block, image_blocks, take_rows
 from .learned_record import LearnedRecord
 from .log_odds import chance, log_odds

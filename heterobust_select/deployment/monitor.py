@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from .apply import Part
+from ..fusion.apply import Part
 from .checks import MANY_BOXES, MANY_IMAGES, Output, cut_problem, problems, range_problem
 from .member import Member
 

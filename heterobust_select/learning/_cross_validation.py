@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..fusion.apply import Columns
 from ..metrics.evaluator import Evaluator
 from ..metrics.matches import Matches
 from ._candidate_features import candidate_feature_count
 from ._examples import Labeller
 from ._network import Examples
-from .apply import Columns
 from .candidates import Block, image_blocks, take_rows
 from .learned import LearnedFusion
 from .learned_record import LearnedRecord

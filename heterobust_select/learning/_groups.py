@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.boxes import LARGEST_COORDINATE
+from ..fusion.apply import NO_ROW
 from ..kernels.compiling import helper, kernel
 from ..kernels.overlap import Box, BoxIndex, box_at, clear, find_overlaps, high, iou, low, put, set_box
 
@@ -15,8 +16,6 @@ GROUP_IOU = 0.5
 LOWEST_SCORE = 0.002
 #: No edge moves further than this share of the side, so that a box cannot turn inside out.
 LARGEST_SHIFT = 0.3
-#: Stands for a row that does not exist.
-NO_ROW = -1
 
 
 class Inputs(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.errors import InputError
 from ..data.names import class_key
-from .apply import distinct
+from ..fusion.apply import distinct
 from .outputs import ModelOutput
 
 _key = lru_cache(4096)(class_key)

@@ -13,11 +13,10 @@ from ..data.detections import Detections
 from ..data.errors import InputError, count, some
 from ..data.names import image_order
 from ..data.notebook import summary_html
-from ._groups import NO_ROW
-from .apply import Columns, Part, as_detections, fuse_columns, trace_columns
+from ..fusion.apply import NO_ROW, Columns, Part, as_detections, fuse_columns, trace_columns
+from ..learning.learned import LearnedFusion
 from .folds import given_rows, join_folds
 from .fused import FusedBoxes, strongest_first
-from .learned import LearnedFusion
 from .member import PASSED_OVER, Member
 from .monitor import Monitor
 from .teamfile import TeamRecord

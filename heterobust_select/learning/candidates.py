@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..data.boxes import LARGEST_COORDINATE, is_solid
+from ..fusion.apply import Columns
 from ..kernels.overlap import new_box_index
 from ._candidate_features import candidate_feature_count, candidate_features
 from ._edge_features import edge_feature_count, edge_features
 from ._groups import LOWEST_SCORE, Candidates, Groups, Inputs, group_boxes, list_candidates, move_edges
-from .apply import Columns
 from .network import Network
 
 #: Images are worked on in blocks of about this many boxes, which bounds the memory.

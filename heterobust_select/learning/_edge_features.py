@@ -9,9 +9,10 @@ from math import log
 
 import numpy as np
 
+from ..fusion.apply import NO_ROW
 from ..kernels.compiling import helper, kernel
 from ..kernels.overlap import high, low
-from ._groups import NO_ROW, Groups, Inputs, run_end
+from ._groups import Groups, Inputs, run_end
 
 # The first four features say which edge it is: left, top, right or bottom.
 LOG_LENGTH, LOG_BREADTH, TO_BORDER, SPREAD, MEDIAN, MODE, COMMON = range(4, 11)

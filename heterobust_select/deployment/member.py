@@ -9,8 +9,8 @@ import numpy as np
 
 from ..data.errors import InputError, some
 from ..data.names import ClassIndex
-from .apply import Columns, Part
-from .calibration import Calibration
+from ..fusion.apply import Columns, Part
+from ..fusion.calibration import Calibration
 from .outputs import ModelOutput, read_folds
 from .teamfile import MemberRecord
 

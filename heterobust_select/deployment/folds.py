@@ -8,10 +8,9 @@ from ..data.detections import Detections
 from ..data.errors import InputError
 from ..data.limits import MAX_TEAM_SIZE
 from ..data.names import lookup
-from ._groups import NO_ROW
-from .apply import Columns, Part, as_detections, fuse_columns, trace_columns
+from ..fusion.apply import NO_ROW, Columns, Part, as_detections, fuse_columns, trace_columns
+from ..fusion.methods import Fusion
 from .member import PASSED_OVER
-from .methods import Fusion
 
 #: An image has a clear object if a score on it is this far up the model's range. A fold that ran on the same
 #: images as the others has no detections at all on this share of those images at most.

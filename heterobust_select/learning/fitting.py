@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
+from ..fusion.apply import Columns
 from ..metrics.evaluator import Evaluator
 from ..metrics.matches import Matches
 from ._cross_validation import CrossValidation, Stopped
 from ._network import Examples
-from .apply import Columns
 from .learned_record import LearnedRecord, NetworkRecord
 from .log_odds import chance, fit_line, log_odds
 from .network import Network, Trainer, Training, scaled

@@ -15,8 +15,8 @@ from ..data.names import ClassIndex
 from ..data.options import DEFAULT_FUSION, LEARNED
 from ..data.reading import Reading
 from ..files.versioned import read_versioned
-from .learned_record import LearnedRecord
-from .methods import Fusion
+from ..fusion.methods import Fusion
+from ..learning.learned_record import LearnedRecord
 
 #: A file takes the lowest version that can hold it, so that a team with a fixed rule opens in any release.
 FIRST_VERSION, LEARNED_VERSION = 1, 2

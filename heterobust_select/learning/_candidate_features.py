@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..fusion.apply import NO_ROW
 from ..kernels.compiling import helper, kernel
 from ..kernels.overlap import BoxIndex, area, box_at, find_overlaps, high, intersection, iou, low
 from ._edge_features import extent
-from ._groups import NO_ROW, Candidates, Groups, Inputs, fill_index, run_end
+from ._groups import Candidates, Groups, Inputs, fill_index, run_end
 
 # The candidate and its group: the members' summed weight, and their boxes' mean IoU with it.
 SCORE, LOG_SCORE, IS_FUSED, GROUP_SCORE, GROUP_WEIGHT, MEAN_IOU, IOU_WITH_FUSED = range(7)
