@@ -70,7 +70,7 @@ def weak_members() -> None:
 
 def _held_out_output(pool: StoredPool, result: Selection) -> tuple[Detections, np.ndarray]:
     images = pool.truth.image_mask(result.details.holdout_ids)
-    return fuse_pool(result.team, pool, "clean", images), images
+    return fuse_pool(result.team.fuser, pool, "clean", images), images
 
 
 def _share_of_second_boxes(truth: Truth, found: Detections) -> float:
