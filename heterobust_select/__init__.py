@@ -1,4 +1,4 @@
-"""Pick the few object detectors worth running together.
+"""Pick the few object detectors or classifiers worth running together.
 
 The names in ``__all__`` are the public interface. They load on first use, so that deploying a
 ``Team`` imports neither optuna, pandas nor torch.
