@@ -27,7 +27,7 @@ COMMANDS = {
     "vulnerability": "vulnerability",
 }
 
-_HELP = """Pick the few object detectors worth running together, and measure what they gain.
+_HELP = """Pick the few detectors or classifiers worth running together, measure the gain, and run them.
 
 The main job is `search`, and its name may be left out:
 

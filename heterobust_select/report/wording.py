@@ -132,7 +132,7 @@ def form(row: TeamRow) -> str:
 def recommendation(report: Report) -> list[str]:
     """What there is to say about the recommended team, after its name."""
     row = report.recommended
-    its_cost = "" if row.cost is None else f"Cost {cost(row.cost)}; "
+    its_cost = "Method: " if row.cost is None else f"Cost {cost(row.cost)}; "
     return [
         f"{its_cost}{method(row)}.{tuning(report)}",
         *report.verdict,
