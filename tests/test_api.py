@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 import heterobust_select
 from heterobust_select import (
@@ -172,7 +173,7 @@ def test_diversity_of_a_pool_a_frame_an_arrow_table_and_a_file_agree(world, tmp_
     assert (len(expected.teams), len(expected.pairs)) == (50, 15)
     assert expected.pairs.rho[0] == pytest.approx(frame.a.corr(frame.b))
     for source in (frame, frame.astype(bool).iloc[:, ::-1], pa.table(frame), tmp_path / "oracle.csv"):
-        assert measure_diversity(source).details == expected.details
+        assert measure_diversity(source).details == replace(expected.details, task="classification")
 
 
 def test_results_display_in_a_notebook_and_names_stay_text(tmp_path):

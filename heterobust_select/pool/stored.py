@@ -155,13 +155,13 @@ class StoredPool:
         if condition not in self.record(model).runs:
             self.models_under(condition)
             raise InputError(
-                f"Model '{model}' has no {self._predictions} under condition '{condition}'. Add them with: "
+                f"Model '{model}' has no {self.predictions_noun} under condition '{condition}'. Add them with: "
                 f"select-team import --pool {self.argument} --condition {shlex.quote(condition)} NAME=FILE"
             )
         return self.record(model).runs[condition]
 
     @property
-    def _predictions(self) -> str:
+    def predictions_noun(self) -> str:
         return "outputs" if self.task == CLASSIFICATION else "detections"
 
     def models_under(self, condition: str) -> list[str]:

@@ -72,7 +72,7 @@ def show_selection(out: Console, report: Report, top: int, folder: Path) -> None
     _warnings(out, report)
     say(out)
     say(out, f"Report: {folder / 'report.html'}")
-    say(out, "Beside it: report.json, teams.csv, and team.json for `select-team predict` and `fuse`.")
+    say(out, "Beside it: report.json, teams.csv, and team.json for `predict` and `fuse`.")
 
 
 def show_pruning(out: Console, result: PruningReport, folder: Path) -> None:

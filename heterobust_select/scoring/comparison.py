@@ -77,7 +77,9 @@ def _usable_models(
                 raise InputError(damage)
         having = pool.models_under(condition)
         if lacking := [name for name in names if name not in having]:
-            warnings.append(f"Left out, with no predictions under condition '{condition}': {some(lacking)}.")
+            warnings.append(
+                f"Left out, with no {pool.predictions_noun} under condition '{condition}': {some(lacking)}."
+            )
         names = [name for name in names if name in having]
         for name in list(names):
             if damage := pool.damage(name, condition):
