@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from ..data.errors import InputError
 from ..data.labels import PoolTask
+from ..data.options import MIN_PIXELS
 from ..data.progress import Progress
-from ..data.reading import MIN_PIXELS
 from ..pool.location import PoolName, TemporaryFolder, bundled_folder, existing_folder
 from ..pool.manifest import CLEAN, read_manifest
 from ..pool.stored import StoredPool

@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from ..data.errors import count
-from ..data.reading import MIN_PIXELS
+from ..data.options import MIN_PIXELS
 from ..report.text import console, say, table
 from .console import JsonOption, PoolOption, print_json, progress, split_names
 

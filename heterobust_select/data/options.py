@@ -17,6 +17,8 @@ T = TypeVar("T")
 DEFAULT_MAX_SIZE, DEFAULT_FUSION, DEFAULT_STRATEGY = 4, "consensus", "optuna"
 LEARNED = "learned"
 PRUNE_BUDGET, PRUNE_TOLERANCE = 3000, 0.2
+#: The smallest component of a segmenter's map that becomes a detection, unless the user says otherwise.
+MIN_PIXELS = 200
 
 
 class Declaration(NamedTuple):

@@ -10,8 +10,6 @@ import msgspec
 from .errors import some
 
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
-#: The smallest component of a segmenter's map that becomes a detection, unless the user says otherwise.
-MIN_PIXELS = 200
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..data.errors import InputError, unknown
 from ..data.names import ImageIndex, lookup
-from ..data.reading import MIN_PIXELS, BoxFormat
+from ..data.options import MIN_PIXELS
+from ..data.reading import BoxFormat
 from ..files.text import as_id
 from .notes import Notes
 from .resizing import Resizing

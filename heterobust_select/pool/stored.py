@@ -155,7 +155,8 @@ class StoredPool:
         if condition not in self.record(model).runs:
             self.models_under(condition)
             raise InputError(
-                f"Model '{model}' has no {self.predictions_noun} under condition '{condition}'. Add them with: "
+                f"Model '{model}' has no {self.predictions_noun} under condition '{condition}'. "
+                "Add them with: "
                 f"select-team import --pool {self.argument} --condition {shlex.quote(condition)} NAME=FILE"
             )
         return self.record(model).runs[condition]
