@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
 from ..data.errors import count
@@ -119,7 +118,7 @@ def command(
             progress=shown,
         )
     if as_json:
-        print_json(msgspec.to_builtins(imported))
+        print_json(imported)
     else:
         _print(imported, pool)
 
