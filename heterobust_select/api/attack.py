@@ -102,12 +102,13 @@ def attack_model(
         epsilon: The largest change of a value, in whole 8-bit levels. Each of several makes a condition.
         models: A spec by model name, for a stored factory or an imported model.
     """
-    require("attack", "torch")
     require_at_least(1, steps=steps, limit=limit, batch_size=batch_size)
     require_at_least(0, seed=seed)
     togs = [Tog(kind, level, steps, step_size, target) for level in _levels(epsilon)]
     before = StoredPool.open(pool_location(pool))
-    chosen_metric = get_ap_metric(metric or before.truth.metric)
+    truth = before.truth  # refuses a pool of classifiers, for which installing torch would not help
+    require("attack", "torch")
+    chosen_metric = get_ap_metric(metric or truth.metric)
     attack = Attack(
         pool=pool_location(pool),
         victim=victim,

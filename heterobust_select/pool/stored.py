@@ -136,9 +136,8 @@ class StoredPool:
     def _has_no_boxes(self) -> InputError:
         return InputError(
             f"This does not apply to pool '{self.name}': it needs detectors and their boxes, and the pool "
-            "holds "
-            "classifiers. Leave out the option, or use a pool of detectors. docs/classifiers.md says what "
-            "applies."
+            "holds classifiers. Leave out the option, or use a pool of detectors. docs/classifiers.md says "
+            "what applies."
         )
 
     @cached_property

@@ -169,6 +169,8 @@ def test_a_new_pool_needs_no_writable_home(cli, scenes, monkeypatch):
 
 
 def test_without_torch(process, scenes):
+    result = process(*scenes.run_arguments("a=plain", "--json"), without=TORCH_PACKAGES)
+    assert json.loads(result.stdout)["models"][0]["map"] == pytest.approx(100)
     for arguments in (
         scenes.run_arguments("hf:facebook/detr-resnet-50"),
         scenes.run_arguments(scenes.factory("import torch")),
@@ -178,8 +180,6 @@ def test_without_torch(process, scenes):
         result = process(*arguments, without=TORCH_PACKAGES)
         assert result.returncode == 2 and 'pip install ".[torch]"' in result.stderr
     assert "--victim" in process("attack", "--help", without=TORCH_PACKAGES).stdout
-    result = process(*scenes.run_arguments("a=plain", "--json"), without=TORCH_PACKAGES)
-    assert json.loads(result.stdout)["models"][0]["map"] == pytest.approx(100)
 
 
 def answering(result):
