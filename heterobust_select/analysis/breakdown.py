@@ -70,9 +70,10 @@ def leave_one_out(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[Mem
     """What the recommended team loses without each member.
 
     A learned fusion is learned again for each smaller team. After an early stop, or for a large team, that
-    would take too long, and the team is compared with its parts under the fixed rule.
+    would take too long, and the team is compared with its parts under the fixed rule. A cascade is taken
+    as its full team, with every member run on every image.
     """
-    team, task = outcome.recommended, outcome.task
+    team, task = outcome.recommended.full_team, outcome.task
     if not team.is_fused:
         return []
     if outcome.stopped or len(team.members) > MOST_MEMBERS_TO_RELEARN:

@@ -6,7 +6,8 @@ import numpy as np
 from msgspec.structs import asdict
 
 from ..diversity.focal import focal_fields
-from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.candidate import Candidate
+from ..scoring.routing import share_going_on
 from ..scoring.task import model_names
 from ..search.constraints import pareto_front
 from ..search.outcome import SearchOutcome
@@ -40,48 +41,67 @@ def team_rows(outcome: SearchOutcome, held_out: HeldOut, teams: Sequence[Candida
             gain=gain.value,
             gain_low=gain.low,
             gain_high=gain.high,
-            cost=outcome.space.constraints.cost(team.members),
+            cost=outcome.cost(team),
             fusion=team.fusion_name,
             iou=team.fusion.iou if team.is_fused and not team.learned else None,
             weights=list(team.weights or [1.0] * len(team.members)),
             calibrated=team.calibrated,
             tuned=team.weights is not None,
+            stages=[model_names(outcome.task, stage) for stage in team.stages] if team.first_stage else None,
+            holdout_cost=_holdout_cost(outcome, team) if figures else None,
+            worst_cost=outcome.space.constraints.mean_cost(team, share=1) if team.first_stage else None,
             **focal_fields(focal[i], graded[i]),
         )
         rows.append(row)
     return rows
 
 
-def cost_front(outcome: SearchOutcome) -> list[ModelIndices]:
-    """The teams, best first, and then the single models, that nothing as cheap beats."""
-    constraints = outcome.space.constraints
-    allowed = [*outcome.ranking, *constraints.allowed_singles()]
-    on_front = pareto_front(
-        outcome.objective.metric_values(allowed), list(map(constraints.cost_or_size, allowed))
-    )
-    return [allowed[i] for i in np.flatnonzero(on_front)]
+def _holdout_cost(outcome: SearchOutcome, team: Candidate) -> float | None:
+    if team.first_stage is None:
+        return None
+    share = share_going_on(outcome.task, team.first_stage, outcome.split.holdout)
+    return outcome.space.constraints.mean_cost(team, share)
+
+
+def _searched_teams(outcome: SearchOutcome, with_singles: bool) -> list[Candidate]:
+    """The teams and cascades that the search scored, best first."""
+    singles = outcome.space.constraints.allowed_singles() if with_singles else []
+    teams = [outcome.objective.candidate(team) for team in (*outcome.ranking, *singles)]
+    teams += outcome.cascades.front if outcome.cascades else ()
+    value = dict(zip(teams, outcome.objective.scores.values(teams), strict=True))
+    return sorted(teams, key=lambda team: (-value[team], len(team.members)))
+
+
+def _metric_values(outcome: SearchOutcome, teams: Sequence[Candidate]) -> np.ndarray:
+    return np.array([score.metric for score in outcome.objective.scores.scores(teams)])
+
+
+def cost_front(outcome: SearchOutcome) -> list[Candidate]:
+    """The teams, cascades and single models that nothing as cheap beats, best first."""
+    teams = _searched_teams(outcome, with_singles=True)
+    costs = list(map(outcome.space.constraints.mean_cost, teams))
+    return [teams[i] for i in np.flatnonzero(pareto_front(_metric_values(outcome, teams), costs))]
 
 
 def leading_teams(outcome: SearchOutcome) -> list[Candidate]:
     """The teams that are measured on held-out images, besides the recommendation and the baselines."""
     best = [*outcome.ranking[:LEADERS], *outcome.best_of_each_size().values()]
-    teams = dict.fromkeys([*best, *cost_front(outcome)[:FRONT_LEADERS]])
-    return [outcome.objective.candidate(team) for team in teams]
+    front = sorted(cost_front(outcome), key=lambda team: not team.is_fused)
+    return list(dict.fromkeys([*map(outcome.objective.candidate, best), *front[:FRONT_LEADERS]]))
 
 
 def ranked_teams(outcome: SearchOutcome, held_out: HeldOut) -> list[RankedTeam]:
-    objective, constraints, teams = outcome.objective, outcome.space.constraints, list(outcome.ranking)
-    if constraints.min_size == 1:
-        teams += constraints.allowed_singles()
-        teams.sort(key=lambda team: (-objective.values([team])[0], len(team)))
-    sizes, values = np.array([len(team) for team in teams]), np.array(objective.metric_values(teams))
-    diversity, on_diversity_front = outcome.space.focal.of(teams), np.zeros(len(teams), bool)
-    for size in np.unique(sizes):
-        on_diversity_front[sizes == size] = pareto_front(values[sizes == size], -diversity[sizes == size])
-    rows, front = (
-        team_rows(outcome, held_out, list(map(objective.candidate, teams))),
-        set(cost_front(outcome)),
+    teams = _searched_teams(outcome, with_singles=outcome.space.constraints.min_size == 1)
+    sizes, values = np.array([len(team.members) for team in teams]), _metric_values(outcome, teams)
+    diversity = outcome.space.focal.of([team.members for team in teams])
+    is_fixed, on_diversity_front = (
+        np.array([not team.first_stage for team in teams]),
+        np.zeros(len(teams), bool),
     )
+    for size in np.unique(sizes):
+        alike = (sizes == size) & is_fixed
+        on_diversity_front[alike] = pareto_front(values[alike], -diversity[alike])
+    rows, front = team_rows(outcome, held_out, teams), set(cost_front(outcome))
     return [
         RankedTeam(
             **asdict(row),
@@ -103,7 +123,7 @@ def model_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[ModelRow]:
             map=row.map,
             holdout_map=row.holdout_map,
             cost=row.cost,
-            pareto_cost=single.members in front,
+            pareto_cost=single in front,
         )
         for single, row in zip(singles, team_rows(outcome, held_out, singles), strict=True)
     ]
@@ -111,10 +131,10 @@ def model_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[ModelRow]:
 
 def cheaper_alternatives(outcome: SearchOutcome, held_out: HeldOut) -> list[CheaperTeam]:
     """The smaller or cheaper leading teams that the recommended one does not clearly beat, cheapest first."""
-    cost, ours = outcome.space.constraints.cost_or_size, outcome.recommended.members
+    cost, ours = outcome.space.constraints.mean_cost, outcome.recommended
     result = []
-    for team in sorted(leading_teams(outcome), key=lambda team: (cost(team.members), len(team.members))):
-        if team.is_fused and (len(team.members) < len(ours) or cost(team.members) < cost(ours)):
+    for team in sorted(leading_teams(outcome), key=lambda team: (cost(team), len(team.members))):
+        if team.is_fused and (len(team.members) < len(ours.members) or cost(team) < cost(ours)):
             lead, low, high = difference(held_out.get(outcome.recommended), held_out.get(team))
             if lead is not None and low is not None and high is not None and low <= 0:
                 (row,) = team_rows(outcome, held_out, [team])

@@ -9,6 +9,7 @@ from ..data.progress import Progress
 from ..diversity.pairs import pair_measures
 from ..search.outcome import SearchOutcome
 from . import breakdown, ranking
+from .cascade import cascade_summary
 from .conditions import under_conditions
 from .gallery import gallery
 from .holdout import HoldoutEvaluator
@@ -26,6 +27,7 @@ def build_report(
     held_out = holdout.held_out([*chosen, *outcome.finalists, *ranking.leading_teams(outcome)])
     held_out |= holdout.held_out([one for one in outcome.singles() if one not in held_out], resample=False)
     classes, leave_one_out = breakdown.by_class(outcome, holdout), breakdown.leave_one_out(outcome, holdout)
+    cascade = cascade_summary(outcome, holdout)
 
     progress.start("Analysing the team")
     recommended, *baseline_rows = ranking.team_rows(outcome, held_out, chosen)
@@ -59,4 +61,5 @@ def build_report(
         votes=breakdown.votes(outcome),
         robustness=robustness,
         gallery=None if pictured is None else gallery(outcome, holdout, pictured),
+        cascade=cascade,
     )

@@ -12,36 +12,12 @@ from msgspec import Struct, convert
 from ..diversity.pairs import Pair
 from ..diversity.votes import VoteMeasures
 from ..scoring.task import OperatingPoint
+from .cascade_result import CascadeSummary
+from .team_row import TeamRow as TeamRow
 
 FORMAT_VERSION = 1
 
 Setting = bool | int | float | str | list[str] | dict[str, float] | None
-
-
-class TeamRow(Struct, frozen=True, kw_only=True):
-    """One team. ``value`` is on the selection images, and gains are over the best single model."""
-
-    members: list[str]
-    map: float | None
-    selection_gain: float
-    holdout_map: float | None
-    gain: float | None
-    gain_low: float | None
-    gain_high: float | None
-    cost: float | None
-    fusion: str | None
-    iou: float | None
-    weights: list[float]
-    calibrated: bool
-    tuned: bool
-    focal_pairwise: float | None
-    focal_nonpairwise: float | None
-    raw_pairwise: float | None
-    raw_nonpairwise: float | None
-    value: float
-    holdout_value: float | None
-    focal_graded: float | None = None
-    search_score: float | None = None
 
 
 class RankedTeam(TeamRow, frozen=True, kw_only=True):
@@ -59,7 +35,15 @@ class CheaperTeam(TeamRow, frozen=True, kw_only=True):
 
 
 # Programs may count columns, so those of the first release keep their places.
-_LAST_COLUMNS = ("value", "holdout_value", "focal_graded", "search_score")
+_LAST_COLUMNS = (
+    "value",
+    "holdout_value",
+    "focal_graded",
+    "search_score",
+    "stages",
+    "holdout_cost",
+    "worst_cost",
+)
 #: The columns of ``teams.csv`` and of ``Selection.teams``.
 TEAM_COLUMNS = (
     "rank",
@@ -195,6 +179,7 @@ class Report(Provenance, frozen=True, kw_only=True):
     votes: dict[str, TeamVotes]
     robustness: list[ConditionSummary]
     gallery: Gallery | None
+    cascade: CascadeSummary | None = None
 
 
 class DroppedModel(Struct, frozen=True, kw_only=True):

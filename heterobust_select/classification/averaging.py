@@ -84,3 +84,22 @@ def averaged_table(stack: ProbabilityStack, weights: Sequence[float] | None) -> 
             is_label = stack.label[m, :, None] == np.arange(classes)
             mean += share * (stack.rest[m, :, None] + stack.extra[m, :, None] * is_label)
     return mean
+
+
+def averaged_probability(
+    stack: ProbabilityStack,
+    members: Sequence[int],
+    weights: Sequence[float] | None,
+    images: np.ndarray,
+    label: np.ndarray,
+) -> np.ndarray:
+    """The entries of ``averaged_table`` for one class in each of some images, without the rest of it."""
+    mean = np.zeros(len(images), np.float32)
+    for m, share in zip(members, _shares(len(members), weights), strict=True):
+        if stack.table_of[m] >= 0:
+            mean += share * stack.tables[stack.table_of[m], images, label]
+        else:
+            mean += share * (
+                stack.rest[m, images] + stack.extra[m, images] * (stack.label[m, images] == label)
+            )
+    return mean

@@ -28,7 +28,9 @@ def prepare_folder(folder: Path) -> Path:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list) and isinstance(value[0], list):
+        value = ", then ".join(" + ".join(stage) for stage in value)
+    elif isinstance(value, list):
         value = " + ".join(value) if isinstance(value[0], str) else " ".join(map(str, value))
     return spreadsheet_text(value) if isinstance(value, str) else value
 

@@ -28,6 +28,23 @@ class LearnedFit:
 
 
 @dataclass(frozen=True)
+class FirstStage:
+    """The part of a cascade that runs on every image.
+
+    Attributes:
+        team: Some of the cascade's members, and how they are fused on the images that go no further.
+        cut: An image goes on to the other members if this team's doubt about it is higher.
+        share: The share of the selection images that go on.
+        shuffle: Seeds a shuffle of the doubts among the images, so that as many go on at random.
+    """
+
+    team: "Candidate"
+    cut: float
+    share: float
+    shuffle: int | None = None
+
+
+@dataclass(frozen=True)
 class Candidate:
     """All that a team's score depends on, besides the images. Caches and the journal key on it.
 
@@ -35,6 +52,7 @@ class Candidate:
         calibrated: Whether the members' scores are calibrated before they are fused.
         weights: In the order of ``members``. None for equal weights.
         learned: If present, it fuses the team, and ``fusion`` is only the rule to fall back on.
+        first_stage: If present, this is a cascade, and the other fields hold for the images that go on.
     """
 
     members: ModelIndices
@@ -42,6 +60,7 @@ class Candidate:
     calibrated: bool
     weights: tuple[float, ...] | None = None
     learned: LearnedFit | None = None
+    first_stage: FirstStage | None = None
 
     @property
     def is_fused(self) -> bool:
@@ -52,8 +71,21 @@ class Candidate:
     def fusion_name(self) -> str | None:
         return LEARNED if self.learned else self.fusion.name if self.is_fused else None
 
+    @property
+    def full_team(self) -> "Candidate":
+        """With every member run on every image."""
+        return replace(self, first_stage=None)
+
+    @property
+    def stages(self) -> list[ModelIndices]:
+        """The members that each stage adds. A fixed team has one stage."""
+        if self.first_stage is None:
+            return [self.members]
+        first = self.first_stage.team.members
+        return [first, tuple(model for model in self.members if model not in first)]
+
     def without(self, model: int) -> "Candidate":
-        """The team less one member. The others keep their weights, but a learned fit no longer applies."""
+        """The full team less one member. The others keep their weights, but a learned fit is dropped."""
         kept = [i for i, member in enumerate(self.members) if member != model]
         weights = self.weights and tuple(self.weights[i] for i in kept)
-        return replace(self, members=tuple(self.members[i] for i in kept), weights=weights, learned=None)
+        return Candidate(tuple(self.members[i] for i in kept), self.fusion, self.calibrated, weights)

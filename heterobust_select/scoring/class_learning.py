@@ -53,3 +53,13 @@ def pooled_results(
         return ImageResults(*(values[columns] for values in fit.out_of_fold[condition]))
     lists = shortlists(stacked.conditions[condition], candidate.members, columns)
     return ImageResults(*pooled(lists, np.array(fit.record), stacked.truth[columns]))
+
+
+def pooled_confidence(
+    candidate: Candidate, fit: LearnedFit, stacked: StackedClassifiers, condition: int, columns: np.ndarray
+) -> np.ndarray:
+    """The probability that the deployed team gives its label, in each of these columns."""
+    lists = shortlists(stacked.conditions[condition], candidate.members, columns)
+    coefficients = np.array(fit.record)
+    label = pooled(lists, coefficients, stacked.truth[columns])[0]
+    return pooled(lists, coefficients, label)[1]

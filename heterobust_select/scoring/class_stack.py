@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..classification.averaging import VOTE, ProbabilityStack, as_votes, averaged
+from ..classification.averaging import VOTE, ProbabilityStack, as_votes, averaged, averaged_probability
 from ..metrics.classification import ClassMetric, ImageResults
 from .candidate import Candidate
 
@@ -48,6 +48,12 @@ class StackedClassifiers:
         """On the first so many columns."""
         stack = (self._votes if vote else self.conditions)[condition]
         return ImageResults(*averaged(stack, candidate.members, candidate.weights, columns))
+
+    def confidence(self, candidate: Candidate, condition: int, columns: np.ndarray, vote: bool) -> np.ndarray:
+        """The probability that the team gives its label, in each of these columns."""
+        stack = (self._votes if vote else self.conditions)[condition]
+        label = self.fuse(candidate, condition, len(self.image), vote).label[columns]
+        return averaged_probability(stack, candidate.members, candidate.weights, columns, label)
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray, part: int, parts: int) -> np.ndarray:
         """A vote has no probabilities to speak of, so its search score is that of the members' average."""

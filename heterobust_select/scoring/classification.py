@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -18,10 +19,11 @@ from ..metrics.bootstrap import Bootstrap
 from ..metrics.classification import CLASS_METRICS, ImageResults
 from ..pool.manifest import CLEAN
 from .candidate import Candidate
-from .class_learning import learn_pooling, pooled_results
+from .class_learning import learn_pooling, pooled_confidence, pooled_results
 from .class_stack import StackedClassifiers
 from .classifier_teams import ClassifierTeam, build_classifier_team, fuse_classifier_pool
 from .comparison import Comparison
+from .routing import goes_on
 from .split import Split
 from .task import Measurement, Scorable, model_names
 
@@ -86,6 +88,7 @@ class ClassificationTask:
         ]
         self._stacked = StackedClassifiers(stacks, image, truth, self._metric)
         self.scorable: Scorable = self._stacked
+        self._doubt = cache(self._new_doubt)
 
     def fingerprint(self) -> object:
         comparison = self.comparison
@@ -105,6 +108,9 @@ class ClassificationTask:
 
     def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
         tallies = self._tallies(self._results(candidate, images), images)
+        if candidate.first_stage:
+            smooth = self._tallies(self._cascade_results(candidate, images, vote=False), images)
+            return np.stack([self._metric.search_terms(smooth), self._metric.terms(tallies)])
         if candidate.learned:
             return np.stack([self._metric.search_terms(tallies), self._metric.terms(tallies)])
         # A single model's search score is calibrated like a team's, so that the two compare fairly.
@@ -115,6 +121,10 @@ class ClassificationTask:
     ) -> Candidate | None:
         fit = learn_pooling(candidate, self._stacked, self._split, should_stop)
         return replace(candidate, learned=fit) if fit else None
+
+    def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
+        """One minus the calibrated probability of the team's label."""
+        return self._doubt(team, images.tobytes())
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         results, columns = self._results(candidate, images), self._stacked.columns(images)
@@ -164,19 +174,44 @@ class ClassificationTask:
 
     def _results(self, candidate: Candidate, images: np.ndarray) -> list[ImageResults]:
         """Per condition, with one row for each column of these images."""
-        stacked, columns, result = self._stacked, self._stacked.columns(images), []
-        for condition, singles in enumerate(self._singles):
-            if candidate.learned:
-                result.append(pooled_results(candidate, candidate.learned, stacked, condition, images))
-                continue
-            is_vote = candidate.fusion.name == VOTE
-            whole = (
-                stacked.fuse(candidate, condition, len(stacked.image), is_vote)
-                if candidate.is_fused
-                else singles[candidate.members[0]]
-            )
-            result.append(ImageResults(whole.label[columns], whole.of_truth[columns]))
-        return result
+        vote = candidate.fusion.name == VOTE
+        if candidate.first_stage:
+            return self._cascade_results(candidate, images, vote)
+        if candidate.is_fused:
+            return self._fused_results(candidate, images, vote)
+        columns = self._stacked.columns(images)
+        alone = (models[candidate.members[0]] for models in self._singles)
+        return [ImageResults(one.label[columns], one.of_truth[columns]) for one in alone]
+
+    def _fused_results(self, team: Candidate, images: np.ndarray, vote: bool) -> list[ImageResults]:
+        """As a stage of a cascade, a team of one is calibrated too, and never votes."""
+        stacked, conditions = self._stacked, range(len(self._singles))
+        if team.learned:
+            return [pooled_results(team, team.learned, stacked, c, images) for c in conditions]
+        columns = stacked.columns(images)
+        whole = (stacked.fuse(team, c, len(stacked.image), vote and team.is_fused) for c in conditions)
+        return [ImageResults(one.label[columns], one.of_truth[columns]) for one in whole]
+
+    def _cascade_results(self, cascade: Candidate, images: np.ndarray, vote: bool) -> list[ImageResults]:
+        assert cascade.first_stage
+        going_on = goes_on(self, cascade.first_stage, images)[:, self._stacked.image]
+        early = self._fused_results(cascade.first_stage.team, images, vote)
+        late = self._fused_results(cascade.full_team, images, vote)
+        return [
+            ImageResults(np.where(on, full.label, first.label), np.where(on, full.of_truth, first.of_truth))
+            for on, first, full in zip(going_on[:, self._stacked.columns(images)], early, late, strict=True)
+        ]
+
+    def _new_doubt(self, team: Candidate, mask: bytes) -> np.ndarray:
+        stacked, images = self._stacked, np.frombuffer(mask, bool)
+        columns, doubt = stacked.columns(images), np.zeros((len(self._singles), len(images)))
+        for condition, row in enumerate(doubt):
+            if team.learned:
+                confidence = pooled_confidence(team, team.learned, stacked, condition, columns)
+            else:
+                confidence = stacked.confidence(team, condition, columns, team.fusion_name == VOTE)
+            row[stacked.image[columns]] = 1 - confidence.astype(np.float64)
+        return doubt
 
     def _tallies(self, conditions: list[ImageResults], images: np.ndarray) -> np.ndarray:
         truth = self._stacked.truth[self._stacked.columns(images)]

@@ -19,9 +19,11 @@ from ..pool.manifest import CLEAN
 from .candidate import Candidate
 from .comparison import Comparison
 from .correctness import found_objects
+from .detection_stages import DetectionStages
 from .learning import learn_fusion, match_learned
 from .loading import load_models
 from .packed import PackedConditions, terms_of
+from .routing import goes_on
 from .split import Split
 from .task import Measurement, OperatingPoint, Scorable, model_names
 from .teams import build_team, evaluator_of, fit_calibration, floors_of, fuse_pool, member_record
@@ -66,6 +68,7 @@ class DetectionTask:
             )
 
         self.scorable: Scorable = PackedConditions([loaded.packed for loaded in self._loaded.values()])
+        self._stages = DetectionStages(self.match, comparison.conditions, self._evaluator, selection)
         self.need_calibration = sorted(
             {name for loaded in self._loaded.values() for name in loaded.off_scale}
         )
@@ -99,6 +102,9 @@ class DetectionTask:
         fit = learn_fusion(candidate, conditions, self._split, should_stop)
         return replace(candidate, learned=fit) if fit else None
 
+    def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
+        return self._stages.doubt(team, images)
+
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         cut = self.operating_threshold(candidate) if self._evaluator.metric.beta else None
         matches = [self.match(candidate, images, condition) for condition in self._loaded]
@@ -114,11 +120,12 @@ class DetectionTask:
     def match(self, candidate: Candidate, images: np.ndarray, condition: str | None = None) -> Matches:
         """By default under the first condition, which the operating threshold is for."""
         condition = condition or self.comparison.conditions[0]
-        loaded = self._loaded[condition]
+        loaded, position = self._loaded[condition], list(self._loaded).index(condition)
+        if first := candidate.first_stage:
+            going_on = goes_on(self, first, images)[position]
+            return self._stages.spliced(first.team, candidate.full_team, images, going_on, position)
         if candidate.learned:
-            return match_learned(
-                candidate, candidate.learned, loaded.packed, list(self._loaded).index(condition), images
-            )
+            return match_learned(candidate, candidate.learned, loaded.packed, position, images)
         if candidate.is_fused:
             return loaded.packed.match(candidate, images)
         return loaded.single_matches[candidate.members[0]].on(images)

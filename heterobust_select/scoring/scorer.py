@@ -36,7 +36,7 @@ class TeamScorer:
 
     def scores(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[Score]:
         """On the images of a mask."""
-        for_backend = [c.is_fused and not c.learned for c in candidates]
+        for_backend = [c.is_fused and not (c.learned or c.first_stage) for c in candidates]
         fused = iter(self._means(self.backend.terms(list(compress(candidates, for_backend)), images)))
         return [
             next(fused) if was_sent else self._means([self.task.terms(candidate, images)])[0]

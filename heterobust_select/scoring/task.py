@@ -72,10 +72,13 @@ class Task(Protocol):
         """
 
     def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
-        """One row of ``Scorable.terms``, for what no backend scores: a single model, or a learned fusion."""
+        """One row of ``Scorable.terms``, for a single model, a learned fusion or a cascade."""
 
     def learn(self, candidate: Candidate, should_stop: Callable[[], bool] = ...) -> Candidate | None:
         """The team with a fusion learned on the selection images. None if it was told to stop."""
+
+    def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
+        """(conditions, the truth's images) how unsure a first stage is of each image. 0 outside the mask."""
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         """A closer look than the search needs, for the few teams that a report shows."""

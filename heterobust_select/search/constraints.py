@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..data.errors import InputError, some
 from ..data.options import ConstraintOptions
 from ..diversity.teams import all_teams, teams_or_sample
-from ..scoring.candidate import ModelIndices
+from ..scoring.candidate import Candidate, ModelIndices
 
 # A sum of costs such as 0.1 + 0.2 must fit under a limit of 0.3.
 _ROUNDING_ALLOWANCE = 1 + 1e-12
@@ -60,6 +60,16 @@ class Constraints:
     def cost_or_size(self, members: ModelIndices) -> float:
         """What teams are compared by: the cost, or the size if some model has no cost."""
         return len(members) if self.without_cost else float(self._total(self.costs[list(members)]))
+
+    def mean_cost(self, team: Candidate, share: float | None = None) -> float:
+        """``cost_or_size`` per image, when ``share`` of the images go on to a cascade's second stage.
+
+        By default that is the share on the selection images.
+        """
+        if team.first_stage is None:
+            return self.cost_or_size(team.members)
+        first, second = map(self.cost_or_size, team.stages)
+        return first + second * (team.first_stage.share if share is None else share)
 
     def affordable(self, members: ModelIndices) -> bool:
         return self._ceiling is None or self.cost_or_size(members) <= self._ceiling

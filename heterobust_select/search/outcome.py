@@ -13,6 +13,20 @@ from .space import SearchSpace
 
 
 @dataclass(frozen=True)
+class Cascades:
+    """
+    Attributes:
+        best: The best cascade, with the tuning and learning of a finalist. It may not be the recommendation.
+        fixed: The best fixed team that is allowed the same cost, tuned and learned alike.
+        front: The best cascades at several costs, with their stages fused as the search fuses teams.
+    """
+
+    best: Candidate
+    fixed: Candidate
+    front: tuple[Candidate, ...]
+
+
+@dataclass(frozen=True)
 class SearchOutcome:
     """The choice, made on selection images alone. Analysis reads it, and cannot change it.
 
@@ -22,6 +36,7 @@ class SearchOutcome:
         baselines: ``best_single``, ``top_k``, ``greedy``, ``most_diverse`` and ``whole_pool``.
         finalists: Every form of a team that the recommendation was chosen from, best first.
         stopped: ``timeout`` or ``interrupt`` if the search ended early.
+        cascades: None unless cascades were searched, and one fits the constraints.
     """
 
     space: SearchSpace
@@ -31,6 +46,7 @@ class SearchOutcome:
     finalists: tuple[Candidate, ...]
     recommended: Candidate
     stopped: str | None
+    cascades: Cascades | None = None
 
     @property
     def split(self) -> Split:
@@ -52,6 +68,11 @@ class SearchOutcome:
     def best_single(self) -> Candidate:
         """The model that gains are measured against."""
         return self.baselines["best_single"]
+
+    def cost(self, team: Candidate) -> float | None:
+        """For a cascade, the mean on the selection images. None if a member has no cost."""
+        constraints = self.space.constraints
+        return constraints.mean_cost(team) if team.first_stage else constraints.cost(team.members)
 
     def singles(self) -> list[Candidate]:
         return [self.objective.candidate((model,)) for model in range(self.space.constraints.models)]

@@ -1,0 +1,36 @@
+"""The record that stands for one team, wherever a report shows it."""
+
+from msgspec import Struct
+
+
+class TeamRow(Struct, frozen=True, kw_only=True):
+    """One team. ``value`` is on the selection images, and gains are over the best single model.
+
+    Only a cascade has ``stages``, ``holdout_cost`` and ``worst_cost``. Its ``cost`` is the mean on the
+    selection images, and ``fusion`` and ``weights`` are those of the images that go on.
+    """
+
+    members: list[str]
+    map: float | None
+    selection_gain: float
+    holdout_map: float | None
+    gain: float | None
+    gain_low: float | None
+    gain_high: float | None
+    cost: float | None
+    fusion: str | None
+    iou: float | None
+    weights: list[float]
+    calibrated: bool
+    tuned: bool
+    focal_pairwise: float | None
+    focal_nonpairwise: float | None
+    raw_pairwise: float | None
+    raw_nonpairwise: float | None
+    value: float
+    holdout_value: float | None
+    focal_graded: float | None = None
+    search_score: float | None = None
+    stages: list[list[str]] | None = None
+    holdout_cost: float | None = None
+    worst_cost: float | None = None
