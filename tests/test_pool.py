@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import count
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from heterobust_select import InputError, Pool, Team, select_team
 from heterobust_select.data.boxes import from_xywh, from_xyxy
 from heterobust_select.data.detections import Detections
 from heterobust_select.data.reading import Reading
-from heterobust_select.pool.location import bundled_folder
+from heterobust_select.pool.location import bundled_folder, is_pool, user_folder
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.pool.writing import NewPredictions, changing
 
@@ -218,6 +219,39 @@ def test_a_folder_of_other_files_does_not_become_a_pool(tmp_path):
     with pytest.raises(InputError, match="not a pool"), changing(tmp_path):
         pass
     assert os.listdir(tmp_path) == ["notes.txt"]
+
+
+@pytest.mark.parametrize("place", ["zoo", "./new/deeper/zoo", "./empty"])
+def test_a_refused_first_import_leaves_no_trace(cli, tmp_path, monkeypatch, place):
+    monkeypatch.setenv("HETEROBUST_CACHE", str(tmp_path / "pools"))
+    (tmp_path / "empty").mkdir()
+    np.save("truth.npy", [0, 1, 1])
+    np.save("short.npy", [0, 1])
+    before = set(tmp_path.rglob("*"))
+    refused = cli("import", "--pool", place, "--truth", "truth.npy", "short.npy")
+    assert refused.code == 2 and "short.npy" in refused.err
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_refused_change_of_the_bundled_pool_leaves_no_copy():
+    with pytest.raises(InputError, match="Unknown model"), changing("coco") as change:
+        change.remove(["nobody"])
+    assert not os.listdir(user_folder())
+
+
+def test_writers_still_take_turns_after_the_first_one_was_refused(tmp_path):
+    def write(name):
+        with changing(tmp_path / "p") as change:
+            if not is_pool(tmp_path / "p"):
+                change.set_truth(cases.as_truth(TRUTH), "test")
+            change.add(cases.new_predictions(name, MODELS[name], TRUTH))
+
+    with ThreadPoolExecutor() as threads:
+        with pytest.raises(InputError, match="does not exist yet"), changing(tmp_path / "p"):
+            waiting = [threads.submit(write, name) for name in "abc"]
+            assert not wait(waiting, timeout=0.2).done
+        assert [writer.result() for writer in waiting] == [None] * 3
+    assert list(content(tmp_path / "p")[1]) == ["a", "b", "c"]
 
 
 def test_a_reader_is_told_when_a_writer_overtook_it(pool):

@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from msgspec.structs import replace
 
 from ..data.errors import InputError, unknown
@@ -22,7 +21,7 @@ from ..data.limits import MODELS
 from . import tables
 from .class_writing import NewOutputs, derive_accuracy, renamed_classes, store_outputs, with_class_names
 from .detection_writing import NewPredictions, rescored_detections, store_detections
-from .folder import LOCK, is_pool_file, sweep, sync
+from .folder import is_pool_file, locked, sweep, sync
 from .location import MANIFEST, PoolName, existing_folder, folder_to_write, is_pool
 from .manifest import (
     CLASSIFIER_VERSION,
@@ -200,11 +199,9 @@ def changing(pool: PoolName, compact: bool = False) -> Iterator[Change]:
     try:
         if not is_pool(folder) and folder.is_dir() and not all(map(is_pool_file, os.listdir(folder))):
             raise InputError(f"{folder} holds other files and is not a pool. Choose a new or empty folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / LOCK).acquire()
     except OSError as error:
         raise cannot_write(folder, error) from error
-    with lock:
+    with locked(folder):
         before = read_manifest(folder) if is_pool(folder) else None
         # Data files without a manifest may be all that is left of a pool: they are not ours to delete yet.
         found = set() if before else set(os.listdir(folder))
