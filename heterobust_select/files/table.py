@@ -62,8 +62,11 @@ class Table:
             raise InputError(f"{self.location} has two columns named '{key}'. Rename or remove one.")
         return None if key is None else self.keys.index(key)
 
+    def row_name(self, row: int) -> str:
+        return f"{self._unit} {self._lines[row]}"
+
     def where(self, row: int, column: int) -> str:
-        return f"{self.location}, {self._unit} {self._lines[row]}, column '{self.headings[column]}'"
+        return f"{self.location}, {self.row_name(row)}, column '{self.headings[column]}'"
 
     def keep(self, mask: np.ndarray) -> None:
         self._lines = self._lines[mask]

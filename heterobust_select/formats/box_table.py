@@ -15,6 +15,7 @@ from .image_columns import FRAME, ImageColumn, file_names, image_column, main_im
 from .kaggle import PREDICTIONS, read_prediction_strings
 from .notes import HAS_SCORES, WAY_IN, Notes
 from .raw import NO_LABEL, RawBoxes, RawTruth, Size
+from .totals import drop_totals
 
 SCORE = ("score", "confidence", "conf", "scores", "probability", "prob", "confidencescore")
 NAME = ("classname", "categoryname", "labelname", "label", "name", "class", "category", "labels", "cls")
@@ -82,6 +83,7 @@ def _read(table: Table, score: int | None, more_columns: dict[str, int]) -> RawB
             f"{table.location} lacks a column for the image. Name it image_id, file_name or frame. "
             f"Its columns are: {some(table.headings, 40)}."
         )
+    drop_totals(table, main, NAME + _NUMBER)
     images = image_column(table, main, is_truth=score is None)
     names, name_columns = file_names(table, images)
     sizes, size_columns = _image_sizes(table, images, box.keys)
@@ -157,8 +159,7 @@ def _image_sizes(table: Table, images: ImageColumn, taken: list[str]) -> tuple[d
 
 def _note_unused(table: Table, unused: list[int], main: int, image: np.ndarray, notes: Notes) -> None:
     """List the unused columns and rows, with a notice for each column that may have mattered."""
-    for reason, names in table.skipped.items():
-        notes.skip(reason, names)
+    notes.skip_all(table.skipped)
     notes.skip("columns that are not used", filter(None, (table.headings[column] for column in unused)))
     for column in unused:
         if table.holds_lists(column):

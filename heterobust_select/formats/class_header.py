@@ -9,7 +9,8 @@ from ..files.delimited import Header, find_header, first_rows
 from ..files.frames import Frame
 from ..files.json import JsonFile, is_json
 from ..files.table import Table, is_text, read_table, text_table
-from .class_columns import KNOWN, NUMBER, boxes_refused
+from .class_columns import KNOWN, NUMBER, boxes_refused, id_columns
+from .totals import drop_totals
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -93,4 +94,6 @@ def open_table(source: File | Frame) -> Table:
         table = text_table(source, header if header and header.delimiter != " " else _header(source))
     if not len(table):
         raise InputError(f"{table.location} has no rows. Export it again.")
+    if images := id_columns(table):
+        drop_totals(table, images[0], KNOWN)
     return table

@@ -13,6 +13,7 @@ from ..files.table import Table
 from ..files.text import whole_number
 from .class_columns import is_fraction, is_missing
 from .notes import Notes
+from .totals import says_total
 
 #: If more than this share of the labels are numbers, the others are damaged cells.
 _MOSTLY = 0.95
@@ -62,6 +63,16 @@ def _refuse_strays(raw: RawLabels) -> None:
             )
 
 
+def _refuse_total(raw: RawLabels) -> None:
+    """In the column of classes, "Total" may as well be a rare class."""
+    last = raw.labels[raw.codes[-1]]
+    if raw.table is not None and says_total(last) and (raw.codes == raw.codes[-1]).sum() == 1:
+        raise InputError(
+            f"{raw.location}, {raw.table.row_name(len(raw.codes) - 1)}: '{last[:40]}' looks like a row of "
+            "totals. Remove it. If it is a class, import the truth by itself, with --class-names."
+        )
+
+
 def _one_spelling(raw: RawLabels) -> list[str]:
     """In a table, a rarer spelling is the class of a commoner one. ``a`` and ``A`` stay two classes."""
     times = dict(zip(raw.labels, np.bincount(raw.codes).tolist(), strict=True))
@@ -85,6 +96,8 @@ def build_labels(raw: RawLabels, class_names: Mapping[int, str] | None = None) -
             else {n: str(n) for n in numbers}
         )
     else:
+        if not names:
+            _refuse_total(raw)
         _refuse_strays(raw)
         spelled = _one_spelling(raw)
         own = dict(enumerate(sorted(set(spelled))))

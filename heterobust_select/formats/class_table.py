@@ -162,6 +162,7 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
         notes = Notes({role: some((table.headings[i] for i in at), 3) for role, at in used.items() if at})
         taken = {i for columns in used.values() for i in columns}
         notes.skip("columns", (h for i, h in enumerate(table.headings) if h and i not in taken))
+        notes.skip_all(table.skipped)
         return notes
 
     def top_class(column: int, sure: int | None, notes: Notes, name: str | None = None) -> RawOutputs:

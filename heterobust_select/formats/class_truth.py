@@ -22,6 +22,7 @@ from .class_header import open_table
 from .class_labels import RawLabels, numbers_of
 from .image_columns import FILE
 from .notes import Notes
+from .totals import drop_totals
 
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")
 _LABEL = (*roles.TRUE, *roles.CLASS_NUMBER, *roles.CLASS_NAME)
@@ -111,6 +112,7 @@ def _from_table(table: Table) -> RawLabels:
         and len(table.factorize(free[0])[0]) == len(table)
     ):
         id_columns = free[:1]
+        drop_totals(table, id_columns[0], _LABEL)
     ids = roles.image_ids(table, id_columns)
     used, names = {"image": id_columns[:1] if ids else []}, None
     if fitting:
@@ -140,6 +142,7 @@ def _from_table(table: Table) -> RawLabels:
     notes = Notes({role: some((table.headings[i] for i in at), 3) for role, at in used.items() if at})
     taken = {i for columns in used.values() for i in columns}
     notes.skip("columns", (heading for i, heading in enumerate(table.headings) if heading and i not in taken))
+    notes.skip_all(table.skipped)
     file_names = None if files is None else table.texts(files, required=False)
     return RawLabels(table.location, ids, labels, codes, notes, names, file_names, table)
 

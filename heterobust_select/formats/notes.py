@@ -1,6 +1,6 @@
 """What a reader tells the user about one input, and the refusals that all readers share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..data.errors import InputError
@@ -29,6 +29,10 @@ class Notes:
     def skip(self, reason: str, names: Iterable[str]) -> None:
         if names := list(names):
             self.skipped.setdefault(reason, []).extend(names)
+
+    def skip_all(self, skipped: Mapping[str, Iterable[str]]) -> None:
+        for reason, names in skipped.items():
+            self.skip(reason, names)
 
     def skip_files(self, reason: str, names: Iterable[str], read: Iterable[str]) -> None:
         """Note those of ``names`` that were neither read nor skipped for another reason."""
