@@ -25,7 +25,7 @@ def truth_to_run_on(
     task = settle_task(None, path, before)
     if task == DETECTION:
         get_ap_metric(metric or "coco")
-    elif metric not in (None, ACCURACY):
+    elif (metric or ACCURACY).lower() != ACCURACY:
         raise InputError(
             f"run shows a classifier's accuracy. Leave out --metric, and use score for {metric}."
         )

@@ -9,7 +9,7 @@ import typer
 from ..data.errors import InputError
 from ..report.text import console, paragraph, say, table
 from ..robustness import defaults
-from .console import JsonOption, MetricOption, PoolOption, SeedOption, print_json, split_names
+from .console import AttackMetricOption, JsonOption, PoolOption, SeedOption, print_json, split_names
 from .models import (
     BatchOption,
     DeviceOption,
@@ -49,7 +49,7 @@ def command(
     exif: ExifOption = None,
     seed: SeedOption = defaults.SEED,
     replace: ReplaceOption = False,
-    metric: MetricOption = None,
+    metric: AttackMetricOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Attack one model, and test the others on those images."""

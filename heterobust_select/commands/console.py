@@ -13,9 +13,12 @@ __all__ = ["progress"]
 
 PoolOption = Annotated[str, typer.Option("--pool", help="A pool's name, or its path (with a slash).")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
-MetricOption = Annotated[
+_AP_METRICS = "coco, voc07, voc12, ap50, ap75, ap@0.4 or ap@0.5:0.75:0.05"
+_OWN_METRIC = "It changes only what is printed. Default: the truth's own kind."
+AttackMetricOption = Annotated[str | None, typer.Option(help=f"An AP metric: {_AP_METRICS}. {_OWN_METRIC}")]
+RunMetricOption = Annotated[
     str | None,
-    typer.Option(help="coco, voc07, voc12, ap50, ap75 or like ap@0.4. Default: the truth's own kind."),
+    typer.Option(help=f"An AP metric: {_AP_METRICS}. For classifiers, accuracy. {_OWN_METRIC}"),
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
 SchedulerOption = Annotated[

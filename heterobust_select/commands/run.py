@@ -7,7 +7,7 @@ import typer
 
 from ..report.text import console, say, table
 from ..robustness import defaults
-from .console import JsonOption, MetricOption, PoolOption, SchedulerOption, SeedOption, print_json
+from .console import JsonOption, PoolOption, RunMetricOption, SchedulerOption, SeedOption, print_json
 from .models import (
     BatchOption,
     DeviceOption,
@@ -65,7 +65,7 @@ def command(
     scheduler: SchedulerOption = None,
     trust_code: TrustOption = False,
     replace: ReplaceOption = False,
-    metric: MetricOption = None,
+    metric: RunMetricOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run models on images, into a pool."""

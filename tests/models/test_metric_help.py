@@ -1,0 +1,53 @@
+"""``run`` and ``attack`` take the metrics that their help names."""
+
+import re
+
+import numpy as np
+import pytest
+import typer
+
+from heterobust_select import InputError
+from heterobust_select.api.run_truth import truth_to_run_on
+from heterobust_select.commands.main import build_app
+from heterobust_select.data.progress import SILENT
+
+
+def metrics_in_help(command):
+    parameters = typer.main.get_command(build_app([command])).commands[command].params
+    (text,) = (parameter.help for parameter in parameters if parameter.name == "metric")
+    return set(
+        re.findall(r"\b(?:coco|voc\d+|(?:ap|f)[\d@][\d@.:]*(?<!\.)|[a-z-]*(?:accuracy|loss|-f1))", text)
+    )
+
+
+def accepted(names, attempt):
+    for name in names:
+        try:
+            attempt(name)
+        except InputError:
+            continue
+        yield name
+
+
+def test_run_names_just_the_metrics_that_it_takes(scenes, tmp_path):
+    np.save(tmp_path / "labels.npy", [0, 1])
+    every = metrics_in_help("search")
+    assert {"f1", "log-loss", "ap@0.5:0.75:0.05"} <= every
+    taken = {
+        name
+        for truth in (scenes.truth, tmp_path / "labels.npy")
+        for name in accepted(every, lambda name, truth=truth: truth_to_run_on(None, truth, name, SILENT))
+    }
+    assert taken == metrics_in_help("run")
+
+
+def test_attack_names_just_the_metrics_that_it_takes(cli, scenes):
+    pytest.importorskip("torch")
+    assert cli("import", "--pool", scenes.pool, "--truth", scenes.truth).code == 0
+    # The metric is checked first, so only one that is taken gets as far as the victim.
+    taken = {
+        name
+        for name in metrics_in_help("search")
+        if "'nobody'" in cli(*scenes.attack_arguments("nobody", "vanishing", "--metric", name)).err
+    }
+    assert taken == metrics_in_help("attack")
