@@ -12,6 +12,7 @@ from .data.version import __version__
 if TYPE_CHECKING:
     from .api.attack import attack_model
     from .api.diversity import Diversity, measure_diversity
+    from .api.download import download_truth
     from .api.fuse import fuse_files
     from .api.fuse_boxes import fuse_boxes
     from .api.importing import import_files
@@ -44,6 +45,7 @@ __all__ = [
     "__version__",
     "attack_model",
     "describe_pool",
+    "download_truth",
     "fuse_boxes",
     "fuse_files",
     "import_files",
@@ -72,6 +74,7 @@ _HOMES = {
     "TeamScore": ".report.scores",
     "attack_model": ".api.attack",
     "describe_pool": ".api.info",
+    "download_truth": ".api.download",
     "fuse_boxes": ".api.fuse_boxes",
     "fuse_files": ".api.fuse",
     "import_files": ".api.importing",

@@ -28,8 +28,8 @@ SEGMENTER_CLASSES = [
     *("dog", "horse", "motorcycle", "person", "potted plant", "sheep", "couch", "train", "tv"),
 ]
 NOTE = (
-    "These {truth} images are only a sample. For all {run:,}, run: "
-    "select-team import --pool coco --truth instances_val2017.json"
+    "These {truth} images are only a sample. For all {run:,}, run `select-team download coco` (253 MB), "
+    "or if you have COCO's annotations: select-team import --pool coco --truth instances_val2017.json"
 )
 
 

@@ -1,12 +1,13 @@
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
+from heterobust_select.api.download import OFFICIAL_TRUTH
 from heterobust_select.api.importing import import_files
 from heterobust_select.commands.main import main
 from heterobust_select.pool.stored import StoredPool
@@ -18,6 +19,13 @@ from . import cases
 def own_pool_folder(tmp_path_factory, monkeypatch):
     """No test sees or changes the user's pools."""
     monkeypatch.setenv("HETEROBUST_CACHE", str(tmp_path_factory.mktemp("pools")))
+
+
+@pytest.fixture(autouse=True)
+def no_official_address(monkeypatch):
+    """A test that forgets to name its own server has no address to fall back on."""
+    for name, file in OFFICIAL_TRUTH.items():
+        monkeypatch.setitem(OFFICIAL_TRUTH, name, replace(file, url="the-official-address"))
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ def test_the_main_job_runs_on_the_bundled_pool_through_the_launcher(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
     (line,) = [line for line in done.stdout.splitlines() if "sample" in line and "16 images" in line]
+    assert "select-team download coco" in line
     assert line.endswith("select-team import --pool coco --truth instances_val2017.json")
     assert "in-sample" in done.stdout and "whole pool" in done.stdout
     files = {path.name for path in (tmp_path / "reports/coco").iterdir()}

@@ -15,6 +15,7 @@ from ..report.text import console, say
 COMMANDS = {
     "search": "search",
     "import": "import_",
+    "download": "download",
     "info": "info",
     "remove": "remove",
     "score": "score",
