@@ -45,6 +45,7 @@ def build(zoo: Path, wheel: Path, work: Path) -> Path:
         truth = read_truth(truth_file)
         note = NOTE.format(truth=len(truth.image_ids), run=len(ran_on))
         change.set_truth(truth, "COCO val2017 sample, COCO Consortium, CC BY 4.0", note)
+        change.set_cost_unit("ms")
         for name in plain.models:
             found, segments = plain.detections(name), name == SEGMENTER
             if segments and not set(np.array(found.class_names)[found.label]) <= set(SEGMENTER_CLASSES):

@@ -24,7 +24,7 @@ from ..pool.manifest import CLEAN
 from ..pool.problems import Problem, merged
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing
-from .costs import Costs, given_costs
+from .costs import Costs, given_costs, store_costs
 from .imported import Imported, summarize
 
 _TASKS = (DETECTION, CLASSIFICATION)
@@ -71,6 +71,7 @@ class ClassifierImport:
     before: StoredPool | None
     condition: str
     costs: "Costs | None" = None
+    cost_unit: str | None = None
     ran_on: Any = None
     overwrite: bool = False
     class_names: Mapping[int, str] | None = None
@@ -119,7 +120,7 @@ class ClassifierImport:
             costs, notices = (
                 ({}, []) if self.costs is None else given_costs(self.costs, set(change.pool.models))
             )
-            change.set_costs(costs)
+            notices += store_costs(change, costs, self.cost_unit)
             pool = change.pool
             notices += merged(problems) + import_notices(pool, list(notes), self.condition, raw is not None)
             if raw:

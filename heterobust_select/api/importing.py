@@ -34,7 +34,7 @@ from ..pool.problems import merged
 from ..pool.stored import StoredPool
 from ..pool.writing import Change, changing, check_name
 from ..report.progress import reporting
-from .costs import Costs, given_costs
+from .costs import Costs, given_costs, store_costs
 from .import_classifiers import ClassifierImport, refuse_box_options, settle_task
 from .imported import Imported, summarize
 from .keywords import checked
@@ -49,6 +49,7 @@ def import_files(
     *,
     task: str | None = None,
     costs: "Costs | None" = None,
+    cost_unit: str | None = None,
     ran_on: "Input | Sequence[str | int] | None" = None,
     condition: str = CLEAN,
     replace: bool = False,
@@ -77,11 +78,13 @@ def import_files(
         models: Each model's predictions by name, or a list of paths that are named after their files.
             A list under one name holds that model's folds.
         costs: Each model's cost: a mapping, or a table with the columns ``model`` and ``cost``.
+        cost_unit: The unit of all costs in the pool, such as ``ms``. It is shown beside them.
     """
     target = pool_location(pool)
     before = StoredPool.open(target) if existing_folder(target) else None
     names = None if class_names is None else read_class_names(class_names)
-    if truth is None and costs is None and isinstance(models, list | tuple | dict) and not models and before:
+    has_no_models = isinstance(models, list | tuple | dict) and not models
+    if before and has_no_models and truth is None and costs is None and cost_unit is None:
         raise InputError("There is nothing to import. Give --truth, the models' files, or --costs.")
     if settle_task(task, truth, before) == CLASSIFICATION:
         refuse_box_options(
@@ -91,7 +94,7 @@ def import_files(
         )  # fmt: skip
         job = ClassifierImport(
             target=target, before=before, condition=condition, costs=costs, ran_on=ran_on, overwrite=replace,
-            class_names=names, form=format, numbering=labels, scale=score_scale,
+            cost_unit=cost_unit, class_names=names, form=format, numbering=labels, scale=score_scale,
         )  # fmt: skip
         with reporting(progress) as shown:
             return job.run(truth, models, shown)
@@ -145,7 +148,7 @@ def import_files(
             for model in read.values():
                 change.add(model.predictions, overwrite=replace)
                 shown.advance()
-            change.set_costs(new_costs)
+            notices += store_costs(change, new_costs, cost_unit)
             misread = [name for name in read if read[name].misread]
             notices += import_notices(change.pool, list(read), condition, truth is not None, misread)
             notes = {name: model.notes for name, model in read.items()}

@@ -99,6 +99,7 @@ class Pool:
         predictions: "Input | Sequence[Input] | ArrayInput",
         *,
         cost: float | None = None,
+        cost_unit: str | None = None,
         ran_on: "Input | Sequence[str | int] | None" = None,
         condition: str = CLEAN,
         replace: bool = False,
@@ -123,6 +124,7 @@ class Pool:
 
         Args:
             cost: What running it costs, in the unit of the other models' costs.
+            cost_unit: That unit, such as ``ms``.
             ran_on: The images that it was run on, or ``"mentioned"``. Default: all of the truth's.
             condition: The attack or corruption that the images had.
             replace: Overwrite a model of this name.
@@ -140,6 +142,7 @@ class Pool:
             self,
             models={name: predictions},
             costs=None if cost is None else {name: cost},
+            cost_unit=cost_unit,
             ran_on=ran_on,
             condition=condition,
             replace=replace,

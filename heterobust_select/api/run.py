@@ -28,6 +28,7 @@ from ..report.progress import reporting
 from ..robustness import defaults, saving
 from ..robustness.corruptions import Corruption
 from .arguments import as_path, require_at_least
+from .costs import record_milliseconds
 from .keywords import checked
 from .pool import PoolLike, pool_location
 from .run_result import RunResult
@@ -169,12 +170,14 @@ def run_models(
                     change.set_truth(labelled, source_of([as_path("truth", truth)]))
                 _check_free(change, name, condition, record, replace)  # Another run may have ended meanwhile.
                 change.add(found, replace)
+                notices = [] if found.cost is None else record_milliseconds(change, name)
                 if record:
                     change.describe(condition, record)
             checkpoints.delete()
             if labelled.task == CLASSIFICATION:
-                for notice in model_notices(change.pool, [name], condition):
-                    shown.notice(notice)
+                notices += model_notices(change.pool, [name], condition)
+            for notice in notices:
+                shown.notice(notice)
             results.append(RunResult.of(change.pool, name, condition, metric))
     return results
 

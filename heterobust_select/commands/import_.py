@@ -32,6 +32,7 @@ def command(
         str | None, _text("NAME", "detection or classification, where the truth does not show it.")
     ] = None,
     costs: Annotated[str | None, _text("CSV", "A table with the columns model and cost.")] = None,
+    cost_unit: Annotated[str | None, _text("UNIT", "Shown beside every cost, such as ms.")] = None,
     ran_on: Annotated[
         str | None, _text("IDS|mentioned", "The images the models were run on. Default: all of the truth's.")
     ] = None,
@@ -99,6 +100,7 @@ def command(
             named_paths(models or ()),
             task=task,
             costs=costs or None,
+            cost_unit=cost_unit,
             ran_on=ran_on,
             condition=condition,
             replace=replace,

@@ -77,6 +77,8 @@ def get_metric(name: str, max_dets: int = DEFAULT_MAX_DETS) -> Metric:
 
 def get_ap_metric(name: str) -> Metric:
     """For the jobs that report mAP alone."""
+    if name.lower() not in METRICS and not _FORM.fullmatch(name.lower()):
+        raise unknown("metric", name, [*METRICS, *(form for form in _EXAMPLES if form.startswith("ap"))])
     metric = get_metric(name)
     if metric.beta is not None:
         raise InputError(

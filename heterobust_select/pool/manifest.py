@@ -86,13 +86,18 @@ class ConditionRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    """``sample_note`` is shown with every result until the truth is replaced."""
+    """
+    Attributes:
+        sample_note: Shown with every result until the truth is replaced.
+        cost_unit: The unit of all models' costs. Earlier releases pass over it.
+    """
 
     format_version: int = FIRST_VERSION
     truth: TruthRecord
     models: dict[str, ModelRecord] = {}
     conditions: dict[str, ConditionRecord] = {}
     sample_note: str | None = None
+    cost_unit: str | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
         runs = (run for model in self.models.values() for run in model.runs.values())

@@ -86,6 +86,10 @@ class StoredPool:
         return [CLEAN, *sorted(names - {CLEAN})]
 
     @property
+    def cost_unit(self) -> str | None:
+        return self.manifest.cost_unit or None
+
+    @property
     def task(self) -> PoolTask:
         return CLASSIFICATION if self.manifest.truth.metric == ACCURACY else DETECTION
 

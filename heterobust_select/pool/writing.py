@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..data.errors import InputError, unknown
@@ -92,6 +93,7 @@ class Change:
             models=models,
             conditions=self._manifest.conditions if self._manifest else {},
             sample_note=sample_note,
+            cost_unit=self._manifest.cost_unit if self._manifest else UNSET,
         )
         pool = self.pool
         for name, model in models.items():
@@ -160,6 +162,12 @@ class Change:
             if not (math.isfinite(cost) and cost >= 0):
                 raise InputError(f"The cost of '{name}' is {cost}. A cost is a number of at least 0.")
             self._put(name, replace(self.pool.record(name), cost=float(cost)))
+
+    def set_cost_unit(self, unit: str) -> None:
+        """An empty text forgets the unit."""
+        if unit:
+            check_name(unit, "cost unit")
+        self._manifest = replace(self.manifest, cost_unit=unit or UNSET)
 
     def remove(self, names: Iterable[str]) -> None:
         models = dict(self.manifest.models)

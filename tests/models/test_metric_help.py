@@ -51,3 +51,8 @@ def test_attack_names_just_the_metrics_that_it_takes(cli, scenes):
         if "'nobody'" in cli(*scenes.attack_arguments("nobody", "vanishing", "--metric", name)).err
     }
     assert taken == metrics_in_help("attack")
+
+
+def test_an_unknown_metric_is_answered_with_those_that_are_taken(cli, scenes):
+    offered = cli(*scenes.run_arguments("a=plain", "--metric", "best")).err.partition("Choose from: ")[2]
+    assert set(offered.strip(".\n").split(", ")) == metrics_in_help("run") - {"accuracy"}
