@@ -49,7 +49,7 @@ class _CountingWriter:
         if before + len(chunk) > self._size:
             raise DownloadError(f"it is another file, with more than the expected {self._size:,} bytes")
         self._stream.write(chunk)
-        self._progress.advance(self._stream.tell() // MEGABYTE - before // MEGABYTE)
+        self._progress.advance(round(self._stream.tell() / MEGABYTE) - round(before / MEGABYTE))
 
 
 def fetch(file: PublishedFile, url: str, folder: Path, progress: Progress) -> Path:
@@ -68,7 +68,7 @@ def fetch(file: PublishedFile, url: str, folder: Path, progress: Progress) -> Pa
     def hide(_record: logging.LogRecord) -> bool:
         return False
 
-    progress.start("Downloading, in MB", file.size // MEGABYTE)
+    progress.start("Downloading, in MB", round(file.size / MEGABYTE))
     pooch.get_logger().addFilter(hide)  # It would write to stderr, whatever the caller asked for.
     try:
         return Path(pooch.retrieve(url, f"sha256:{file.sha256}", file.name, folder, downloader=download))
