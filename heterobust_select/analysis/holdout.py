@@ -9,8 +9,10 @@ from ..data.errors import count, some
 from ..data.progress import Progress
 from ..metrics.bootstrap import Bootstrap, interval
 from ..scoring.candidate import Candidate
+from ..scoring.deployed import DeployedTeam, measure_deployed
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
+from ..scoring.task import OperatingPoint
 
 #: With fewer images or groups than this, resampling says nothing about new ones.
 FEWEST_TO_RESAMPLE = 5
@@ -25,13 +27,20 @@ class Figures(NamedTuple):
     resampled: np.ndarray | None
 
 
+class Overall(NamedTuple):
+    """``Figures`` without the classes."""
+
+    value: float
+    resampled: np.ndarray | None
+
+
 class Difference(NamedTuple):
     value: float | None
     low: float | None
     high: float | None
 
 
-def difference(team: Figures | None, other: Figures | None) -> Difference:
+def difference(team: Figures | Overall | None, other: Figures | Overall | None) -> Difference:
     """How far ``team`` is ahead of ``other``. Both are resampled alike, so the interval is a paired one."""
     if team is None or other is None:
         return Difference(None, None, None)
@@ -61,7 +70,7 @@ class HoldoutEvaluator:
     """
 
     def __init__(self, scorer: TeamScorer, split: Split, progress: Progress) -> None:
-        self._scorer, self._progress = scorer, progress
+        self._scorer, self._split, self._progress = scorer, split, progress
         self.exists = scorer.task.can_score(split.holdout)
         self.images = split.holdout if self.exists else split.selection
         bootstrap = Bootstrap.draw(split.holdout, split.groups, split.seed)
@@ -76,6 +85,18 @@ class HoldoutEvaluator:
     def held_out(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
         """``measure``, or nothing if no image is held out."""
         return self.measure(teams, resample) if self.exists else {}
+
+    def measure_deployed(self, team: DeployedTeam) -> tuple[float, Overall | None, OperatingPoint | None]:
+        """A team from a file: its value on the selection images, on held-out ones, and at its threshold."""
+        self._progress.start("Measuring the team in use")
+        reduce, comparison = self._scorer.over_conditions, self._scorer.task.comparison
+        selection, values, resampled, point = measure_deployed(
+            team, comparison, self._split, self.exists, self._bootstrap
+        )
+        if values is None:
+            return float(reduce(selection)), None, point
+        held_out = Overall(float(reduce(values)), None if resampled is None else reduce(resampled))
+        return float(reduce(selection)), held_out, point
 
     def measure(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
         """The teams on ``images``."""

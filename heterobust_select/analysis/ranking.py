@@ -11,6 +11,7 @@ from ..scoring.routing import share_going_on
 from ..scoring.task import model_names
 from ..search.constraints import pareto_front
 from ..search.outcome import SearchOutcome
+from .choice_result import Alternative, team_file_of
 from .holdout import Figures, difference
 from .result import CheaperTeam, ModelRow, RankedTeam, TeamRow
 
@@ -129,7 +130,21 @@ def model_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[ModelRow]:
     ]
 
 
-def cheaper_alternatives(outcome: SearchOutcome, held_out: HeldOut) -> list[CheaperTeam]:
+def alternative_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[Alternative]:
+    teams, result = outcome.alternatives(), []
+    for i, (team, row) in enumerate(zip(teams, team_rows(outcome, held_out, teams), strict=True)):
+        lead, low, high = difference(held_out.get(outcome.recommended), held_out.get(team))
+        point = outcome.task.operating_point(team, outcome.split.holdout if held_out else None)
+        file = team_file_of(i + 1)
+        result.append(
+            Alternative(
+                **asdict(row), lead=lead, lead_low=low, lead_high=high, operating_point=point, team_file=file
+            )
+        )
+    return result
+
+
+def rivals(outcome: SearchOutcome, held_out: HeldOut) -> list[CheaperTeam]:
     """The smaller or cheaper leading teams that the recommended one does not clearly beat, cheapest first."""
     cost, ours = outcome.space.constraints.mean_cost, outcome.recommended
     result = []

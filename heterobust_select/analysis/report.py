@@ -9,6 +9,7 @@ from ..data.progress import Progress
 from ..diversity.pairs import pair_measures
 from ..search.outcome import SearchOutcome
 from . import breakdown, ranking
+from .against import Incumbent, against
 from .cascade import cascade_summary
 from .conditions import under_conditions
 from .gallery import gallery
@@ -19,24 +20,36 @@ from .verdict import verdict
 
 
 def build_report(
-    outcome: SearchOutcome, settings: Settings, pictured: Sequence[str] | None, progress: Progress
+    outcome: SearchOutcome,
+    settings: Settings,
+    pictured: Sequence[str] | None,
+    progress: Progress,
+    team_digests: Sequence[str] = (),
+    incumbent: Incumbent | None = None,
 ) -> Report:
-    """``pictured`` are the ids of the images that a gallery can show."""
+    """``pictured`` are the ids of the images that a gallery can show, and ``team_digests`` those of the
+    team files that go with the report."""
     chosen = [outcome.recommended, *outcome.baselines.values()]
     holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
-    held_out = holdout.held_out([*chosen, *outcome.finalists, *ranking.leading_teams(outcome)])
+    held_out = holdout.held_out(
+        [*chosen, *outcome.alternatives(), *outcome.finalists, *ranking.leading_teams(outcome)]
+    )
     held_out |= holdout.held_out([one for one in outcome.singles() if one not in held_out], resample=False)
     classes, leave_one_out = breakdown.by_class(outcome, holdout), breakdown.leave_one_out(outcome, holdout)
     cascade = cascade_summary(outcome, holdout)
+    in_use, doubts = None, list[str]()
+    if incumbent:
+        in_use, doubts = against(incumbent, outcome, settings, holdout, held_out, team_digests)
 
     progress.start("Analysing the team")
     recommended, *baseline_rows = ranking.team_rows(outcome, held_out, chosen)
     baselines = dict(zip(outcome.baselines, baseline_rows, strict=True))
-    cheaper = ranking.cheaper_alternatives(outcome, held_out)
+    alternatives = ranking.alternative_rows(outcome, held_out)
     robustness, left_out = under_conditions(outcome)
     any_team = bool(outcome.ranking) or outcome.recommended.is_fused
+    made = provenance(outcome, settings, [*doubts, *holdout.warnings, *left_out])
     return Report(
-        **asdict(provenance(outcome, settings, [*holdout.warnings, *left_out])),
+        **asdict(made),
         recommended=recommended,
         baselines=baselines,
         finalists=ranking.team_rows(outcome, held_out, outcome.finalists),
@@ -44,16 +57,17 @@ def build_report(
             outcome.metric,
             recommended,
             baselines["best_single"],
-            cheaper,
+            alternatives,
             any_team,
             holdout.why_no_interval,
+            made.cost_unit,
         ),
         operating_point=outcome.task.operating_point(
             outcome.recommended, holdout.images if holdout.exists else None
         ),
         models=ranking.model_rows(outcome, held_out),
         teams=ranking.ranked_teams(outcome, held_out),
-        rivals=cheaper,
+        rivals=ranking.rivals(outcome, held_out),
         sizes=breakdown.by_size(outcome, held_out),
         classes=classes,
         leave_one_out=leave_one_out,
@@ -62,4 +76,8 @@ def build_report(
         robustness=robustness,
         gallery=None if pictured is None else gallery(outcome, holdout, pictured),
         cascade=cascade,
+        alternatives=alternatives,
+        against=in_use,
+        team_digests=list(team_digests),
+        selection_ids=outcome.task.comparison.pool.labels.ids_of(outcome.split.selection),
     )

@@ -13,6 +13,7 @@ from ..diversity.pairs import Pair
 from ..diversity.votes import VoteMeasures
 from ..scoring.task import OperatingPoint
 from .cascade_result import CascadeSummary
+from .choice_result import Alternative, TeamInUse
 from .team_row import TeamRow as TeamRow
 
 FORMAT_VERSION = 1
@@ -161,6 +162,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     settings: dict[str, Setting]
     grouped: bool
     holdout_ids: list[str]
+    cost_unit: str | None = None
 
 
 class Report(Provenance, frozen=True, kw_only=True):
@@ -180,6 +182,10 @@ class Report(Provenance, frozen=True, kw_only=True):
     robustness: list[ConditionSummary]
     gallery: Gallery | None
     cascade: CascadeSummary | None = None
+    alternatives: list[Alternative] = []
+    against: TeamInUse | None = None
+    team_digests: list[str] = []
+    selection_ids: list[str] | None = None
 
 
 class DroppedModel(Struct, frozen=True, kw_only=True):

@@ -34,3 +34,15 @@ class TeamRow(Struct, frozen=True, kw_only=True):
     stages: list[list[str]] | None = None
     holdout_cost: float | None = None
     worst_cost: float | None = None
+
+    @property
+    def name(self) -> str:
+        """``a + b``, or for a cascade ``a, then b + c``."""
+        return ", then ".join(" + ".join(stage) for stage in self.stages or [self.members])
+
+
+def cost_text(cost: float | None, unit: str | None = None) -> str:
+    """Rounded to three digits, or to a whole number."""
+    if cost is None:
+        return "-"
+    return (f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}") + (f" {unit}" if unit else "")

@@ -1,11 +1,10 @@
 """What the figures of a report mean, in words. Held-out figures change these words, never the choice."""
 
+from collections.abc import Sequence
+
 from ..metrics.by_name import AnyMetric
-from .result import CheaperTeam, TeamRow
-
-
-def _name(row: TeamRow) -> str:
-    return " + ".join(row.members)
+from .choice_result import Alternative
+from .team_row import TeamRow, cost_text
 
 
 def _interval(metric: AnyMetric, low: float | None, high: float | None) -> str:
@@ -15,7 +14,7 @@ def _interval(metric: AnyMetric, low: float | None, high: float | None) -> str:
 def _against_single(
     metric: AnyMetric, team: TeamRow, single: TeamRow, any_team: bool, why_no_interval: str | None
 ) -> str:
-    name = _name(single)
+    name = single.name
     if team.members == single.members:
         if not any_team:
             return f"No team was scored within the constraints, so run {name} alone."
@@ -40,25 +39,38 @@ def _against_single(
     return f"On held-out images it cannot be told from the best single model, {name}: {figure}."
 
 
-def _against_cheaper(metric: AnyMetric, team: TeamRow, cheaper: CheaperTeam) -> str:
-    kind = "smaller" if len(cheaper.members) < len(team.members) else "cheaper"
-    costs = "" if None in (team.cost, cheaper.cost) else f" (cost {cheaper.cost:,g} against {team.cost:,g})"
+def _against_cheaper(metric: AnyMetric, team: TeamRow, cheaper: Alternative, cost_unit: str | None) -> str:
+    is_smaller = len(cheaper.members) < len(team.members) and not (team.stages or cheaper.stages)
+    noun = "cascade" if cheaper.stages else "team" if cheaper.fusion else "model"
+    other = f"{'smaller' if is_smaller and cheaper.fusion else 'cheaper'} {noun} {cheaper.name}"
+    if team.cost is not None and cheaper.cost is not None:
+        other += f" (cost {cost_text(cheaper.cost)} against {cost_text(team.cost, cost_unit)})"
     lead = f"{cheaper.lead:+.{metric.digits}f}{_interval(metric, cheaper.lead_low, cheaper.lead_high)}"
-    if cheaper.lead_high < 0:
-        return f"The {kind} team {_name(cheaper)}{costs} does better: the held-out lead over it is {lead}."
-    return f"It cannot be told from the {kind} team {_name(cheaper)}{costs}: its held-out lead is {lead}."
+    if (cheaper.lead_high or 0) < 0:
+        return (
+            f"The {other} does better: the held-out lead over it is {lead}. Its file is {cheaper.team_file}."
+        )
+    return (
+        f"It cannot be told from the {other}: its held-out lead is {lead}. Its file is {cheaper.team_file}."
+    )
 
 
 def verdict(
     metric: AnyMetric,
     team: TeamRow,
     single: TeamRow,
-    alternatives: list[CheaperTeam],
+    alternatives: Sequence[Alternative],
     any_team: bool,
     why_no_interval: str | None,
+    cost_unit: str | None,
 ) -> list[str]:
-    """``alternatives`` are the teams that may do as well, cheapest first."""
+    """Against the best single model, and against the cheapest of the alternatives that may do as well."""
+    as_good = [
+        other
+        for other in alternatives
+        if other.members != single.members and other.lead_low is not None and other.lead_low <= 0
+    ]
     return [
         _against_single(metric, team, single, any_team, why_no_interval),
-        *(_against_cheaper(metric, team, cheaper) for cheaper in alternatives[:1]),
+        *(_against_cheaper(metric, team, cheaper, cost_unit) for cheaper in as_good[-1:]),
     ]

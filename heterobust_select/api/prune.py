@@ -27,7 +27,7 @@ from ..data.progress import Progress
 from ..pool.location import PoolName, existing_folder
 from ..pool.stored import StoredPool
 from ..pool.writing import changing
-from ..report import wording
+from ..report import pruning_wording, wording
 from ..report.outputs import write_pruning
 from ..report.progress import reporting
 from ..report.tables import dropped_table
@@ -96,8 +96,8 @@ class Pruning:
         return f"<Pruning: keep {', '.join(self.keep)}; drop {len(self.drop)}>"
 
     def _repr_html_(self) -> str:
-        lines = [*wording.pruning_verdict(self.details), *wording.notes(self.details)]
-        return summary_html(wording.kept(self.details), lines, *dropped_table(self.details))
+        lines = [*pruning_wording.verdict(self.details), *wording.notes(self.details)]
+        return summary_html(pruning_wording.kept(self.details), lines, *dropped_table(self.details))
 
 
 def refuse_existing_pool(pool: PoolName) -> None:

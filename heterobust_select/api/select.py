@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ..analysis.against import Incumbent, check_comparable
+from ..analysis.fitted_images import team_digest
 from ..analysis.report import build_report
 from ..data.options import (
     ComparisonOptions,
@@ -32,7 +34,7 @@ from .arguments import (
 )
 from .keywords import checked
 from .pool import PoolLike, stored_pool
-from .selection import Selection
+from .selection import Selection, as_incumbent
 from .setup import open_search
 from .team import Team
 
@@ -73,6 +75,7 @@ def select_team(
     split_seed: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    against: Team | Selection | FilePath | None = None,
     images: FilePath | None = None,
     journal_dir: FilePath | None = None,
     progress: bool | Progress = False,
@@ -89,6 +92,7 @@ def select_team(
         metric: By default the truth's own kind.
         holdout: The share of images held out. By default 0.3, or 0 under 200 images.
         groups: Each image's group, as a dict or a table. A group stays on one side of the split.
+        against: The team in use, to compare the recommendation with: its file, or an earlier result.
         images: A folder of the images, for a gallery in the report.
         journal_dir: A folder for the journal, from which a killed search resumes. None writes nothing.
         progress: Show what is going on, on stderr.
@@ -109,11 +113,17 @@ def select_team(
     image_folder = None if images is None else as_path("images", images)
     journals = None if journal_dir is None else as_path("journal_dir", journal_dir)
     with reporting(progress) as shown:
-        return _select(stored, settings, image_folder, journals, shown)
+        incumbent = None if against is None else as_incumbent(against)
+        return _select(stored, settings, incumbent, image_folder, journals, shown)
 
 
 def _select(
-    pool: StoredPool, settings: Settings, images: Path | None, journal_dir: Path | None, progress: Progress
+    pool: StoredPool,
+    settings: Settings,
+    incumbent: Incumbent | None,
+    images: Path | None,
+    journal_dir: Path | None,
+    progress: Progress,
 ) -> Selection:
     photos = None
     if images is not None:
@@ -121,8 +131,15 @@ def _select(
 
         photos = Photos(images, pool.truth, progress)
     with open_search(pool, settings, progress, journal_dir) as search:
+        if incumbent:
+            check_comparable(incumbent.team, search.scores.scorer.task.comparison)
         outcome = search.run()
         # The choice is made. What follows only packages, measures and explains it.
-        team = Team(outcome.task.build_team(outcome.recommended, refit=settings.search.refit).record)
-        report = build_report(outcome, search.settings, photos.ids if photos else None, progress)
-    return Selection(team, report, photos.pictures(report.gallery) if photos and report.gallery else None)
+        teams = [
+            Team(outcome.task.build_team(choice, refit=settings.search.refit).record)
+            for choice in (outcome.recommended, *outcome.alternatives())
+        ]
+        digests, pictured = [team_digest(team.record) for team in teams], photos.ids if photos else None
+        report = build_report(outcome, search.settings, pictured, progress, digests, incumbent)
+    pictures = photos.pictures(report.gallery) if photos and report.gallery else None
+    return Selection(teams[0], report, pictures, teams[1:])

@@ -1,17 +1,21 @@
 """What ``select_team`` returns, and writing it as a report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ..analysis.against import Incumbent
+from ..analysis.choice_result import Alternative, TeamInUse, team_file_of
+from ..analysis.fitted_images import EarlierReport, fitted_images
 from ..analysis.result import TEAM_COLUMNS, OperatingPoint, Report, TeamRow, from_json_content
 from ..data.errors import InputError
 from ..data.notebook import summary_html
-from ..report import wording
+from ..report import decision, wording
 from ..report.outputs import write_selection
-from ..report.tables import team_table
+from ..report.tables import choice_table, team_table
 from .arguments import FilePath, as_path
 from .keywords import checked
 from .team import Team
@@ -28,9 +32,13 @@ class Selection:
     """The recommended team, and all that was measured."""
 
     def __init__(
-        self, team: Team, report: Report | Mapping[str, Any], pictures: "Pictures | None" = None
+        self,
+        team: Team,
+        report: Report | Mapping[str, Any],
+        pictures: "Pictures | None" = None,
+        alternative_teams: Sequence[Team] = (),
     ) -> None:
-        self._team, self._pictures = team, pictures
+        self._team, self._pictures, self._alternative_teams = team, pictures, list(alternative_teams)
         self._details = report if isinstance(report, Report) else from_json_content(report, Report)
 
     @property
@@ -47,6 +55,21 @@ class Selection:
     def recommended(self) -> TeamRow:
         """Its ``members``, ``cost``, and held-out ``gain`` with ``gain_low`` and ``gain_high``."""
         return self.details.recommended
+
+    @property
+    def alternatives(self) -> list[Alternative]:
+        """Cheaper teams to deploy instead: costliest first, down to one model."""
+        return self.details.alternatives
+
+    @property
+    def alternative_teams(self) -> list[Team]:
+        """The ``alternatives``, ready to ``save`` or ``fuse``."""
+        return self._alternative_teams
+
+    @property
+    def against(self) -> TeamInUse | None:
+        """The team in use, with the ``lead`` over it, and who is ``joining`` and ``leaving``."""
+        return self.details.against
 
     @property
     def baselines(self) -> dict[str, TeamRow]:
@@ -75,20 +98,38 @@ class Selection:
         return pd.DataFrame(msgspec.to_builtins(self.details.teams), columns=list(TEAM_COLUMNS))
 
     def __repr__(self) -> str:
-        return f"<Selection of {wording.team(self.recommended)} from {len(self.details.teams)} teams>"
+        return f"<Selection of {self.recommended.name} from {len(self.details.teams)} teams>"
 
     def _repr_html_(self) -> str:
         report = self.details
+        lines = [*report.verdict, *decision.switching(report), *decision.cascade(report)]
         headers, teams, baselines = team_table(report, _TEAMS_DISPLAYED)
-        lines = [*wording.recommendation(report), f"{wording.scope(report)}.", *wording.notes(report)]
-        return summary_html(
-            f"Recommended: {wording.team(report.recommended)}", lines, headers, teams + baselines
+        return "".join(
+            [
+                summary_html(f"Recommended: {report.recommended.name}", lines, *choice_table(report)),
+                summary_html(
+                    "", [*wording.notes(report), f"{wording.scope(report)}."], headers, teams + baselines
+                ),
+            ]
         )
 
 
+def as_incumbent(against: Team | Selection | FilePath) -> Incumbent:
+    """The team of ``against=``. Its file is read now, so a report may then take that file's place."""
+    if isinstance(against, Selection):
+        return Incumbent(against.team.fuser, msgspec.convert(against.report, EarlierReport).images())
+    team = against if isinstance(against, Team) else Team.load(as_path("against", against))
+    return Incumbent(team.fuser, fitted_images(team.record, team.folder))
+
+
 @checked
-def write_report(result: Selection, folder: FilePath) -> None:
-    """Write ``report.json``, ``teams.csv``, ``team.json`` and ``report.html``, as the main job does."""
+def write_report(result: Selection, folder: FilePath) -> Path | None:
+    """Write ``report.html``, ``report.json``, ``teams.csv`` and the team files, as the main job does.
+
+    Returns:
+        Where the report and team files that were there are now kept, or None if none was replaced.
+    """
     if not isinstance(result, Selection):
         raise InputError(f"result is a {type(result).__name__}. Give what select_team returned.")
-    write_selection(result.details, result.team.record, result._pictures, as_path("folder", folder))
+    teams = {team_file_of(i): team.record for i, team in enumerate([result.team, *result.alternative_teams])}
+    return write_selection(result.details, teams, result._pictures, as_path("folder", folder))

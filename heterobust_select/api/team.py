@@ -36,7 +36,7 @@ class _HowToRun:
 class Team:
     """Members, and how they are run and fused. It can be pickled, and shared between threads.
 
-    ``record``, ``fuser``, ``cut``, ``turns_upright`` and ``outputs_on`` are for this package alone.
+    ``record``, ``fuser``, ``folder``, ``cut``, ``turns_upright`` and ``outputs_on`` are internal.
 
     Attributes:
         record: The content of the team file.
@@ -100,6 +100,11 @@ class Team:
 
     def _repr_html_(self) -> str:
         return self.fuser.html()
+
+    @property
+    def folder(self) -> Path | None:
+        """Where its file lies, if it was loaded from one."""
+        return self._how.folder
 
     @property
     def members(self) -> list[str]:

@@ -14,6 +14,10 @@ from .options import Out, Top, as_keywords, with_flags
 @with_flags(OPTIONS)
 def command(
     pool: PoolOption,
+    against: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The team.json in use, to compare the recommendation with."),
+    ] = None,
     images: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The images, for a gallery in report.html.")
     ] = None,
@@ -34,16 +38,17 @@ def command(
     with progress() as shown:
         result = select_team(
             opened,
+            against=against,
             images=images,
             journal_dir=folder / "journals",
             progress=shown,
             **as_keywords(options, opened),
         )
         shown.start("Writing the report")
-        write_report(result, folder)
+        kept_in = write_report(result, folder)
         for text in filter(None, [*result.warnings, result.details.sample_note] if as_json else ()):
             shown.notice(text)
     if as_json:
         print_json(result.details)
     else:
-        show_selection(console(), result.details, top, folder)
+        show_selection(console(), result.details, top, folder, kept_in)

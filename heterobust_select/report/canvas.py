@@ -1,7 +1,5 @@
-"""What all plots share: colours, type, margins, and SVG for the page."""
+"""What the matplotlib figures of ``plots`` share: colours, type and margins."""
 
-import base64
-import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,16 +7,15 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from .text import printable
+from .svg import shortened
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Shape repeats what colour says.
 BLUE, ORANGE, VERMILION, GREY, INK = "#0072B2", "#E69F00", "#D55E00", "#9AA3AB", "#1F2933"
-#: In inches. The page shows a plot at about this size, on a phone too.
+#: In inches.
 WIDTH, ROW = 4.8, 0.19
 FONT = 9
 _LONGEST_LABEL = 26
@@ -53,9 +50,7 @@ def styled() -> Iterator[None]:
 
 def labels(names: Sequence[str]) -> tuple[list[str], float]:
     """Names short enough for an axis, and the margin in inches that they need."""
-    half = _LONGEST_LABEL // 2
-    texts = [printable(name).replace("\n", " ") for name in names]
-    texts = [t if len(t) <= _LONGEST_LABEL else f"{t[: half - 1]}…{t[-half:]}" for t in texts]
+    texts = [shortened(name, _LONGEST_LABEL) for name in names]
     font = FontProperties(size=FONT)
     widths = [text_to_path.get_text_width_height_descent(text, font, False)[0] for text in texts]
     return texts, max(widths, default=0) / 72 + 0.2
@@ -78,12 +73,3 @@ def single(height: float, left: float = 0.65, top: float = 0.15, bottom: float =
 
 def legend_above(figure: Figure, axes: Axes, columns: int) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="upper center", ncols=columns, borderaxespad=0.1)
-
-
-def data_url(figure: Figure) -> str:
-    """The figure as an SVG image. Inside ``<img>``, nothing in it can run or load."""
-    svg = io.StringIO()
-    with styled():
-        figure.set_dpi(150)
-        FigureCanvasSVG(figure).print_svg(svg, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue().encode()).decode()

@@ -2,15 +2,22 @@
 
 import csv
 import io
+import itertools
 import os
 import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from ..analysis.choice_result import CHOICE_LETTERS, team_file_of
+from ..analysis.fitted_images import PREVIOUS, AnyTeamRecord, EarlierReport
 from ..analysis.result import TEAM_COLUMNS, PruningReport, Report
+from ..data.errors import InputError
 from ..data.files import cannot_write, spreadsheet_text, write_files
-from ..deployment.classifier_file import ClassifierTeamRecord
-from ..deployment.teamfile import TeamRecord
 from .text import json_text
 
 if TYPE_CHECKING:
@@ -44,21 +51,69 @@ def teams_csv(report: Report) -> str:
 
 
 def write_selection(
-    report: Report, team: TeamRecord | ClassifierTeamRecord, pictures: "Pictures | None", folder: Path
-) -> None:
-    from .page import report_page  # matplotlib is slow to import
+    report: Report, teams: Mapping[str, AnyTeamRecord], pictures: "Pictures | None", folder: Path
+) -> Path | None:
+    """``teams`` are by file name. Returns what ``replace_and_keep`` does."""
+    from .page import report_page
 
-    write_files(
-        {
-            folder / "report.json": json_text(report),
-            folder / "teams.csv": teams_csv(report),
-            folder / "team.json": team.encode(),
-            folder / "report.html": report_page(report, pictures),
-        }
-    )
+    contents = {
+        "report.json": json_text(report).encode(),
+        "teams.csv": teams_csv(report).encode(),
+        **{name: team.encode() for name, team in teams.items()},
+        "report.html": report_page(report, pictures).encode(),
+    }
+    return replace_and_keep(folder, contents, _earlier_team_files(folder))
+
+
+def _earlier_team_files(folder: Path) -> list[str]:
+    """The team files that the report now in the folder came with."""
+    try:
+        earlier = msgspec.json.decode((folder / "report.json").read_bytes(), type=EarlierReport)
+    except (OSError, msgspec.DecodeError):
+        return []
+    return [team_file_of(i) for i, _ in enumerate((earlier.team_digests or [])[: len(CHOICE_LETTERS)])]
+
+
+def replace_and_keep(
+    folder: Path, contents: Mapping[str, bytes], outdated: Iterable[str] = ()
+) -> Path | None:
+    """Write files by name and remove the ``outdated``, all or none, with a copy of all that was there.
+
+    Returns:
+        The folder of the copies, named after the time when those files were written. None if nothing is lost.
+    """
+    present = [folder / name for name in dict.fromkeys([*contents, *outdated]) if (folder / name).is_file()]
+    try:
+        old = {path.name: path.read_bytes() for path in present}
+        kept_in = (
+            None if old.items() <= contents.items() else _free_folder(folder, present[0].stat().st_mtime)
+        )
+    except OSError as error:
+        raise cannot_write(folder, error) from error
+    # The last file is the first to take its place, so the copies are safe before anything is replaced.
+    files = {folder / name: content for name, content in contents.items()}
+    files |= {kept_in / name: content for name, content in old.items()} if kept_in else {}
+    try:
+        write_files(files)
+    except InputError:
+        for empty in (kept_in, kept_in.parent) if kept_in else ():
+            with suppress(OSError):
+                empty.rmdir()
+        raise
+    for name in old.keys() - contents.keys():
+        (folder / name).unlink(missing_ok=True)
+    return kept_in
+
+
+def _free_folder(folder: Path, written: float) -> Path:
+    name = time.strftime("%Y-%m-%d_%H%M%S", time.localtime(written))
+    paths = (folder / PREVIOUS / (f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+    return next(path for path in paths if not path.exists())
 
 
 def write_pruning(report: PruningReport, folder: Path) -> None:
     from .page import pruning_page
 
-    write_files({folder / "prune.json": json_text(report), folder / "prune.html": pruning_page(report)})
+    replace_and_keep(
+        folder, {"prune.json": json_text(report).encode(), "prune.html": pruning_page(report).encode()}
+    )

@@ -1,5 +1,5 @@
-"""The report's plots. Each takes a ``Selection``, or the content of ``report.json``, and returns a
-matplotlib figure."""
+"""Plots for a paper or a notebook. Each takes a ``Selection``, or the content of ``report.json``, and
+returns a matplotlib figure."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeVar

@@ -3,39 +3,68 @@
 from ..analysis.result import PruningReport, Report, TeamRow
 from ..data.errors import count
 from . import wording
+from .choices import Choice, Headlines, choices
 from .text import number
 
 Rows = list[list[str]]
+#: Follows the selection figure of a team that is tuned or has a learned fusion.
+FITTED_MARK = "*"
+
+
+def choice_table(report: Report) -> tuple[list[str], Rows]:
+    """The headings and rows of the recommendation, its alternatives and the team in use."""
+    held_out, boxes = wording.is_held_out(report), wording.is_about_boxes(report)
+
+    def cells(choice: Choice) -> list[str]:
+        row = choice.row
+        gain = wording.gain(report, row)
+        if row.gain_low != row.gain_high:
+            gain += f" ({wording.interval(report, row.gain_low, row.gain_high)})"
+        rates = map(wording.percent, wording.precision_and_recall(report, choice.point)) if boxes else ()
+        value, cost = wording.figure(report, wording.value(report, row)), wording.team_cost(report, row)
+        return [choice.label, row.name, gain, value, cost, *rates, choice.file or ""]
+
+    gain = "gain" if report.recommended.gain_low is None else "gain (95% interval)"
+    rates = ["precision", "recall"] if boxes else []
+    headers = [
+        "",
+        "team",
+        gain if held_out else "in-sample gain",
+        wording.unit(report),
+        "cost",
+        *rates,
+        "file",
+    ]
+    return headers, list(map(cells, choices(report)))
 
 
 def team_table(report: Report, top: int) -> tuple[list[str], Rows, Rows]:
-    """The headings, the best teams' rows, and the baselines' rows."""
-    held_out, has_costs = wording.is_held_out(report), any(m.cost is not None for m in report.models)
+    """The headings, the best teams' rows, and the baselines' rows. Each team shows its headline figures."""
+    held_out, has_costs = wording.is_held_out(report), wording.shows_costs(report)
+    headlines = Headlines(report)
 
-    def cells(row: TeamRow) -> list[str]:
-        gains = (
-            [wording.figure(report, row.holdout_value), _gain(report, row)]
-            if held_out
-            else [wording.figure(report, row.selection_gain, signed=True)]
-        )
-        cost = [wording.cost(row.cost)] if has_costs else []
-        return [wording.figure(report, row.value), *gains, *cost, number(row.focal_nonpairwise)]
+    def cells(label: str, name: str, listed: TeamRow) -> list[str]:
+        row, letter = headlines.of(listed), headlines.letter(listed)
+        value = wording.figure(report, row.value) + (FITTED_MARK if wording.is_fitted(row) else " ")
+        gains = [wording.figure(report, row.holdout_value)] if held_out else []
+        cost = [wording.cost(wording.cost_or_size(report, row))] if has_costs else []
+        name += f" ({letter})" if letter else ""
+        return [label, name, value, *gains, _gain(report, row), *cost, number(row.focal_nonpairwise)]
 
     baselines = []
     for key, label in wording.BASELINES.items():
         row = report.baselines[key]
-        members = count(len(row.members), "model") if key == "whole_pool" else ", ".join(row.members)
-        baselines.append(["", f"{label}: {members}", *cells(row)])
+        name = count(len(row.members), "model") if key == "whole_pool" else row.name
+        baselines.append(cells("", f"{label}: {name}", row))
     gains = ["held-out", "gain, 95%"] if held_out else ["gain"]
-    headers = ["#", "team", wording.unit(report), *gains, *(["cost"] if has_costs else []), "focal"]
-    return headers, [[str(r.rank), ", ".join(r.members), *cells(r)] for r in report.teams[:top]], baselines
+    headers = ["#", "team", f"{wording.unit(report)} ", *gains, *(["cost"] if has_costs else []), "focal"]
+    return headers, [cells(str(row.rank), row.name, row) for row in report.teams[:top]], baselines
 
 
 def _gain(report: Report, row: TeamRow) -> str:
-    gain = wording.figure(report, row.gain, signed=True)
     if row.gain_low is None or row.gain_high is None or row.gain_low == row.gain_high:
-        return gain
-    return f"{gain} ±{wording.figure(report, (row.gain_high - row.gain_low) / 2)}"
+        return wording.gain(report, row)
+    return f"{wording.gain(report, row)} ±{wording.figure(report, (row.gain_high - row.gain_low) / 2)}"
 
 
 def dropped_table(report: PruningReport) -> tuple[list[str], Rows]:

@@ -31,7 +31,7 @@ def say(out: Console, text: str = "", style: str = "") -> None:
 
 
 def paragraph(out: Console, text: str, style: str = "") -> None:
-    """Prose, wrapped between wording."""
+    """Prose, wrapped between words."""
     out.print(plain(text, style))
 
 

@@ -3,7 +3,8 @@
 import shlex
 from pathlib import PurePath
 
-from ..analysis.result import Provenance, PruningReport, Report, TeamRow
+from ..analysis.result import OperatingPoint, Provenance, Report, TeamRow
+from ..analysis.team_row import cost_text
 from ..data.errors import count
 from ..data.labels import DETECTION
 from ..data.options import LEARNED
@@ -63,12 +64,37 @@ def two_columns(report: Provenance) -> str:
     )
 
 
-def team(row: TeamRow) -> str:
-    return " + ".join(row.members)
-
-
 def cost(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    return cost_text(value)
+
+
+def has_costs(report: Report) -> bool:
+    """If not, teams are compared by size, and a cascade costs the mean number of models that it runs."""
+    return all(model.cost is not None for model in report.models)
+
+
+def shows_costs(report: Report) -> bool:
+    """Whether a table of teams needs a column of costs. A fixed team's size can be seen from its name."""
+    return has_costs(report) or report.cascade is not None
+
+
+def cost_or_size(report: Report, row: TeamRow) -> float | None:
+    return row.cost if has_costs(report) or row.stages else len(row.members)
+
+
+def price(report: Report, value: float | None) -> str:
+    """A ``cost_or_size`` with its unit."""
+    return cost_text(value, report.cost_unit if has_costs(report) else "model" if value == 1 else "models")
+
+
+def team_cost(report: Report, row: TeamRow) -> str:
+    return price(report, cost_or_size(report, row))
+
+
+def cost_title(report: Report) -> str:
+    if not has_costs(report):
+        return "models per image"
+    return f"cost ({report.cost_unit})" if report.cost_unit else "cost"
 
 
 def interval(report: Provenance, low: float | None, high: float | None) -> str:
@@ -81,6 +107,36 @@ def percent(value: float | None) -> str:
 
 def is_held_out(report: Report) -> bool:
     return report.recommended.holdout_value is not None
+
+
+def shown_on(report: Report) -> str:
+    return "held-out images" if is_held_out(report) else "selection images"
+
+
+def value(report: Report, row: TeamRow) -> float | None:
+    """The metric on the images that the report's figures are ``shown_on``."""
+    return row.holdout_value if is_held_out(report) else row.value
+
+
+def gain(report: Report, row: TeamRow) -> str:
+    """A team's headline figure: its lead over the best single model."""
+    return figure(report, row.gain if is_held_out(report) else row.selection_gain, signed=True)
+
+
+def precision_and_recall(report: Report, point: OperatingPoint | None) -> tuple[float | None, float | None]:
+    if point is None:
+        return None, None
+    if is_held_out(report):
+        return point.holdout_precision, point.holdout_recall
+    return point.precision, point.recall
+
+
+def about_team(report: Report, row: TeamRow) -> str:
+    """The tip of its point on a chart."""
+    lines = [row.name, f"{team_cost(report, row)}; {form(row)}"]
+    if row.gain_low != row.gain_high:
+        lines.append(f"held-out gain {gain(report, row)} ({interval(report, row.gain_low, row.gain_high)})")
+    return "\n".join(lines)
 
 
 def scope(report: Provenance) -> str:
@@ -96,7 +152,9 @@ def scope(report: Provenance) -> str:
     if isinstance(classes := settings["classes"], list) and classes:
         parts.append(f"{count(len(classes), 'class')} only")
     if isinstance(max_cost := settings["max_cost"], int | float):
-        parts.append(f"cost up to {cost(max_cost)}")
+        parts.append(
+            f"{'mean ' if settings.get('cascade') else ''}cost up to {cost_text(max_cost, report.cost_unit)}"
+        )
     if isinstance(required := settings["require"], list) and required:
         parts.append(f"teams and baselines with {' + '.join(required)}")
     return "; ".join([*parts, f"{count(report.evaluations, 'team')} scored"])
@@ -124,50 +182,35 @@ def method(row: TeamRow) -> str:
     return fusion(row.fusion, row.iou, row.calibrated, row.weights) + (" (tuned)" if row.tuned else "")
 
 
+def is_fitted(row: TeamRow) -> bool:
+    return row.tuned or row.fusion == LEARNED
+
+
 def form(row: TeamRow) -> str:
-    """Which form of a finalist this is."""
+    """Which form of a team this is."""
     return "alone" if not row.fusion else f"{row.fusion}, tuned" if row.tuned else row.fusion
 
 
-def recommendation(report: Report) -> list[str]:
-    """What there is to say about the recommended team, after its name."""
-    row = report.recommended
-    its_cost = "Method: " if row.cost is None else f"Cost {cost(row.cost)}; "
-    return [
-        f"{its_cost}{method(row)}.{tuning(report)}",
-        *report.verdict,
-        *filter(None, [operating_point(report)]),
-    ]
+def reading_the_choices(report: Report) -> str:
+    single, point = report.baselines["best_single"], report.operating_point
+    images = count(report.holdout_images, "held-out image") if is_held_out(report) else "images chosen on"
+    lines = [f"Figures are on the {images}. Gains are over the best single model, {single.name}."]
+    if point:
+        lines.append(f"Precision and recall are at each team's own threshold and IoU {point.iou:g}.")
+    if metric_named(report.metric).sign < 0:
+        lines.append(ranked_by(report))
+    if report.settings["refit"]:
+        lines.append("The team files were then fitted again on all images.")
+    return " ".join(lines)
 
 
-def tuning(report: Report) -> str:
-    """Why the recommendation's figures are not those of the first row of the table."""
-    chosen = report.recommended
-    row = next((row for row in report.teams if row.members == chosen.members), None)
-    if row is None and len(chosen.members) > 1:
-        return " It was scored outside the search's budget, so the table of teams lacks it."
-    if row is None or not (chosen.tuned or chosen.fusion == LEARNED):
-        return ""
-    step, basis = ("Learning", ", out of fold") if chosen.fusion == LEARNED else ("Tuning", "")
-    verb = "lifts" if chosen.value >= row.value else "lowers"
-    return (
-        f" {step} {verb} its selection {unit(report)} from {figure(report, row.value)} (rank {row.rank}) "
-        f"to {figure(report, chosen.value)}{basis}."
-    )
-
-
-def operating_point(report: Report) -> str:
-    point = report.operating_point
-    refit = "team.json was then fitted again on all images." if report.settings["refit"] else ""
-    if point is None:
-        return refit
-    precision, recall, where = point.precision, point.recall, "the images it was chosen on"
-    if is_held_out(report):
-        precision, recall, where = point.holdout_precision, point.holdout_recall, "held-out images"
-    return (
-        f"At its operating threshold of {point.threshold:.3f}, precision is {percent(precision)} and "
-        f"recall {percent(recall)} on {where} (IoU {point.iou:g}). {refit}"
-    ).rstrip()
+def how_it_is_fused(report: Report) -> str:
+    row, point = report.recommended, report.operating_point
+    threshold = f"; operating threshold {point.threshold:.3f}" if point else ""
+    text = f"Method: {method(row)}{' for the images that go on' if row.stages else ''}{threshold}."
+    if row.fusion and not row.stages and all(other.members != row.members for other in report.teams):
+        text += " It was scored outside the search's budget, so the table of teams lacks it."
+    return text
 
 
 def deploy_command(report: Report, team_file: PurePath) -> str:
@@ -177,24 +220,3 @@ def deploy_command(report: Report, team_file: PurePath) -> str:
     if any(name.startswith("-") for name in names):
         files.insert(0, "--")
     return shlex.join(["select-team", "fuse", "--team", str(team_file), "--out", written, *files])
-
-
-def kept(result: PruningReport) -> str:
-    return f"Keep {len(result.keep)} of {len(result.keep) + len(result.drop)}: {', '.join(result.keep)}"
-
-
-def pruning_verdict(result: PruningReport) -> list[str]:
-    reached = f"{figure(result, result.value_after)} {unit(result)} on selection images"
-    tolerance = f"{result.tolerance * metric_named(result.metric).point:g}"
-    if result.before.members == result.after.members:
-        scored = "" if result.exact else " that was scored"
-        return [
-            f"They are the best team, with {reached}. No smaller team{scored} comes within {tolerance} of it."
-        ]
-    best = f"{team(result.before)}, at {figure(result, result.value_before)}"
-    lines = [f"They reach {reached}, within {tolerance} of the best team, {best}."]
-    if result.holdout_loss_low is not None:
-        lead = f"{figure(result, result.holdout_loss, signed=True)} {unit(result)}"
-        bounds = interval(result, result.holdout_loss_low, result.holdout_loss_high)
-        lines.append(f"On held-out images, that team leads the kept one by {lead} (95% interval {bounds}).")
-    return lines

@@ -8,6 +8,7 @@ from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
 from ..scoring.task import Task
+from .alternatives import Alternatives
 from .objective import Objective
 from .space import SearchSpace
 
@@ -37,6 +38,7 @@ class SearchOutcome:
         finalists: Every form of a team that the recommendation was chosen from, best first.
         stopped: ``timeout`` or ``interrupt`` if the search ended early.
         cascades: None unless cascades were searched, and one fits the constraints.
+        fully_fitted: The form to deploy, of each team that had every step of tuning and learning.
     """
 
     space: SearchSpace
@@ -47,6 +49,7 @@ class SearchOutcome:
     recommended: Candidate
     stopped: str | None
     cascades: Cascades | None = None
+    fully_fitted: tuple[Candidate, ...] = ()
 
     @property
     def split(self) -> Split:
@@ -73,6 +76,13 @@ class SearchOutcome:
         """For a cascade, the mean on the selection images. None if a member has no cost."""
         constraints = self.space.constraints
         return constraints.mean_cost(team) if team.first_stage else constraints.cost(team.members)
+
+    def alternatives(self) -> list[Candidate]:
+        """The cheaper teams to offer beside the recommendation: costliest first, down to one model."""
+        constraints = self.space.constraints
+        teams = [*self.fully_fitted, *map(self.objective.candidate, constraints.allowed_singles())]
+        preferred = [self.cascades.best, self.cascades.fixed] if self.cascades else []
+        return Alternatives(constraints, self.objective.scores).to_offer(self.recommended, teams, preferred)
 
     def singles(self) -> list[Candidate]:
         return [self.objective.candidate((model,)) for model in range(self.space.constraints.models)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..data.options import LEARNED, Settings
 from ..data.progress import Progress
 from ..scoring.candidate import Candidate, ModelIndices
+from .alternatives import Alternatives
 from .baselines import best_single
 from .history import SearchHistory
 from .tuning import tune
@@ -20,23 +21,36 @@ FEWEST_IMAGES_TO_FIT = 50
 class Recommendation(NamedTuple):
     team: Candidate
     finalists: tuple[Candidate, ...]  # every form of a team that it was chosen from, best first
+    fully_fitted: tuple[Candidate, ...]  # the form to deploy, of each team that had every step of fitting
 
 
 def recommend(history: SearchHistory, settings: Settings, progress: Progress) -> Recommendation:
     """The best, on the selection images, of the best single model and the finalists: as the search fused
-    them, tuned, and with a learned fusion. A learned fusion's value is out of fold."""
+    them, tuned, and with a learned fusion. A learned fusion's value is out of fold.
+
+    A few cheaper teams are finalists too, so that they can be offered as alternatives on equal terms.
+    """
     objective, constraints, scores = history.objective, history.space.constraints, history.objective.scores
     ranking = history.best_first(history.all_scored())
     may_fit = settings.search.tune is not False and scores.split.selection.sum() >= FEWEST_IMAGES_TO_FIT
     insists = settings.fusion.fusion == LEARNED
 
-    learned, fixed = [], [objective.candidate(team) for team in ranking[:TUNED_FINALISTS]]
+    to_tune, to_learn = list(ranking[:TUNED_FINALISTS]), varied(ranking, LEARNED_FINALISTS)
+    fully_fitted = [objective.candidate(team) for team in to_tune if team in to_learn]
+    if allowed := [objective.candidate(team) for team in (*constraints.allowed_singles(), *ranking)]:
+        fully_fitted += Alternatives(constraints, scores).worth_fitting(allowed, fully_fitted)
+    to_tune, to_learn = (
+        list(dict.fromkeys([*teams, *(team.members for team in fully_fitted)]))
+        for teams in (to_tune, to_learn)
+    )
+
+    learned, fixed = [], [objective.candidate(team) for team in to_tune]
     if may_fit and scores.scorer.task.weights_can_be_tuned:
         tune_iou, seed = settings.fusion.iou is None, settings.search.seed
         fixed += tune(fixed, scores.scorer, scores.split, tune_iou, seed, history.stop, progress)
     if insists or (may_fit and settings.fusion.leaves_the_rule_open):
         calibrated = settings.fusion.calibrate is not False
-        teams = [Candidate(team, objective.fusion, calibrated) for team in varied(ranking, LEARNED_FINALISTS)]
+        teams = [Candidate(team, objective.fusion, calibrated) for team in to_learn]
         learned = _learn(teams, history, progress)
 
     single = best_single(constraints, objective)
@@ -45,7 +59,12 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
     value = dict(zip(finalists, scores.values(finalists), strict=True))
     choices = [*alone, *learned] if insists and learned else finalists
     best_first = sorted(finalists, key=lambda team: -value[team])
-    return Recommendation(max(choices, key=value.__getitem__), tuple(best_first))
+    forms = ([form for form in choices if form.members == team.members] for team in fully_fitted)
+    return Recommendation(
+        max(choices, key=value.__getitem__),
+        tuple(best_first),
+        tuple(max(of_one_team, key=value.__getitem__) for of_one_team in forms if of_one_team),
+    )
 
 
 def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:

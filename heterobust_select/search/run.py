@@ -66,7 +66,7 @@ class Search:
             objective.values([picks["top_k"]])
             history.add_already_scored(last_budget)
         self._score_what_the_report_shows(history, picks.values())
-        recommended, finalists = recommend(history, self.settings, self.progress)
+        recommended, finalists, fully_fitted = recommend(history, self.settings, self.progress)
         candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
             self.space,
@@ -76,6 +76,7 @@ class Search:
             finalists,
             recommended,
             self.stop.reason,
+            fully_fitted=fully_fitted,
         )
 
     def _score_what_the_report_shows(self, history: SearchHistory, baselines: Iterable[ModelIndices]) -> None:

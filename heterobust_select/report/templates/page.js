@@ -48,3 +48,39 @@ if (filters) {
   filters.addEventListener("input", filterTeams);
   filterTeams();
 }
+
+const tip = document.getElementById("tip");
+const REACH = 18; // pixels, so that a small point is easy to hit with a finger too
+let pointed = null;
+
+function nearestMark(chart, x, y) {
+  let nearest = null;
+  let least = REACH;
+  for (const mark of chart.querySelectorAll("[data-tip]")) {
+    const { left, right, top, bottom } = mark.getBoundingClientRect();
+    const distance = Math.hypot(Math.max(left - x, x - right, 0), Math.max(top - y, y - bottom, 0));
+    if (distance <= least) [nearest, least] = [mark, distance]; // of equals, the one on top
+  }
+  return nearest;
+}
+
+function showTip(mark) {
+  pointed?.classList.remove("pointed");
+  pointed = mark;
+  tip.hidden = !mark;
+  if (!mark) return;
+  mark.classList.add("pointed");
+  tip.textContent = mark.dataset.tip;
+  const { left, right, top, bottom } = mark.getBoundingClientRect();
+  const widest = document.documentElement.clientWidth - tip.offsetWidth - 4;
+  tip.style.left = `${Math.max(4, Math.min((left + right - tip.offsetWidth) / 2, widest))}px`;
+  tip.style.top = `${top > tip.offsetHeight + 12 ? top - tip.offsetHeight - 8 : bottom + 8}px`;
+}
+
+for (const type of ["pointermove", "pointerdown"]) {
+  document.addEventListener(type, (event) => {
+    const chart = event.target.closest?.(".chart");
+    showTip(chart && nearestMark(chart, event.clientX, event.clientY));
+  });
+}
+document.addEventListener("scroll", () => showTip(null));

@@ -1,0 +1,163 @@
+"""The recommendation against a team that is already in use."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.errors import InputError, count, some
+from ..data.labels import CLASSIFICATION, DETECTION
+from ..data.options import LEARNED, Settings
+from ..deployment.team import DetectorTeam
+from ..diversity.focal import MEASURES, focal_fields
+from ..scoring.comparison import Comparison
+from ..scoring.deployed import DeployedTeam
+from ..scoring.task import model_indices, model_names
+from ..search.outcome import SearchOutcome
+from .choice_result import TeamInUse
+from .fitted_images import FittedImages, team_digest
+from .holdout import HoldoutEvaluator, difference
+from .ranking import HeldOut
+
+_FLATTERS = "which flatters it, so the recommendation's real lead may be larger"
+
+
+class Incumbent(NamedTuple):
+    """The team in use, and the images that it was fitted on if those are known."""
+
+    team: DeployedTeam
+    images: FittedImages | None
+
+
+def check_comparable(team: DeployedTeam, comparison: Comparison) -> None:
+    """Refuse a team that cannot be scored as the search's teams are. Excluded models may be in it."""
+    pool = comparison.pool
+    pool.require_task(
+        DETECTION if isinstance(team, DetectorTeam) else CLASSIFICATION, "The team of --against"
+    )
+    if gone := [name for name in team.members if name not in pool.models]:
+        raise InputError(
+            f"The team of --against has {some(map(repr, gone))}, which pool '{pool.name}' does not hold, so "
+            f"that team cannot be scored. Import the {pool.predictions_noun} again under the same name: "
+            f"select-team import --pool {pool.argument} NAME=FILE. To keep a model out of the new team, use "
+            "--exclude."
+        )
+    for name in team.members:
+        for condition in comparison.conditions:
+            if damage := pool.damage(name, condition):
+                raise InputError(f"The team of --against cannot be scored. {damage}")
+        if lacking := int((comparison.images & ~pool.covered([name], comparison.conditions)).sum()):
+            raise InputError(
+                f"'{name}', of the team of --against, was not run on {count(lacking, 'image')} that the "
+                "other models are compared on. Run it on those too, or take it out of --exclude."
+            )
+    if isinstance(team, DetectorTeam) and len(_unserved(team, comparison)) == comparison.classes.sum():
+        raise InputError(
+            f"The team of --against is for {some(team.record.only or team.classes.values(), 4)}, and none of "
+            "its classes is compared here. Give a team for the same classes."
+        )
+
+
+def _unserved(team: DetectorTeam, comparison: Comparison) -> list[str]:
+    """The classes that count in the comparison, but that the team never gives."""
+    labels = comparison.pool.labels
+    served = set(labels.classes.find_all(team.record.only or list(team.classes.values())).tolist())
+    return [labels.class_names[c] for c in np.flatnonzero(comparison.classes).tolist() if c not in served]
+
+
+def against(
+    incumbent: Incumbent,
+    outcome: SearchOutcome,
+    settings: Settings,
+    holdout: HoldoutEvaluator,
+    held_out: HeldOut,
+    digests: Sequence[str],
+) -> tuple[TeamInUse, list[str]]:
+    """The team's row, and warnings. ``digests`` are those of this run's team files, ``team.json`` first."""
+    team, metric, comparison = incumbent.team, outcome.metric, outcome.task.comparison
+    value, figures, point = holdout.measure_deployed(team)
+    gain = difference(figures, held_out.get(outcome.best_single))
+    lead = difference(held_out.get(outcome.recommended), figures)
+    ours, digest = model_names(outcome.task, outcome.recommended.members), team_digest(team.record)
+
+    overlap, warnings = None, list[str]()
+    if holdout.exists:
+        held_out_ids, images = comparison.pool.labels.ids_of(outcome.split.holdout), incumbent.images
+        if digest in digests:  # This run has fitted the very same team.
+            images = FittedImages(held_out_ids if settings.search.refit else [], [])
+        overlap, warnings = _overlap(images, held_out_ids)
+    if isinstance(team, DetectorTeam) and (unserved := _unserved(team, comparison)):
+        warnings.append(f"The team in use is not for {some(unserved, 4)}. Those objects count as its misses.")
+
+    members = [member for member in team.record.members if member.name in team.members]
+    weights = {member.name: member.weight for member in members}
+    fusion = team.record.fusion if len(members) > 1 else None
+    row = TeamInUse(
+        members=team.members,
+        value=metric.sign * value,
+        map=metric.as_map(value),
+        selection_gain=value - outcome.objective.scores.scores([outcome.best_single])[0].metric,
+        holdout_value=metric.sign * figures.value if figures else None,
+        holdout_map=metric.as_map(figures.value) if figures else None,
+        gain=gain.value,
+        gain_low=gain.low,
+        gain_high=gain.high,
+        cost=_cost(team.members, comparison, settings),
+        fusion=fusion,
+        iou=team.record.iou if isinstance(team, DetectorTeam) and fusion not in (None, LEARNED) else None,
+        weights=[weights[name] for name in team.members],
+        calibrated=fusion is not None and any(member.calibration for member in members),
+        tuned=len(set(weights.values())) > 1,
+        **_diversity(team.members, outcome),
+        lead=lead.value,
+        lead_low=lead.low,
+        lead_high=lead.high,
+        operating_point=point,
+        joining=[name for name in ours if name not in team.members],
+        leaving=[name for name in team.members if name not in ours],
+        is_recommended=digest in digests[:1],
+        fitted_on_holdout=overlap,
+    )
+    return row, warnings
+
+
+def _overlap(images: FittedImages | None, held_out: Sequence[str]) -> tuple[int | None, list[str]]:
+    """How many held-out images the team was fitted on, if that is known; and what to say about it."""
+    of_all = f"of the {count(len(held_out), 'image')} that are now held out"
+    if images is None:
+        return None, [
+            "It is not known which images the team in use was fitted on, since its own report.json does not "
+            f"lie beside its file. Some may now be held out, {_FLATTERS}."
+        ]
+    remedy = "To compare on the same images as before, give its report's holdout_ids as --holdout-ids."
+    remedy = remedy if images.not_fitted else "Compare on images that it has not seen, with --holdout-ids."
+    if images.fitted is not None:
+        seen = len(set(held_out).intersection(images.fitted))
+        return seen, [
+            f"The team in use was fitted on {seen:,} {of_all}, {_FLATTERS}. {remedy}"
+        ] if seen else []
+    if unsure := len(set(held_out).difference(images.not_fitted)):
+        return None, [
+            f"The team in use may have been fitted on up to {unsure:,} {of_all}, {_FLATTERS}. Its report is "
+            f"from an earlier release, and does not list them. {remedy}"
+        ]
+    return 0, []
+
+
+def _cost(names: Sequence[str], comparison: Comparison, settings: Settings) -> float | None:
+    given = settings.constraints.costs or {}
+    costs = [given.get(name, comparison.pool.record(name).cost) for name in names]
+    known = [cost for cost in costs if cost is not None]
+    if len(known) < len(costs):
+        return None
+    return float(max(known) if settings.constraints.cost_rule == "max" else sum(known))
+
+
+def _diversity(names: Sequence[str], outcome: SearchOutcome) -> dict[str, Any]:
+    """Unknown for a team with a member that takes no part in the search."""
+    if not set(names) <= set(outcome.task.comparison.models):
+        return dict.fromkeys((*MEASURES, "focal_graded"))
+    members = [model_indices(outcome.task, names)]
+    return focal_fields(
+        outcome.space.focal.measures.of(members)[0], outcome.space.graded.measures.of(members)[0]
+    )

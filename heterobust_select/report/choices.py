@@ -1,0 +1,55 @@
+"""What a reader chooses between, and the one row that stands for a team wherever it is shown."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ..analysis.choice_result import CHOICE_LETTERS, team_file_of
+from ..analysis.result import OperatingPoint, Report, TeamRow
+
+IN_USE = "in use"
+
+
+class Choice(NamedTuple):
+    """``label`` is a letter, or ``IN_USE`` for the team of ``--against``, which has no file in the report."""
+
+    label: str
+    row: TeamRow
+    point: OperatingPoint | None
+    file: str | None
+
+
+def choices(report: Report) -> list[Choice]:
+    """The recommendation, its alternatives, and the team in use."""
+    result = [Choice(CHOICE_LETTERS[0], report.recommended, report.operating_point, team_file_of(0))]
+    for letter, row in zip(CHOICE_LETTERS[1:], report.alternatives, strict=False):
+        result.append(Choice(letter, row, row.operating_point, row.team_file))
+    if report.against:
+        result.append(Choice(IN_USE, report.against, report.against.operating_point, None))
+    return result
+
+
+def identity(row: TeamRow) -> Hashable:
+    """Rows that differ only in their fusion are one team. A cascade at another mean cost is another team."""
+    return (*map(tuple, row.stages), row.cost) if row.stages else tuple(row.members)
+
+
+class Headlines:
+    """A team can have several rows: as the search fused it, tuned, and with a learned fusion. Its headline
+    is the one that would be deployed, which the selection images settled."""
+
+    def __init__(self, report: Report) -> None:
+        offered = [choice for choice in choices(report) if choice.file]
+        cascade = [report.cascade.team, report.cascade.fixed] if report.cascade else []
+        rows = [*(choice.row for choice in offered), *cascade, *report.finalists]
+        self._rows = {identity(row): row for row in reversed(rows)}
+        self._letters = {identity(choice.row): choice.label for choice in offered}
+
+    def of(self, row: TeamRow) -> TeamRow:
+        return self._rows.get(identity(row), row)
+
+    def letter(self, row: TeamRow) -> str:
+        """Empty unless the team is one of the choices."""
+        return self._letters.get(identity(row), "")
+
+    def rows(self) -> list[TeamRow]:
+        return list(self._rows.values())

@@ -1,0 +1,134 @@
+"""The page's chart of what more cost can buy, zoomed to the choices and with its points labelled."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from ..analysis.result import Report, TeamRow
+from ..metrics.by_name import metric_named
+from ..search.constraints import pareto_front
+from . import svg, wording
+from .charts import MOST_POINTS
+from .choices import Headlines, choices, identity
+from .labels import Label, place_labels
+from .svg import Axis, Frame
+
+_CHOICE_RADIUS, _FRONT_RADIUS = 10, 4.5
+# With fewer choices than this, the best points of the front make up the range that is shown.
+_FEWEST_IN_VIEW = 3
+# Room below and above the choices, as a share of their range. Labels go above.
+_BELOW, _ABOVE = 0.25, 0.18
+
+
+class _Mark(NamedTuple):
+    """A team or a model. ``label`` is that of its ``Choice``, or empty."""
+
+    cost: float
+    value: float
+    members: list[str]
+    name: str
+    tip: str
+    is_cascade: bool = False
+    label: str = ""
+
+
+class CostFront:
+    """Each team is drawn once, as its headline row. The team in use is left out: it may have been fitted on
+    the selection images, which would flatter it here."""
+
+    def __init__(self, report: Report) -> None:
+        self._report, self._sign, headlines = report, metric_named(report.metric).sign, Headlines(report)
+        marks: dict[Hashable, _Mark] = {}
+        for model in report.models:
+            cost = (model.cost or 0) if wording.has_costs(report) else 1
+            tip = f"{model.name}\n{wording.price(report, cost)}; alone"
+            marks[model.name,] = _Mark(cost, model.value, [model.name], model.name, tip)
+        leading = [*(row for row in report.teams if row.pareto_cost), *headlines.rows()]
+        for row in (*report.teams[:MOST_POINTS], *leading):
+            marks[identity(row)] = self._mark(headlines.of(row), headlines.letter(row))
+        keys = [*map(identity, leading), *((model.name,) for model in report.models if model.pareto_cost)]
+        allowed = [marks[key] for key in dict.fromkeys(keys)]
+        on_front = pareto_front([self._sign * m.value for m in allowed], [m.cost for m in allowed])
+        self._front = sorted(mark for mark, is_on in zip(allowed, on_front, strict=True) if is_on)
+        self._choices = [self._mark(choice.row, choice.label) for choice in choices(report) if choice.file]
+        self._marks = list(marks.values())
+        self._x, self._y = self._zoomed_axes()
+        #: How many teams and models lie beyond the axes.
+        self.out_of_view = sum(not (self._x.holds(m.cost) and self._y.holds(m.value)) for m in self._marks)
+
+    def _mark(self, row: TeamRow, label: str) -> _Mark:
+        cost, tip = wording.cost_or_size(self._report, row) or 0, wording.about_team(self._report, row)
+        return _Mark(cost, row.value, row.members, row.name, tip, bool(row.stages), label)
+
+    def _zoomed_axes(self) -> tuple[Axis, Axis]:
+        report, shown = self._report, list(self._choices)
+        shown += [m for m in self._marks if m.members == report.baselines["best_single"].members]
+        if report.cascade:
+            shown += [self._mark(report.cascade.team, ""), self._mark(report.cascade.fixed, "")]
+        if len(self._choices) < _FEWEST_IN_VIEW:
+            shown += self._front[-_FEWEST_IN_VIEW:]
+        if len({mark.name for mark in shown}) == 1:
+            shown = self._marks
+        x = Axis.of_costs(wording.cost_title(report), [mark.cost for mark in shown])
+        y = Axis.around(f"{wording.unit(report)} on selection images", [mark.value for mark in shown], 0)
+        worse, better = _BELOW * (y.high - y.low), _ABOVE * (y.high - y.low)
+        below, above = (worse, better) if self._sign > 0 else (better, worse)
+        if not wording.has_costs(report):
+            x = x._replace(is_whole=True)
+        return x, y._replace(low=y.low - below, high=y.high + above)
+
+    def draw(self, width: int) -> Markup:
+        frame = Frame(self._x, self._y, width, height=330)
+        front = [mark for mark in self._front if frame.holds(mark.cost, mark.value) and not mark.label]
+        others = [m for m in self._marks if frame.holds(m.cost, m.value) and not m.label and m not in front]
+        cascades = [("cascade square", "cascade")] if any(mark.is_cascade for mark in self._marks) else []
+        parts = svg.legend([("front line", "front"), ("other", "team"), ("single", "one model"), *cascades])
+        steps = list(self._steps(frame))
+        parts.append(svg.line(steps, "front"))
+        parts += [_marker(frame, mark, "other", 3) for mark in others]
+        parts += [_marker(frame, mark, "marked", _FRONT_RADIUS) for mark in front]
+        for mark in reversed(self._choices):
+            at = frame.at(mark.cost, mark.value)
+            kind = "recommended" if mark is self._choices[0] else "alternative"
+            parts.append(svg.dot(at, kind, mark.tip, _CHOICE_RADIUS))
+            parts.append(svg.text(at, mark.label, "middle", f"letter on-{kind}"))
+        parts += self._labels(frame, front[::-1], steps)
+        return frame.draw(f"{self._y.title} against {self._x.title}", parts)
+
+    def _steps(self, frame: Frame) -> Iterator[svg.Point]:
+        """The best that each cost can buy, from where the front comes into view."""
+        next_costs = [*(mark.cost for mark in self._front[1:]), math.inf]
+        for mark, next_cost in zip(self._front, next_costs, strict=False):
+            if next_cost >= frame.x.low and mark.cost <= frame.x.high:
+                if frame.y.holds(mark.value):
+                    yield frame.at(mark.cost, mark.value)
+                if next_cost < math.inf:
+                    yield frame.at(next_cost, mark.value)
+
+    def _labels(self, frame: Frame, front: Sequence[_Mark], steps: Sequence[svg.Point]) -> list[Markup]:
+        wanted = [Label(frame.at(m.cost, m.value), _CHOICE_RADIUS, m.name, "name") for m in self._choices]
+        wanted += [
+            Label(frame.at(m.cost, m.value), _FRONT_RADIUS, self._short_name(m), "tick") for m in front
+        ]
+        return place_labels(wanted, frame.edges, steps)
+
+    def _short_name(self, mark: _Mark) -> str:
+        """Such as ``B + yolo``, where it is a choice with one more member."""
+        for choice in self._choices:
+            added = set(mark.members) - set(choice.members)
+            are_fixed_teams = len(choice.members) > 1 and not (mark.is_cascade or choice.is_cascade)
+            has_one_more = len(added) == 1 and len(mark.members) == len(choice.members) + 1
+            if are_fixed_teams and has_one_more:
+                return f"{choice.label} + {added.pop()}"
+        return mark.name
+
+
+def _marker(frame: Frame, mark: _Mark, kind: str, radius: float) -> Markup:
+    at = frame.at(mark.cost, mark.value)
+    if mark.is_cascade:
+        return svg.square(at, "cascade", mark.tip)
+    if len(mark.members) == 1:
+        return svg.dot(at, "single", mark.tip, _FRONT_RADIUS)
+    return svg.dot(at, kind, mark.tip, radius)

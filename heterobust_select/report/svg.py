@@ -1,0 +1,183 @@
+"""Inline SVG for the pages' charts: elements, axes and legends. ``charts.css`` colours them by class."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from markupsafe import Markup, escape
+
+from .text import printable
+
+#: In pixels: the type's size, and a mean character's width in the widest of the usual system fonts.
+FONT, CHARACTER = 12, 7.0
+#: A chart's width in one of the page's two columns or on a phone, and across the page.
+NARROW, WIDE = 400, 1040
+_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 30, 42
+_PIXELS_PER_TICK = {"x": 80, "y": 50}
+# Costs that span more than this factor go on a logarithmic axis.
+_WIDEST_LINEAR_SPAN = 5
+
+Point = tuple[float, float]
+
+
+def element(tag: str, *content: str, kind: str = "", tip: str = "", **attributes: str | float) -> Markup:
+    """Text is escaped. ``kind`` is the CSS class, and ``tip`` what ``page.js`` shows on hover."""
+    named = {name.replace("_", "-"): value for name, value in attributes.items()}
+    written = "".join(
+        f' {name}="{escape(value) if isinstance(value, str) else format(round(value, 1), "g")}"'
+        for name, value in ({"class": kind, "data-tip": tip} | named).items()
+        if value != ""
+    )
+    return Markup(f"<{tag}{written}>{''.join(map(escape, content))}</{tag}>")
+
+
+def picture(width: float, height: float, description: str, parts: Iterable[Markup]) -> Markup:
+    box = f"0 0 {width:g} {height:g}"
+    return element("svg", *parts, kind="chart", viewBox=box, role="img", aria_label=description)
+
+
+def text(at: Point, words: str, anchor: str = "start", kind: str = "") -> Markup:
+    """One line, whose middle is at the height of ``at``."""
+    return element("text", words, kind=kind, x=at[0], y=at[1] + FONT / 3, text_anchor=anchor)
+
+
+def line(points: Iterable[Point], kind: str) -> Markup:
+    return element("polyline", kind=kind, points=" ".join(f"{x:.1f},{y:.1f}" for x, y in points))
+
+
+def dot(at: Point, kind: str, tip: str = "", radius: float = 3) -> Markup:
+    return element("circle", kind=kind, tip=tip, cx=at[0], cy=at[1], r=radius)
+
+
+def box(corner: Point, opposite: Point, kind: str, tip: str = "", fill: str = "") -> Markup:
+    (left, right), (top, bottom) = map(sorted, zip(corner, opposite, strict=True))
+    size = {"width": right - left, "height": bottom - top}
+    return element("rect", kind=kind, tip=tip, x=left, y=top, fill=fill, **size)
+
+
+def square(at: Point, kind: str, tip: str = "", radius: float = 3.5) -> Markup:
+    """A marker that differs from a dot in more than colour."""
+    return box((at[0] - radius, at[1] - radius), (at[0] + radius, at[1] + radius), kind, tip)
+
+
+def shortened(name: str, most: int) -> str:
+    """On one line, and without its middle if it has more than ``most`` characters."""
+    name = printable(name).replace("\n", " ")
+    return name if len(name) <= most else f"{name[: (most - 1) // 2]}…{name[-(most // 2) :]}"
+
+
+def legend(entries: Sequence[tuple[str, str]]) -> list[Markup]:
+    """A row above the plot, of (CSS class, label). The class ends in the marker's shape."""
+    parts, x = [], 10.0
+    for kind, label in entries:
+        if kind.endswith("line"):
+            parts.append(line([(x - 6, 10), (x + 6, 10)], kind))
+        else:
+            parts.append((square if kind.endswith("square") else dot)((x, 10), kind, radius=4))
+        parts.append(text((x + 10, 10), label))
+        x += 26 + CHARACTER * len(label)
+    return parts
+
+
+class Axis(NamedTuple):
+    """``form`` is the ticks' format. By default they have the digits that they need."""
+
+    title: str
+    low: float
+    high: float
+    is_log: bool = False
+    is_whole: bool = False
+    form: str = ",.6g"
+
+    @classmethod
+    def around(cls, title: str, values: Sequence[float], margin: float = 0.08) -> "Axis":
+        """A little wider than the values."""
+        low, high = min(values), max(values)
+        room = margin * (high - low) or 0.05 * abs(high) or 1.0
+        return cls(title, low - room, high + room)
+
+    @classmethod
+    def of_costs(cls, title: str, costs: Sequence[float]) -> "Axis":
+        low, high = min(costs), max(costs)
+        if low > 0 and high > _WIDEST_LINEAR_SPAN * low:
+            room = (high / low) ** 0.08
+            return cls(title, low / room, high * room, is_log=True)
+        return cls.around(title, costs)
+
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    def share(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 1."""
+        if self.is_log:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+    def ticks(self, most: int) -> list[float]:
+        """Round numbers."""
+        if self.is_log:
+            decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+            for digits in ((1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)):
+                ticks = list(filter(self.holds, (d * 10.0**power for power in decades for d in digits)))
+                if len(ticks) <= most:
+                    break
+            return ticks[:: math.ceil(len(ticks) / most) or 1]
+        least = max((self.high - self.low) / most, 1 if self.is_whole else 0)
+        decade = 10.0 ** math.floor(math.log10(least))
+        step = next(digit * decade for digit in (1, 2, 5, 10) if digit * decade >= least)
+        return [i * step for i in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Two axes in a chart of this size."""
+
+    x: Axis
+    y: Axis
+    width: int = NARROW
+    height: int = 290
+
+    @property
+    def edges(self) -> tuple[float, float, float, float]:
+        """The left, top, right and bottom of the plotted area."""
+        return _LEFT, _TOP, self.width - _RIGHT, self.height - _BOTTOM
+
+    def holds(self, x: float, y: float) -> bool:
+        return self.x.holds(x) and self.y.holds(y)
+
+    def at(self, x: float, y: float) -> Point:
+        """In pixels. What lies beyond an edge is put on it."""
+        left, top, right, bottom = self.edges
+        across, up = (a.share(min(max(v, a.low), a.high)) for a, v in ((self.x, x), (self.y, y)))
+        return left + across * (right - left), bottom - up * (bottom - top)
+
+    def draw(self, description: str, parts: Iterable[Markup]) -> Markup:
+        left, top, right, bottom = self.edges
+        axes = [line([(left, bottom), (right, bottom)], "axis")]
+        for tick in self.x.ticks(int(right - left) // _PIXELS_PER_TICK["x"] + 1):
+            x, _ = self.at(tick, self.y.low)
+            axes.append(line([(x, bottom), (x, bottom + 4)], "axis"))
+            axes.append(text((x, bottom + 13), format(tick, self.x.form), "middle", "tick"))
+        for tick in self.y.ticks(int(bottom - top) // _PIXELS_PER_TICK["y"] + 2):
+            _, y = self.at(self.x.low, tick)
+            axes.append(line([(left, y), (right, y)], "grid"))
+            axes.append(text((left - 5, y), format(tick, self.y.form), "end", "tick"))
+        axes.append(text(((left + right) / 2, self.height - 9), self.x.title, "middle"))
+        upright = text((-(top + bottom) / 2, 8), self.y.title, "middle")
+        axes.append(element("g", upright, transform="rotate(-90)"))
+        return picture(self.width, self.height, description, [*axes, *parts])
+
+
+def bar(value: float, low: float | None, high: float | None, span: tuple[float, float]) -> Markup:
+    """For a table's cell: a bar from 0 to ``value`` with its interval, on a scale that covers ``span``."""
+    axis = Axis.around("", [0, *span], margin=0.02)
+
+    def across(start: float, end: float, kind: str, top: int = 8, bottom: int = 8) -> Markup:
+        x1, x2 = (f"{axis.share(x):.1%}" for x in (start, end))
+        return element("line", kind=kind, x1=x1, x2=x2, y1=top, y2=bottom)
+
+    parts = [across(0, value, "rise" if value >= 0 else "fall"), across(0, 0, "axis", 0, 16)]
+    if low is not None and high is not None and low < high:
+        parts += [across(low, high, "whisker"), *(across(x, x, "whisker", 4, 12) for x in (low, high))]
+    return element("svg", *parts, kind="bar", aria_hidden="true")
