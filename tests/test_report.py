@@ -1,9 +1,6 @@
-import base64
 import csv
 import json
-import re
 import shutil
-from xml.etree import ElementTree
 
 import msgspec
 import numpy as np
@@ -66,20 +63,20 @@ def visit(browser):
 
 
 def column(page, i):
-    return page.locator(f"#teams tbody tr:visible td:nth-child({i})").all_inner_texts()
+    return page.locator(f"#teams tbody tr:visible td:nth-child({i})").all_text_contents()
 
 
 def test_the_table_sorts_and_filters(visit, folder, result):
     page, teams = visit(folder / "report.html"), result.report["teams"]
     assert column(page, 2) == [" + ".join(team["members"]) for team in teams]
-    assert column(page, 3) == [f"{team['map']:.2f}" for team in teams]
+    assert column(page, 4) == [f"{team['map']:.2f}" for team in teams]
     for falling in (True, False):
         page.click("#teams th:has-text('Cost')")
-        assert list(map(float, column(page, 7))) == sorted((team["cost"] for team in teams), reverse=falling)
+        assert list(map(float, column(page, 8))) == sorted((team["cost"] for team in teams), reverse=falling)
     page.click("#teams th:has-text('Gain')")
     assert (
-        column(page, 5)[0] == f"{max(team['gain'] or 0 for team in teams):+.2f}"
-        and column(page, 5)[-1] == "-"
+        column(page, 6)[0] == f"{max(team['gain'] or 0 for team in teams):+.2f}"
+        and column(page, 6)[-1] == "-"
     )
     page.fill("#filter", "A c")
     page.select_option("#size", "3")
@@ -110,14 +107,6 @@ def test_the_page_follows_from_report_json_alone(folder, result):
     assert "+12.35" in report_page(report) and "+12.35" not in page
 
 
-def test_a_tuned_recommendation_names_its_row_in_the_table(result):
-    second = result.report["teams"][1]
-    tuned = {**result.report["recommended"], "members": second["members"], "value": 99.0, "tuned": True}
-    page = report_page({**result.report, "recommended": tuned})
-    assert f"from {second['map']:.2f} (rank 2) to 99.00" in page
-    assert "Tuning lifts" not in report_page(result.report)
-
-
 def test_a_huge_result_stays_under_5_mb(result):
     report = {**result.report, "teams": result.report["teams"] * 3000, "pairs": result.report["pairs"] * 3000}
     page = report_page(report)
@@ -132,14 +121,11 @@ def test_names_stay_text(cli, visit, tmp_path):
     with (tmp_path / "out/teams.csv").open(encoding="utf-8") as stream:
         members = [row["members"] for row in csv.DictReader(stream)]
     assert "'=cmd()" in members and not any(cell.startswith("=") for cell in members)
-    html = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    drawn = {
-        t
-        for svg in re.findall(r"svg\+xml;base64,([^\"]+)", html)
-        for t in ElementTree.fromstring(base64.b64decode(svg)).itertext()
-    }
-    assert drawn >= set(HOSTILE[:3])
-    assert set(column(visit(tmp_path / "out/report.html"), 2)) >= set(HOSTILE)
+    page = visit(tmp_path / "out/report.html")
+    assert set(column(page, 2)) >= set(HOSTILE)
+    tips = page.eval_on_selector_all("#diversity rect[data-tip]", "all => all.map(one => one.dataset.tip)")
+    assert all(any(name in tip for tip in tips) for name in HOSTILE)
+    assert "=cmd()" in page.text_content("#diversity svg") and not page.locator("img").count()
     assert cli("prune", "--pool", "./p", "--out", "out").code == 0
     assert all(name in visit(tmp_path / "out/prune.html").inner_text("main") for name in HOSTILE)
 

@@ -38,6 +38,7 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
         settings=_settings_used(outcome, settings),
         grouped=settings.split.groups is not None,
         holdout_ids=pool.labels.ids_of(split.holdout),
+        cost_unit=None if settings.constraints.costs else pool.cost_unit,
     )
 
 

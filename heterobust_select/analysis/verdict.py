@@ -46,13 +46,10 @@ def _against_cheaper(metric: AnyMetric, team: TeamRow, cheaper: Alternative, cos
     if team.cost is not None and cheaper.cost is not None:
         other += f" (cost {cost_text(cheaper.cost)} against {cost_text(team.cost, cost_unit)})"
     lead = f"{cheaper.lead:+.{metric.digits}f}{_interval(metric, cheaper.lead_low, cheaper.lead_high)}"
+    file = f"That {noun}'s file is {cheaper.team_file}."
     if (cheaper.lead_high or 0) < 0:
-        return (
-            f"The {other} does better: the held-out lead over it is {lead}. Its file is {cheaper.team_file}."
-        )
-    return (
-        f"It cannot be told from the {other}: its held-out lead is {lead}. Its file is {cheaper.team_file}."
-    )
+        return f"The {other} does better: the held-out lead over it is {lead}. {file}"
+    return f"It cannot be told from the {other}: its held-out lead is {lead}. {file}"
 
 
 def verdict(

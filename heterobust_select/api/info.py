@@ -62,6 +62,7 @@ def describe_pool(pool: PoolLike) -> PoolInfo:
         near_copies=alike,
         problems=problems,
         sample_note=stored.manifest.sample_note,
+        cost_unit=stored.cost_unit,
     )
 
 

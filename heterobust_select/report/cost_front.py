@@ -18,8 +18,8 @@ from .svg import Axis, Frame
 _CHOICE_RADIUS, _FRONT_RADIUS = 10, 4.5
 # With fewer choices than this, the best points of the front make up the range that is shown.
 _FEWEST_IN_VIEW = 3
-# Room below and above the choices, as a share of their range. Labels go above.
-_BELOW, _ABOVE = 0.25, 0.18
+# More room below and above the choices, as a share of their range. Labels go above.
+_BELOW, _ABOVE = 0.12, 0.04
 
 
 class _Mark(NamedTuple):
@@ -72,7 +72,7 @@ class CostFront:
         if len({mark.name for mark in shown}) == 1:
             shown = self._marks
         x = Axis.of_costs(wording.cost_title(report), [mark.cost for mark in shown])
-        y = Axis.around(f"{wording.unit(report)} on selection images", [mark.value for mark in shown], 0)
+        y = Axis.around(f"{wording.unit(report)} on selection images", [mark.value for mark in shown])
         worse, better = _BELOW * (y.high - y.low), _ABOVE * (y.high - y.low)
         below, above = (worse, better) if self._sign > 0 else (better, worse)
         if not wording.has_costs(report):
@@ -108,7 +108,16 @@ class CostFront:
                     yield frame.at(next_cost, mark.value)
 
     def _labels(self, frame: Frame, front: Sequence[_Mark], steps: Sequence[svg.Point]) -> list[Markup]:
-        wanted = [Label(frame.at(m.cost, m.value), _CHOICE_RADIUS, m.name, "name") for m in self._choices]
+        """On a phone a choice has only its letter, and the table above names it."""
+        wanted = [
+            Label(
+                frame.at(m.cost, m.value),
+                _CHOICE_RADIUS,
+                f"{m.label}: {m.name}" if frame.width > svg.NARROW else "",
+                "name",
+            )
+            for m in self._choices
+        ]
         wanted += [
             Label(frame.at(m.cost, m.value), _FRONT_RADIUS, self._short_name(m), "tick") for m in front
         ]

@@ -29,7 +29,7 @@ def place_labels(labels: Sequence[Label], edges: Box, line: Sequence[Point]) -> 
     taken = [(x - radius, y - radius, x + radius, y + radius) for (x, y), radius, _, _ in labels]
     taken += [(min(a, c), min(b, d), max(a, c), max(b, d)) for (a, b), (c, d) in pairwise(line)]
     parts = []
-    for label in labels:
+    for label in filter(lambda label: label.text, labels):
         for lines, box, anchor in _places(label):
             if _within(box, edges) and not any(_overlap(box, other) for other in taken):
                 taken.append(box)

@@ -60,6 +60,7 @@ class PoolInfo(Struct, frozen=True, kw_only=True):
     near_copies: list[NearCopy]
     problems: list[str]
     sample_note: str | None
+    cost_unit: str | None = None
 
     def _repr_html_(self) -> str:
         lines = [_contents(self), *self.problems, *filter(None, [self.sample_note])]
@@ -89,8 +90,9 @@ def _models(pool: PoolInfo) -> tuple[list[str], list[list[str]]]:
     def name(model: ModelInfo) -> str:
         return model.name + (" (damaged)" if model.damaged else "")
 
+    cost = f"cost ({pool.cost_unit})" if pool.cost_unit else "cost"
     if pool.metric == ACCURACY:
-        return ["model", "outputs", "images", "accuracy", "cost"], [
+        return ["model", "outputs", "images", "accuracy", cost], [
             [name(m), str(m.outputs), number(m.images, ","), number(m.value), wording.cost(m.cost)]
             for m in pool.models
         ]
@@ -102,7 +104,7 @@ def _models(pool: PoolInfo) -> tuple[list[str], list[list[str]]]:
         ]
         for model in pool.models
     ]
-    return ["model", "detections", "images", "classes", "lowest score", "mAP", "cost"], rows
+    return ["model", "detections", "images", "classes", "lowest score", "mAP", cost], rows
 
 
 def show_pools(out: Console, pools: list[ListedPool]) -> None:

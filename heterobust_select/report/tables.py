@@ -1,9 +1,11 @@
 """The tables that the terminal and a notebook share, as text."""
 
+from collections.abc import Hashable
+
 from ..analysis.result import PruningReport, Report, TeamRow
 from ..data.errors import count
 from . import wording
-from .choices import Choice, Headlines, choices
+from .choices import Choice, Headlines, choices, identity
 from .text import number
 
 Rows = list[list[str]]
@@ -44,21 +46,26 @@ def team_table(report: Report, top: int) -> tuple[list[str], Rows, Rows]:
     headlines = Headlines(report)
 
     def cells(label: str, name: str, listed: TeamRow) -> list[str]:
-        row, letter = headlines.of(listed), headlines.letter(listed)
+        row = headlines.of(listed)
         value = wording.figure(report, row.value) + (FITTED_MARK if wording.is_fitted(row) else " ")
         gains = [wording.figure(report, row.holdout_value)] if held_out else []
         cost = [wording.cost(wording.cost_or_size(report, row))] if has_costs else []
-        name += f" ({letter})" if letter else ""
         return [label, name, value, *gains, _gain(report, row), *cost, number(row.focal_nonpairwise)]
 
+    roles: dict[Hashable, list[str]] = {}
+    for role, row in report.baselines.items():
+        roles.setdefault(identity(row), []).append(role)
     baselines = []
-    for key, label in wording.BASELINES.items():
-        row = report.baselines[key]
-        name = count(len(row.members), "model") if key == "whole_pool" else row.name
-        baselines.append(cells("", f"{label}: {name}", row))
+    for alike in roles.values():
+        row, label = report.baselines[alike[0]], ", ".join(wording.BASELINES[role] for role in alike)
+        name = count(len(row.members), "model") if alike == ["whole_pool"] else row.name
+        baselines.append(cells("", f"{label}: {headlines.letter(row) or name}", row))
     gains = ["held-out", "gain, 95%"] if held_out else ["gain"]
     headers = ["#", "team", f"{wording.unit(report)} ", *gains, *(["cost"] if has_costs else []), "focal"]
-    return headers, [cells(str(row.rank), row.name, row) for row in report.teams[:top]], baselines
+    teams = [
+        cells(f"{headlines.letter(row)} {row.rank}".strip(), row.name, row) for row in report.teams[:top]
+    ]
+    return headers, teams, baselines
 
 
 def _gain(report: Report, row: TeamRow) -> str:

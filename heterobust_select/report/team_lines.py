@@ -11,10 +11,14 @@ _GAP = "  "
 _BETWEEN_MEMBERS = re.compile(r" (?=\+ |then )")
 
 
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
 def wrapped_name(name: str, width: int) -> list[str]:
     """Broken between members, and within a member's name only if that is longer than a line."""
     lines: list[str] = []
-    for part in _BETWEEN_MEMBERS.split(printable(name).replace("\n", " ")):
+    for part in _BETWEEN_MEMBERS.split(_one_line(name)):
         if lines and cell_len(f"{lines[-1]} {part}") <= width:
             lines[-1] += f" {part}"
         else:
@@ -23,41 +27,34 @@ def wrapped_name(name: str, width: int) -> list[str]:
 
 
 class TeamLines:
-    """The first column is a label, the second a name, and the others are figures.
-
-    If every name fits beside its figures, a row is one line. Otherwise each row has its name across the
-    whole width, and its figures on the line below.
-    """
+    """The first column is a label, the second a name, and the others are figures."""
 
     def __init__(self, headers: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> None:
-        self._headers = headers
+        self._headers, self._width = headers, width
         columns = zip(headers, *rows, strict=True)
-        self._label, name, *self._figures = (max(map(cell_len, map(printable, c))) for c in columns)
-        self._room = width - self._label - len(_GAP)
+        self._label, name, *self._figures = (max(map(cell_len, map(_one_line, c))) for c in columns)
         figures = sum(len(_GAP) + column for column in self._figures)
-        self._is_stacked = name + figures > self._room
         #: The width to the left of the figures.
-        self._spare = max(width - figures, 0) if self._is_stacked else self._label + len(_GAP) + name
-        self._width = min(self._spare + figures, width)
+        self._left = min(self._label + len(_GAP) + name, max(width - figures, 0))
 
     def heading(self) -> list[str]:
-        start = self._start(self._headers[0], self._headers[1])
-        return [
-            self._with_figures(start if cell_len(start) <= self._spare else "", self._headers),
-            "─" * self._width,
-        ]
+        start = self._start(*self._headers[:2])
+        line = self._with_figures(start if cell_len(start) <= self._left else "", self._headers)
+        return [line, "─" * min(cell_len(line), self._width)]
 
-    def row(self, cells: Sequence[str]) -> Iterator[str]:
-        if not self._is_stacked:
-            yield self._with_figures(self._start(cells[0], printable(cells[1]).replace("\n", " ")), cells)
-            return
-        for i, line in enumerate(wrapped_name(cells[1], self._room)):
-            yield self._start("" if i else cells[0], line)
-        yield self._with_figures("", cells)
+    def lines(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+        """One for each row, if every name fits beside its figures. Otherwise each name has the whole width,
+        and its figures go on the line below."""
+        all_fit = all(cell_len(self._start(*row[:2])) <= self._left for row in rows)
+        for row in rows:
+            if not all_fit:
+                name = wrapped_name(row[1], self._width - self._label - len(_GAP))
+                yield from (self._start("" if i else row[0], line) for i, line in enumerate(name))
+            yield self._with_figures(self._start(*row[:2]) if all_fit else "", row)
 
     def _start(self, label: str, name: str) -> str:
-        return f"{label:>{self._label}}{_GAP}{name}"
+        return f"{label:>{self._label}}{_GAP}{_one_line(name)}"
 
     def _with_figures(self, start: str, cells: Sequence[str]) -> str:
-        figures = (printable(cell).rjust(width) for cell, width in zip(cells[2:], self._figures, strict=True))
-        return _GAP.join([set_cell_size(start, self._spare), *figures]).rstrip()
+        figures = (_one_line(cell).rjust(width) for cell, width in zip(cells[2:], self._figures, strict=True))
+        return _GAP.join([set_cell_size(start, self._left), *figures]).rstrip()

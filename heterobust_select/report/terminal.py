@@ -1,6 +1,5 @@
 """The main job's and ``prune``'s results in the terminal. They fit 80 columns."""
 
-from itertools import chain
 from pathlib import Path
 
 from rich.console import Console
@@ -25,11 +24,11 @@ def _team_rows(out: Console, headers: list[str], rows: Rows, dimmed: Rows | None
     lines = TeamLines(headers, [*rows, *(dimmed or ())], out.width)
     for line in lines.heading():
         say(out, line, "bold")
-    for line in chain.from_iterable(map(lines.row, rows)):
+    for line in lines.lines(rows):
         say(out, line)
     if dimmed:
         say(out)
-        for line in chain.from_iterable(map(lines.row, dimmed)):
+        for line in lines.lines(dimmed):
             say(out, line, "dim")
 
 
