@@ -49,6 +49,7 @@ def select_team(
     costs: Costs = None,
     max_cost: float | None = None,
     cost_rule: str = ConstraintOptions.cost_rule,
+    cascade: bool | None = False,
     search: str | None = None,
     budget: int = SearchOptions.budget,
     timeout: float | None = None,
@@ -88,6 +89,7 @@ def select_team(
         pool: A ``Pool``, or its name or path.
         max_size: The largest team. By default 4, or all models if there are fewer.
         max_cost: The most that a team may cost. ``costs`` is a dict or a table, in place of the pool's.
+        cascade: Also search two-stage cascades. ``max_cost`` is then the mean cost per image.
         require, exclude: Models that every team has, and models that none has.
         metric: By default the truth's own kind.
         holdout: The share of images held out. By default 0.3, or 0 under 200 images.
@@ -102,7 +104,7 @@ def select_team(
     """
     stored, required, excluded = stored_pool(pool), as_names("require", require), as_names("exclude", exclude)
     settings = Settings(
-        ConstraintOptions(min_size, max_size, required, as_costs(costs), max_cost, cost_rule),
+        ConstraintOptions(min_size, max_size, required, as_costs(costs), max_cost, cost_rule, bool(cascade)),
         SearchOptions(search, budget, timeout, seed, tune, bool(paper), bool(refit)),
         FusionOptions(fusion, iou, quorum, as_floors(floors), calibrate),
         ComparisonOptions(metric, max_dets, as_names("classes", classes), excluded, condition, robust),

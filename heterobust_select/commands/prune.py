@@ -10,7 +10,17 @@ from ..report.text import console
 from .console import JsonOption, PoolOption, print_json, progress
 from .options import Out, as_keywords, with_flags
 
-_MAIN_JOB_ONLY = ("min_size", "search", "tune", "paper", "refit", "robust", "min_score", "focal_weights")
+_MAIN_JOB_ONLY = (
+    "cascade",
+    "min_size",
+    "search",
+    "tune",
+    "paper",
+    "refit",
+    "robust",
+    "min_score",
+    "focal_weights",
+)
 
 
 @with_flags([name for name in OPTIONS if name not in _MAIN_JOB_ONLY], budget=PRUNE_BUDGET)

@@ -144,6 +144,9 @@ class ConstraintOptions(_Options):
     cost_rule: str = option(
         "sum", "A team costs the sum of its members, or its slowest.", choices=("sum", "max")
     )
+    cascade: bool = option(
+        False, "Also try running some members only on doubtful images. --max-cost is then the mean cost."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -215,6 +218,8 @@ class Settings(NamedTuple):
         """With the options that ``paper`` stands for, if it is set."""
         if not self.search.paper:
             return self
+        if self.constraints.cascade:
+            raise InputError("The paper has no cascades. Leave out --paper or --cascade.")
         for group, values in _PAPER.items():
             for name, value in values.items():
                 if getattr(getattr(self, group), name) not in (None, value):

@@ -1,5 +1,6 @@
 """Which teams are allowed: sizes, required members and cost."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 
@@ -26,19 +27,22 @@ class Constraints:
 
     def __init__(self, costs: Mapping[str, float | None], options: ConstraintOptions, seed: int) -> None:
         names = list(costs)
+        if options.cascade and all(cost is None for cost in costs.values()):
+            costs = dict.fromkeys(names, 1.0)
         self.models, self._seed = len(names), seed
         self.costs = np.array(list(costs.values()), np.float64)
         self.without_cost = [name for name in names if costs[name] is None]
-        self._total = np.max if options.cost_rule == "max" else np.sum
+        self.total = np.max if options.cost_rule == "max" else np.sum
         self.required = tuple(sorted({names.index(name) for name in options.require}))
         self.min_size, self.max_size = options.min_size, options.largest_size(self.models)
         self._ceiling = None if options.max_cost is None else options.max_cost * _ROUNDING_ALLOWANCE
 
         if len(self.required) > self.max_size:
             raise InputError(f"{len(self.required)} models are required, but --max-size is {self.max_size}.")
-        if self._ceiling is not None and self.without_cost:
+        if (self._ceiling is not None or options.cascade) and self.without_cost:
             raise InputError(
-                f"--max-cost needs every model's cost, and there is none for {some(self.without_cost)}. "
+                f"{'--cascade' if options.cascade else '--max-cost'} needs every model's cost, and there is "
+                f"none for {some(self.without_cost)}. "
                 "Give them with --costs FILE, or leave those models out with --exclude."
             )
         cheapest = self.required or (int(np.argmin(self.costs)),)
@@ -48,18 +52,23 @@ class Constraints:
                 f"alone costs {self.cost(cheapest):g}. Raise it."
             )
 
+    def at_any_cost(self) -> "Constraints":
+        unlimited = copy.copy(self)
+        unlimited._ceiling = None
+        return unlimited
+
     @property
     def sizes(self) -> range:
         """The sizes of the teams that are fused."""
         return range(max(self.min_size, 2, len(self.required)), self.max_size + 1)
 
     def cost(self, members: ModelIndices) -> float | None:
-        total = float(self._total(self.costs[list(members)]))
+        total = float(self.total(self.costs[list(members)]))
         return None if np.isnan(total) else total
 
     def cost_or_size(self, members: ModelIndices) -> float:
         """What teams are compared by: the cost, or the size if some model has no cost."""
-        return len(members) if self.without_cost else float(self._total(self.costs[list(members)]))
+        return len(members) if self.without_cost else float(self.total(self.costs[list(members)]))
 
     def mean_cost(self, team: Candidate, share: float | None = None) -> float:
         """``cost_or_size`` per image, when ``share`` of the images go on to a cascade's second stage.
@@ -103,7 +112,7 @@ class Constraints:
             required = np.tile(np.array(self.required, np.int16), (len(teams), 1))
             teams = np.sort(np.hstack([free[teams], required]))
         return (
-            teams if self._ceiling is None else teams[self._total(self.costs[teams], axis=1) <= self._ceiling]
+            teams if self._ceiling is None else teams[self.total(self.costs[teams], axis=1) <= self._ceiling]
         )
 
     def additions(self, members: ModelIndices) -> list[ModelIndices]:

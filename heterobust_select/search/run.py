@@ -11,6 +11,7 @@ from ..data.progress import Progress
 from ..scoring.candidate import ModelIndices
 from . import baselines
 from .baselines import Greedy
+from .cascade_search import CascadeSearch
 from .history import SearchHistory
 from .objective import Objective, SelectionScores
 from .outcome import SearchOutcome
@@ -39,12 +40,10 @@ class Search:
         """Run the strategy that the settings name, or else each of ``stages`` up to its budget."""
         options, name = self.settings.search, self.settings.search.search or DEFAULT_STRATEGY
         stages = stages or [(STRATEGIES[name], UNLIMITED if name == "exhaustive" else options.budget)]
-        first_budget, last_budget = stages[0][1], stages[-1][1]
+        last_budget = stages[-1][1]
 
         self.progress.start("Building the greedy team")
-        objective, greedy = self._greedy_start(
-            first_budget if name == "greedy" else first_budget // _BUDGET_PER_GREEDY_TEAM
-        )
+        objective, greedy = self._greedy_start(self._greedy_budget(stages))
         history, constraints = (
             SearchHistory(self.space, objective, self.stop, self.progress),
             self.space.constraints,
@@ -67,6 +66,13 @@ class Search:
             history.add_already_scored(last_budget)
         self._score_what_the_report_shows(history, picks.values())
         recommended, finalists, fully_fitted = recommend(history, self.settings, self.progress)
+        cascades = None
+        if self.settings.constraints.cascade:
+            everything = self._search_at_any_cost(history, stages)
+            cascades = CascadeSearch(everything, finalists, self.settings, self.progress).run(recommended)
+        if cascades:
+            recommended = max(recommended, cascades.best, key=lambda team: self.scores.values([team]))
+            finalists = tuple(sorted([*finalists, cascades.best], key=lambda t: -self.scores.values([t])[0]))
         candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
             self.space,
@@ -76,8 +82,27 @@ class Search:
             finalists,
             recommended,
             self.stop.reason,
-            fully_fitted=fully_fitted,
+            cascades,
+            fully_fitted,
         )
+
+    def _search_at_any_cost(
+        self, affordable: SearchHistory, stages: Sequence[tuple[Strategy, int]]
+    ) -> SearchHistory:
+        """The same search again without the limit, which a cascade's full team may be over."""
+        if self.settings.constraints.max_cost is None:
+            return affordable
+        space, objective = self.space.at_any_cost(), affordable.objective
+        history = SearchHistory(space, objective, self.stop, self.progress)
+        self.progress.start("Scoring costlier teams")
+        greedy = baselines.greedy(space, objective, self._greedy_budget(stages), self.stop)
+        for strategy, budget in stages:
+            strategy(history, greedy, budget, self.settings.search.seed)
+        return history
+
+    def _greedy_budget(self, stages: Sequence[tuple[Strategy, int]]) -> int:
+        budget = stages[0][1]
+        return budget if self.settings.search.search == "greedy" else budget // _BUDGET_PER_GREEDY_TEAM
 
     def _score_what_the_report_shows(self, history: SearchHistory, baselines: Iterable[ModelIndices]) -> None:
         """So that the recommendation can be one of these teams, should the strategy have missed it."""

@@ -74,3 +74,14 @@ class SearchSpace:
     focal: DiversityRanking
     graded: DiversityRanking
     second_objective: DiversityRanking
+
+    def at_any_cost(self) -> "SearchSpace":
+        constraints = self.constraints.at_any_cost()
+        rankings = {one: DiversityRanking(constraints, one.measures) for one in (self.focal, self.graded)}
+        return SearchSpace(
+            constraints,
+            self.correct,
+            rankings[self.focal],
+            rankings[self.graded],
+            rankings[self.second_objective],
+        )

@@ -1,0 +1,139 @@
+"""Searching two-stage cascades, once the best fixed team is known."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, combinations, islice
+
+import numpy as np
+
+from ..data.options import LEARNED, Settings
+from ..data.progress import Progress
+from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.routing import cascade_of
+from .cascade_pairs import CascadePairs, Pair
+from .history import SearchHistory
+from .outcome import Cascades
+from .recommendation import FEWEST_IMAGES_TO_FIT
+
+#: At the allowed cost, cascades are scored in so many rounds of so many. The best few are the finalists.
+_ROUNDS, _PER_ROUND, _FINALISTS = 4, 8, 3
+#: For the cost front, so many cascades are scored at each of so many lower costs.
+_PER_FRONT_COST, _FRONT_COSTS = 3, 7
+#: For the full teams of so many pairs, up to so many of their parts are scored as possible first stages.
+_PAIRS_TO_TAKE_APART, _MOST_PARTS = 16, 30
+#: Where the best team is affordable, the cascade is searched at this share of that team's cost.
+_SHARE_OF_BEST_TEAMS_COST = 0.5
+
+
+@dataclass(frozen=True)
+class CascadeSearch:
+    """
+    Attributes:
+        history: Of a search for teams at any cost.
+        finalists: The fixed teams that are tuned or learned already.
+    """
+
+    history: SearchHistory
+    finalists: Sequence[Candidate]
+    settings: Settings
+    progress: Progress
+
+    def run(self, best_fixed: Candidate) -> Cascades | None:
+        """None if no cascade fits the cost, or the search was stopped before one was scored."""
+        constraints, limit = self.history.space.constraints, self.settings.constraints.max_cost
+        best_teams = self.history.best_first(self.history.all_scored())[:1]
+        is_limited = limit is not None and any(constraints.cost_or_size(team) > limit for team in best_teams)
+        cost = (
+            limit if limit and is_limited else _SHARE_OF_BEST_TEAMS_COST * constraints.mean_cost(best_fixed)
+        )
+
+        self.progress.start("Scoring cascades", _ROUNDS * _PER_ROUND + _FRONT_COSTS * _PER_FRONT_COST)
+        pairs = self._pairs(cost)
+        scored: dict[Pair, Candidate] = {}
+        for done in self.history.stop.until_due(range(0, _ROUNDS * _PER_ROUND, _PER_ROUND)):
+            new = [pair for pair in pairs.most_promising(cost, done + _PER_ROUND) if pair not in scored]
+            scored |= self._score(pairs, new[:_PER_ROUND])
+        # Where doubts are tied, as with labels alone, it may be that no image can go on.
+        usable = [pair for pair, one in scored.items() if one.first_stage and one.first_stage.share > 0]
+        if not usable:
+            return None
+        value = dict(zip(usable, self._values(scored[pair] for pair in usable), strict=True))
+        leaders = sorted(usable, key=lambda pair: -value[pair])[:_FINALISTS]
+        front = [scored[leaders[0]], *self._cheaper(pairs, cost)]
+
+        rival = best_fixed.members if is_limited else self._best_team_within(cost)
+        forms = self._best_forms([*(team for pair in leaders for team in pair[:2]), rival])
+        finished = [self._cascade(forms[pair.first], forms[pair.full], pair.share) for pair in leaders]
+        best = finished[int(np.argmax(self._values(finished)))]
+        return Cascades(best, best_fixed if is_limited else forms[rival], tuple(front))
+
+    def _values(self, candidates: Iterable[Candidate]) -> list[float]:
+        return self.history.objective.scores.values(list(candidates))
+
+    def _cascade(self, first: Candidate, full: Candidate, share: float) -> Candidate:
+        scores = self.history.objective.scores
+        return cascade_of(scores.scorer.task, first, full, share, scores.split.selection)
+
+    def _pairs(self, cost: float) -> CascadePairs:
+        """A good first stage may be no good team, so the parts of promising full teams are scored first."""
+        objective, constraints = self.history.objective, self.history.space.constraints
+
+        def of_teams(teams: list[ModelIndices]) -> CascadePairs:
+            return CascadePairs(dict(zip(teams, objective.values(teams), strict=True)), constraints)
+
+        known = [*((model,) for model in range(constraints.models)), *self.history.all_scored()]
+        for pair in self.history.stop.until_due(of_teams(known).most_promising(cost, _PAIRS_TO_TAKE_APART)):
+            parts = chain.from_iterable(combinations(pair.full, size) for size in range(2, len(pair.full)))
+            known += [part for part in islice(parts, _MOST_PARTS) if constraints.cost_or_size(part) < cost]
+        return of_teams(known)
+
+    def _score(self, pairs: CascadePairs, chosen: Sequence[Pair]) -> dict[Pair, Candidate]:
+        """The pairs as cascades, with both stages fused as the search fuses teams."""
+        objective = self.history.objective
+
+        def as_cascade(pair: Pair) -> Candidate:
+            return self._cascade(objective.candidate(pair.first), objective.candidate(pair.full), pair.share)
+
+        cascades = list(objective.scores.scorer.executor.map(as_cascade, chosen))
+        for pair, value in zip(chosen, self._values(cascades), strict=True):
+            pairs.learn_from(pair, value)
+        self.progress.advance(len(chosen))
+        return dict(zip(chosen, cascades, strict=True))
+
+    def _cheaper(self, pairs: CascadePairs, cost: float) -> Iterator[Candidate]:
+        """The best cascade at each of some lower costs."""
+        costs = self.history.space.constraints.costs
+        steps = np.geomspace(cost, min(costs[costs > 0].min(), cost), _FRONT_COSTS + 2)[1:-1]
+        for lower in self.history.stop.until_due(steps[steps < cost].tolist()):
+            scored = self._score(pairs, pairs.most_promising(lower, _PER_FRONT_COST)).values()
+            if usable := [one for one in scored if one.first_stage and one.first_stage.share > 0]:
+                yield usable[int(np.argmax(self._values(usable)))]
+
+    def _best_team_within(self, cost: float) -> ModelIndices:
+        """Or the cheapest, if none is."""
+        constraints = self.history.space.constraints
+        teams = self.history.best_first([*self.history.all_scored(), *constraints.allowed_singles()])
+        return min(teams, key=lambda team: max(constraints.cost_or_size(team), cost))
+
+    def _best_forms(self, teams: Sequence[ModelIndices]) -> dict[ModelIndices, Candidate]:
+        """Each team under the search's rule, tuned if it was a finalist, or with a learned fusion."""
+        objective, options = self.history.objective, self.settings.fusion
+        scorer, insists = objective.scores.scorer, options.fusion == LEARNED
+        may_fit = self.settings.search.tune is not False
+        may_fit &= bool(objective.scores.split.selection.sum() >= FEWEST_IMAGES_TO_FIT)
+        forms = [*map(objective.candidate, teams), *self.finalists]
+        if insists or (may_fit and options.leaves_the_rule_open):
+            done = {form.members for form in forms if form.learned}
+            waiting = [team for team in dict.fromkeys(teams) if len(team) > 1 and team not in done]
+            calibrated = options.calibrate is not False
+
+            def learn(team: ModelIndices) -> Candidate | None:
+                return scorer.task.learn(Candidate(team, objective.fusion, calibrated), self.history.stop.due)
+
+            self.progress.start("Learning the stages' fusions", len(waiting))
+            for learned in scorer.executor.map(learn, waiting):
+                forms += [learned] if learned else []
+                self.progress.advance()
+        value = dict(zip(forms, self._values(forms), strict=True))
+        worst_first = sorted(forms, key=lambda form: (insists and form.learned is not None, value[form]))
+        return {form.members: form for form in worst_first}
