@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..data.class_outputs import ClassOutputs
 from ..data.errors import InputError, count, some
 from ..data.names import ImageIndex
 from ..data.progress import Progress
+from ..deployment.classifier_cascade import ClassifierCascade
 from ..deployment.classifier_team import ClassifierTeam
 from ..files.archives import PathLike, suffix
 from ..formats import class_writers
@@ -98,6 +100,43 @@ def _read(team: ClassifierTeam, name: str, raw: RawOutputs) -> ClassOutputs:
     return team.member(name).from_matrix(raw.matrix, raw.headings, raw.location)
 
 
+def _sample(ids: Any, format: str | None) -> SampleSubmission:
+    if format == "kaggle" and is_table(ids):
+        return class_writers.read_sample_submission(ids)
+    if ids is None:
+        return SampleSubmission()
+    return SampleSubmission(read_ids(ids) if is_table(ids) else list(dict.fromkeys(as_names("ids", ids))))
+
+
+def _read_aligned(
+    team: ClassifierTeam, raws: dict[str, RawOutputs], names: Sequence[str], listed: list[str] | None
+) -> tuple[list[str], dict[str, ClassOutputs]]:
+    """The images to fuse, and these members' outputs on them. They are taken out of ``raws``."""
+    images, rows = _images([raws[name] for name in names], listed)
+    return images, {
+        name: _read(team, name, raws.pop(name)).take(own) for name, own in zip(names, rows, strict=True)
+    }
+
+
+def _second_stage_rows(raw: RawOutputs, images: list[str], going_on: list[str]) -> np.ndarray:
+    """Its row for each image that goes on. Without ids, it has one for every image, or for those alone."""
+    by_position = raw.ids is None or (is_row_count(raw.ids) and not is_row_count(images))
+    if by_position and len(raw) == len(images):
+        return _rows_of(raw, images, True, "the first stage")[ImageIndex(images, []).find_all(going_on)]
+    return _rows_of(raw, going_on, True, "the list of images that go on")
+
+
+def class_images_going_on(
+    team: ClassifierTeam, files: Mapping[str, Sequence[str]], ids: Any
+) -> tuple[list[str], int]:
+    """The ids of the images that need a cascade's second stage, and the number of all images."""
+    assert isinstance(team, ClassifierCascade)
+    raws = _read_members(team, files)
+    team.present(raws, allow_missing=False)
+    images, outputs = _read_aligned(team, raws, team.stages[0], _sample(ids, None).ids)
+    return list(compress(images, team.goes_on(outputs))), len(images)
+
+
 def fuse_class_files(
     team: ClassifierTeam,
     files: Mapping[str, Sequence[str]],
@@ -106,27 +145,33 @@ def fuse_class_files(
     ids: Any,
     allow_missing: bool,
     progress: Progress,
-) -> tuple[list[str], int]:
-    """Write one class for each image. Returns the members that were fused, and the number of images."""
-    sample = SampleSubmission()
-    if format == "kaggle" and is_table(ids):
-        sample = class_writers.read_sample_submission(ids)
-    elif ids is not None:
-        sample = SampleSubmission(
-            read_ids(ids) if is_table(ids) else list(dict.fromkeys(as_names("ids", ids)))
-        )
+) -> tuple[list[str], int, list[str] | None]:
+    """Write one class for each image.
+
+    Returns:
+        The members that were fused, the number of images, and for a cascade the ids of those that went on.
+    """
+    sample = _sample(ids, format)
     progress.start("Reading")
     raws = _read_members(team, files)
-    members = team.present(raws, allow_missing)
-    if members != team.members:
+    members, going_on = team.present(raws, allow_missing), None
+    if isinstance(team, ClassifierCascade) and set(team.stages[0]) <= set(members):
+        images, outputs = _read_aligned(team, raws, team.stages[0], sample.ids)
+        going_on = list(compress(images, team.goes_on(outputs)))
+        for name in (name for name in team.stages[1] if name in members and going_on):
+            outputs[name] = _read(team, name, raws[name]).take(
+                _second_stage_rows(raws[name], images, going_on)
+            )
+        lacks_members = team.lacks_members(outputs, allow_missing)
+    else:
+        images, outputs = _read_aligned(team, raws, members, sample.ids)
+        lacks_members = members != team.members
+    if lacks_members:
         progress.notice(team.without_members_notice(members))
-    images, rows = _images([raws[name] for name in members], sample.ids)
     progress.start("Fusing")
-    fused = team.fuse_outputs(
-        {name: _read(team, name, raws.pop(name)).take(own) for name, own in zip(members, rows, strict=True)}
-    )
+    fused = team.fuse_outputs(outputs)
     if format == "kaggle":
         class_writers.write_submission(out, images, fused.label, team.classes, sample)
     else:
         class_writers.write_classes(out, images, fused, team.classes)
-    return members, len(images)
+    return members, len(images), going_on

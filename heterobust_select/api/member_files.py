@@ -11,6 +11,7 @@ from ..data.errors import count, some
 from ..data.names import AMBIGUOUS, ImageIndex, image_order
 from ..data.progress import Progress
 from ..data.reading import Reading
+from ..deployment.cascade import DetectorCascade
 from ..deployment.checks import Output, cut_problem, problems
 from ..deployment.coverage import coverage
 from ..deployment.folds import fuse_folds
@@ -72,16 +73,29 @@ def read_members(
         size_of = dict(zip(images, sizes, strict=True))
         sizes = np.array([size_of[image] for image in found.image_ids]).reshape(-1, 2)
         files.append(_File(member, rows.location, found, recorded_layout(rows, member.reading), sizes))
-    for file, text in _misreadings(files, row_ids):
-        is_fold = len(paths[file.member.name]) > 1
-        notice(file.member.name + (f" ({file.location})" if is_fold else ""), text)
+    outputs: dict[str, Detections] = {}
 
-    outputs = {}
-    for name in paths:
-        folds = [file.detections for file in files if file.member.name == name]
-        outputs[name] = folds[0] if len(folds) == 1 else fuse_folds(folds, partial(notice, name))
-    for name, text in _missing_images(outputs):
-        notice(name, text)
+    def add_stage(names: Sequence[str], images: Sequence[str] | None) -> None:
+        """Checks these members against each other and the earlier stage, on some images or on all."""
+        seen = [file for file in files if file.member.name in (*outputs, *names)]
+        if images is not None:
+            seen = [file._replace(detections=file.detections.on_images(images)) for file in seen]
+        for file, text in _misreadings(seen, row_ids):
+            if file.member.name in names:
+                is_fold = len(paths[file.member.name]) > 1
+                notice(file.member.name + (f" ({file.location})" if is_fold else ""), text)
+        for name in names:
+            folds = [file.detections for file in files if file.member.name == name]
+            outputs[name] = folds[0] if len(folds) == 1 else fuse_folds(folds, partial(notice, name))
+        shared = outputs if images is None else {name: one.on_images(images) for name, one in outputs.items()}
+        for name, text in _missing_images(shared, names):
+            notice(name, text)
+
+    if isinstance(team, DetectorCascade) and set(team.stages[0]) <= paths.keys():
+        add_stage(team.stages[0], None)
+        add_stage([name for name in paths if name not in outputs], team.images_going_on(outputs))
+    else:
+        add_stage(list(paths), None)
     return outputs, row_ids
 
 
@@ -137,9 +151,9 @@ def _misreadings(files: Sequence[_File], images: Sequence[str]) -> Iterator[tupl
             yield file, cut
 
 
-def _missing_images(outputs: Mapping[str, Detections]) -> Iterator[tuple[str, str]]:
-    for name, found in outputs.items():
-        others = [theirs for other, theirs in outputs.items() if other != name]
+def _missing_images(outputs: Mapping[str, Detections], names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for name in names:
+        found, others = outputs[name], [theirs for other, theirs in outputs.items() if other != name]
         their_ids = {image for theirs in others for image in theirs.image_ids}
         if their_ids and len(found) and their_ids.isdisjoint(found.image_ids):
             yield (

@@ -46,7 +46,9 @@ class PredictResult:
         skipped = f" Skipped {count(len(self.skipped), 'unreadable file')}." if self.skipped else ""
         what = "the classes of" if self.detections is None else f"{count(self.detections, 'detection')} on"
         written = f"{what} {count(self.images, 'image')}"
-        return f"Wrote {written} to {self.out}{cut}.{drawn}{skipped}"
+        second = [name for name, calls in self.calls.items() if calls < self.images]
+        saved = f" {self.calls[second[0]]:,} of the images went on to {', '.join(second)}." if second else ""
+        return f"Wrote {written} to {self.out}{cut}.{drawn}{saved}{skipped}"
 
     def _repr_html_(self) -> str:
         return summary_html("Predictions", [self.summary()])
@@ -89,10 +91,8 @@ def predict_files(
             raise InputError("--draw does not apply to classifiers, which give no boxes. Leave it out.")
         _refuse_overwriting([as_path("out", out)], inputs)
         with reporting(progress) as shown:
-            done = predict_classes(team, team.fuser, images, as_path("out", out), batch_size, shown)
-        return PredictResult(
-            os.fspath(out), None, done, None, dict.fromkeys(team.members, done), None, skipped
-        )
+            calls = predict_classes(team, team.fuser, images, as_path("out", out), batch_size, shown)
+        return PredictResult(os.fspath(out), None, max(calls.values()), None, calls, None, skipped)
     files: list[DetectionsFile | DrawnImages | DrawnVideo]
     files = [DetectionsFile(as_path("out", out), images, team.classes)]
     if drawn_path:

@@ -24,13 +24,14 @@ def predict_classes(
     out: Path,
     batch_size: int | None,
     progress: Progress,
-) -> int:
-    """Write each image's class, and return the number of images. After a failure, those done are kept."""
+) -> dict[str, int]:
+    """Write each image's class, and return each member's calls. After a failure, those done are kept."""
     keeps_probabilities = output_format(fuser, out) == "arrays"
     prepare_folder(out.parent)
     ids: list[str] = []
     places: list[Any] = []
     rows: list[ClassOutputs] = []
+    calls = dict.fromkeys(team.members, 0)
 
     def write(path: Path) -> None:
         columns: list[Any] = [
@@ -45,6 +46,7 @@ def predict_classes(
                 fused = fuser.fuse_outputs(outputs)
                 rows.append(fused if keeps_probabilities else fused._replace(probabilities=None))
                 ids.append(picture.id)
+                calls.update({name: calls[name] + 1 for name in outputs})
                 places.append(picture.file.name if picture.file else round(picture.seconds or 0.0, 6))
     except (InputError, KeyboardInterrupt) as error:
         if not rows:
@@ -59,4 +61,4 @@ def predict_classes(
     if not rows:
         raise InputError(f"{images.path} has no image that can be read. Check it.")
     write(out)
-    return len(rows)
+    return calls

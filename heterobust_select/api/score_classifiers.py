@@ -9,6 +9,7 @@ from ..classification.averaging import AVERAGE
 from ..classification.calibration import ClassCalibration
 from ..data.errors import InputError
 from ..data.options import LEARNED, FusionOptions, SplitOptions
+from ..deployment.classifier_cascade import classifier_team
 from ..deployment.classifier_team import ClassifierTeam
 from ..formats.class_writers import class_format, write_classes
 from ..metrics.classification import CLASS_METRICS, ImageResults
@@ -36,6 +37,7 @@ def score_classifiers(team: ClassifierTeam | Sequence[str], request: ScoreReques
         raise InputError("--official gives pycocotools' figures for boxes, and this pool holds classifiers.")
     if not isinstance(team, ClassifierTeam):
         team = build_classifier_team(pool, team, AVERAGE, [None] * len(team), None, None)
+    request.refuse_changes_to(team.stages)
     given, team = team, _overridden(team, request)
     comparison, labels = request.comparison_of(team.members), pool.labels
     metric, truth, warnings = (
@@ -102,7 +104,7 @@ def _overridden(team: ClassifierTeam, request: ScoreRequest) -> ClassifierTeam:
         members = [replace(member, weight=weight) for member, weight in zip(members, weights, strict=True)]
     if options.calibrate is False:
         members = [replace(member, calibration=None) for member in members]
-    return ClassifierTeam(replace(record, members=members))
+    return classifier_team(replace(record, members=members))
 
 
 def _learned_on(

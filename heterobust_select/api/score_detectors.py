@@ -28,6 +28,7 @@ def score_detectors(
     pool, options, condition = request.pool, request.fusion, request.comparison.condition
     if not isinstance(given, DetectorTeam):
         given = build_team(pool, [member_record(pool, name) for name in given], Fusion.of(DEFAULT_FUSION))
+    request.refuse_changes_to(given.stages)
     deployed = _overridden(given, request)
     comparison = request.comparison_of(deployed.members, deployed.record.only)
     evaluator, images, warnings = evaluator_of(comparison), comparison.images, list(comparison.warnings)

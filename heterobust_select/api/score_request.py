@@ -48,6 +48,16 @@ class ScoreRequest(NamedTuple):
                 )
         return Comparison(self.pool, members, [options.condition], images, classes, metric, warnings)
 
+    def refuse_changes_to(self, stages: Sequence[Sequence[str]]) -> None:
+        """A cascade's cut and calibrations hold only for its stages as they were fitted."""
+        if len(stages) > 1 and (
+            self.fusion != FusionOptions() or (self.quorum, self.weights) != (None, None)
+        ):
+            raise InputError(
+                "This team is a cascade, which can only be scored as it was fitted. Leave out the options "
+                "that change the fusion, or name its members to score them as a fixed team."
+            )
+
 
 def fell_back(rule: str) -> str:
     return f"The learned fusion holds only for the team as it was. This is {rule}."

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..data.errors import InputError, unknown
+import numpy as np
+
+from ..data.errors import InputError, some, unknown
 from ..data.files import write_file
 from ..data.progress import Progress
+from ..deployment.cascade import DetectorCascade, detector_team
+from ..deployment.classifier_cascade import ClassifierCascade, classifier_team
 from ..deployment.classifier_file import ClassifierTeamRecord, read_classifier_team
 from ..deployment.classifier_team import ClassifierTeam
-from ..deployment.team import DetectorTeam, Threshold
+from ..deployment.team import Threshold
 from ..deployment.teamfile import TeamRecord, read_team
 from .arguments import FilePath, as_path, require_at_least
 from .keywords import checked
@@ -45,7 +49,7 @@ class Team:
 
     def __init__(self, record: TeamRecord | ClassifierTeamRecord, how: _HowToRun | None = None) -> None:
         self.record, self._how = record, how or _HowToRun()
-        self.fuser = DetectorTeam(record) if isinstance(record, TeamRecord) else ClassifierTeam(record)
+        self.fuser = detector_team(record) if isinstance(record, TeamRecord) else classifier_team(record)
         self._loaded: Members | None = None
         self._loading = threading.Lock()
 
@@ -112,6 +116,11 @@ class Team:
         return self.fuser.members
 
     @property
+    def stages(self) -> list[list[str]]:
+        """The members that run on every image, and for a cascade, those that run where they are in doubt."""
+        return self.fuser.stages
+
+    @property
     def classes(self) -> dict[int, str]:
         """The name of each label that ``fuse`` returns."""
         return self.fuser.classes
@@ -124,6 +133,17 @@ class Team:
     def needs(self, outputs: Mapping[str, Any]) -> list[str]:
         """The members still to run on an image that has these outputs so far: none when it can be fused."""
         return self.fuser.needs(outputs)
+
+    def goes_on(self, outputs: Mapping[str, Any]) -> np.ndarray:
+        """From a cascade's first-stage outputs, a mask of the images that need its second stage.
+
+        Detectors' outputs are of one image, and classifiers' of a batch.
+        """
+        if not isinstance(self.fuser, DetectorCascade | ClassifierCascade):
+            raise InputError("This team is no cascade: all its members run on every image.")
+        if lacking := [name for name in self.fuser.absent(outputs) if name in self.stages[0]]:
+            raise InputError(f"No output was given for {some(lacking)}, of the first stage.")
+        return np.atleast_1d(self.fuser.goes_on(outputs))
 
     def fuse(
         self, outputs: Mapping[str, Any], *, threshold: Threshold = None, allow_missing: bool = False

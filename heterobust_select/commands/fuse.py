@@ -66,6 +66,9 @@ def command(
     allow_missing: Annotated[
         bool, typer.Option("--allow-missing", help="Fuse even if some members' files are not given.")
     ] = False,
+    needs: Annotated[
+        bool, typer.Option("--needs", help="For a cascade: write the ids of the images that go on.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fuse new predictions with a team. Needs no pool and no truth."""
@@ -84,6 +87,7 @@ def command(
             sizes=sizes,
             threshold=parse_threshold(threshold),
             allow_missing=allow_missing,
+            needs=needs,
             progress=shown,
         )
     if as_json:

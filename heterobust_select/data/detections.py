@@ -1,6 +1,6 @@
 """What one model found, as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,6 +48,11 @@ class Detections:
         """The rows that a mask or a list of positions selects."""
         columns = (self.image, self.label, self.boxes, self.sizes, self.scores)
         return Detections(self.image_ids, self.class_names, *(values[rows] for values in columns))
+
+    def on_images(self, image_ids: Iterable[str]) -> "Detections":
+        """The rows on these images."""
+        wanted = set(image_ids)
+        return self.take(np.array([image in wanted for image in self.image_ids], bool)[self.image])
 
     def shift_origin(self, pixels: int) -> "Detections":
         """The boxes with their left and top edges moved by this much, but never past the opposite ones."""

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ..classification.averaging import FIXED_FUSIONS
 from ..classification.calibration import ClassCalibration
@@ -14,6 +15,7 @@ from ..data.labels import CLASSIFICATION
 from ..data.limits import MAX_TEAM_SIZE
 from ..data.options import LEARNED
 from ..files.versioned import read_versioned
+from .sections import Share, check_first_stage
 from .teamfile import FORMAT_VERSION, ClassRecord
 
 CLASSIFIER_VERSION = 2
@@ -34,6 +36,22 @@ class ClassifierRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     reading: ClassReading
 
 
+class ClassifierCascadeSection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The first stage of a cascade of classifiers. The rest of the file holds for the images that go on.
+
+    Attributes:
+        weights, fusion, pooling: The first stage, as a team. Its members keep their calibrations.
+        cut: An image goes on if one minus the first stage's confidence is higher.
+        share: The share of the selection images that went on.
+    """
+
+    weights: dict[str, Annotated[float, msgspec.Meta(gt=0, le=_LARGEST_WEIGHT)]]
+    fusion: str
+    pooling: list[Coefficient] | None = None
+    cut: Share
+    share: Share
+
+
 class ClassifierTeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """
     Attributes:
@@ -47,6 +65,7 @@ class ClassifierTeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unk
     pooling: list[Coefficient] | None = None
     members: Annotated[list[ClassifierRecord], msgspec.Meta(min_length=1, max_length=MAX_TEAM_SIZE)]
     classes: Annotated[list[ClassRecord], msgspec.Meta(min_length=2)]
+    cascade: ClassifierCascadeSection | None = None
 
     def __post_init__(self) -> None:
         if self.fusion not in (*FIXED_FUSIONS, LEARNED):
@@ -69,9 +88,25 @@ class ClassifierTeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unk
             raise ValueError("the fusion 'learned' and 'pooling' go together")
         if self.pooling is not None and len(self.pooling) != active + 1:
             raise ValueError(f"'pooling' needs {active + 1} coefficients for {active} members")
+        if self.cascade:
+            everyone = [member.name for member in self.members if member.weight > 0]
+            check_first_stage(self.cascade.weights, everyone, self.format_version)
+            self.first_stage(self.cascade)
+
+    def first_stage(self, cascade: ClassifierCascadeSection) -> "ClassifierTeamRecord":
+        """A cascade's first stage, as a team of its own."""
+        members = [
+            replace(m, weight=cascade.weights[m.name]) for m in self.members if m.name in cascade.weights
+        ]
+        return ClassifierTeamRecord(
+            fusion=cascade.fusion, pooling=cascade.pooling, members=members, classes=self.classes
+        )
 
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+        content = msgspec.to_builtins(self)
+        if self.cascade is None:  # earlier releases refuse a field that they do not know
+            del content["cascade"]
+        return msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
 
 
 class _Task(msgspec.Struct):

@@ -1,7 +1,7 @@
 """A team of classifiers, ready to fuse its members' outputs."""
 
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..data.notebook import summary_html
 from ..data.options import LEARNED
 from .classifier_file import ClassifierTeamRecord
 from .classifier_member import ClassifierMember
+from .stages import stage_lines
 
 
 class FusedClasses(NamedTuple):
@@ -65,15 +66,24 @@ class ClassifierTeam:
             ]
             for name, member in self._readers.items()
         ]
-        lines = [f"Fusion: {self.fusion}, on {count(len(self.classes), 'class')}."]
+        lines = [f"Fusion: {self.fusion}, on {count(len(self.classes), 'class')}.", *stage_lines(self.stages)]
         return summary_html(
             f"Team {' + '.join(self.members)}", lines, ["Member", "Outputs", "Weight", "Calibrated"], rows
         )
+
+    @property
+    def stages(self) -> list[list[str]]:
+        """The members that each stage adds."""
+        return [list(self.members)]
 
     def member(self, name: str) -> ClassifierMember:
         return self._readers[name]
 
     def needs(self, outputs: Mapping[str, Any]) -> list[str]:
+        """The members that the outputs still lack."""
+        return self.absent(outputs)
+
+    def absent(self, outputs: Mapping[str, Any]) -> list[str]:
         """The members that are not among the outputs."""
         if not isinstance(outputs, Mapping):
             raise InputError(f"Give the outputs as a dict with these keys: {some(self.members)}.")
@@ -83,7 +93,7 @@ class ClassifierTeam:
 
     def present(self, outputs: Mapping[str, Any], allow_missing: bool) -> list[str]:
         """The members among the outputs, if those are enough."""
-        missing = self.needs(outputs)
+        missing = self.absent(outputs)
         if missing == self.members or (missing and allow_missing is not True):
             raise InputError(
                 f"No output was given for {some(missing)}. To fuse without a member, pass --allow-missing "
@@ -114,17 +124,15 @@ class ClassifierTeam:
         names = self.present(outputs, allow_missing)
         if self.fusion == LEARNED and names != self.members:
             warnings.warn(self.without_members_notice(names), stacklevel=3)
-        # The members that ``predict`` runs give outputs that are read already.
-        return self.named(
-            self.fuse_outputs(
-                {
-                    name: outputs[name]
-                    if isinstance(outputs[name], ClassOutputs)
-                    else self._readers[name].read(outputs[name])
-                    for name in names
-                }
-            )
-        )
+        return self.named(self.fuse_outputs(self.read(outputs, names)))
+
+    def read(self, outputs: Mapping[str, Any], names: Iterable[str]) -> dict[str, ClassOutputs]:
+        """These members' outputs, checked. Those that ``predict`` made are read already."""
+        given = {name: outputs[name] for name in names}
+        return {
+            name: one if isinstance(one, ClassOutputs) else self._readers[name].read(one)
+            for name, one in given.items()
+        }
 
     def named(self, fused: ClassOutputs) -> FusedClasses:
         return FusedClasses(
@@ -133,13 +141,15 @@ class ClassifierTeam:
 
     def fuse_outputs(self, outputs: Mapping[str, ClassOutputs]) -> ClassOutputs:
         """Fuse some or all members' outputs, which are read already."""
+        return outputs[self.members[0]] if len(self.members) == 1 else self.fuse_calibrated(outputs)
+
+    def fuse_calibrated(self, outputs: Mapping[str, ClassOutputs]) -> ClassOutputs:
+        """``fuse_outputs``, but a team of one gives calibrated probabilities too."""
         if len({len(one.label) for one in outputs.values()}) > 1:
             rows = some(f"'{name}' has {len(one.label):,}" for name, one in outputs.items())
             raise InputError(
                 f"The members' outputs have different numbers of rows: {rows}. Give the same images to each."
             )
-        if len(self.members) == 1:
-            return outputs[self.members[0]]
         at = [i for i, name in enumerate(self.members) if name in outputs]
         return fuse_classifiers(
             [outputs[self.members[i]] for i in at],

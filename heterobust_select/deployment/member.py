@@ -12,6 +12,7 @@ from ..data.names import ClassIndex
 from ..fusion.apply import Columns, Part
 from ..fusion.calibration import Calibration
 from .outputs import ModelOutput, read_folds
+from .sections import CalibrationRecord
 from .teamfile import MemberRecord
 
 #: The class of a label that the member can give, but that the team does not use.
@@ -36,7 +37,7 @@ class Member:
         self.record, self.name, self.weight, self.reading = record, record.name, record.weight, record.reading
         self.floor = -np.inf if record.floor is None else record.floor
         knots = record.calibration
-        self._calibration = Calibration(np.array(knots.scores), np.array(knots.values)) if knots else None
+        self._calibration = calibration_of(knots)
         self.score_range = _score_range(knots.scores[0], knots.scores[-1]) if knots else (-np.inf, np.inf)
         self._class_names, self._index, self._wanted = class_names, ClassIndex(class_names), wanted
         self.knows = np.ones(len(class_names), bool)
@@ -126,6 +127,10 @@ class Member:
             return self.class_of(label)
         advice = self.reading.label_advice(label, self._class_names)
         raise InputError(f"Member '{self.name}' cannot have the label {label!r}. {advice}")
+
+
+def calibration_of(record: CalibrationRecord | None) -> Calibration | None:
+    return Calibration(np.array(record.scores), np.array(record.values)) if record else None
 
 
 def _score_range(lowest: float, highest: float) -> tuple[float, float]:

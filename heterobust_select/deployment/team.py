@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
@@ -14,11 +14,13 @@ from ..data.errors import InputError, count, some
 from ..data.names import image_order
 from ..data.notebook import summary_html
 from ..fusion.apply import NO_ROW, Columns, Part, as_detections, fuse_columns, trace_columns
+from ..fusion.calibration import Calibration
 from ..learning.learned import LearnedFusion
 from .folds import given_rows, join_folds
 from .fused import FusedBoxes, strongest_first
 from .member import PASSED_OVER, Member
 from .monitor import Monitor
+from .stages import stage_lines
 from .teamfile import TeamRecord
 
 Threshold = float | Literal["auto"] | None
@@ -28,10 +30,16 @@ class DetectorTeam:
     """How the members' boxes are read, calibrated and fused. Safe to share between threads.
 
     Users hold it through ``Team``, whose methods say what the arguments mean.
+
+    Args:
+        calibration: For a stage of a cascade, of its fused scores.
+        source_columns: For a stage of a cascade, all the cascade's members.
     """
 
-    def __init__(self, record: TeamRecord) -> None:
-        self.record = record
+    def __init__(
+        self, record: TeamRecord, calibration: Calibration | None = None, source_columns: Sequence[str] = ()
+    ) -> None:
+        self.record, self._calibration = record, calibration
         self._fusion = record.fixed_rule()
         self._learned = LearnedFusion(record.learned.fit) if record.learned else None
         self._class_names = [entry.name for entry in record.classes]
@@ -42,6 +50,7 @@ class DetectorTeam:
             for member in sorted(record.members, key=lambda member: member.name)
             if member.weight > 0
         }
+        self._source_columns = source_columns or self.members
         self._monitor = Monitor(list(self._members.values()))
         self._all_present_settings = self._weights_and_floors(list(self._members.values()))
 
@@ -49,6 +58,7 @@ class DetectorTeam:
         record, iou = self.record, None if self._learned else self._fusion.iou
         fusion = f"Fusion: {record.fusion}" + (f" at IoU {iou:g}" if iou else "")
         lines = [f"{fusion}, on {count(len(record.only or record.classes), 'class')}."]
+        lines += stage_lines(self.stages)
         if self.threshold is not None:
             lines.append(f"Operating threshold: {self.threshold:.3g}.")
         rows = [
@@ -69,6 +79,11 @@ class DetectorTeam:
         return list(self._members)
 
     @property
+    def stages(self) -> list[list[str]]:
+        """The members that each stage adds."""
+        return [self.members]
+
+    @property
     def classes(self) -> dict[int, str]:
         """The name of each label that ``fuse`` returns."""
         return {entry.id: entry.name for entry in self.record.classes}
@@ -79,7 +94,11 @@ class DetectorTeam:
         return self.record.threshold
 
     def needs(self, outputs: Mapping[str, Any]) -> list[str]:
-        """The members that are not among one image's outputs."""
+        """The members that one image's outputs still lack."""
+        return self.absent(outputs)
+
+    def absent(self, outputs: Mapping[str, Any]) -> list[str]:
+        """The members that are not among the outputs."""
         if not isinstance(outputs, Mapping):
             raise InputError(f"Give the outputs as a dict with these keys: {some(self.members)}.")
         for name in outputs:
@@ -100,11 +119,16 @@ class DetectorTeam:
         folds = [member.read(outputs[member.name]) for member in members]
         parts = list(map(join_folds, folds))
         self._monitor.inspect(members, parts)
-        label, boxes, scores = parts[0] if len(self._members) == 1 else self._fuse(members, parts)
+        label, boxes, scores = self._fuse(members, parts)
         order = strongest_first(scores, cut)
         label = label[order]
         columns = boxes.take(order, axis=0), scores[order], self._class_ids[label]
         return FusedBoxes(columns, self._class_names, label, partial(self._sources, members, folds, order))
+
+    def fuse_unchecked(self, outputs: Mapping[str, Any]) -> Part:
+        """``fuse`` in no order, and without the checks that count images. Every member must be present."""
+        members = list(self._members.values())
+        return self._fuse(members, [join_folds(member.read(outputs[member.name])) for member in members])
 
     def fuse_detections(
         self, outputs: Mapping[str, Detections], *, threshold: Threshold = None, allow_missing: bool = False
@@ -121,8 +145,9 @@ class DetectorTeam:
             label = np.array([member.class_of(name) for name in found.class_names], np.int64)[found.label]
             used = label != PASSED_OVER
             if len(self._members) == 1:
-                columns = (image, label, found.boxes, found.sizes, found.scores)
-                used &= found.scores >= cut
+                scores = self._calibrated(found.scores)
+                columns = (image, label, found.boxes, found.sizes, scores)
+                used &= scores >= cut
                 return Detections(image_ids, self._class_names, *(column[used] for column in columns))
             parts.append(
                 ((image * len(self._class_names) + label)[used], found.boxes[used], found.scores[used])
@@ -162,7 +187,7 @@ class DetectorTeam:
         return self._members[name]
 
     def _present(self, outputs: Mapping[str, Any], allow_missing: bool) -> list[Member]:
-        missing = self.needs(outputs)
+        missing = self.absent(outputs)
         if allow_missing not in (True, False):
             raise InputError(f"allow_missing is {allow_missing!r}. It must be True or False.")
         if len(missing) == len(self._members) or (missing and not allow_missing):
@@ -178,9 +203,16 @@ class DetectorTeam:
         return weights, np.array([member.floor for member in members], np.float64)
 
     def _fuse(self, members: list[Member], parts: list[Part]) -> Part:
-        if self._learned and len(members) == len(self._members):
-            return self._learned.fuse(*self._inputs(members, parts))
-        return fuse_columns(self._fusion, *self._inputs(members, parts))
+        if len(self._members) == 1:
+            cell, boxes, scores = parts[0]
+        elif self._learned and len(members) == len(self._members):
+            cell, boxes, scores = self._learned.fuse(*self._inputs(members, parts))
+        else:
+            cell, boxes, scores = fuse_columns(self._fusion, *self._inputs(members, parts))
+        return cell, boxes, self._calibrated(scores)
+
+    def _calibrated(self, scores: np.ndarray) -> np.ndarray:
+        return self._calibration(scores) if self._calibration else scores
 
     def _sources(self, members: list[Member], folds: list[list[Part]], order: np.ndarray) -> np.ndarray:
         """Fuses again, and this time follows each row. Most callers never ask, and so do not pay for it."""
@@ -191,8 +223,10 @@ class DetectorTeam:
             rows = self._learned.sources(*self._inputs(members, parts))
         else:
             rows = trace_columns(self._fusion, *self._inputs(members, parts))
-        sources = np.full((len(order), len(self._members)), NO_ROW)
-        sources[:, [member in members for member in self._members.values()]] = given_rows(rows[order], folds)
+        sources = np.full((len(order), len(self._source_columns)), NO_ROW)
+        sources[:, [self._source_columns.index(member.name) for member in members]] = given_rows(
+            rows[order], folds
+        )
         return sources
 
     def _inputs(

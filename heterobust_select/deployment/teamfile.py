@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -16,24 +15,13 @@ from ..data.options import DEFAULT_FUSION, LEARNED
 from ..data.reading import Reading
 from ..files.versioned import read_versioned
 from ..fusion.methods import Fusion
-from ..learning.learned_record import LearnedRecord
+from .sections import CASCADE_VERSION, CalibrationRecord, CascadeSection, LearnedSection, check_first_stage
 
 #: A file takes the lowest version that can hold it, so that a team with a fixed rule opens in any release.
 FIRST_VERSION, LEARNED_VERSION = 1, 2
-FORMAT_VERSION = LEARNED_VERSION
+FORMAT_VERSION = CASCADE_VERSION
 #: A quorum above the number of members asks for all of them, so any that fits a machine word is valid.
 _LARGEST_QUORUM = 2**64 - 1
-
-
-class CalibrationRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    scores: list[float]
-    values: list[Annotated[float, msgspec.Meta(ge=0, le=1)]]
-
-    def __post_init__(self) -> None:
-        if len(self.scores) != len(self.values) or len(self.scores) < 2:
-            raise ValueError("a calibration needs as many values as scores, and at least two")
-        if any(a >= b for a, b in pairwise(self.scores)) or any(a > b for a, b in pairwise(self.values)):
-            raise ValueError("a calibration must rise")
 
 
 class MemberRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -58,18 +46,6 @@ class ClassRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
 
 
-class LearnedSection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """
-    Attributes:
-        members: The names that it was fitted for, sorted. The fit's features go in this order.
-        fallback_threshold: The operating threshold of consensus, which fuses when a member is missing.
-    """
-
-    members: list[str]
-    fallback_threshold: float | None
-    fit: LearnedRecord
-
-
 class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """
     Attributes:
@@ -86,6 +62,7 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     classes: Annotated[list[ClassRecord], msgspec.Meta(min_length=1)]
     only: list[str] | None = None
     learned: LearnedSection | None = None
+    cascade: CascadeSection | None = None
 
     def __post_init__(self) -> None:
         self.fixed_rule()
@@ -108,6 +85,12 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
             raise ValueError("every weight is 0")
         if not all(member.reading.score_scale > 0 for member in self.members):
             raise ValueError("a score_scale is not positive")
+        if self.cascade:
+            active = [member.name for member in self.members if member.weight > 0]
+            check_first_stage([member.name for member in self.cascade.members], active, self.format_version)
+            if len(self.cascade.class_weights) != len(self.classes):
+                raise ValueError("'class_weights' needs one number for each class")
+            self.first_stage(self.cascade)
 
     def _check_learned(self) -> None:
         if (self.fusion == LEARNED) != (self.learned is not None):
@@ -129,6 +112,22 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         name = DEFAULT_FUSION if self.fusion == LEARNED else self.fusion
         return Fusion.of(name, self.iou, min(self.quorum, MAX_TEAM_SIZE))
 
+    def first_stage(self, cascade: CascadeSection) -> "TeamRecord":
+        """A cascade's first stage, as a team of its own."""
+        by_name = {member.name: member for member in self.members}
+        return TeamRecord(
+            format_version=self.format_version,
+            fusion=cascade.fusion,
+            iou=cascade.iou,
+            quorum=cascade.quorum,
+            members=[
+                replace(by_name[m.name], weight=m.weight, calibration=m.calibration) for m in cascade.members
+            ],
+            classes=self.classes,
+            only=self.only,
+            learned=cascade.learned,
+        )
+
     def with_fixed_rule(self) -> "TeamRecord":
         """The team without its learned fusion, if it has one."""
         if self.learned is None:
@@ -143,8 +142,9 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         # was chosen without those labels, so the file marks them as unused, and ``read_team`` accepts it.
         members = [_without_labels(member, _renamed(member, self.classes)) for member in self.members]
         content = msgspec.to_builtins(replace(self, members=members))
-        if self.learned is None:
-            del content["learned"]
+        for section in ("learned", "cascade"):  # earlier releases refuse a field that they do not know
+            if content[section] is None:
+                del content[section]
         return msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
 
 

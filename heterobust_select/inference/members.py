@@ -1,7 +1,8 @@
 """Running a team's members on decoded images. What a member outputs is not looked at here."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +16,9 @@ from .sources import Picture
 Outputs = dict[str, Any]
 #: The members still to run on an image with these outputs.
 Needs = Callable[[Outputs], Sequence[str]]
+#: Images wait for a cascade's second stage to have a full batch, but only until this many batches of images
+#: are held in memory.
+_MOST_BATCHES_WAITING = 8
 
 
 @dataclass(frozen=True)
@@ -37,26 +41,52 @@ class Members:
             name: Batches(member.predict, batch_size or usual_batch(member.device))
             for name, member in self._loaded.items()
         }
-        for group in _read_ahead(pictures, max(own.size for own in batches.values())):
+        size, waiting = max(own.size for own in batches.values()), deque[_Image]()
+
+        def advance(wait_for_full_batches: bool) -> Iterator[tuple[Picture, Outputs]]:
             with self._lock:
-                outputs = _outputs(group, batches, needs)
-            yield from zip(group, outputs, strict=True)
+                _run_needed(waiting, batches, needs, wait_for_full_batches)
+            while waiting and not waiting[0].needed:
+                done = waiting.popleft()
+                yield done.picture, done.outputs
+
+        for group, is_last in _read_ahead(pictures, size):
+            waiting.extend(_Image(picture, {}, needs({})) for picture in group)
+            yield from advance(not is_last and len(waiting) < _MOST_BATCHES_WAITING * size)
 
 
-def _outputs(group: list[Picture], batches: Mapping[str, Batches], needs: Needs) -> list[Outputs]:
+@dataclass
+class _Image:
+    picture: Picture
+    outputs: Outputs
+    needed: Sequence[str]
+
+
+def _run_needed(
+    images: Iterable[_Image], batches: Mapping[str, Batches], needs: Needs, wait_for_full_batches: bool
+) -> None:
     """Asks again after each round, since what is needed may depend on what was found."""
-    outputs: list[Outputs] = [{} for _ in group]
-    while any(needed := list(map(needs, outputs))):
+    while True:
+        served: dict[int, _Image] = {}
         for name, member in batches.items():
-            waiting = [i for i, names in enumerate(needed) if name in names]
-            found = member.run([group[i].pixels for i in waiting], [group[i].location for i in waiting])
-            for i, (output, _) in zip(waiting, found, strict=True):
-                outputs[i][name] = output
-    return outputs
+            asking = [image for image in images if name in image.needed]
+            if wait_for_full_batches:
+                asking = asking[: len(asking) - len(asking) % member.size]
+            pictures = [image.picture for image in asking]
+            found = member.run([one.pixels for one in pictures], [one.location for one in pictures])
+            for image, (output, _) in zip(asking, found, strict=True):
+                image.outputs[name], served[id(image)] = output, image
+        if not served:
+            return
+        for image in served.values():
+            image.needed = needs(image.outputs)
 
 
-def _read_ahead(pictures: Iterator[Picture], size: int) -> Iterator[list[Picture]]:
-    """A thread decodes the next group meanwhile. An error comes after all the pictures before it."""
+def _read_ahead(pictures: Iterator[Picture], size: int) -> Iterator[tuple[list[Picture], bool]]:
+    """Groups of pictures, each with whether it is the last. A thread decodes the next group meanwhile.
+
+    An error comes after all the pictures before it.
+    """
 
     def take() -> tuple[list[Picture], InputError | None]:
         group = []
@@ -71,8 +101,8 @@ def _read_ahead(pictures: Iterator[Picture], size: int) -> Iterator[list[Picture
         group, error = take()
         while len(group) == size:
             following = decoder.submit(take)
-            yield group
+            yield group, False
             group, error = following.result()
-    yield group
+    yield group, True
     if error:
         raise error

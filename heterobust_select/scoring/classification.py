@@ -21,8 +21,9 @@ from ..pool.manifest import CLEAN
 from .candidate import Candidate
 from .class_learning import learn_pooling, pooled_confidence, pooled_results
 from .class_stack import StackedClassifiers
-from .classifier_teams import ClassifierTeam, build_classifier_team, fuse_classifier_pool
+from .classifier_teams import ClassifierTeam, as_cascade, build_classifier_team, fuse_classifier_pool
 from .comparison import Comparison
+from .refitting import refitted
 from .routing import goes_on
 from .split import Split
 from .task import Measurement, Scorable, model_names
@@ -149,11 +150,11 @@ class ClassificationTask:
     def build_team(self, candidate: Candidate, refit: bool = False) -> ClassifierTeam:
         names = model_names(self, candidate.members)
         if refit:
-            task = ClassificationTask(
-                replace(self.comparison, models=names), self._split.without_holdout(), self._options
-            )
-            same = replace(candidate, members=tuple(range(len(names))), learned=None)
-            return task.build_team((task.learn(same) if candidate.learned else None) or same)
+            split = self._split.without_holdout()
+            task = ClassificationTask(replace(self.comparison, models=names), split, self._options)
+            return task.build_team(refitted(candidate, task, split.selection))
+        if first := candidate.first_stage:
+            return as_cascade(self.build_team(candidate.full_team), self.build_team(first.team), first)
         calibrations = [self._calibrations.get(name) if candidate.is_fused else None for name in names]
         pooling, fusion = (
             candidate.learned.record if candidate.learned else None,
@@ -210,7 +211,7 @@ class ClassificationTask:
                 confidence = pooled_confidence(team, team.learned, stacked, condition, columns)
             else:
                 confidence = stacked.confidence(team, condition, columns, team.fusion_name == VOTE)
-            row[stacked.image[columns]] = 1 - confidence.astype(np.float64)
+            row[stacked.image[columns]] = np.maximum(1 - confidence.astype(np.float64), 0)
         return doubt
 
     def _tallies(self, conditions: list[ImageResults], images: np.ndarray) -> np.ndarray:

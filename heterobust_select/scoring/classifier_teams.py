@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..classification.calibration import ClassCalibration
 from ..data.class_matching import match_names
@@ -10,12 +11,15 @@ from ..data.class_outputs import ClassOutputs
 from ..data.class_scores import among_classes
 from ..data.errors import InputError, some
 from ..data.labels import CLASSIFICATION, DETECTION
-from ..deployment.classifier_file import ClassifierRecord, ClassifierTeamRecord
+from ..deployment.classifier_cascade import classifier_team
+from ..deployment.classifier_file import ClassifierCascadeSection, ClassifierRecord, ClassifierTeamRecord
 from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.sections import CASCADE_VERSION
 from ..deployment.team import DetectorTeam
 from ..deployment.teamfile import ClassRecord
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
+from .candidate import FirstStage
 from .teams import without_home
 
 
@@ -51,6 +55,17 @@ def build_classifier_team(
     )
 
 
+def as_cascade(full: ClassifierTeam, first: ClassifierTeam, stage: FirstStage) -> ClassifierTeam:
+    section = ClassifierCascadeSection(
+        weights=dict(zip(first.members, first.weights, strict=True)),
+        fusion=first.fusion,
+        pooling=first.pooling,
+        cut=stage.cut,
+        share=stage.share,
+    )
+    return classifier_team(replace(full.record, format_version=CASCADE_VERSION, cascade=section))
+
+
 def _team_classes(team: ClassifierTeam, pool: StoredPool) -> np.ndarray:
     """The team's position of each of the pool's classes, or -1. By id, if one of the two has no names."""
     labels, ids = pool.labels, list(team.classes)
@@ -76,8 +91,18 @@ def fuse_classifier_pool(
         pool.require_task(DETECTION, "The team")
         raise InputError("This needs a team and a pool of classifiers, and both are for detection.")
     pool.require_task(CLASSIFICATION, "The team")
+    to_team, to_pool = _team_classes(team, pool), np.full(len(team.classes), -1)
+    to_pool[to_team[to_team >= 0]] = np.flatnonzero(to_team >= 0)
+    fused = team.fuse_outputs(team_outputs(team, team.members, pool, condition))
+    return among_classes(fused, to_pool, len(to_team))
+
+
+def team_outputs(
+    team: ClassifierTeam, names: Sequence[str], pool: StoredPool, condition: str
+) -> dict[str, ClassOutputs]:
+    """Some members' outputs in the pool, over the team's classes."""
     to_team, outputs = _team_classes(team, pool), {}
-    for name in team.members:
+    for name in names:
         given, imported = pool.class_reading(name, condition), team.member(name).reading
         # A calibration is fitted to one kind of output, and means something else for another.
         if team.member(name).record.calibration and given.kind != imported.kind:
@@ -86,6 +111,4 @@ def fuse_classifier_pool(
                 f"calibrated on its {imported.kind}. Import it in the same form."
             )
         outputs[name] = among_classes(pool.outputs(name, condition), to_team, len(team.classes))
-    to_pool = np.full(len(team.classes), -1)
-    to_pool[to_team[to_team >= 0]] = np.flatnonzero(to_team >= 0)
-    return among_classes(team.fuse_outputs(outputs), to_pool, len(to_team))
+    return outputs

@@ -4,29 +4,40 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from ..data.errors import InputError, some
 from ..data.options import FusionOptions
 from ..data.progress import SILENT, Progress
+from ..deployment.cascade import detector_team
+from ..deployment.sections import CASCADE_VERSION, CascadeSection, LearnedSection, StageMember
 from ..deployment.team import DetectorTeam
-from ..deployment.teamfile import LearnedSection
 from ..fusion.calibration import Calibration
 from ..fusion.methods import Fusion
 from ..kernels.compiling import kernel_digest
 from ..metrics.bootstrap import Bootstrap
 from ..metrics.matches import Matches
 from ..pool.manifest import CLEAN
-from .candidate import Candidate
+from .candidate import Candidate, FirstStage
 from .comparison import Comparison
 from .correctness import found_objects
 from .detection_stages import DetectionStages
 from .learning import learn_fusion, match_learned
 from .loading import load_models
 from .packed import PackedConditions, terms_of
+from .refitting import refitted
 from .routing import goes_on
 from .split import Split
 from .task import Measurement, OperatingPoint, Scorable, model_names
-from .teams import build_team, evaluator_of, fit_calibration, floors_of, fuse_pool, member_record
+from .teams import (
+    build_team,
+    calibration_record,
+    evaluator_of,
+    fit_calibration,
+    floors_of,
+    fuse_pool,
+    member_record,
+)
 
 
 class DetectionTask:
@@ -155,6 +166,8 @@ class DetectionTask:
     def build_team(self, candidate: Candidate, refit: bool = False) -> DetectorTeam:
         if refit:
             return self._refitted(candidate)
+        if candidate.first_stage:
+            return self._build_cascade(candidate, candidate.first_stage)
         names = model_names(self, candidate.members)
         members = [member_record(self._pool, names[0])]
         if candidate.is_fused:
@@ -179,6 +192,27 @@ class DetectionTask:
     def _refitted(self, candidate: Candidate) -> DetectorTeam:
         """Loads the members again, with every image as a selection image."""
         members_only = replace(self.comparison, models=model_names(self, candidate.members))
-        task = DetectionTask(members_only, self._split.without_holdout(), self._options)
-        same = replace(candidate, members=tuple(range(len(candidate.members))), learned=None)
-        return task.build_team((task.learn(same) if candidate.learned else None) or same)
+        split = self._split.without_holdout()
+        task = DetectionTask(members_only, split, self._options)
+        return task.build_team(refitted(candidate, task, split.selection))
+
+    def _build_cascade(self, cascade: Candidate, stage: FirstStage) -> DetectorTeam:
+        first, full = self.build_team(stage.team).record, self.build_team(cascade.full_team).record
+        section = CascadeSection(
+            members=[
+                StageMember(name=m.name, weight=m.weight, calibration=m.calibration) for m in first.members
+            ],
+            fusion=first.fusion,
+            iou=first.iou,
+            quorum=first.quorum,
+            learned=first.learned,
+            first_calibration=calibration_record(self._stages.calibration(stage.team)),
+            full_calibration=calibration_record(self._stages.calibration(cascade.full_team)),
+            class_weights=self._stages.class_weights.tolist(),
+            cut=stage.cut,
+            share=stage.share,
+        )
+        threshold = self.operating_threshold(cascade)
+        return detector_team(
+            structs.replace(full, format_version=CASCADE_VERSION, threshold=threshold, cascade=section)
+        )

@@ -12,13 +12,12 @@ from ..data.detections import Detections
 from ..data.errors import InputError
 from ..data.names import lookup
 from ..data.options import LEARNED
+from ..deployment.sections import CalibrationRecord, LearnedSection
 from ..deployment.team import DetectorTeam
 from ..deployment.teamfile import (
     FIRST_VERSION,
     LEARNED_VERSION,
-    CalibrationRecord,
     ClassRecord,
-    LearnedSection,
     MemberRecord,
     TeamRecord,
 )
