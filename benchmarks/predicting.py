@@ -19,6 +19,8 @@ from PIL import Image
 from heterobust_select import Team, fuse_boxes, predict_files, run_models, select_team
 from heterobust_select.inference.loading import load_model
 from heterobust_select.inference.spec import parse_spec
+from heterobust_select.pool.location import is_pool
+from heterobust_select.pool.stored import StoredPool
 
 MEMBERS = ("yolo11n", "yolo26n", "yolov8n")
 FRAME = (640, 480)
@@ -32,13 +34,18 @@ def _images() -> list[Path]:
     return sorted((data() / "coco/images").iterdir())
 
 
+def exports_pool() -> StoredPool:
+    folder, coco = WORK / "three-exports", data() / "coco"
+    if not is_pool(folder):
+        run_models(folder, list(map(_spec, MEMBERS)), images=coco / "images", truth=coco / "truth-1000.json")
+    return StoredPool.open(folder)
+
+
 def _team_file() -> Path:
     """All three, with a learned fusion, which is the slowest kind."""
-    path, coco = WORK / "three-exports.json", data() / "coco"
+    path = WORK / "three-exports.json"
     if not path.exists():
-        pool, specs = WORK / "three-exports", list(map(_spec, MEMBERS))
-        run_models(pool, specs, images=coco / "images", truth=coco / "truth-1000.json", replace=True)
-        select_team(pool, min_size=3, fusion="learned").team.save(path)
+        select_team(exports_pool(), min_size=3, fusion="learned").team.save(path)
     return path
 
 
@@ -94,8 +101,7 @@ def overhead(images: int = 8) -> None:
 def memory(frames: int = 40) -> None:
     """One member, every box kept and drawn."""
     team = WORK / "one-export.json"
-    _team_file()
-    select_team(WORK / "three-exports", min_size=1, max_size=1).team.save(team)
+    select_team(exports_pool(), min_size=1, max_size=1).team.save(team)
     outputs, rows = ["--out", "boxes.json", "--draw", "drawn.mp4", "--threshold", 0], []
     for length in (frames, 10 * frames):
         rows.append([length, command("predict", "--team", team, _clip(length), *outputs).megabytes])

@@ -4,8 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.errors import some
+from ..data.options import Settings
 from ..scoring.candidate import Candidate
 from ..scoring.routing import cascade_of, share_going_on
+from ..scoring.task import model_names
+from ..search.cascade_search import why_no_cascade
 from ..search.outcome import SearchOutcome
 from .cascade_result import CascadeSummary, RoutingPoint
 from .holdout import HoldoutEvaluator, difference
@@ -14,6 +18,16 @@ from .ranking import team_rows
 _SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 #: Random routing is the mean over this many shuffles.
 _SHUFFLES = 5
+
+
+def cascade_warnings(outcome: SearchOutcome, settings: Settings) -> list[str]:
+    constraints = outcome.space.constraints
+    if settings.constraints.cascade and outcome.cascades is None:
+        return [f"No cascade was found. {why_no_cascade(outcome.stopped)}"]
+    if constraints.need_a_cascade:
+        required = some(model_names(outcome.task, constraints.required_of_cascades))
+        return [f"No fixed team can afford {required}, so those shown do not meet --require."]
+    return []
 
 
 def cascade_summary(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> CascadeSummary | None:

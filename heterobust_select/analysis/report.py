@@ -10,7 +10,7 @@ from ..diversity.pairs import pair_measures
 from ..search.outcome import SearchOutcome
 from . import breakdown, ranking
 from .against import Incumbent, against
-from .cascade import cascade_summary
+from .cascade import cascade_summary, cascade_warnings
 from .conditions import under_conditions
 from .gallery import gallery
 from .holdout import HoldoutEvaluator
@@ -47,7 +47,9 @@ def build_report(
     alternatives = ranking.alternative_rows(outcome, held_out)
     robustness, left_out = under_conditions(outcome)
     any_team = bool(outcome.ranking) or outcome.recommended.is_fused
-    made = provenance(outcome, settings, [*doubts, *holdout.warnings, *left_out])
+    made = provenance(
+        outcome, settings, [*doubts, *holdout.warnings, *left_out, *cascade_warnings(outcome, settings)]
+    )
     return Report(
         **asdict(made),
         recommended=recommended,

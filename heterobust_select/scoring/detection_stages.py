@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +14,6 @@ from .candidate import Candidate
 
 #: Many cascades share a stage, so the matches of this many stages are kept.
 _STAGES_KEPT = 12
-
-
-class _Stage(NamedTuple):
-    matches: list[Matches]  # per condition, with calibrated scores
-    doubt: np.ndarray  # (conditions, the truth's images)
 
 
 class DetectionStages:
@@ -44,13 +38,13 @@ class DetectionStages:
         # mAP gives each class the same weight, and an F score each object.
         self.class_weights = np.ones(len(objects)) if evaluator.metric.beta else 1 / (objects + 1.0)
         self._calibrations: dict[Candidate, Calibration | None] = {}
-        self._stage = lru_cache(_STAGES_KEPT)(self._new_stage)
-        self._doubt = cache(lambda team, images: self._stage(team, images).doubt)
+        # These two take a mask of images as bytes, which can be a key.
+        self._matches, self._doubt = lru_cache(_STAGES_KEPT)(self._calibrated_matches), cache(self._new_doubt)
 
     def calibration(self, team: Candidate) -> Calibration | None:
         """From the team's scores to the chance that a box is right. A learned fusion gives that already."""
         if team not in self._calibrations:
-            self._stage(team, self._selection.tobytes())
+            self._matches(team, self._selection.tobytes())
         return self._calibrations[team]
 
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
@@ -60,7 +54,7 @@ class DetectionStages:
         self, first: Candidate, full: Candidate, images: np.ndarray, goes_on: np.ndarray, condition: int
     ) -> Matches:
         """The full team's matches on the images that go on, and the first stage's on the others."""
-        early, late = (self._stage(team, images.tobytes()).matches[condition] for team in (first, full))
+        early, late = (self._matches(team, images.tobytes())[condition] for team in (first, full))
         rows = np.flatnonzero(~goes_on[early.image]), np.flatnonzero(goes_on[late.image])
 
         def joined(of_early: np.ndarray, of_late: np.ndarray) -> np.ndarray:
@@ -77,17 +71,23 @@ class DetectionStages:
             ignored=joined(early.ignored, late.ignored)[order],
         )
 
-    def _new_stage(self, team: Candidate, mask: bytes) -> _Stage:
+    def _calibrated_matches(self, team: Candidate, mask: bytes) -> list[Matches]:
         images = np.frombuffer(mask, bool)
         matches = [self._match(team, images, condition) for condition in self._conditions]
         if team not in self._calibrations and np.array_equal(images, self._selection):
             self._calibrations[team] = None if team.learned else Calibration.fit(matches[0])
-        if calibration := self.calibration(team):
-            matches = [replace(one, scores=calibration(one.scores)) for one in matches]
-        doubt = [
-            box_doubt(one.image, _labels(one), one.scores, self.class_weights, len(images)) for one in matches
-        ]
-        return _Stage(matches, np.array(doubt))
+        calibration = self.calibration(team)
+        return [replace(one, scores=calibration(one.scores)) for one in matches] if calibration else matches
+
+    def _new_doubt(self, team: Candidate, mask: bytes) -> np.ndarray:
+        """Never out of fold: the cut must fit the doubt of the very team that is deployed."""
+        if team.learned and not (np.frombuffer(mask, bool) & ~team.learned.images).any():
+            team = replace(team, learned=replace(team.learned, images=np.zeros(len(mask), bool)))
+        weights = self.class_weights
+        matches = self._matches(team, mask)
+        return np.array(
+            [box_doubt(one.image, _labels(one), one.scores, weights, len(mask)) for one in matches]
+        )
 
 
 def _labels(matches: Matches) -> np.ndarray:

@@ -25,6 +25,15 @@ _PAIRS_TO_TAKE_APART, _MOST_PARTS = 16, 30
 _SHARE_OF_BEST_TEAMS_COST = 0.5
 
 
+def why_no_cascade(stopped: str | None) -> str:
+    if stopped:
+        return "The search stopped before it came to cascades."
+    return (
+        "A cascade needs a first stage that costs less than the limit, that more members improve, and whose "
+        "confidence differs between images."
+    )
+
+
 @dataclass(frozen=True)
 class CascadeSearch:
     """

@@ -23,6 +23,8 @@ class Constraints:
 
     Attributes:
         costs: (models,) with NaN for a model that has none.
+        required_of_cascades: The same as ``required``, unless no fixed team can afford those models. Then
+            only cascades must have them, and the fixed teams are there to compare with.
     """
 
     def __init__(self, costs: Mapping[str, float | None], options: ConstraintOptions, seed: int) -> None:
@@ -45,6 +47,9 @@ class Constraints:
                 f"none for {some(self.without_cost)}. "
                 "Give them with --costs FILE, or leave those models out with --exclude."
             )
+        self.required_of_cascades = self.required
+        if options.cascade and self.required and not self.affordable(self.required):
+            self.required = ()
         cheapest = self.required or (int(np.argmin(self.costs)),)
         if not self.allows(cheapest):
             raise InputError(
@@ -52,9 +57,14 @@ class Constraints:
                 f"alone costs {self.cost(cheapest):g}. Raise it."
             )
 
+    @property
+    def need_a_cascade(self) -> bool:
+        return self.required != self.required_of_cascades
+
     def at_any_cost(self) -> "Constraints":
+        """What a cascade's full team must meet."""
         unlimited = copy.copy(self)
-        unlimited._ceiling = None
+        unlimited._ceiling, unlimited.required = None, self.required_of_cascades
         return unlimited
 
     @property

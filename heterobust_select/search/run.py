@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from itertools import combinations
 from types import MappingProxyType
 
+from ..data.errors import InputError
 from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.progress import Progress
-from ..scoring.candidate import ModelIndices
+from ..scoring.candidate import Candidate, ModelIndices
 from . import baselines
 from .baselines import Greedy
-from .cascade_search import CascadeSearch
+from .cascade_search import CascadeSearch, why_no_cascade
 from .history import SearchHistory
 from .objective import Objective, SelectionScores
-from .outcome import SearchOutcome
+from .outcome import Cascades, SearchOutcome
 from .recommendation import recommend
 from .space import SearchSpace
 from .stopping import Stop
@@ -66,13 +67,11 @@ class Search:
             history.add_already_scored(last_budget)
         self._score_what_the_report_shows(history, picks.values())
         recommended, finalists, fully_fitted = recommend(history, self.settings, self.progress)
-        cascades = None
-        if self.settings.constraints.cascade:
-            everything = self._search_at_any_cost(history, stages)
-            cascades = CascadeSearch(everything, finalists, self.settings, self.progress).run(recommended)
+        cascades = self._best_cascades(history, stages, recommended, finalists)
         if cascades:
-            recommended = max(recommended, cascades.best, key=lambda team: self.scores.values([team]))
-            finalists = tuple(sorted([*finalists, cascades.best], key=lambda t: -self.scores.values([t])[0]))
+            choices = [cascades.best] if constraints.need_a_cascade else [recommended, cascades.best]
+            recommended = max(choices, key=self._value)
+            finalists = tuple(sorted([*finalists, cascades.best], key=self._value, reverse=True))
         candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
             self.space,
@@ -85,6 +84,27 @@ class Search:
             cascades,
             fully_fitted,
         )
+
+    def _value(self, team: Candidate) -> float:
+        return self.scores.values([team])[0]
+
+    def _best_cascades(
+        self,
+        history: SearchHistory,
+        stages: Sequence[tuple[Strategy, int]],
+        best_fixed: Candidate,
+        finalists: Sequence[Candidate],
+    ) -> Cascades | None:
+        if not self.settings.constraints.cascade:
+            return None
+        at_any_cost = self._search_at_any_cost(history, stages)
+        cascades = CascadeSearch(at_any_cost, finalists, self.settings, self.progress).run(best_fixed)
+        if cascades is None and self.space.constraints.need_a_cascade:
+            raise InputError(
+                "No team with the required models fits under --max-cost, not even as a cascade. Raise it. "
+                + why_no_cascade(self.stop.reason)
+            )
+        return cascades
 
     def _search_at_any_cost(
         self, affordable: SearchHistory, stages: Sequence[tuple[Strategy, int]]
