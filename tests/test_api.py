@@ -58,6 +58,7 @@ def test_every_option_reaches_the_search(world):
             "tune": False,
             "refit": True,
             "paper": False,
+            "cascade": True,
         },
         **{"fusion": "consensus", "iou": 0.6, "quorum": 2, "floors": 0.01, "calibrate": True},
         **{"metric": "ap50", "max_dets": 9, "classes": ["dog"], "exclude": ["a"], "condition": "clean"},
