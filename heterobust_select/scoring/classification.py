@@ -205,7 +205,7 @@ class ClassificationTask:
 
     def _new_doubt(self, team: Candidate, mask: bytes) -> np.ndarray:
         stacked, images = self._stacked, np.frombuffer(mask, bool)
-        columns, doubt = stacked.columns(images), np.zeros((len(self._singles), len(images)))
+        columns, doubt = stacked.columns(images), np.full((len(self._singles), len(images)), np.nan)
         for condition, row in enumerate(doubt):
             if team.learned:
                 confidence = pooled_confidence(team, team.learned, stacked, condition, columns)

@@ -81,13 +81,14 @@ class DetectionStages:
 
     def _new_doubt(self, team: Candidate, mask: bytes) -> np.ndarray:
         """Never out of fold: the cut must fit the doubt of the very team that is deployed."""
-        if team.learned and not (np.frombuffer(mask, bool) & ~team.learned.images).any():
-            team = replace(team, learned=replace(team.learned, images=np.zeros(len(mask), bool)))
-        weights = self.class_weights
-        matches = self._matches(team, mask)
-        return np.array(
-            [box_doubt(one.image, _labels(one), one.scores, weights, len(mask)) for one in matches]
-        )
+        images = np.frombuffer(mask, bool)
+        if team.learned and not (images & ~team.learned.images).any():
+            team = replace(team, learned=replace(team.learned, images=np.zeros_like(images)))
+        doubt = [
+            box_doubt(one.image, _labels(one), one.scores, self.class_weights, len(images))
+            for one in self._matches(team, mask)
+        ]
+        return np.where(images, doubt, np.nan)
 
 
 def _labels(matches: Matches) -> np.ndarray:

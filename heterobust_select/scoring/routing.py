@@ -13,16 +13,22 @@ _LEAST_GAP = 1e-5
 
 def goes_on(task: Task, first: FirstStage, images: np.ndarray) -> np.ndarray:
     """(conditions, the truth's images) a mask of those of ``images`` that go on."""
-    result = (task.doubt(first.team, images) > first.cut) & images
+    doubt = task.doubt(first.team, images)
+    result = doubt > first.cut
     if first.shuffle is not None:
-        rows = np.flatnonzero(images)
+        rows = np.flatnonzero(~np.isnan(doubt[0]))
         result[:, rows] = result[:, np.random.default_rng(first.shuffle).permutation(rows)]
     return result
 
 
 def share_going_on(task: Task, first: FirstStage, images: np.ndarray) -> float:
-    """Under the first condition, which a cascade's cost is for."""
-    return float(goes_on(task, first, images)[0, images].mean())
+    return float((_doubts(task, first.team, images) > first.cut).mean())
+
+
+def _doubts(task: Task, first: Candidate, images: np.ndarray) -> np.ndarray:
+    """Of the images that are scored, under the first condition, which a cascade's cost is for."""
+    doubt = task.doubt(first, images)[0]
+    return doubt[~np.isnan(doubt)]
 
 
 def cut_for_share(doubts: np.ndarray, share: float) -> float:
@@ -38,6 +44,6 @@ def cut_for_share(doubts: np.ndarray, share: float) -> float:
 
 def cascade_of(task: Task, first: Candidate, full: Candidate, share: float, images: np.ndarray) -> Candidate:
     """The cascade that sends on at most this share of ``images``: those that ``first`` doubts most."""
-    doubts = task.doubt(first, images)[0, images]
+    doubts = _doubts(task, first, images)
     cut = cut_for_share(doubts, share)
     return replace(full, first_stage=FirstStage(first, cut, float((doubts > cut).mean())))

@@ -127,6 +127,13 @@ def test_a_second_stage_that_is_missing_or_on_other_images_is_refused(cli, resul
     assert not Path("out.csv").exists()
 
 
+def test_with_some_classes_the_cost_is_that_of_their_images(pool):
+    result = select_team(pool, **OPTIONS, classes=NAMES[:3])
+    chosen_on, (first, second) = ~np.isin(IDS, result.details.holdout_ids) & (TRUE < 3), result.team.stages
+    share = result.team.goes_on(given(first, chosen_on)).mean()
+    assert result.recommended.cost == pytest.approx(1 + len(second) * share)
+
+
 def test_scrambled_held_out_truth_changes_nothing_that_is_chosen(result, tmp_path):
     scrambled = np.where(np.isin(IDS, result.details.holdout_ids), (TRUE + 1) % len(NAMES), TRUE)
     after = select_team(make_pool(tmp_path / "pool", scrambled), **OPTIONS)
