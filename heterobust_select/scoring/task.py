@@ -78,7 +78,7 @@ class Task(Protocol):
         """The team with a fusion learned on the selection images. None if it was told to stop."""
 
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
-        """(conditions, the truth's images) how unsure a first stage is of each image; NaN if it is not scored."""
+        """(conditions, the truth's images) a first stage's doubt about each image. NaN if not scored."""
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         """A closer look than the search needs, for the few teams that a report shows."""

@@ -52,9 +52,8 @@ class CascadeSearch:
         constraints, limit = self.history.space.constraints, self.settings.constraints.max_cost
         best_teams = self.history.best_first(self.history.all_scored())[:1]
         is_limited = limit is not None and any(constraints.cost_or_size(team) > limit for team in best_teams)
-        cost = (
-            limit if limit and is_limited else _SHARE_OF_BEST_TEAMS_COST * constraints.mean_cost(best_fixed)
-        )
+        highest = limit if limit and is_limited else constraints.mean_cost(best_fixed)
+        cost = highest if is_limited else _SHARE_OF_BEST_TEAMS_COST * highest
 
         self.progress.start("Scoring cascades", _ROUNDS * _PER_ROUND + _FRONT_COSTS * _PER_FRONT_COST)
         pairs = self._pairs(cost)
@@ -68,7 +67,7 @@ class CascadeSearch:
             return None
         value = dict(zip(usable, self._values(scored[pair] for pair in usable), strict=True))
         leaders = sorted(usable, key=lambda pair: -value[pair])[:_FINALISTS]
-        front = [scored[leaders[0]], *self._cheaper(pairs, cost)]
+        front = dict.fromkeys([scored[leaders[0]], *self._cheaper(pairs, highest)])
 
         rival = best_fixed.members if is_limited else self._best_team_within(cost)
         forms = self._best_forms([*(team for pair in leaders for team in pair[:2]), rival])
@@ -110,10 +109,8 @@ class CascadeSearch:
         return dict(zip(chosen, cascades, strict=True))
 
     def _cheaper(self, pairs: CascadePairs, cost: float) -> Iterator[Candidate]:
-        """The best cascade at each of some lower costs."""
-        costs = self.history.space.constraints.costs
-        steps = np.geomspace(cost, min(costs[costs > 0].min(), cost), _FRONT_COSTS + 2)[1:-1]
-        for lower in self.history.stop.until_due(steps[steps < cost].tolist()):
+        """The best cascade at each of some evenly spaced lower costs."""
+        for lower in self.history.stop.until_due(np.linspace(cost, 0, _FRONT_COSTS + 2)[1:-1].tolist()):
             scored = self._score(pairs, pairs.most_promising(lower, _PER_FRONT_COST)).values()
             if usable := [one for one in scored if one.first_stage and one.first_stage.share > 0]:
                 yield usable[int(np.argmax(self._values(usable)))]
