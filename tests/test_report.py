@@ -1,6 +1,8 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 
 import msgspec
 import numpy as np
@@ -130,14 +132,41 @@ def test_names_stay_text(cli, visit, tmp_path):
     assert all(name in visit(tmp_path / "out/prune.html").inner_text("main") for name in HOSTILE)
 
 
-@pytest.mark.parametrize("models", [2, 3, 50])
-def test_no_plot_has_overlapping_or_clipped_labels(tmp_path, models):
-    truth = cases.coco_truth(0, images=15)
-    names = [f"a_detector_with_a_long_name_{i}" for i in range(models)]
+@pytest.fixture(scope="module", params=[2, 3, 50])
+def long_named(request, tmp_path_factory):
+    truth, folder = cases.coco_truth(0, images=15), tmp_path_factory.mktemp("long") / "p"
+    names = [f"a_detector_with_a_long_name_{i}" for i in range(request.param)]
     costs = {name: 3 * 1.2**i for i, name in enumerate(names)}
-    result = select_team(cases.make_pool(tmp_path / "p", truth, cases.zoo(truth, names), costs), budget=20)
+    return select_team(cases.make_pool(folder, truth, cases.zoo(truth, names), costs), budget=20)
+
+
+CLASHING_LABELS = """() => [...document.querySelectorAll("svg.chart")].flatMap((chart) => {
+  const frame = chart.getBoundingClientRect();
+  const labels = [...chart.querySelectorAll("text:not(.letter)")].map((t) => [t, t.getBoundingClientRect()]);
+  const covers = (a, b) =>
+    Math.min(a.right, b.right) - Math.max(a.left, b.left) > 2 &&
+    Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 2;
+  return labels
+    .filter(([text, box]) => box.left < frame.left - 2 || box.right > frame.right + 2 ||
+      labels.some(([other, its]) => other !== text && covers(box, its)))
+    .map(([text]) => text.textContent);
+})"""
+
+
+def test_no_chart_of_the_page_has_overlapping_or_clipped_labels(visit, long_named, tmp_path):
+    write_report(long_named, tmp_path)
+    page = visit(tmp_path / "report.html")
+    page.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")
+    for width in (1200, 360):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.locator("svg.chart:visible").count() >= 4
+        assert page.evaluate(CLASHING_LABELS) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_no_plot_has_overlapping_or_clipped_labels(long_named):
     for name in PLOTS:
-        figure = getattr(plots, name)(result)
+        figure = getattr(plots, name)(long_named)
         assert isinstance(figure, Figure)
         renderer, boxes = FigureCanvasAgg(figure).get_renderer(), []
         renderer.draw_text = lambda *_, mtext, boxes=boxes, renderer=renderer, **__: boxes.append(
@@ -176,3 +205,80 @@ def test_the_explanations_agree_with_score(cli, world, result, folder, tmp_path)
         assert row["loss"] == pytest.approx(
             report["recommended"]["holdout_map"] - cli(*score, "--weights", weights).json["map"]
         )
+
+
+def test_pointing_at_the_cost_front_names_a_team(visit, folder, result):
+    page = visit(folder / "report.html")
+    rows, tip = [result.recommended, *result.alternatives], page.locator("#tip")
+    for width in (1200, 360):
+        page.set_viewport_size({"width": width, "height": 2000})
+        chart = page.locator("#front-chart svg:visible")
+        marks = chart.locator("circle.recommended, circle.alternative").all()[::-1]
+        assert len(marks) == len(rows)
+        for mark, row in zip(marks, rows, strict=True):
+            mark.hover()
+            name, cost, *gain = tip.inner_text().splitlines()
+            assert name == " + ".join(row.members) and cost.startswith(f"{row.cost:g};")
+            assert len(row.members) == 1 or f"{row.gain:+.2f}" in gain[0]
+            box = tip.bounding_box()
+            assert 0 <= box["x"] <= width - box["width"]
+        page.hover("h1")
+        assert not tip.is_visible()
+    page.set_viewport_size({"width": 1200, "height": 2000})
+    page.locator("#front-chart svg:visible circle.other[data-tip]").last.hover()
+    assert tip.inner_text().splitlines()[0] in [team.name for team in result.details.teams]
+    assert f"A: {result.recommended.name}" in page.locator("#front-chart .on-wide").text_content()
+
+
+def test_the_details_are_folded_until_they_are_asked_for(visit, folder):
+    page = visit(folder / "report.html")
+    assert (
+        sum("iversity" in text or "Focal" in text for text in page.locator("th:visible").all_inner_texts())
+        == 2
+    )
+    for section, words in (("diversity", "can look uncorrelated"), ("agreement", "Double fault")):
+        assert words not in page.inner_text("main")
+        page.click(f"#{section} > summary")
+        assert words in page.inner_text("main")
+        page.locator(f"#{section} svg [data-tip]").last.scroll_into_view_if_needed()
+        page.wait_for_timeout(100)  # scrolling hides a tip
+        page.locator(f"#{section} svg [data-tip]").last.hover()
+        assert page.is_visible("#tip")
+    assert page.is_visible("#sizes th:has-text('Raw pairwise')")
+
+
+def test_warnings_about_members_come_first(visit, result, tmp_path):
+    members = {name for row in (result.recommended, *result.alternatives) for name in row.members}
+    member = min(members)
+    first = [
+        f"{member}: its scores are cut.",
+        f"z (3), {member} (4): they have empty boxes.",
+        "It was stopped.",
+    ]
+    later = ["z: its scores are cut.", "y and z hold the same predictions. A team gains nothing from a copy"]
+    models = [*result.report["models"], *({**result.report["models"][0], "name": name} for name in "yz")]
+    (tmp_path / "page.html").write_text(
+        report_page({**result.report, "models": models, "warnings": later + first})
+    )
+    page = visit(tmp_path / "page.html")
+    assert page.locator(".answer .warnings li").all_inner_texts() == first
+    assert page.locator("#other-warnings li").all_inner_texts() == later
+
+
+def test_the_pruning_page_leads_with_its_held_out_result(cli, visit, world, tmp_path):
+    report = cli("prune", "--pool", world.path, "--tolerance", 8, "--json").json
+    page = visit(tmp_path / "reports/zoo/prune.html")
+    difference = report["after"]["holdout_map"] - report["before"]["holdout_map"]
+    assert difference < 0 and page.inner_text(".figures strong") == f"{difference:+.2f}"
+    assert page.inner_text(".figures + p").startswith("On held-out images")
+
+
+def test_writing_a_report_does_without_matplotlib(folder, tmp_path):
+    script = (
+        "import json, sys; from heterobust_select import Selection, Team, write_report\n"
+        "report = json.load(open('report.json'))\n"
+        "write_report(Selection(Team.load('team.json'), report), sys.argv[1])\n"
+        "print('matplotlib' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=folder, text=True)
+    assert printed.strip() == "False" and "<svg" in (tmp_path / "report.html").read_text()

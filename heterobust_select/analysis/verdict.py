@@ -69,5 +69,8 @@ def verdict(
     ]
     return [
         _against_single(metric, team, single, any_team, why_no_interval),
-        *(_against_cheaper(metric, team, cheaper, cost_unit) for cheaper in as_good[-1:]),
+        *(
+            _against_cheaper(metric, team, cheaper, cost_unit)
+            for cheaper in sorted(as_good, key=lambda other: (other.cost or 0, len(other.members)))[:1]
+        ),
     ]

@@ -58,7 +58,7 @@ class Selection:
 
     @property
     def alternatives(self) -> list[Alternative]:
-        """Cheaper teams to deploy instead: costliest first, down to one model."""
+        """Cheaper teams to deploy instead: costliest first, and then one model."""
         return self.details.alternatives
 
     @property

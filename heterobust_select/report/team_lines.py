@@ -8,7 +8,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from .text import printable
 
 _GAP = "  "
-_BETWEEN_MEMBERS = re.compile(r" (?=\+ |then )")
+_BETWEEN_MEMBERS = re.compile(r" (?=\+ )|(?<=[:,]) ")
 
 
 def _one_line(text: str) -> str:

@@ -34,7 +34,7 @@ class Alternatives(NamedTuple):
     def to_offer(
         self, recommended: Candidate, teams: Sequence[Candidate], preferred: Sequence[Candidate]
     ) -> list[Candidate]:
-        """Costliest first, down to one model. ``teams`` are in their final forms, with the single models.
+        """Costliest first, and then one model. ``teams`` are in their final forms, with the single models.
 
         Those of ``preferred`` are offered if nothing as cheap beats them.
         """
@@ -42,7 +42,7 @@ class Alternatives(NamedTuple):
         front = self._cheaper_front(recommended, [*preferred, *teams], single)
         certain = [team for team in front if team in preferred]
         picks = self._most_useful(recommended, single, front, certain, MOST_OFFERED)
-        return sorted([*picks, *([single] if single else [])], key=self._cost, reverse=True)
+        return [*sorted(picks, key=self._cost, reverse=True), *([single] if single else [])]
 
     def _one_model(self, best: Candidate, teams: Sequence[Candidate]) -> Candidate | None:
         """The best model by the metric, among those that are cheaper than ``best``."""

@@ -78,7 +78,7 @@ class SearchOutcome:
         return constraints.mean_cost(team) if team.first_stage else constraints.cost(team.members)
 
     def alternatives(self) -> list[Candidate]:
-        """The cheaper teams to offer beside the recommendation: costliest first, down to one model."""
+        """The cheaper teams to offer beside the recommendation: costliest first, then one model."""
         constraints = self.space.constraints
         teams = [*self.fully_fitted, *map(self.objective.candidate, constraints.allowed_singles())]
         preferred = [self.cascades.best, self.cascades.fixed] if self.cascades else []
