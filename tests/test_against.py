@@ -161,3 +161,23 @@ def test_reruns_within_one_second_are_all_kept(world, tmp_path):
     kept = [write_report(result, tmp_path) for result in results * 2]
     assert kept[0] is None
     assert [len(Team.load(folder / "team.json").members) for folder in kept[1:]] == [2, 3, 2]
+
+
+def test_a_cascade_is_compared_with_its_own_routing(cli, world, tmp_path):
+    limits = ("--pool", world.path, "--no-tune", "--budget", 10, "--max-cost", 80)
+    cascading = ("--cascade", "--require", "a")  # No fixed team can afford that model.
+    first = cli(*limits, *cascading, "--out", "old", "--json").json
+    cascade = first["recommended"]
+    assert cascade["stages"] and first["alternatives"] == []
+    report = cli(*limits, "--against", "old/team.json", "--out", "new", "--json").json
+    old, new = (
+        official_map(cli, world, tmp_path / f"{name}/team.json", report["holdout_ids"])
+        for name in ("old", "new")
+    )
+    row = report["against"]
+    assert row["lead"] == pytest.approx(new - old, abs=1e-3) and abs(row["lead"]) > 0.1
+    assert row["stages"] == cascade["stages"]
+    for field in ("cost", "holdout_cost", "worst_cost", "holdout_map"):
+        assert row[field] == pytest.approx(cascade[field])
+    same = cli(*limits, *cascading, "--against", "old/team.json", "--json").json["against"]
+    assert same["is_recommended"] and same["lead"] == pytest.approx(0, abs=1e-9)

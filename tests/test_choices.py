@@ -146,3 +146,13 @@ def test_long_names_stay_apart_from_the_figures_at_80_columns(cli, tmp_path, mon
         assert not any("rcnn" in line for line in figures)
     if length < 80:
         assert sum(line.count("_fa") for line in lines) == sum(line.count(n) for line in lines for n in names)
+
+
+def test_a_cheaper_cascade_is_a_choice_with_its_own_file(cli, world, tmp_path):
+    report = cli(
+        "--pool", world.path, "--cascade", "--no-tune", "--budget", 10, "--out", "out", "--json"
+    ).json
+    (row,) = [row for row in report["alternatives"] if row["stages"]]
+    assert row["holdout_map"] == report["cascade"]["team"]["holdout_map"]
+    figure = official_map(cli, world, tmp_path / "out" / row["team_file"], report["holdout_ids"])
+    assert row["holdout_map"] == pytest.approx(figure, abs=1e-3)

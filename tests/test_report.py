@@ -282,3 +282,27 @@ def test_writing_a_report_does_without_matplotlib(folder, tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=folder, text=True)
     assert printed.strip() == "False" and "<svg" in (tmp_path / "report.html").read_text()
+
+
+def test_a_cascade_is_explained_on_the_page_and_in_the_terminal(cli, visit, world, tmp_path):
+    shown = cli(
+        "--pool", world.path, "--cascade", "--max-cost", 80, "--no-tune", "--budget", 10, "--out", "out"
+    )
+    cascade = json.loads((tmp_path / "out/report.json").read_text())["cascade"]
+    page, team = visit(tmp_path / "out/report.html"), cascade["team"]
+    for text in (page.inner_text("#cascade"), " ".join(shown.out.split())):
+        for words in (
+            f"The first stage, {' + '.join(team['stages'][0])}, runs",
+            f"on {cascade['holdout_share']:.0%} of the held-out images",
+            f"{team['holdout_cost']:.3g} on held-out images",
+            f"an image costs {team['worst_cost']:g}",
+            f"{cascade['lead']:+.2f} mAP (95% interval {cascade['lead_low']:+.2f}",
+            "rises on harder images",
+            "makes the first stage confident",
+        ):
+            assert words in text
+    assert page.locator("#front-chart svg:visible rect.cascade[data-tip]").count() > 0
+    assert page.locator("#cascade circle.other").count() == len(cascade["routing"])
+    page.set_viewport_size({"width": 1200, "height": 3000})
+    page.hover("#cascade circle.recommended[data-tip]")
+    assert f"{team['holdout_map']:.2f} by doubt" in page.inner_text("#tip")

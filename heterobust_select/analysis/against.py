@@ -1,6 +1,7 @@
 """The recommendation against a team that is already in use."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,15 @@ from ..deployment.team import DetectorTeam
 from ..diversity.focal import MEASURES, focal_fields
 from ..scoring.comparison import Comparison
 from ..scoring.deployed import DeployedTeam
+from ..scoring.deployed_routing import deployed_share
 from ..scoring.task import model_indices, model_names
 from ..search.outcome import SearchOutcome
 from .choice_result import TeamInUse
 from .fitted_images import FittedImages, team_digest
 from .holdout import HoldoutEvaluator, difference
+from .provenance import cost_unit
 from .ranking import HeldOut
+from .team_row import MODELS
 
 _FLATTERS = "which flatters it, so the recommendation's real lead may be larger"
 
@@ -92,6 +96,7 @@ def against(
     members = [member for member in team.record.members if member.name in team.members]
     weights = {member.name: member.weight for member in members}
     fusion = team.record.fusion if len(members) > 1 else None
+    cost, is_cascade = partial(_mean_cost, team, outcome, settings), len(team.stages) > 1
     row = TeamInUse(
         members=team.members,
         value=metric.sign * value,
@@ -102,7 +107,10 @@ def against(
         gain=gain.value,
         gain_low=gain.low,
         gain_high=gain.high,
-        cost=_cost(team.members, comparison, settings),
+        cost=cost(outcome.split.selection),
+        stages=team.stages if is_cascade else None,
+        holdout_cost=cost(outcome.split.holdout) if is_cascade and figures else None,
+        worst_cost=cost(None) if is_cascade else None,
         fusion=fusion,
         iou=team.record.iou if isinstance(team, DetectorTeam) and fusion not in (None, LEARNED) else None,
         weights=[weights[name] for name in team.members],
@@ -144,13 +152,26 @@ def _overlap(images: FittedImages | None, held_out: Sequence[str]) -> tuple[int 
     return 0, []
 
 
-def _cost(names: Sequence[str], comparison: Comparison, settings: Settings) -> float | None:
-    given = settings.constraints.costs or {}
-    costs = [given.get(name, comparison.pool.record(name).cost) for name in names]
-    known = [cost for cost in costs if cost is not None]
-    if len(known) < len(costs):
+def _mean_cost(
+    team: DeployedTeam, outcome: SearchOutcome, settings: Settings, images: np.ndarray | None
+) -> float | None:
+    """Per image of a mask, or with None when every member runs. None if a member has no cost.
+
+    Where the search counts models in place of costs, so does this for a cascade.
+    """
+    comparison, constraints = outcome.task.comparison, outcome.space.constraints
+    pool, given = comparison.pool, settings.constraints.costs or {}
+    costs = {name: given.get(name, pool.record(name).cost) for name in team.members}
+    if cost_unit(comparison, settings) == MODELS or (len(team.stages) > 1 and constraints.without_cost):
+        costs = dict.fromkeys(costs, 1.0)
+    if None in costs.values():
         return None
-    return float(max(known) if settings.constraints.cost_rule == "max" else sum(known))
+    first, *later = (
+        float(constraints.total(np.array([costs[name] for name in stage]))) for stage in team.stages
+    )
+    if not later or images is None:
+        return first + sum(later)
+    return first + sum(later) * (deployed_share(team, pool, comparison.conditions[0], images) or 0)
 
 
 def _diversity(names: Sequence[str], outcome: SearchOutcome) -> dict[str, Any]:

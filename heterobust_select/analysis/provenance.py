@@ -8,8 +8,10 @@ from ..data.errors import count, some
 from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.version import __version__
 from ..pool.health import copies, model_notices
+from ..scoring.comparison import Comparison
 from ..search.outcome import SearchOutcome
 from .result import FORMAT_VERSION, Provenance, Setting
+from .team_row import MODELS
 
 # These only change how fast a result comes, or are too long to repeat. The split and the costs are reported.
 _LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
@@ -38,8 +40,17 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
         settings=_settings_used(outcome, settings),
         grouped=settings.split.groups is not None,
         holdout_ids=pool.labels.ids_of(split.holdout),
-        cost_unit=None if settings.constraints.costs else pool.cost_unit,
+        cost_unit=cost_unit(comparison, settings),
     )
+
+
+def cost_unit(comparison: Comparison, settings: Settings) -> str | None:
+    if settings.constraints.costs:
+        return None
+    pool = comparison.pool
+    if settings.constraints.cascade and all(pool.record(name).cost is None for name in comparison.models):
+        return MODELS
+    return pool.cost_unit
 
 
 def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Setting]:

@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+#: The unit of cost where each model counts as 1.
+MODELS = "models"
+
 
 class TeamRow(Struct, frozen=True, kw_only=True):
     """One team. ``value`` is on the selection images, and gains are over the best single model.
@@ -45,4 +48,5 @@ def cost_text(cost: float | None, unit: str | None = None) -> str:
     """Rounded to three digits, or to a whole number."""
     if cost is None:
         return "-"
+    unit = "model" if (cost, unit) == (1, MODELS) else unit
     return (f"{cost:,.0f}" if cost >= 100 else f"{cost:.3g}") + (f" {unit}" if unit else "")

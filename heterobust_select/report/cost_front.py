@@ -16,10 +16,13 @@ from .labels import Label, place_labels
 from .svg import Axis, Frame
 
 _CHOICE_RADIUS, _FRONT_RADIUS = 10, 4.5
+# In characters. Longer names would crowd the chart, and are left to the tips.
+_LONGEST_CHOICE_NAME, _LONGEST_NAME = 80, 50
 # With fewer choices than this, the best points of the front make up the range that is shown.
 _FEWEST_IN_VIEW = 3
 # More room below and above the choices, as a share of their range. Labels go above.
 _BELOW, _ABOVE = 0.12, 0.04
+_LEGEND = (("other", "team"), ("single", "one model"), ("cascade square", "cascade"))
 
 
 class _Mark(NamedTuple):
@@ -32,6 +35,10 @@ class _Mark(NamedTuple):
     tip: str
     is_cascade: bool = False
     label: str = ""
+
+    @property
+    def kind(self) -> str:
+        return "cascade square" if self.is_cascade else "single" if len(self.members) == 1 else "other"
 
 
 class CostFront:
@@ -83,18 +90,19 @@ class CostFront:
         frame = Frame(self._x, self._y, width, height=330)
         front = [mark for mark in self._front if frame.holds(mark.cost, mark.value) and not mark.label]
         others = [m for m in self._marks if frame.holds(m.cost, m.value) and not m.label and m not in front]
-        cascades = [("cascade square", "cascade")] if any(mark.is_cascade for mark in self._marks) else []
-        parts = svg.legend([("front line", "front"), ("other", "team"), ("single", "one model"), *cascades])
+        kinds = {mark.kind for mark in (*front, *others)}
+        parts = svg.legend([("front line", "front"), *(entry for entry in _LEGEND if entry[0] in kinds)])
         steps = list(self._steps(frame))
         parts.append(svg.line(steps, "front"))
-        parts += [_marker(frame, mark, "other", 3) for mark in others]
-        parts += [_marker(frame, mark, "marked", _FRONT_RADIUS) for mark in front]
+        parts += [_marker(frame, mark, on_front=False) for mark in others]
+        parts += [_marker(frame, mark, on_front=True) for mark in front]
         for mark in reversed(self._choices):
             at = frame.at(mark.cost, mark.value)
             kind = "recommended" if mark is self._choices[0] else "alternative"
             parts.append(svg.dot(at, kind, mark.tip, _CHOICE_RADIUS))
             parts.append(svg.text(at, mark.label, "middle", f"letter on-{kind}"))
-        parts += self._labels(frame, front[::-1], steps)
+        dots = [frame.at(mark.cost, mark.value) for mark in others]
+        parts += place_labels(list(self._labels(frame, front)), frame.edges, steps, dots)
         return frame.draw(f"{self._y.title} against {self._x.title}", parts)
 
     def _steps(self, frame: Frame) -> Iterator[svg.Point]:
@@ -107,21 +115,16 @@ class CostFront:
                 if next_cost < math.inf:
                     yield frame.at(next_cost, mark.value)
 
-    def _labels(self, frame: Frame, front: Sequence[_Mark], steps: Sequence[svg.Point]) -> list[Markup]:
-        """On a phone a choice has only its letter, and the table above names it."""
-        wanted = [
-            Label(
-                frame.at(m.cost, m.value),
-                _CHOICE_RADIUS,
-                f"{m.label}: {m.name}" if frame.width > svg.NARROW else "",
-                "name",
-            )
-            for m in self._choices
-        ]
-        wanted += [
-            Label(frame.at(m.cost, m.value), _FRONT_RADIUS, self._short_name(m), "tick") for m in front
-        ]
-        return place_labels(wanted, frame.edges, steps)
+    def _labels(self, frame: Frame, front: Sequence[_Mark]) -> Iterator[Label]:
+        """On a phone, or with a long name, a choice has only its letter. The table above names it."""
+        for mark in self._choices:
+            fits = frame.width > svg.NARROW and len(mark.name) <= _LONGEST_CHOICE_NAME
+            text = f"{mark.label}: {mark.name}" if fits else ""
+            yield Label(frame.at(mark.cost, mark.value), _CHOICE_RADIUS, text, is_essential=True)
+        for mark in reversed(front):
+            name = self._short_name(mark)
+            text = name if len(name) <= _LONGEST_NAME else ""
+            yield Label(frame.at(mark.cost, mark.value), _FRONT_RADIUS, text, is_essential=False)
 
     def _short_name(self, mark: _Mark) -> str:
         """Such as ``B + yolo``, where it is a choice with one more member."""
@@ -134,10 +137,10 @@ class CostFront:
         return mark.name
 
 
-def _marker(frame: Frame, mark: _Mark, kind: str, radius: float) -> Markup:
+def _marker(frame: Frame, mark: _Mark, on_front: bool) -> Markup:
     at = frame.at(mark.cost, mark.value)
     if mark.is_cascade:
-        return svg.square(at, "cascade", mark.tip)
-    if len(mark.members) == 1:
-        return svg.dot(at, "single", mark.tip, _FRONT_RADIUS)
-    return svg.dot(at, kind, mark.tip, radius)
+        return svg.square(at, mark.kind, mark.tip)
+    if mark.kind == "single":
+        return svg.dot(at, mark.kind, mark.tip, _FRONT_RADIUS)
+    return svg.dot(at, "marked", mark.tip, _FRONT_RADIUS) if on_front else svg.dot(at, mark.kind, mark.tip)

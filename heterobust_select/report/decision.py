@@ -28,7 +28,10 @@ def should_we_switch(report: Report, in_use: TeamInUse) -> str:
         return "These images cannot tell: the team in use may have seen them."
     if in_use.lead_high < 0:
         return "No, the team in use is better."
-    return f"Not for {wording.unit(report)}: the two cannot be told apart."
+    before, after = (wording.cost_or_size(report, row) for row in (in_use, report.recommended))
+    if before is not None and after is not None and after < before:
+        return "Only to save cost: the two cannot be told apart."
+    return "No need: the two cannot be told apart."
 
 
 def switching(report: Report) -> list[str]:
@@ -92,14 +95,16 @@ def cascade_lead(report: Report, summary: CascadeSummary) -> str:
 def cascade_standing(summary: CascadeSummary) -> str:
     if summary.recommended:
         return ""
-    return f"The best cascade is {summary.team.name}. A fixed team did better on the selection images."
+    return (
+        f"The best cascade is {summary.team.name}. The recommendation scores higher on the selection images."
+    )
 
 
 def cascade(report: Report) -> list[str]:
     """All that there is to say of the best cascade. Nothing if none was found."""
     summary = report.cascade
     if summary is None:
-        return ["No cascade fits the constraints."] if report.settings.get("cascade") else []
+        return []
     lines = [
         cascade_standing(summary),
         cascade_stages(report, summary),

@@ -16,39 +16,54 @@ Box = tuple[float, float, float, float]
 
 
 class Label(NamedTuple):
-    """``radius`` is that of its point's marker, and ``kind`` its CSS class."""
+    """``radius`` is that of its point's marker. An essential label may take two lines and cover points."""
 
     at: Point
     radius: float
     text: str
-    kind: str
+    is_essential: bool
 
 
-def place_labels(labels: Sequence[Label], edges: Box, line: Sequence[Point]) -> list[Markup]:
+def place_labels(
+    labels: Sequence[Label], edges: Box, line: Sequence[Point], dots: Sequence[Point]
+) -> list[Markup]:
     """Earlier labels have first pick. One that finds no room is left out: its point still has a tip."""
     taken = [(x - radius, y - radius, x + radius, y + radius) for (x, y), radius, _, _ in labels]
     taken += [(min(a, c), min(b, d), max(a, c), max(b, d)) for (a, b), (c, d) in pairwise(line)]
     parts = []
     for label in filter(lambda label: label.text, labels):
-        for lines, box, anchor in _places(label):
-            if _within(box, edges) and not any(_overlap(box, other) for other in taken):
-                taken.append(box)
-                x = {"start": box[0], "middle": (box[0] + box[2]) / 2, "end": box[2]}[anchor]
-                for i, words in enumerate(lines):
-                    parts.append(
-                        svg.text((x, box[1] + (i + 0.5) * _LINE), words, anchor, f"label {label.kind}")
-                    )
-                break
+        free = [
+            place
+            for place in _places(label)
+            if _within(place.box, edges) and not any(_overlap(place.box, other) for other in taken)
+        ]
+        clear = (place for place in free if not any(_overlap(place.box, (*dot, *dot)) for dot in dots))
+        if place := next(clear, free[0] if free and label.is_essential else None):
+            taken.append(place.box)
+            parts += place.drawn("label" if label.is_essential else "label tick")
     return parts
 
 
-def _places(label: Label) -> Iterator[tuple[list[str], Box, str]]:
-    """Around the point: on one line, then on two, then with a line for each member. Up and to the left
-    comes first, since nothing lies beyond a front."""
+class _Place(NamedTuple):
+    lines: list[str]
+    box: Box
+    anchor: str
+
+    def drawn(self, kind: str) -> list[Markup]:
+        left, top, right, _ = self.box
+        x = {"start": left, "middle": (left + right) / 2, "end": right}[self.anchor]
+        return [
+            svg.text((x, top + (i + 0.5) * _LINE), words, self.anchor, kind)
+            for i, words in enumerate(self.lines)
+        ]
+
+
+def _places(label: Label) -> Iterator[_Place]:
+    """Around the point: on one line, and then on two. Up and to the left comes first, where a front is clear."""
     names = printable(label.text).replace("\n", " ").replace(" + ", "\n+ ").replace(", then ", ",\nthen ")
     words, (x, y), gap = names.split("\n"), label.at, label.radius + 3
     half = (len(words) + 1) // 2
-    for groups in ([words], [words[:half], words[half:]], [[word] for word in words]):
+    for groups in ([words], [words[:half], words[half:]]) if label.is_essential else ([words],):
         lines = [" ".join(group) for group in groups if group]
         width, height = CHARACTER * max(map(len, lines)), _LINE * len(lines)
         before, after = (x - gap - width, "end"), (x + gap, "start")
@@ -64,7 +79,7 @@ def _places(label: Label) -> Iterator[tuple[list[str], Box, str]]:
             ((x - label.radius, "start"), below),
             ((x + label.radius - width, "end"), below),
         ):
-            yield lines, (left, top, left + width, top + height), anchor
+            yield _Place(lines, (left, top, left + width, top + height), anchor)
 
 
 def _within(box: Box, edges: Box) -> bool:

@@ -46,7 +46,8 @@ def _choices(out: Console, report: Report) -> None:
         paragraph(out, line)
     if lines := decision.cascade(report):
         say(out)
-        paragraph(out, " ".join(lines))
+        paragraph(out, "The cascade", "bold")
+        paragraph(out, "\n".join(lines))
 
 
 def _teams(out: Console, report: Report, top: int) -> None:

@@ -4,7 +4,7 @@ import shlex
 from pathlib import PurePath
 
 from ..analysis.result import OperatingPoint, Provenance, Report, TeamRow
-from ..analysis.team_row import cost_text
+from ..analysis.team_row import MODELS, cost_text
 from ..data.errors import count
 from ..data.labels import DETECTION
 from ..data.options import LEARNED
@@ -84,7 +84,7 @@ def cost_or_size(report: Report, row: TeamRow) -> float | None:
 
 def price(report: Report, value: float | None) -> str:
     """A ``cost_or_size`` with its unit."""
-    return cost_text(value, report.cost_unit if has_costs(report) else "model" if value == 1 else "models")
+    return cost_text(value, report.cost_unit if has_costs(report) else MODELS)
 
 
 def team_cost(report: Report, row: TeamRow) -> str:
@@ -92,7 +92,7 @@ def team_cost(report: Report, row: TeamRow) -> str:
 
 
 def cost_title(report: Report) -> str:
-    if not has_costs(report):
+    if not has_costs(report) or report.cost_unit == MODELS:
         return "models per image"
     return f"cost ({report.cost_unit})" if report.cost_unit else "cost"
 
@@ -157,7 +157,8 @@ def scope(report: Provenance) -> str:
         )
     if isinstance(required := settings["require"], list) and required:
         parts.append(f"teams and baselines with {' + '.join(required)}")
-    return "; ".join([*parts, f"{count(report.evaluations, 'team')} scored"])
+    scored = count(report.evaluations, "fixed team" if settings.get("cascade") else "team")
+    return "; ".join([*parts, f"{scored} scored"])
 
 
 def notes(report: Provenance) -> list[str]:
@@ -193,10 +194,16 @@ def form(row: TeamRow) -> str:
 
 def reading_the_choices(report: Report) -> str:
     single, point = report.baselines["best_single"], report.operating_point
-    images = count(report.holdout_images, "held-out image") if is_held_out(report) else "images chosen on"
+    images = (
+        count(report.holdout_images, "held-out image")
+        if is_held_out(report)
+        else "selection images, which flatters them"
+    )
     lines = [f"Figures are on the {images}. Gains are over the best single model, {single.name}."]
     if point:
         lines.append(f"Precision and recall are at each team's own threshold and IoU {point.iou:g}.")
+    if any(row and row.stages for row in (report.recommended, *report.alternatives, report.against)):
+        lines.append("A cascade's cost is its mean on the selection images.")
     if metric_named(report.metric).sign < 0:
         lines.append(ranked_by(report))
     if report.settings["refit"]:

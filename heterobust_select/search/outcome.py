@@ -80,6 +80,8 @@ class SearchOutcome:
     def alternatives(self) -> list[Candidate]:
         """The cheaper teams to offer beside the recommendation: costliest first, then one model."""
         constraints = self.space.constraints
+        if constraints.need_a_cascade:
+            return []  # No fixed team has the required models.
         teams = [*self.fully_fitted, *map(self.objective.candidate, constraints.allowed_singles())]
         preferred = [self.cascades.best, self.cascades.fixed] if self.cascades else []
         return Alternatives(constraints, self.objective.scores).to_offer(self.recommended, teams, preferred)
