@@ -59,7 +59,7 @@ class _Place(NamedTuple):
 
 
 def _places(label: Label) -> Iterator[_Place]:
-    """Around the point: on one line, and then on two. Up and to the left comes first, where a front is clear."""
+    """Around the point: on one line, then on two. Up and left come first: a front is clear there."""
     names = printable(label.text).replace("\n", " ").replace(" + ", "\n+ ").replace(", then ", ",\nthen ")
     words, (x, y), gap = names.split("\n"), label.at, label.radius + 3
     half = (len(words) + 1) // 2
