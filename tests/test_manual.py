@@ -161,12 +161,12 @@ def test_a_how_to_works_as_written(cli, sample, tmp_path, name):
             exec(block, {})
             continue
         for program, *arguments in map(as_the_shell_splits, block.splitlines()):
-            if program == "cp":
-                shutil.copy(*arguments)
+            if [program, arguments[0]] == ["cp", "-r"]:
+                shutil.copytree(*arguments[1:])
                 continue
             assert program == "select-team" and arguments[0] not in NEVER_RUN
             done = cli(*arguments)
-            assert done.code == 0 and "Note:" not in done.err, (arguments, done.err)
+            assert done.code == 0 and "Note:" not in done.err + done.out, (arguments, done)
     assert list(tmp_path.glob("reports/*/team.json"))
 
 
