@@ -1,7 +1,7 @@
 """The page's chart of what more cost can buy, zoomed to the choices and with its points labelled."""
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -107,13 +107,12 @@ class CostFront:
 
     def _steps(self, frame: Frame) -> Iterator[svg.Point]:
         """The best that each cost can buy, from where the front comes into view."""
-        next_costs = [*(mark.cost for mark in self._front[1:]), math.inf]
-        for mark, next_cost in zip(self._front, next_costs, strict=False):
-            if next_cost >= frame.x.low and mark.cost <= frame.x.high:
-                if frame.y.holds(mark.value):
-                    yield frame.at(mark.cost, mark.value)
-                if next_cost < math.inf:
-                    yield frame.at(next_cost, mark.value)
+        for before, mark in pairwise(self._front):
+            if frame.holds(mark.cost, mark.value):
+                if frame.y.holds(before.value):
+                    yield frame.at(before.cost, before.value)
+                yield frame.at(mark.cost, before.value)
+                yield frame.at(mark.cost, mark.value)
 
     def _labels(self, frame: Frame, front: Sequence[_Mark]) -> Iterator[Label]:
         """On a phone, or with a long name, a choice has only its letter. The table above names it."""

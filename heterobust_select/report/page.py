@@ -1,10 +1,14 @@
 """The self-contained HTML pages."""
 
+from contextlib import suppress
 from functools import cache
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import platformdirs
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
 
 from ..analysis.result import PruningReport, Report
 from ..analysis.team_row import cost_text
@@ -23,10 +27,26 @@ if TYPE_CHECKING:
 MOST_ROWS = 2000
 
 
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling takes longer than filling a page in. A cache that fails only means compiling again."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 @cache
 def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
+        bytecode_cache=_CompiledTemplates(
+            str(platformdirs.user_cache_path("heterobust-select") / "templates")
+        ),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -33,7 +33,9 @@ class TeamLines:
         self._headers, self._width = headers, width
         columns = zip(headers, *rows, strict=True)
         self._label, name, *self._figures = (max(map(cell_len, map(_one_line, c))) for c in columns)
-        figures = sum(len(_GAP) + column for column in self._figures)
+        is_tight = sum(self._figures) + len(_GAP) * len(self._figures) > width
+        self._gap = " " if is_tight else _GAP
+        figures = sum(self._figures) + len(self._gap) * len(self._figures)
         #: The width to the left of the figures.
         self._left = min(self._label + len(_GAP) + name, max(width - figures, 0))
 
@@ -57,4 +59,4 @@ class TeamLines:
 
     def _with_figures(self, start: str, cells: Sequence[str]) -> str:
         figures = (_one_line(cell).rjust(width) for cell, width in zip(cells[2:], self._figures, strict=True))
-        return _GAP.join([set_cell_size(start, self._left), *figures]).rstrip()
+        return self._gap.join([set_cell_size(start, self._left), *figures]).rstrip()
