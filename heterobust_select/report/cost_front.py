@@ -101,8 +101,9 @@ class CostFront:
             kind = "recommended" if mark is self._choices[0] else "alternative"
             parts.append(svg.dot(at, kind, mark.tip, _CHOICE_RADIUS))
             parts.append(svg.text(at, mark.label, "middle", f"letter on-{kind}"))
-        dots = [frame.at(mark.cost, mark.value) for mark in others]
-        parts += place_labels(list(self._labels(frame, front)), frame.edges, steps, dots)
+        if width > svg.NARROW:  # On a phone, a name would reach across several points.
+            dots = [frame.at(mark.cost, mark.value) for mark in others]
+            parts += place_labels(list(self._labels(frame, front)), frame.edges, steps, dots)
         return frame.draw(f"{self._y.title} against {self._x.title}", parts)
 
     def _steps(self, frame: Frame) -> Iterator[svg.Point]:
@@ -115,10 +116,9 @@ class CostFront:
                 yield frame.at(mark.cost, mark.value)
 
     def _labels(self, frame: Frame, front: Sequence[_Mark]) -> Iterator[Label]:
-        """On a phone, or with a long name, a choice has only its letter. The table above names it."""
+        """A choice with a long name has only its letter. The table above names it."""
         for mark in self._choices:
-            fits = frame.width > svg.NARROW and len(mark.name) <= _LONGEST_CHOICE_NAME
-            text = f"{mark.label}: {mark.name}" if fits else ""
+            text = f"{mark.label}: {mark.name}" if len(mark.name) <= _LONGEST_CHOICE_NAME else ""
             yield Label(frame.at(mark.cost, mark.value), _CHOICE_RADIUS, text, is_essential=True)
         for mark in reversed(front):
             name = self._short_name(mark)
