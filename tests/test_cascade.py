@@ -80,6 +80,14 @@ def test_it_is_recommended_where_it_beats_the_fixed_team_of_that_cost(zoo, resul
     assert summary.fixed.stages is None and summary.fixed.cost <= 70
 
 
+def test_the_fixed_team_is_offered_even_if_it_costs_as_much_on_average(zoo):
+    result = select_team(zoo[2], **OPTIONS | {"max_cost": 122}, tune=False)
+    fixed, shown = result.details.cascade.fixed, result._repr_html_()
+    assert result.recommended.stages and fixed.cost > 0.95 * result.recommended.cost
+    assert result.alternatives[0].members == fixed.members == result.alternative_teams[0].members
+    assert result.recommended.name in [row.name for row in result.details.teams] and fixed.name in shown
+
+
 def test_the_fixed_team_is_the_one_recommended_without_the_flag(zoo, plain):
     without = select_team(zoo[2], **OPTIONS | {"cascade": False}, tune=False)
     assert plain.details.cascade.fixed == without.recommended

@@ -135,7 +135,7 @@ def _overlap(images: FittedImages | None, held_out: Sequence[str]) -> tuple[int 
     if images is None:
         return None, [
             "It is not known which images the team in use was fitted on, since its own report.json does not "
-            f"lie beside its file. Some may now be held out, {_FLATTERS}."
+            f"lie beside its file. Some may now be held out, {_FLATTERS}. Keep a team with its report."
         ]
     remedy = "To compare on the same images as before, give its report's holdout_ids as --holdout-ids."
     remedy = remedy if images.not_fitted else "Compare on images that it has not seen, with --holdout-ids."

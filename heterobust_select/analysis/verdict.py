@@ -42,7 +42,14 @@ def _against_single(
 def _against_cheaper(metric: AnyMetric, team: TeamRow, cheaper: Alternative, cost_unit: str | None) -> str:
     is_smaller = len(cheaper.members) < len(team.members) and not (team.stages or cheaper.stages)
     noun = "cascade" if cheaper.stages else "team" if cheaper.fusion else "model"
-    other = f"{'smaller' if is_smaller and cheaper.fusion else 'cheaper'} {noun} {cheaper.name}"
+    kind = (
+        "fixed"
+        if team.stages and noun == "team"
+        else "smaller"
+        if is_smaller and noun == "team"
+        else "cheaper"
+    )
+    other = f"{kind} {noun} {cheaper.name}"
     if team.cost is not None and cheaper.cost is not None:
         other += f" (cost {cost_text(cheaper.cost)} against {cost_text(team.cost, cost_unit)})"
     lead = f"{cheaper.lead:+.{metric.digits}f}{_interval(metric, cheaper.lead_low, cheaper.lead_high)}"

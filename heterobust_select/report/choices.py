@@ -1,10 +1,10 @@
 """What a reader chooses between, and the one row that stands for a team wherever it is shown."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ..analysis.choice_result import CHOICE_LETTERS, team_file_of
-from ..analysis.result import OperatingPoint, Report, TeamRow
+from ..analysis.result import OperatingPoint, RankedTeam, Report, TeamRow
 
 IN_USE = "in use"
 
@@ -50,6 +50,11 @@ class Headlines:
     def letter(self, row: TeamRow) -> str:
         """Empty unless the team is one of the choices."""
         return self._letters.get(identity(row), "")
+
+    def worth_a_row(self, ranking: Sequence[RankedTeam]) -> list[RankedTeam]:
+        """A cascade can be ranked at several mean costs. Only its best is kept, and any that is a choice."""
+        best = {row.name: row for row in reversed(ranking)}
+        return [row for row in ranking if not row.stages or row is best[row.name] or self.letter(row)]
 
     def rows(self) -> list[TeamRow]:
         return list(self._rows.values())

@@ -63,7 +63,8 @@ def team_table(report: Report, top: int) -> tuple[list[str], Rows, Rows]:
     gains = ["held-out", "gain, 95%"] if held_out else ["gain"]
     headers = ["#", "team", f"{wording.unit(report)} ", *gains, *(["cost"] if has_costs else []), "focal"]
     teams = [
-        cells(f"{headlines.letter(row)} {row.rank}".strip(), row.name, row) for row in report.teams[:top]
+        cells(f"{headlines.letter(row)} {row.rank}".strip(), row.name, row)
+        for row in headlines.worth_a_row(report.teams)[:top]
     ]
     return headers, teams, baselines
 

@@ -28,7 +28,7 @@ def _team_rows(out: Console, headers: list[str], rows: Rows, dimmed: Rows | None
         say(out, line)
     if dimmed:
         say(out)
-        for line in lines.lines(dimmed):
+        for line in (line for row in dimmed for line in lines.lines([row])):
             say(out, line, "dim")
 
 

@@ -37,6 +37,8 @@ def fixed_rule(options: FusionOptions) -> Fusion:
     """Under a learned fusion, the rule that teams are searched by."""
     if options.iou is not None or options.floors is not None or options.quorum != 1:
         raise InputError("--iou, --floors and --quorum are for boxes, and this pool holds classifiers.")
+    if options.fusion == "consensus-paper":
+        raise InputError("--paper and its fusion are for boxes, and this pool holds classifiers.")
     if options.fusion not in (None, LEARNED, *FIXED_FUSIONS):
         raise unknown("fusion for classifiers", str(options.fusion), [*FIXED_FUSIONS, LEARNED])
     return Fusion(VOTE if options.fusion == VOTE else AVERAGE, iou=None)

@@ -67,13 +67,14 @@ class CascadeSearch:
             return None
         value = dict(zip(usable, self._values(scored[pair] for pair in usable), strict=True))
         leaders = sorted(usable, key=lambda pair: -value[pair])[:_FINALISTS]
-        front = dict.fromkeys([scored[leaders[0]], *self._cheaper(pairs, highest)])
+        cheaper = list(self._cheaper(pairs, highest))
 
         rival = best_fixed.members if is_limited else self._best_team_within(cost)
         forms = self._best_forms([*(team for pair in leaders for team in pair[:2]), rival])
         finished = [self._cascade(forms[pair.first], forms[pair.full], pair.share) for pair in leaders]
-        best = finished[int(np.argmax(self._values(finished)))]
-        return Cascades(best, best_fixed if is_limited else forms[rival], tuple(front))
+        best = int(np.argmax(self._values(finished)))
+        front = dict.fromkeys([scored[leaders[0]], scored[leaders[best]], *cheaper])
+        return Cascades(finished[best], best_fixed if is_limited else forms[rival], tuple(front))
 
     def _values(self, candidates: Iterable[Candidate]) -> list[float]:
         return self.history.objective.scores.values(list(candidates))

@@ -84,7 +84,13 @@ class SearchOutcome:
             return []  # No fixed team has the required models.
         teams = [*self.fully_fitted, *map(self.objective.candidate, constraints.allowed_singles())]
         preferred = [self.cascades.best, self.cascades.fixed] if self.cascades else []
-        return Alternatives(constraints, self.objective.scores).to_offer(self.recommended, teams, preferred)
+        offered = Alternatives(constraints, self.objective.scores).to_offer(
+            self.recommended, teams, preferred
+        )
+        # Even at the same mean cost, the fixed team is cheaper than a cascade at its worst.
+        if self.cascades and self.recommended.first_stage and self.cascades.fixed not in offered:
+            return [self.cascades.fixed, *offered]
+        return offered
 
     def singles(self) -> list[Candidate]:
         return [self.objective.candidate((model,)) for model in range(self.space.constraints.models)]

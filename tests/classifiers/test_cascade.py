@@ -154,3 +154,9 @@ def test_the_stored_cascade_gives_what_it_gave():
     outputs = {name: np.array(values) for name, values in expected["outputs"].items()}
     assert team.goes_on(outputs).tolist() == expected["goes_on"] and len(set(expected["goes_on"])) == 2
     np.testing.assert_allclose(team.fuse(outputs).probabilities, expected["probabilities"], atol=1e-6)
+
+
+@pytest.mark.parametrize(("more", "cause"), [({}, "are for boxes"), ({"cascade": True}, "has no cascades")])
+def test_the_papers_protocol_is_refused(pool, more, cause):
+    with pytest.raises(InputError, match=cause):
+        select_team(pool, paper=True, **more)
