@@ -1,16 +1,15 @@
 """Speed on the 1,000-image COCO pool, side by side with today's tools. Run it on an idle machine."""
 
 import json
-import tempfile
-import time
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Sequence
+from statistics import mean
+from typing import Any
 
 import numpy as np
+import peers
 import today
 from common import best_time, command, real_pool, run_parts, show
 from ensemble_boxes import weighted_boxes_fusion
-from simulate import zoo
 
 from heterobust_select import select_team
 from heterobust_select.diversity.focal import FocalDiversity
@@ -21,74 +20,81 @@ SAMPLE = 8
 FOUR = ["picodet_s", "yolo11n", "yolo26n", "yolov5n"]
 
 
-class Today(NamedTuple):
-    fusing: float
-    evaluating: dict[str, float]
-    map: float
-
-
-@cache
-def _today(names: tuple[str, ...], libraries: tuple[str, ...]) -> Today:
-    pool = real_pool("coco")
-    inputs = today.prepare(pool, names)
-    start = time.perf_counter()
-    fused = today.fuse(pool, inputs)
-    seconds = time.perf_counter() - start
-    results = {library: today.evaluate(library, pool, fused) for library in libraries}
-    return Today(seconds, {library: took for library, (_, took) in results.items()}, results[libraries[0]][0])
-
-
 def _warm() -> None:
     for fusion in ("learned", "wbf"):
         command("--pool", real_pool("coco").path, "--fusion", fusion, "--budget", 1, "--max-size", 2)
 
 
+def _sample(teams: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Evenly spaced by their number of boxes, so that the sample costs what the average team does."""
+    rows = {name: real_pool("coco").predictions_record(name).rows for name in real_pool("coco").models}
+    teams = sorted(teams, key=lambda team: sum(rows[name] for name in team["members"]))
+    return [teams[int((i + 0.5) * len(teams) / SAMPLE)] for i in range(SAMPLE)]
+
+
+def _fastest_fuser(teams: Sequence[today.Inputs]) -> str:
+    """They take turns on every tenth image of each team."""
+    seconds = dict.fromkeys(peers.FUSERS, 0.0)
+    for inputs in teams:
+        for name, ready in peers.FUSERS.items():
+            seconds[name] += peers.timed(ready(dict(list(inputs.items())[::10])))[0]
+    rows = [[name, took / min(seconds.values())] for name, took in seconds.items()]
+    show("The peers' fusion", ["", "times the fastest"], rows)
+    return min(seconds, key=seconds.__getitem__)
+
+
 def per_team() -> None:
-    """Our side is the whole command, start-up and report included, divided by its teams."""
+    """CPU time on one thread. Our side is the whole command, start-up and report included, divided by its
+    teams. It takes turns with the peers, which fuse and score a sample of those teams."""
     _warm()
-    pool = ("--pool", real_pool("coco").path)
-    runs = {name: command(*pool, *PLAIN, "--fusion", name, "--jobs", 1) for name in ("wbf", "consensus")}
-    teams = json.loads(runs["wbf"].stdout)["teams"]
-    # Evenly spaced by their number of boxes, so that the sample costs what the average team does.
-    teams.sort(
-        key=lambda team: sum(real_pool("coco").predictions_record(name).rows for name in team["members"])
+    pool = real_pool("coco")
+    exhaustive = ("--pool", pool.path, *PLAIN, "--jobs", 1)
+    runs = {"wbf": [command(*exhaustive, "--fusion", "wbf")], "consensus": []}
+    teams = json.loads(runs["wbf"][0].stdout)["teams"]
+    sample = _sample(teams)
+    inputs = [peers.cleaned(today.prepare(pool, team["members"])) for team in sample]
+    fuser, fusing, gaps = _fastest_fuser(inputs), [], []
+    evaluators = {name: peers.timed(load)[1] for name, load in peers.EVALUATORS.items()}
+    evaluating = dict.fromkeys(evaluators, 0.0)
+    for i, (team, own) in enumerate(zip(sample, inputs, strict=True)):
+        seconds, fused = peers.timed(peers.FUSERS[fuser](own))
+        fusing.append(seconds)
+        results = peers.as_results(pool, list(own), fused)
+        for name, evaluate in evaluators.items():
+            seconds, points = peers.timed(evaluate, results)
+            evaluating[name] += seconds / SAMPLE
+            gaps.append(abs(points - team["map"]))
+        if i % 2 == 0:
+            runs["consensus"].append(command(*exhaustive))
+    show("The peers' mAP", ["", "ms per team"], [[name, 1000 * took] for name, took in evaluating.items()])
+
+    evaluator = min(evaluating, key=evaluating.__getitem__)
+    theirs = mean(fusing) + evaluating[evaluator]
+    rows = [[f"{fuser} and {evaluator}", f"{1000 * theirs:,.0f}", "1", "-", "-"]]
+    for name, own_runs in runs.items():
+        each = [run.cpu_seconds / len(teams) for run in own_runs]
+        ratios = " ".join(f"{theirs / one:.0f}" for one in each)
+        figures = f"{1000 * mean(each):.1f}", f"{theirs / mean(each):.0f}", ratios
+        rows.append([f"select-team, {name}", *figures, f"{own_runs[0].megabytes:.0f}"])
+    show("One thread", ["", "ms per team", "times faster", "by run", "peak MB"], rows)
+    print(
+        f"\nOn the {SAMPLE} sampled teams, the peer's mAP and ours by WBF differ by at most {max(gaps):.4f}."
     )
-    sample = [teams[int((i + 0.5) * len(teams) / SAMPLE)] for i in range(SAMPLE)]
-    theirs = [_today(tuple(team["members"]), today.EVALUATORS[1:]) for team in sample]
-    seconds = np.mean([t.fusing + min(t.evaluating.values()) for t in theirs])
-    rows = [["ensemble-boxes and the fastest evaluator", f"{1000 * seconds:,.0f}", "1", "-"]]
-    for name, run in runs.items():
-        each = run.seconds / len(teams)
-        rows.append(
-            [f"select-team, {name}", f"{1000 * each:.1f}", f"{seconds / each:.0f}", f"{run.megabytes:.0f}"]
-        )
-    show("One thread", ["", "ms per team", "times faster", "peak MB"], rows)
-    print(f"\nconsensus costs {runs['consensus'].seconds / runs['wbf'].seconds:.2f} times wbf.")
-    gap = max(abs(team["map"] - t.map) for team, t in zip(sample, theirs, strict=True))
-    print(f"On the {SAMPLE} sampled teams, the two sides' mAP differs by at most {gap:.4f}.")
+
+
+def _peer_fuses_four() -> float:
+    """CPU seconds for the fastest peer to fuse one team of four."""
+    inputs = peers.cleaned(today.prepare(real_pool("coco"), FOUR))
+    return peers.timed(peers.FUSERS[peers.FASTEST_FUSER](inputs))[0]
 
 
 def whole_run() -> None:
     _warm()
-    one = _today(tuple(FOUR), today.EVALUATORS[:1])
-    rows = [["ensemble-boxes and pycocotools, one team", one.fusing + one.evaluating["pycocotools"], "-"]]
+    rows = [[f"{peers.FASTEST_FUSER}, fusing one team", "-", _peer_fuses_four(), "-"]]
     for jobs in (1, 2):
         run = command("--pool", real_pool("coco").path, "--max-size", 4, "--jobs", jobs)
-        rows.append([f"the default run, --jobs {jobs}", run.seconds, f"{run.megabytes:.0f}"])
-    with tempfile.TemporaryDirectory() as empty:
-        for title in ("the bundled run, compiling", "the bundled run"):
-            run = command("--pool", "coco", "--max-size", 4, NUMBA_CACHE_DIR=empty)
-            rows.append([title, run.seconds, f"{run.megabytes:.0f}"])
-    show("Whole runs", ["", "seconds", "peak MB"], rows)
-
-
-def threads() -> None:
-    _warm()
-    rows = []
-    for title, pool in (("COCO", real_pool("coco")), ("simulated, one class", zoo(12, 1000, classes=1))):
-        one, two = (command("--pool", pool.path, *PLAIN, "--jobs", jobs).seconds for jobs in (1, 2))
-        rows.append([title, one, two, one / two])
-    show("The whole exhaustive command", ["pool", "one thread, s", "two threads, s", "ratio"], rows)
+        rows.append([f"the default run, --jobs {jobs}", run.seconds, run.cpu_seconds, f"{run.megabytes:.0f}"])
+    show("Whole runs", ["", "seconds", "CPU seconds", "peak MB"], rows)
 
 
 def diversity() -> None:
@@ -100,8 +106,8 @@ def diversity() -> None:
         return sum(len(focal.scores(focal.teams(size))) for size in (2, 3, 4))
 
     teams, ours = score_all(), best_time(score_all)
-    theirs = _today(tuple(FOUR), today.EVALUATORS[:1]).fusing
-    headers = ["teams", "focal diversity, s", "ensemble-boxes fusing one team, s", "share"]
+    theirs = _peer_fuses_four()
+    headers = ["teams", "focal diversity, s", f"{peers.FASTEST_FUSER} on one team, s", "share"]
     show("100 models, 37,000 objects, one thread", headers, [[f"{teams:,}", ours, theirs, ours / theirs]])
 
 
@@ -131,4 +137,4 @@ def deployment() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([per_team, whole_run, threads, diversity, deployment])
+    run_parts([per_team, whole_run, diversity, deployment])

@@ -1,22 +1,15 @@
-"""What people do today: ensemble-boxes image by image, then a COCO evaluator."""
+"""What people do today: ensemble-boxes image by image."""
 
-import contextlib
-import io
-import time
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
-from common import data
 from ensemble_boxes import weighted_boxes_fusion
 
 from heterobust_select.data.boxes import from_xyxy
 from heterobust_select.data.detections import Detections
 from heterobust_select.pool.stored import StoredPool
-
-EVALUATORS = ("pycocotools", "ultrafast_pycocotools", "hotcoco")
 
 Inputs = dict[int, tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]]
 
@@ -46,27 +39,3 @@ def fuse(pool: StoredPool, inputs: Inputs, **options: Any) -> Detections:
     boxes, scores, labels = (np.concatenate(column) for column in zip(*fused, strict=True))
     boxes = from_xyxy(boxes * np.tile(pool.truth.image_sizes[image], 2))
     return Detections(pool.truth.image_ids, pool.truth.class_names, image, labels.astype(int), *boxes, scores)
-
-
-def evaluate(library: str, pool: StoredPool, found: Detections) -> tuple[float, float]:
-    """mAP on the 1,000 COCO images, and the seconds it took. Loading the truth is not timed."""
-    reference = library == "pycocotools"
-    coco = import_module("pycocotools.coco" if reference else library).COCO
-    cocoeval = import_module("pycocotools.cocoeval" if reference else library).COCOeval
-    image, label = pool.truth.locate(found)
-    columns = (
-        np.array(pool.truth.image_ids, int)[image].tolist(),
-        pool.truth.class_ids[label].tolist(),
-        np.hstack([found.boxes[:, :2], found.sizes]).tolist(),
-        found.scores.tolist(),
-    )
-    keys = ("image_id", "category_id", "bbox", "score")
-    results = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
-    with contextlib.redirect_stdout(io.StringIO()):
-        truth = coco(str(data() / "coco/truth-1000.json"))
-        start = time.perf_counter()
-        run = cocoeval(truth, truth.loadRes(results), "bbox")
-        run.evaluate()
-        run.accumulate()
-        run.summarize()
-        return 100 * float(run.stats[0]), time.perf_counter() - start
