@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ..data.options import FusionOptions, Settings
 from ..data.progress import SILENT, Progress
 from ..diversity.focal import FocalDiversity
 from ..diversity.teams import MOST_TEAMS
+from ..kernels.threads import Workers
 from ..pool.stored import StoredPool
 from ..scoring.backends import BackendWrapper, DaskBackend, ScoringBackend, ThreadBackend
 from ..scoring.cluster import connect
@@ -54,7 +54,7 @@ def open_search(
         # The cluster is reached first, so that a wrong address fails before anything is loaded.
         address = settings.compute.scheduler
         client = None if address is None else stack.enter_context(connect(address))
-        executor = stack.enter_context(ThreadPoolExecutor(threads))
+        executor = stack.enter_context(Workers(threads))
 
         task = task_for(pool)(comparison, split, settings.fusion, threads, progress)
         if not task.can_score(split.selection):

@@ -22,9 +22,17 @@ from numba.core.cpu import CPUTargetOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+#: numba checks a signed index for counting from the end, so hot loops index with unsigned numbers.
+unsigned = cast(Callable[[int], int], np.uint64)
+#: An unsigned number plus a plain 1 would be signed again.
+ONE = unsigned(1)
+#: Also turns a constant into an ordinary number. A callee is otherwise compiled once more for the constant.
+signed = cast(Callable[[int], int], np.int64)
+
 # Without numba's runtime there are no reference counts, which threads would fight over.
 # The switch is private to numba. Should it go, kernels still compile, and only scale worse.
 _NO_RUNTIME = {"_nrt": False} if hasattr(CPUTargetOptions, "_nrt") else {}
+_CACHE_LINE = 64
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **_NO_RUNTIME}
 
 
@@ -59,7 +67,11 @@ class _ExpendableCache(FunctionCache):
     """numba's cache on disk, where a damaged file or a full disk only means compiling again."""
 
     def load_overload(self, *arguments: Any) -> Any:
+        # The public method first imports the whole compiler, which takes half a second. Compiled code needs
+        # none of it, if it does without numba's runtime.
         try:
+            if _NO_RUNTIME and hasattr(self, "_load_overload"):
+                return self._load_overload(*arguments)
             return super().load_overload(*arguments)
         except Exception:  # unpickling a damaged file raises errors of many kinds
             with suppress(OSError):
@@ -88,13 +100,24 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def aligned(dtype: type, *shape: int) -> np.ndarray:
+    """An uninitialised array that begins where a line of the processor's cache does, so that no vector load
+    straddles two lines."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
 _local = threading.local()
 
 
 def scratch(name: str, dtype: type, *shape: int) -> np.ndarray:
     """An uninitialised array that belongs to this thread until it asks for ``name`` again."""
-    size = prod(shape)
-    buffer = _local.__dict__.get(name)
-    if buffer is None or len(buffer) < size:
-        buffer = _local.__dict__[name] = np.empty(size + size // 4, dtype)
-    return buffer[:size].reshape(shape)
+    buffer, latest = _local.__dict__.get(name, (None, None))
+    if latest is None or latest.shape != shape:
+        size = prod(shape)
+        if buffer is None or len(buffer) < size:
+            buffer = aligned(dtype, size + size // 4)
+        latest = buffer[:size].reshape(shape)
+        _local.__dict__[name] = buffer, latest
+    return latest

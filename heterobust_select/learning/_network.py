@@ -1,16 +1,13 @@
-"""A network with one hidden layer: its output, and its training.
-
-The matrix products are written out, because BLAS sums in an order that depends on the size of the
-batch and the number of threads, and a box must get the same score however it is fused.
-"""
+"""A network with one hidden layer: its output, and its training."""
 
 from math import exp, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.compiling import helper, kernel
+from ..kernels.compiling import helper, kernel, unsigned
 from ..kernels.overlap import high, low
+from ..kernels.products import multiply
 
 #: Rows that go through the network together, in training and in prediction.
 BATCH = 256
@@ -23,18 +20,19 @@ _MEAN_RATE, _SQUARE_RATE, _EPSILON = 0.1, 0.01, 1e-6
 
 
 class Parameters(NamedTuple):
-    """F features and U units. Unit 0 is linear, and the others are rectified."""
+    """F features and U units. Unit 0 is linear, and the others are rectified. Units without weights make U a
+    multiple of ``TILE``."""
 
     centre: np.ndarray  # (F,) subtracted from the features
     scale: np.ndarray  # (F,) which are then multiplied by this
-    weights: np.ndarray  # (U, F + 2) per unit: one per feature, its bias, and its weight in the output
+    weights: np.ndarray  # (F + 2, U) per unit: one per feature, its bias, and its weight in the output
 
 
 class Activations(NamedTuple):
-    """Scratch memory for one batch, which lies along the rows."""
+    """Scratch memory for one batch."""
 
-    features: np.ndarray  # (F + 1, BATCH) standardised, and a row of ones for the biases
-    units: np.ndarray  # (U, BATCH)
+    features: np.ndarray  # (BATCH, F + 1) standardised, and a column of ones for the biases
+    units: np.ndarray  # (BATCH, U)
     output: np.ndarray  # (BATCH,)
 
 
@@ -57,47 +55,27 @@ class Gradients(NamedTuple):
 
 
 @kernel
-def _multiply(a: np.ndarray, b: np.ndarray, columns: int, out: np.ndarray) -> None:
-    """The first ``columns`` columns of ``a[:, :len(b)] @ b``. Four terms at a time keep stores rare."""
-    fours = len(b) - len(b) % 4
-    for i in range(len(a)):
-        sums = out[i]
-        for j in range(columns):
-            sums[j] = 0.0
-        for k in range(0, fours, 4):
-            a0, a1, a2, a3 = a[i, k], a[i, k + 1], a[i, k + 2], a[i, k + 3]
-            b0, b1, b2, b3 = b[k], b[k + 1], b[k + 2], b[k + 3]
-            for j in range(columns):
-                sums[j] += (a0 * b0[j] + a1 * b1[j]) + (a2 * b2[j] + a3 * b3[j])
-        for k in range(fours, len(b)):
-            a0, b0 = a[i, k], b[k]
-            for j in range(columns):
-                sums[j] += a0 * b0[j]
-
-
-@kernel
 def _forward(network: Parameters, features: np.ndarray, rows: np.ndarray, room: Activations) -> None:
     """Fill ``room`` for at most ``BATCH`` rows of the features."""
-    n, count = len(rows), features.shape[1]
-    limit = np.float32(FEATURE_LIMIT)
-    for j in range(n):
-        row = features[rows[j]]
+    count, limit, zero = features.shape[1], np.float32(FEATURE_LIMIT), np.float32(0.0)
+    for j in range(len(rows)):
+        row = unsigned(rows[j])
         for f in range(count):
-            room.features[f, j] = row[f]
-        room.features[count, j], room.output[j] = 1.0, 0.0
-    for f in range(count):
-        values, centre, scale = room.features[f], network.centre[f], network.scale[f]
-        for j in range(n):
-            value = (values[j] - centre) * scale
+            value = (features[row, f] - network.centre[f]) * network.scale[f]
             value = value if value > -limit else -limit  # NaN too
-            values[j] = value if value < limit else limit
-    _multiply(network.weights, room.features, n, room.units)
-    for unit in range(len(room.units)):
-        values, weight = room.units[unit], network.weights[unit, count + 1]
-        least = np.float32(0.0 if unit > 0 else -np.inf)
-        for j in range(n):
-            values[j] = values[j] if values[j] > least else least
-            room.output[j] += weight * values[j]
+            room.features[j, f] = value if value < limit else limit
+        room.features[j, count] = 1.0
+    multiply(room.features, network.weights[: count + 1], len(rows), room.units)
+    for j in range(len(rows)):
+        linear = room.units[j, 0]
+        for unit in range(room.units.shape[1]):
+            room.units[j, unit] = room.units[j, unit] if room.units[j, unit] > zero else zero
+        room.units[j, 0] = linear
+    for j in range(len(rows)):
+        output = zero
+        for unit in range(room.units.shape[1]):
+            output += network.weights[count + 1, unit] * room.units[j, unit]
+        room.output[j] = output
 
 
 @kernel
@@ -124,21 +102,22 @@ def _backward(
     gradients: Gradients,
 ) -> None:  # fmt: skip
     """The gradient of the batch's mean loss, after ``_forward``."""
-    units, last = len(room.units), len(gradients.weights) - 1
+    units, last = room.units.shape[1], unsigned(len(gradients.weights) - 1)
     for unit in range(units):
         gradients.weights[last, unit] = 0.0
+    errors = room.output
     for j in range(BATCH):
-        row = rows[j]
-        value, target = examples.start[row] + room.output[j], examples.target[row]
-        slope = _loss_slope(value, target, logistic)
-        error = np.float32(slope * examples.weight[row] / BATCH)
-        gradients.units[j, 0] = error
-        for unit in range(1, units):
-            active = room.units[unit, j]
-            passed = error * network.weights[unit, last]
+        row = unsigned(rows[j])
+        slope = _loss_slope(examples.start[row] + room.output[j], examples.target[row], logistic)
+        errors[j] = slope * examples.weight[row] / BATCH
+    for j in range(BATCH):
+        error = errors[j]
+        for unit in range(units):
+            active, passed = room.units[j, unit], error * network.weights[last, unit]
             gradients.units[j, unit] = passed if active > 0 else np.float32(0.0)
             gradients.weights[last, unit] += error * active
-    _multiply(room.features, gradients.units, units, gradients.weights)
+        gradients.units[j, 0] = error
+    multiply(room.features.T, gradients.units, room.features.shape[1], gradients.weights)
 
 
 @kernel
@@ -154,14 +133,14 @@ def train(
         _backward(network, examples, batches[step], logistic, room, gradients)
         unseen *= 1 - _SQUARE_RATE
         rate = rates[step] * sqrt(1 - unseen)
-        for f in range(weights.shape[1]):
-            for unit in range(len(weights)):
-                gradient = gradients.weights[f, unit] + decay * weights[unit, f]
+        for f in range(len(weights)):
+            for unit in range(weights.shape[1]):
+                gradient = gradients.weights[f, unit] + decay * weights[f, unit]
                 gradients.mean[f, unit] += _MEAN_RATE * (gradient - gradients.mean[f, unit])
                 gradients.square[f, unit] += _SQUARE_RATE * (gradient * gradient - gradients.square[f, unit])
-                moved = weights[unit, f] - rate * gradients.mean[f, unit] / (
+                moved = weights[f, unit] - rate * gradients.mean[f, unit] / (
                     sqrt(gradients.square[f, unit]) + _EPSILON
                 )
                 # An unused weight decays towards numbers so small that arithmetic on them is slow.
-                weights[unit, f] = moved if abs(moved) > 1e-9 else 0.0
-        weights[0, -1] = 1.0
+                weights[f, unit] = moved if abs(moved) > 1e-9 else 0.0
+        weights[-1, 0] = 1.0

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import sqrt
+from operator import call
 from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from ..fusion.apply import Columns
+from ..kernels.threads import in_parallel
 from ..metrics.evaluator import Evaluator
 from ..metrics.matches import Matches
 from ._cross_validation import CrossValidation, Stopped
@@ -29,6 +31,8 @@ _STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 #: square root of the number of objects.
 _NOISE = 10.0
 
+Step = Literal["refinement", "rescoring"]
+
 
 class Learned(NamedTuple):
     """
@@ -45,7 +49,7 @@ class Learned(NamedTuple):
 class _Fit(NamedTuple):
     """The steps kept so far."""
 
-    record: LearnedRecord  # fitted on all folds
+    on_all_folds: dict[Step, Callable[[], NetworkRecord]]  # the jobs that fit the networks to deploy
     without_fold: list[LearnedRecord]  # per fold, fitted on the others
     out_of_fold: list[Matches]  # per condition
 
@@ -86,14 +90,13 @@ def learn(
 
 def _learn(validation: CrossValidation, members: int, random: np.random.Generator) -> Learned:
     unfitted = [LearnedRecord(members=members)] * len(validation.objects)
-    fit = _Fit(unfitted[0], unfitted, validation.matches(unfitted))
+    fit = _Fit({}, unfitted, validation.matches(unfitted))
     if sum(validation.objects) - max(validation.objects) < FEWEST_OBJECTS:
-        return Learned(fit.record, fit.out_of_fold)
+        return Learned(unfitted[0], fit.out_of_fold)
 
     labeller = validation.labeller
     edges = validation.examples(lambda block, _, most: labeller.edge_examples(block, most, random))
     fit = _add_if_better(fit, "refinement", REFINEMENT, *edges, validation, random)
-    del edges
     # Each fold's boxes are refined without its own objects, so they are as good as on new images.
     refinements = [Network(each.refinement) if each.refinement else None for each in fit.without_fold]
     boxes = validation.examples(
@@ -101,16 +104,18 @@ def _learn(validation: CrossValidation, members: int, random: np.random.Generato
     )
     fit = _add_if_better(fit, "rescoring", RESCORING, *boxes, validation, random)
 
+    validation.stop_if_asked()
+    networks = dict(zip(fit.on_all_folds, in_parallel(call, fit.on_all_folds.values()), strict=True))
     slope, bias = fit_line(fit.out_of_fold)
     return Learned(
-        msgspec.structs.replace(fit.record, slope=slope, bias=bias),
+        msgspec.structs.replace(unfitted[0], slope=slope, bias=bias, **networks),
         [replace(each, scores=chance(slope * log_odds(each.scores) + bias)) for each in fit.out_of_fold],
     )
 
 
 def _add_if_better(
     fit: _Fit,
-    step: Literal["refinement", "rescoring"],
+    step: Step,
     training: Training,
     examples: Examples,
     fold: np.ndarray,
@@ -120,11 +125,16 @@ def _add_if_better(
     """``fit`` with the step's networks added, or as it was. ``fold`` is that of each example."""
     if len(np.unique(fold)) < 2:
         return fit
-    trainer, outputs, networks = Trainer(examples, training, random), np.zeros(len(fold)), []
-    for number in range(len(fit.without_fold)):
+    trainer, outputs = Trainer(examples, training, random), np.zeros(len(fold))
+    jobs = [trainer.prepare(np.flatnonzero(fold != number)) for number in range(len(fit.without_fold))]
+
+    def fit_without(number: int) -> NetworkRecord:
         validation.stop_if_asked()
-        networks.append(trainer.fit(np.flatnonzero(fold != number)))
-        outputs[fold == number] = Network(networks[-1])(examples.features[fold == number])
+        network = jobs[number]()
+        outputs[fold == number] = Network(network)(examples.features[fold == number])
+        return network
+
+    networks = in_parallel(fit_without, range(len(jobs)))
     strength = min(_STRENGTHS, key=lambda strength: trainer.loss(strength * outputs))
     if strength == 0:
         return fit
@@ -137,4 +147,5 @@ def _add_if_better(
     after, before = np.array([[each.value() for each in side] for side in (out_of_fold, fit.out_of_fold)])
     if (after < before - _NOISE / sqrt(sum(validation.objects))).any():
         return fit
-    return _Fit(with_step(fit.record, trainer.fit(np.arange(len(fold)))), without_fold, out_of_fold)
+    last_job = trainer.prepare(np.arange(len(fold)))
+    return _Fit(fit.on_all_folds | {step: lambda: scaled(last_job(), strength)}, without_fold, out_of_fold)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 import msgspec
+import numpy as np
 
 from ..data.limits import MAX_TEAM_SIZE
 from ._candidate_features import candidate_feature_count
@@ -17,7 +18,7 @@ LARGEST_FEATURE = 1e15
 
 
 def _check_sizes(values: Iterable[float], largest: float, what: str) -> None:
-    if not all(abs(value) <= largest for value in values):
+    if not (np.abs(np.fromiter(values, np.float64)) <= largest).all():
         raise ValueError(f"{what} of the learned fusion is not a number within ±{largest:g}")
 
 

@@ -1,10 +1,14 @@
 """The small network behind both steps of learned fusion."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..kernels.compiling import scratch
+from ..kernels.compiling import aligned, scratch
+from ..kernels.products import TILE
 from ._network import BATCH, HUBER, Activations, Examples, Gradients, Parameters, predict, train
 from .learned_record import LARGEST_FEATURE, NetworkRecord
 from .log_odds import cross_entropy
@@ -32,19 +36,25 @@ class Training(NamedTuple):
     prior: float
 
 
+def _parameters(centre: ArrayLike, scale: ArrayLike, units: ArrayLike) -> Parameters:
+    """``units`` has a row of weights for each unit."""
+    centre, scale, units = (np.array(values, np.float32) for values in (centre, scale, units))
+    weights = aligned(np.float32, len(centre) + 2, len(units) + -len(units) % TILE)
+    weights[:, : len(units)], weights[:, len(units) :] = units.T, 0.0
+    return Parameters(centre, scale, weights)
+
+
 def _activations(network: Parameters) -> Activations:
     return Activations(
-        scratch("network.features", np.float32, len(network.centre) + 1, BATCH),
-        scratch("network.units", np.float32, len(network.weights), BATCH),
+        scratch("network.features", np.float32, BATCH, len(network.centre) + 1),
+        scratch("network.units", np.float32, BATCH, network.weights.shape[1]),
         scratch("network.output", np.float32, BATCH),
     )
 
 
 class Network:
     def __init__(self, record: NetworkRecord) -> None:
-        self._parameters = Parameters(
-            *(np.array(values, np.float32) for values in (record.centre, record.scale, record.units))
-        )
+        self._parameters = _parameters(record.centre, record.scale, record.units)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(N,) outputs for (N, F) features in single precision."""
@@ -63,23 +73,24 @@ class Trainer:
         mean, deviation = np.array([(x.mean(dtype=np.float64), x.std(dtype=np.float64)) for x in columns]).T
         self._centre, self._scale = np.array([mean, 1 / (deviation + _LEAST_DEVIATION)], np.float32)
 
-    def fit(self, rows: np.ndarray) -> NetworkRecord:
-        """Fit to some of the examples, at least one. It starts from a network whose output is 0."""
+    def prepare(self, rows: np.ndarray) -> Callable[[], NetworkRecord]:
+        """A job that fits a network to some of the examples, at least one, starting from a network whose
+        output is 0. All that is random is drawn now, so jobs may run in any order and on any thread."""
         training, random = self._training, self._random
         features, units = len(self._centre), training.units
         weights = np.zeros((units, features + 2), np.float32)
         weights[1:, :features] = random.normal(0, features**-0.5, (units - 1, features))
         weights[0, -1] = 1.0
-        network = Parameters(self._centre, self._scale, weights)
-
         steps = min(max(_EPOCHS * len(rows) // BATCH, _FEWEST_STEPS), training.most_steps)
         batches = random.permutation(np.resize(random.permutation(rows), steps * BATCH)).reshape(steps, BATCH)
-        step = np.arange(steps)
-        rates = _LEARNING_RATE * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
-        gradients = Gradients(
-            np.empty((BATCH, units), np.float32), *np.zeros((3, features + 2, units), np.float32)
-        )
-        decay, room = training.prior / len(rows), _activations(network)
+        return partial(self._fit, _parameters(self._centre, self._scale, weights), batches, len(rows))
+
+    def _fit(self, network: Parameters, batches: np.ndarray, examples: int) -> NetworkRecord:
+        training, step = self._training, np.arange(len(batches))
+        rates = _LEARNING_RATE * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / len(batches))
+        room, decay = _activations(network), training.prior / examples
+        by_unit = scratch("network.gradients", np.float32, *room.units.shape)
+        gradients = Gradients(by_unit, *np.zeros((3, *network.weights.shape), np.float32))
         train(network, self._examples, batches, rates, training.logistic, decay, room, gradients)
         return _record_of(network)
 
@@ -104,5 +115,5 @@ def _record_of(network: Parameters) -> NetworkRecord:
     """In few digits, and without the units that have no effect."""
     # Printing and reading back gives the shortest decimals that single precision tells apart.
     centre, scale = (tuple(float(str(x)) for x in values) for values in (network.centre, network.scale))
-    units = network.weights.astype(np.float64).round(_DECIMALS).tolist()
+    units = network.weights.T.astype(np.float64).round(_DECIMALS).tolist()
     return NetworkRecord(centre=centre, scale=scale, units=tuple(tuple(unit) for unit in units if unit[-1]))

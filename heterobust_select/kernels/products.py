@@ -1,0 +1,67 @@
+"""The matrix product of learned fusion's networks.
+
+It is written out, because BLAS sums in an order that depends on the size of the batch and the number of
+threads, and a box must get the same score however it is fused.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .compiling import helper
+
+#: The number of columns of a product must be a multiple of this.
+TILE = 16
+
+
+@intrinsic
+def _multiply_tile(_typing: Any, a: Any, b: Any, rows: Any, column: Any, out: Any) -> Any:
+    """Fill ``TILE`` columns of some ``rows`` of ``out`` from ``a @ b``, in single precision. The sums stay
+    in the processor's registers, which numba's own loops cannot do. Terms are added four at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, index = ir.VectorType(ir.FloatType(), TILE), ir.IntType(64)
+        arrays = {i: context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1, 4)}
+        rows, column = cgutils.unpack_tuple(builder, args[2]), args[3]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in rows]
+
+        def address(argument: int, *place: Any) -> Any:
+            return cgutils.get_item_pointer(
+                context, builder, signature.args[argument], arrays[argument], place
+            )
+
+        def tile_at(argument: int, row: Any) -> Any:
+            return builder.bitcast(address(argument, row, column), vector.as_pointer())
+
+        def term(row: Any, k: Any) -> Any:
+            """``a[row, k] * b[k, column : column + TILE]``"""
+            first = builder.insert_element(vector(None), builder.load(address(0, row, k)), index(0))
+            factor = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
+            return builder.fmul(factor, builder.load(tile_at(1, k), align=4))
+
+        terms = builder.extract_value(arrays[1].shape, 0)
+        fours = builder.and_(terms, index(-4))
+        with cgutils.for_range_slice(builder, index(0), fours, index(4)) as (k, _):
+            for row, total in zip(rows, sums, strict=True):
+                w, x, y, z = (term(row, builder.add(k, index(step))) for step in range(4))
+                four = builder.fadd(builder.fadd(w, x), builder.fadd(y, z))
+                builder.store(builder.fadd(builder.load(total), four), total)
+        with cgutils.for_range_slice(builder, fours, terms, index(1)) as (k, _):
+            for row, total in zip(rows, sums, strict=True):
+                builder.store(builder.fadd(builder.load(total), term(row, k)), total)
+        for row, total in zip(rows, sums, strict=True):
+            builder.store(builder.load(total), tile_at(4, row), align=4)
+
+    return types.void(a, b, rows, types.int64, out), generate
+
+
+@helper
+def multiply(a: np.ndarray, b: np.ndarray, rows: int, out: np.ndarray) -> None:
+    """The first ``rows`` rows of ``a @ b``. ``b`` and ``out`` are contiguous."""
+    for column in range(0, b.shape[1], TILE):
+        for row in range(0, rows, 2):
+            _multiply_tile(a, b, (row, min(row + 1, rows - 1)), column, out)
