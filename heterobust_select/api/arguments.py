@@ -92,10 +92,10 @@ def as_groups(value: Any) -> dict[str, str] | None:
 
 
 def as_image_ids(keyword: str, value: Any) -> list[str] | None:
-    from ..formats.metadata import read_ids
-
     if value is None:
         return None
+    from ..formats.metadata import read_ids  # slow to import
+
     return read_ids(value) if is_table(value) else as_names(keyword, value)
 
 

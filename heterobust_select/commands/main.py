@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,7 +11,6 @@ import typer
 
 from ..data.errors import InputError
 from ..data.version import __version__
-from ..report.text import console, say
 
 #: Each command's module, which has a function ``command``. Modules import the library only when run.
 COMMANDS = {
@@ -28,6 +29,8 @@ COMMANDS = {
     "vulnerability": "vulnerability",
 }
 
+_NEW_OBJECTS_PER_COLLECTION = 200_000
+
 _HELP = """Pick the few detectors or classifiers worth running together, measure the gain, and run them.
 
 The main job is `search`, and its name may be left out:
@@ -45,8 +48,17 @@ def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
     return app
 
 
+def _collect_garbage_rarely() -> None:
+    """Imports make a million objects that live to the end. By default Python searches them for garbage again
+    and again, and once more at exit, which takes a fifth of a short run."""
+    gc.set_threshold(_NEW_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    if argv is None:
+        _collect_garbage_rarely()
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if arguments[0] == "--version":
         print(f"select-team {__version__}")
@@ -61,6 +73,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="select-team", help_option_names=["--help", "-h"])
     except InputError as error:
+        from ..report.text import console, say
+
         say(console(stderr=True), f"Error: {error.command_line_message}", "red")
         sys.exit(2)
     except BrokenPipeError:

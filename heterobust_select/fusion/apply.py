@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.boxes import from_xyxy, is_solid
 from ..data.detections import Detections
-from ._gather import Stack, Trace
+from ._gather import Choice, Stack, Trace
 from .methods import Fusion
 
 #: For numbers below this, such as one image's classes, counting is several times faster than np.unique.
@@ -34,9 +34,8 @@ def fuse_columns(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The fused ``(cell, boxes, scores)``, by cell. ``weights`` are the fusion's ``class_weights``."""
     stack, cells, order, _ = _stacked(members, len(weights))
-    batch, _ = fusion.fuse(
-        stack, np.arange(len(members)), weights, floors, np.arange(len(cells)), np.empty(len(order))
-    )
+    choice = Choice(np.arange(len(members)), weights, floors, np.arange(len(cells)))
+    batch, _ = fusion.fuse(stack, choice, np.empty(len(order)))
     n = batch.offsets[-1]
     return cells.repeat(batch.offsets[1:] - batch.offsets[:-1]), batch.boxes[:n].copy(), batch.scores[:n]
 
@@ -46,7 +45,7 @@ def trace_columns(
 ) -> np.ndarray:
     """(boxes, members) for each box of ``fuse_columns``, the strongest row of each member in it, or -1."""
     stack, cells, order, member = _stacked(members, len(weights))
-    settings = (np.arange(len(members)), weights, floors, np.arange(len(cells)), np.empty(len(order)))
+    settings = Choice(np.arange(len(members)), weights, floors, np.arange(len(cells))), np.empty(len(order))
     # Gathering row numbers in place of boxes tells which row lands where in the batch.
     numbered = stack._replace(boxes=np.repeat(order.astype(np.float64), 4).reshape(-1, 4))
     batch, _ = fusion.gather(numbered, *settings)

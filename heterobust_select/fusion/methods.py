@@ -7,16 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import InputError, unknown
-from ..data.limits import OVERLAPS
 from ..data.options import DEFAULT_FUSION, LEARNED, FusionOptions
 from ..kernels.compiling import scratch
 from ..kernels.overlap import new_box_index
 from ..kernels.sorting import sorting_room
-from . import _consensus, _nms, _wbf
-from ._gather import Batch, Stack, Trace, gather
-
-# An edge is a pair of overlapping boxes of different members.
-_USUAL_EDGES_PER_BOX = 8
+from . import _nms, _wbf
+from ._gather import Batch, Choice, Stack, Trace, gather_by_member, gather_by_score, new_batch
+from .consensus import fuse_by_consensus
 
 
 @dataclass(frozen=True)
@@ -55,96 +52,50 @@ class Fusion:
         scale = table.sum(axis=1) if METHODS[self.name].averages else table.max(axis=1)
         return np.ascontiguousarray(table / np.where(scale > 0, scale, 1.0)[:, None])
 
-    def gather(
-        self,
-        stack: Stack,
-        models: np.ndarray,
-        weights: np.ndarray,
-        floors: np.ndarray,
-        cells: np.ndarray,
-        scores: np.ndarray,
-    ) -> tuple[Batch, int]:
+    def gather(self, stack: Stack, choice: Choice, scores: np.ndarray) -> tuple[Batch, int]:
         """The batch that ``fuse`` starts from, and the most boxes in a cell."""
-        batch = Batch(
-            scratch("batch.boxes", np.float64, len(scores), 4),
-            scores,
-            scratch("batch.member", np.int64, len(scores)),
-            scratch("batch.offsets", np.int64, len(cells) + 1),
-            scratch("batch.voters", np.int64, len(cells)),
+        members = len(choice.models)
+        batch = new_batch(scores, len(choice.cells), members)
+        if not METHODS[self.name].ranked:
+            return batch, gather_by_member(stack, choice, batch)
+        return batch, gather_by_score(
+            stack, choice, np.empty((2, members), np.int64), np.empty(members), batch
         )
-        cursors, heads = np.empty((2, len(models)), np.int64), np.empty(len(models))
-        ranked = METHODS[self.name].ranked
-        return batch, gather(stack, models, weights, floors, cells, ranked, cursors, heads, batch)
 
     def fuse(
-        self,
-        stack: Stack,
-        models: np.ndarray,
-        weights: np.ndarray,
-        floors: np.ndarray,
-        cells: np.ndarray,
-        scores: np.ndarray,
-        trace: Trace | None = None,
+        self, stack: Stack, choice: Choice, scores: np.ndarray, trace: Trace | None = None
     ) -> tuple[Batch, int]:
-        """Fuse ``models`` of the stack in ``cells``, with ``class_weights`` and raw score ``floors``.
+        """Fuse the chosen boxes of the stack. The choice's weights are ``class_weights``.
 
         ``scores`` receives the fused scores, and has room for all boxes going in. Returns the batch,
         which lives in this thread's scratch memory, and a bound on the boxes in any cell.
         """
-        method, edges = METHODS[self.name], 0
-        while True:
-            batch, largest = self.gather(stack, models, weights, floors, cells, scores)
-            needed = method.run(self, batch, largest, max(edges, _USUAL_EDGES_PER_BOX * largest), trace)
-            if not needed:
-                return batch, largest
-            if needed > OVERLAPS.value:
-                raise _too_many_overlaps(self, needed)
-            # A later cell may need more still. Doubling keeps the number of restarts low.
-            edges = max(needed + largest, min(2 * edges, OVERLAPS.value))
+        batch, largest = self.gather(stack, choice, scores)
+        METHODS[self.name].run(self, batch, largest, trace)
+        return batch, largest
 
 
-def _too_many_overlaps(fusion: Fusion, pairs: int) -> InputError:
-    return InputError(
-        f"{pairs:,} pairs of boxes overlap in one image and class, and {fusion.name} joins at most "
-        f"{OVERLAPS.value:,}. Run NMS on the members' output, leave out weak boxes with --floors, "
-        f"use --fusion wbf, or raise {OVERLAPS.variable}."
-    )
+def _run_consensus(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
+    quorum = None if fusion.name == "consensus-paper" else fusion.quorum
+    fuse_by_consensus(batch, largest, fusion.iou or 0.0, quorum, trace)
 
 
-def _run_consensus(fusion: Fusion, batch: Batch, largest: int, edges: int, trace: Trace | None) -> int:
-    group, ring, members = scratch("graph.boxes", np.int64, 3, largest)
+def _run_wbf(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
     sums = scratch("sums", np.float64, largest, _wbf.SUMS)
-    graph = _consensus.Graph(*sorting_room(edges), group, ring, members, sums)
-    paper_form = fusion.name == "consensus-paper"
-    return _consensus.consensus(
-        batch, fusion.iou or 0.0, fusion.quorum, paper_form, new_box_index(largest), graph, trace
-    )
+    _wbf.wbf(batch, fusion.iou or 0.0, new_box_index(largest), sums, trace)
 
 
-def _run_wbf(fusion: Fusion, batch: Batch, largest: int, _edges: int, trace: Trace | None) -> int:
-    _wbf.wbf(
-        batch,
-        fusion.iou or 0.0,
-        new_box_index(largest),
-        scratch("sums", np.float64, largest, _wbf.SUMS),
-        trace,
-    )
-    return 0
-
-
-def _run_nms(fusion: Fusion, batch: Batch, largest: int, _edges: int, trace: Trace | None) -> int:
+def _run_nms(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
+    index = new_box_index(largest)
     if fusion.iou is None:
-        _nms.soft_nms(
-            batch, new_box_index(largest), scratch("sums", np.float64, largest), *sorting_room(largest), trace
-        )
+        _nms.soft_nms(batch, index, scratch("sums", np.float64, largest), *sorting_room(largest), trace)
     else:
-        _nms.nms(batch, fusion.iou, new_box_index(largest), trace)
-    return 0
+        _nms.nms(batch, fusion.iou, index, trace)
 
 
 class Method(NamedTuple):
-    #: Takes the most boxes in a cell, and how many edges to make room for. Returns 0, or how many it needs.
-    run: Callable[[Fusion, Batch, int, int, Trace | None], int]
+    #: Takes the most boxes in a cell too, and overwrites the batch with the output.
+    run: Callable[[Fusion, Batch, int, Trace | None], None]
     iou: float | None  # the default threshold
     ranked: bool  # takes a cell's boxes by falling score, not member by member
     averages: bool  # weights add up to 1; otherwise the largest is 1

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .bits import LANES, lowest_bit, overlap_bits
-from .compiling import helper, scratch
+from .compiling import helper, scratch, unsigned
 
 Box = tuple[float, float, float, float]
 
@@ -40,13 +40,13 @@ def new_box_index(capacity: int) -> BoxIndex:
 
 @helper
 def box_at(boxes: np.ndarray, row: int) -> Box:
-    r = np.uint64(row)
+    r = unsigned(row)
     return boxes[r, 0], boxes[r, 1], boxes[r, 2], boxes[r, 3]
 
 
 @helper
 def set_box(boxes: np.ndarray, row: int, box: Box) -> None:
-    r = np.uint64(row)
+    r = unsigned(row)
     boxes[r, 0], boxes[r, 1], boxes[r, 2], boxes[r, 3] = box
 
 
@@ -144,18 +144,23 @@ def _append_found(index: BoxIndex, n: int, word: int, bits: int, slots: int) -> 
     """Add a word's set bits to the ``n`` slots found so far."""
     bits &= (2 << (min(slots - 64 * word, 64) - 1)) - 1
     while bits:
-        index.found[np.uint64(n)] = 64 * word + lowest_bit(bits)
+        index.found[unsigned(n)] = 64 * word + lowest_bit(bits)
         bits &= bits - 1
         n += 1
     return n
 
 
 @helper
+def _share_of_areas(threshold: float) -> float:
+    """IoU >= t is intersection >= t / (1 + t) * (sum of the areas): no division per pair."""
+    return _SLACK * threshold / (1 + threshold)
+
+
+@helper
 def find_overlaps(index: BoxIndex, slots: int, box: Box, threshold: float) -> int:
     """List in ``index.found``, rising, the first ``slots`` slots whose IoU with ``box`` may reach
     ``threshold``. Returns how many there are."""
-    # IoU >= t is intersection >= t / (1 + t) * (sum of the areas): no division per pair.
-    share = _SLACK * threshold / (1 + threshold)
+    share = _share_of_areas(threshold)
     own, n, words = share * area(box), 0, (slots + 63) >> 6
     if not index.frame[4]:
         for word in range(words):
@@ -170,10 +175,10 @@ def find_overlaps(index: BoxIndex, slots: int, box: Box, threshold: float) -> in
     for axis in range(2):
         hints, (first, last) = index.strips[axis, _STRIPS], _middle_strips(index, axis, box, threshold)
         for word in range(words):
-            hints[word] = index.strips[axis, np.uint64(first), word]
+            hints[word] = index.strips[axis, unsigned(first), word]
         for strip in range(first + 1, last):
             for word in range(words):
-                hints[word] |= index.strips[axis, np.uint64(strip), word]
+                hints[word] |= index.strips[axis, unsigned(strip), word]
     for word in range(words):
         hinted, bits = index.strips[0, _STRIPS, word] & index.strips[1, _STRIPS, word], 0
         if hinted:
@@ -183,3 +188,15 @@ def find_overlaps(index: BoxIndex, slots: int, box: Box, threshold: float) -> in
                 hinted &= ~((2**LANES - 1) << lane)
             n = _append_found(index, n, word, bits, slots)
     return n
+
+
+@helper
+def may_overlap(index: BoxIndex, slots: int, box: Box, threshold: float) -> bool:
+    """True if ``find_overlaps`` would find anything, and always in a crowded cell."""
+    if index.frame[4]:
+        return True
+    share, bits = _share_of_areas(threshold), 0
+    for group in range(slots // LANES):
+        bits |= overlap_bits(index.sides, group, box, share, share * area(box))
+    last = overlap_bits(index.sides, slots // LANES, box, share, share * area(box))
+    return (bits | last & (1 << slots % LANES) - 1) != 0

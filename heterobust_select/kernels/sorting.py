@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from .compiling import helper, kernel, scratch
+from .compiling import helper, kernel, scratch, unsigned
 
 #: Sorting n keys needs arrays of this many times n entries.
 SORT_ROOM = 4
 _FEW = 10
+_ALL_BUT_SIGN, _INFINITY_PLACE = 0x7FFF_FFFF_FFFF_FFFF, 0x7FF0_0000_0000_0000
 
 
 def sorting_room(n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -18,7 +19,7 @@ def sorting_room(n: int) -> tuple[np.ndarray, np.ndarray]:
 def ordinal(key: float) -> int:
     """A whole number that rises with ``key``, about as its logarithm does."""
     bits = np.float64(key + 0.0).view(np.int64)
-    return (bits ^ (bits >> 63 & 0x7FFF_FFFF_FFFF_FFFF)) >> 1  # type: ignore[return-value]
+    return (bits ^ (bits >> 63 & _ALL_BUT_SIGN)) >> 1  # type: ignore[return-value]
 
 
 @helper
@@ -32,9 +33,9 @@ def bucket_shift(span: int, buckets: int) -> int:
 
 @helper
 def _insertion_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
-    one = np.uint64(1)
+    one = unsigned(1)
     for i in range(1, n):
-        j = np.uint64(i)
+        j = unsigned(i)
         key, item = keys[j], items[j]
         while j and keys[j - one] < key:
             keys[j], items[j] = keys[j - one], items[j - one]
@@ -65,6 +66,7 @@ def _merge_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
 def _bucket_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
     """Deal the keys into 2 n buckets, which leaves little for insertion to do unless they bunch up."""
     spare_keys, spare_items, places = keys[n:], items[n:], items[2 * n :]
+    homes = keys[2 * n :]
     top = bottom = ordinal(keys[0])
     for i in range(n):
         spare_keys[i], spare_items[i] = keys[i], items[i]
@@ -74,7 +76,9 @@ def _bucket_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
     for bucket in range(buckets):
         places[bucket] = 0
     for i in range(n):
-        places[np.uint64((top - ordinal(keys[i])) >> shift)] += 1
+        homes[i] = (top - ordinal(keys[i])) >> shift
+    for i in range(n):
+        places[np.uint32(homes[i])] += 1
     total = bunching = 0
     for bucket in range(buckets):
         size = places[bucket]
@@ -85,10 +89,10 @@ def _bucket_sort(keys: np.ndarray, items: np.ndarray, n: int) -> None:
         _merge_sort(keys, items, n)
         return
     for i in range(n):
-        home = np.uint64((top - ordinal(spare_keys[i])) >> shift)
-        place = np.uint64(places[home])
-        keys[place], items[place] = spare_keys[i], spare_items[i]
+        home = np.uint32(homes[i])
+        place = unsigned(places[home])
         places[home] += 1
+        keys[place], items[place] = spare_keys[i], spare_items[i]
     _insertion_sort(keys, items, n)
 
 
@@ -99,3 +103,33 @@ def sort_falling(keys: np.ndarray, items: np.ndarray, n: int) -> None:
         _bucket_sort(keys, items, n)
     else:
         _insertion_sort(keys, items, n)
+
+
+@helper
+def _count_from(values: np.ndarray, start: int, end: int, least: float) -> int:
+    """How many of ``values[start:end]`` are at least ``least``."""
+    count = 0
+    for i in range(unsigned(start), unsigned(end)):
+        count += values[i] >= least
+    return count
+
+
+@helper
+def _number_at(place: int) -> float:
+    """Floating-point numbers in rising order, with 0 at place 0."""
+    return np.int64(place ^ (place >> 63 & _ALL_BUT_SIGN)).view(np.float64)  # type: ignore[return-value]
+
+
+@helper
+def cut_for(values: np.ndarray, start: int, end: int, most: int) -> tuple[float, int]:
+    """The ``most`` highest of ``values[start:end]`` are those above a cut, and some that equal it. Returns
+    the cut, and how many of those. Bisection only counts, which is several times faster than moving
+    values."""
+    low, high = -_INFINITY_PLACE - 1, _INFINITY_PLACE
+    while low + 1 < high:
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        count = _count_from(values, start, end, _number_at(middle))
+        if count == most:
+            return _number_at(middle), most
+        low, high = (middle, high) if count > most else (low, middle)
+    return _number_at(low), most - _count_from(values, start, end, _number_at(high))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.compiling import helper, kernel
+from ..kernels.bits import lowest_bit
+from ..kernels.compiling import helper, kernel, signed, unsigned
 from ..kernels.overlap import (
     Box,
     BoxIndex,
@@ -19,9 +20,10 @@ from ..kernels.overlap import (
     high,
     intersection,
     low,
+    may_overlap,
     put,
 )
-from ..kernels.sorting import sort_falling
+from ..kernels.sorting import cut_for, sort_falling
 
 #: pycocotools ignores what has an area below 0 or above this.
 LARGEST_AREA = 1e10
@@ -52,6 +54,17 @@ class MatchScratch(NamedTuple):
     rows: np.ndarray  # the same
     overlaps: np.ndarray  # the objects of a cell
     taken: np.ndarray  # the same: thresholds at which each is matched already
+
+
+class Matcher(NamedTuple):
+    """The truth and the metric's rules, with scratch memory."""
+
+    objects: Objects
+    thresholds: np.ndarray
+    voc: bool
+    max_dets: int
+    box_index: BoxIndex
+    room: MatchScratch
 
 
 @helper
@@ -89,26 +102,25 @@ def _claim_coco(
     """At each threshold take the free object with the largest IoU, ignored objects last."""
     unmatched = (1 << len(thresholds)) - 1
     for _ in range(near):
-        best = -1
+        best, overlap, is_ignored = -1, 0.0, True
         for k in range(near):
-            if room.overlaps[k] >= thresholds[0]:
-                if best < 0:
-                    best = k
-                    continue
-                this, that = (
-                    objects.ignored[first + index.found[k]],
-                    objects.ignored[first + index.found[best]],
-                )
-                if this < that or (this == that and room.overlaps[k] >= room.overlaps[best]):
-                    best = k
+            this, ignored = room.overlaps[k], objects.ignored[unsigned(first + index.found[k])]
+            ahead = (this >= thresholds[0]) & (
+                (ignored < is_ignored) | ((ignored == is_ignored) & (this >= overlap))
+            )
+            best, overlap, is_ignored = (k, this, ignored) if ahead else (best, overlap, is_ignored)
         if best < 0:
             return
-        slot, overlap = index.found[best], room.overlaps[best]
-        room.overlaps[best] = 0.0
+        slot = index.found[unsigned(best)]
+        room.overlaps[unsigned(best)] = 0.0
+        free = unmatched & ~room.taken[unsigned(slot)]
+        # Most often a stronger detection has taken the object at all thresholds that this one reaches.
+        if not free or overlap < thresholds[unsigned(lowest_bit(free))]:
+            continue
         reached = 0
         for t in range(len(thresholds)):
             reached += overlap >= thresholds[t]
-        won = ((1 << reached) - 1) & unmatched & ~room.taken[slot]
+        won = ((1 << reached) - 1) & free
         unmatched &= ~won
         if not objects.crowd[first + slot]:
             room.taken[slot] |= won
@@ -149,6 +161,50 @@ def _claim_voc(
     room.taken[slot] = 1
 
 
+@helper
+def _strongest(
+    scores: np.ndarray, start: int, end: int, most: int, everywhere: int, room: MatchScratch, out: Outcome
+) -> int:
+    """List in ``room.rows`` the ``most`` strongest rows of ``start:end``, rising, and ignore the others.
+    Among equals, the earlier rows count. Returns how many are listed."""
+    if end - start <= most:
+        for k in range(end - start):
+            room.rows[k] = start + k
+        return end - start
+    cut, ties = cut_for(scores, start, end, most)
+    n = 0
+    for first in range(start, end, 64):
+        bits = 0
+        for k in range(min(end - first, 64)):
+            row = unsigned(first + k)
+            ties -= scores[row] == cut
+            counts = (scores[row] > cut) | ((scores[row] == cut) & (ties >= 0))
+            out.ignored[row] |= 0 if counts else everywhere
+            bits |= counts << k
+        while bits:
+            room.rows[unsigned(n)] = first + lowest_bit(bits)
+            n, bits = n + 1, bits & bits - 1
+    return n
+
+
+@helper
+def _near_objects(boxes: np.ndarray, scores: np.ndarray, n: int, objects: int, matcher: Matcher) -> int:
+    """Of the first ``n`` of ``room.rows``, keep those that may match one of the ``objects`` in the index, and
+    sort them by score. Most detections are near no object, and their order does not matter."""
+    keys, rows, lowest, kept = matcher.room.keys, matcher.room.rows, matcher.thresholds[0], signed(0)
+    for first in range(0, n, 64):
+        bits = 0
+        for k in range(min(n - first, 64)):
+            box = _padded(box_at(boxes, rows[unsigned(first + k)]), matcher.voc)
+            bits |= may_overlap(matcher.box_index, objects, box, lowest) << k
+        while bits:
+            row = rows[unsigned(first + lowest_bit(bits))]
+            keys[unsigned(kept)], rows[unsigned(kept)] = scores[unsigned(row)], row
+            kept, bits = kept + 1, bits & bits - 1
+    sort_falling(keys, rows, kept)
+    return kept
+
+
 @kernel
 def match_cells(
     boxes: np.ndarray,
@@ -156,34 +212,25 @@ def match_cells(
     scores: np.ndarray,
     offsets: np.ndarray,
     spans: np.ndarray,
-    objects: Objects,
-    thresholds: np.ndarray,
-    voc: bool,
-    max_dets: int,
-    index: BoxIndex,
-    room: MatchScratch,
+    matcher: Matcher,
     out: Outcome,
 ) -> None:
     """Cell c holds detections ``offsets[c]:offsets[c + 1]``, in any order, and objects
     ``spans[c, 0]:spans[c, 1]``. ``sizes`` may be empty, and is then taken from the corners."""
-    everywhere = (1 << len(thresholds)) - 1
-    for row in range(offsets[0], offsets[-1]):
-        own_area = _measured(boxes, sizes, row, False)[1]
-        out.hit[row] = 0
-        out.ignored[row] = 0 if voc or 0 <= own_area <= LARGEST_AREA else everywhere
+    objects, thresholds, voc, max_dets, index, room = matcher
+    everywhere, lowest = (1 << len(thresholds)) - 1, thresholds[0]
+    for row in range(unsigned(offsets[0]), unsigned(offsets[len(spans)])):
+        out.hit[row] = out.ignored[row] = 0
+    for row in range(unsigned(offsets[0]), unsigned(offsets[0 if voc else len(spans)])):
+        if not 0 <= _measured(boxes, sizes, row, voc)[1] <= LARGEST_AREA:
+            out.ignored[row] = everywhere
     for cell in range(len(spans)):
         start, end, first, last = offsets[cell], offsets[cell + 1], spans[cell, 0], spans[cell, 1]
-        n = end - start
-        if n == 0 or (first == last and n <= max_dets):
+        if start == end or (first == last and end - start <= max_dets):
             continue
-        for k in range(n):
-            room.keys[k], room.rows[k] = scores[start + k], start + k
-        ranked = n > max_dets
-        if ranked:
-            sort_falling(room.keys, room.rows, n)
-            for k in range(max_dets, n):
-                out.ignored[room.rows[k]] = everywhere
-            n = max_dets
+        n = _strongest(scores, start, end, max_dets, everywhere, room, out)
+        if first == last:
+            continue
 
         clear(index, objects.boxes, first, last)
         for slot in range(last - first):
@@ -192,24 +239,13 @@ def match_cells(
             if objects.crowd[first + slot]:
                 disregard_area(index, slot)
 
-        # Most detections are near no object, and their order does not matter.
-        near_objects = 0
-        for k in range(n):
-            row = room.rows[k]
-            room.keys[near_objects], room.rows[near_objects] = room.keys[k], row
-            near_objects += (
-                find_overlaps(index, last - first, _padded(box_at(boxes, row), voc), thresholds[0]) > 0
-            )
-        if not ranked:
-            sort_falling(room.keys, room.rows, near_objects)
-
-        for k in range(near_objects):
-            row = room.rows[k]
-            near = find_overlaps(index, last - first, _padded(box_at(boxes, row), voc), thresholds[0])
+        for k in range(_near_objects(boxes, scores, n, last - first, matcher)):
+            row = unsigned(room.rows[k])
+            near = find_overlaps(index, last - first, _padded(box_at(boxes, row), voc), lowest)
             box, own_area = _measured(boxes, sizes, row, voc)
             for j in range(near):
-                room.overlaps[j] = _overlap(box, own_area, objects, first + index.found[j], voc)
-            if voc:
-                _claim_voc(row, near, first, objects, thresholds[0], index, room, out)
-            else:
+                room.overlaps[j] = _overlap(box, own_area, objects, unsigned(first + index.found[j]), voc)
+            if not voc:
                 _claim_coco(row, near, first, objects, thresholds, index, room, out)
+            elif near:
+                _claim_voc(row, near, first, objects, lowest, index, room, out)

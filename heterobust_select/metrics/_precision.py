@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.compiling import helper, kernel, scratch
+from ..kernels.bits import lowest_bit
+from ..kernels.compiling import ONE, helper, kernel, scratch, signed, unsigned
+from ..kernels.overlap import high
 from ..kernels.sorting import bucket_shift, ordinal, sort_falling, sorting_room
 
 _BUCKETS = 16  # per marked detection, so that most are empty
+_IGNORED_BITS = 16
 
 
 class Ranking(NamedTuple):
@@ -33,11 +36,12 @@ def _rank_marked(
 ) -> tuple[int, int, int, int]:  # fmt: skip
     """Sort and index the marked detections. Returns their number, and the index's top, shift and size."""
     keys, rows, index = ranking
-    n = 0
+    n = signed(0)
     for row in range(start, end):
-        r = np.uint64(row)
-        keys[np.uint64(n)], rows[np.uint64(n)] = scores[r], row
-        n += ((hit[r] | ignored[r]) != 0) & (ignored[r] != everywhere)
+        r = unsigned(row)
+        if ((hit[r] | ignored[r]) != 0) & (ignored[r] != everywhere):
+            keys[unsigned(n)], rows[unsigned(n)] = scores[r], row
+            n += 1
     sort_falling(keys, rows, n)
     top, bottom = (ordinal(keys[0]), ordinal(keys[n - 1])) if n else (0, 0)
     shift = bucket_shift(top - bottom, _BUCKETS * n + 1)
@@ -46,22 +50,53 @@ def _rank_marked(
         index[bucket] = 0
     for k in range(n):
         index[((top - ordinal(keys[k])) >> shift) + 1] += 1
-    for bucket in range(size + 1):
-        index[bucket + 1] += index[bucket]
+    ahead = 0
+    for bucket in range(size + 2):
+        ahead += index[bucket]
+        index[bucket] = ahead
     return n, top, shift, size
 
 
 @helper
-def _gap(ranking: Ranking, top: int, shift: int, size: int, score: float, row: int) -> int:
+def _bucket(score: float, top: int, shift: int, size: int) -> int:
+    return min(max(top - ordinal(score), 0) >> shift, size)
+
+
+@helper
+def _gap(ranking: Ranking, bucket: int, score: float, row: int) -> int:
     """How many of the marked detections rank ahead of this one."""
-    bucket = min(max(top - ordinal(score), 0) >> shift, size)
-    at, end = int(ranking.ahead[np.uint64(bucket)]), int(ranking.ahead[np.uint64(bucket + 1)])
+    at, end = int(ranking.ahead[unsigned(bucket)]), int(ranking.ahead[unsigned(bucket + 1)])
     while at < end:
         middle = (at + end) >> 1
-        key = ranking.keys[np.uint64(middle)]
-        ahead = (key > score) | ((key == score) & (ranking.rows[np.uint64(middle)] < row))
+        key = ranking.keys[unsigned(middle)]
+        ahead = (key > score) | ((key == score) & (ranking.rows[unsigned(middle)] < row))
         at, end = (middle + 1, end) if ahead else (at, middle)
     return at
+
+
+@helper
+def _count_gaps(
+    scores: np.ndarray, hit: np.ndarray, ignored: np.ndarray, start: int, end: int, top: int, shift: int,
+    size: int, ranking: Ranking, places: np.ndarray, gaps: np.ndarray,
+) -> None:  # fmt: skip
+    """Add each unmarked detection to its gap. Each step has its own loop, which the processor runs several
+    times faster than one loop that does them all. Marked detections go to the last gap, which counts for
+    nothing."""
+    for k in range(end - start):
+        row = unsigned(start + k)
+        places[k] = _bucket(scores[row], top, shift, size) if (hit[row] | ignored[row]) == 0 else size
+    for first in range(0, end - start, 64):
+        unsure = 0  # a bit for each detection whose bucket holds marked ones
+        for k in range(min(end - start - first, 64)):
+            bucket = places[unsigned(first + k)]
+            places[unsigned(first + k)] = ahead = ranking.ahead[bucket]
+            unsure |= (ahead != ranking.ahead[bucket + ONE]) << k
+        while unsure:
+            k, unsure = first + lowest_bit(unsure), unsure & unsure - 1
+            score = scores[unsigned(start + k)]
+            places[unsigned(k)] = _gap(ranking, _bucket(score, top, shift, size), score, start + k)
+    for k in range(end - start):
+        gaps[places[k]] += 1
 
 
 @kernel
@@ -70,19 +105,27 @@ def average_precision(
     hit: np.ndarray,
     ignored: np.ndarray,
     offsets: np.ndarray,
-    objects: np.ndarray,
+    labels: np.ndarray,
     thresholds: int,
     recalls: np.ndarray,
     ranking: Ranking,
     gaps: np.ndarray,
     precision: np.ndarray,
+    needed: np.ndarray,
+    places: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Class c holds detections ``offsets[c]:offsets[c + 1]`` and ``objects[c]`` objects. Precision is
-    sampled at ``recalls``, or integrated if there are none. ``out[c]`` is NaN without objects."""
+    """Class c holds detections ``offsets[c]:offsets[c + 1]``, and ``labels`` are the objects' classes.
+    Precision is sampled at ``recalls``, or integrated if there are none. ``out[c]`` is in points, and NaN
+    without objects. ``gaps``, ``precision``, ``needed`` and ``places`` are scratch memory."""
     rows, everywhere = ranking.rows, (1 << thresholds) - 1
-    for c in range(len(objects)):
-        if objects[c] == 0:
+    for c in range(len(out)):
+        out[c] = 0.0
+    for k in range(len(labels)):
+        out[labels[k]] += 1.0
+    for c in range(len(out)):
+        objects = out[c]
+        if objects == 0:
             out[c] = np.nan
             continue
         n, top, shift, size = _rank_marked(
@@ -90,31 +133,36 @@ def average_precision(
         )
         for k in range(n + 1):
             gaps[k] = 0
-        for row in range(offsets[c], offsets[c + 1]):
-            r = np.uint64(row)
-            gaps[np.uint64(_gap(ranking, top, shift, size, scores[r], row))] += (hit[r] | ignored[r]) == 0
+        _count_gaps(scores, hit, ignored, offsets[c], offsets[c + 1], top, shift, size, ranking, places, gaps)
+
+        # From here on, ``rows`` holds each marked detection's two masks, side by side.
+        for k in range(n):
+            rows[k] = signed(ignored[rows[k]]) << _IGNORED_BITS | hit[rows[k]]
+        hits = 1
+        for point in range(len(recalls)):
+            while hits <= n and hits / objects < recalls[point]:
+                hits += 1
+            needed[point] = hits
 
         total = 0.0
         for t in range(thresholds):
             hits = seen = 0
             for k in range(n):
-                seen += gaps[k] + 1 - (ignored[rows[k]] >> t & 1)
-                precision[hits] = seen
-                hits += hit[rows[k]] >> t & 1
+                seen += gaps[k] + 1 - (rows[k] >> (_IGNORED_BITS + t) & 1)
+                precision[unsigned(hits)] = seen
+                hits += rows[k] >> t & 1
+            for k in range(hits):
+                precision[k] = (k + 1) / precision[k]
             best = 0.0
             for k in range(hits - 1, -1, -1):
-                best = max(best, (k + 1) / precision[k])
-                precision[k] = best
-            if len(recalls) == 0:
-                for k in range(hits):
-                    total += precision[k] / objects[c]
-                continue
-            point = 0
-            for k in range(hits):
-                while point < len(recalls) and recalls[point] <= (k + 1) / objects[c]:
-                    total += precision[k] / len(recalls)
-                    point += 1
-        out[c] = total / thresholds
+                precision[unsigned(k)] = best = high(precision[unsigned(k)], best)
+            for k in range(0 if len(recalls) else hits):
+                total += precision[k] / objects
+            for point in range(len(recalls)):
+                if needed[point] > hits:
+                    break
+                total += precision[unsigned(needed[point] - 1)] / len(recalls)
+        out[c] = 100 * (total / thresholds)
 
 
 @kernel
@@ -144,7 +192,7 @@ def weighted_average_precision(
         for b in range(resamples):
             gaps[k, b] = 0.0
     for row in range(len(scores)):
-        k = _gap(ranking, top, shift, size, scores[row], row)
+        k = _gap(ranking, _bucket(scores[row], top, shift, size), scores[row], row)
         if k < n and (hit[row] | ignored[row]) == 0:
             gap, weight = gaps[k], weights[image[row]]
             for b in range(resamples):

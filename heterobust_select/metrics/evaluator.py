@@ -10,7 +10,7 @@ from ..data.truth import Truth
 from ..kernels.compiling import scratch
 from ..kernels.overlap import new_box_index
 from ..kernels.sorting import sorting_room
-from ._matching import LARGEST_AREA, MatchScratch, Objects, Outcome, match_cells
+from ._matching import LARGEST_AREA, Matcher, MatchScratch, Objects, Outcome, match_cells
 from .matches import Matches
 from .metric import Metric
 
@@ -74,27 +74,15 @@ class Evaluator:
         """(cells, 2) where each cell's objects begin and end."""
         return np.stack([np.searchsorted(self._cells, cells, side) for side in ("left", "right")], axis=1)
 
-    def match_into(
-        self,
-        boxes: np.ndarray,
-        sizes: np.ndarray,
-        scores: np.ndarray,
-        offsets: np.ndarray,
-        spans: np.ndarray,
-        largest: int,
-        out: Outcome,
-    ) -> None:
-        """Run ``match_cells``. No cell holds more than ``largest`` detections."""
+    def matcher(self, largest: int) -> Matcher:
+        """For ``match_cells`` on this thread, in cells of at most ``largest`` detections."""
         room = MatchScratch(
             *sorting_room(largest),
             scratch("match.overlaps", np.float64, self._most_objects),
             scratch("match.taken", np.int64, self._most_objects),
         )
         metric, index = self.metric, new_box_index(self._most_objects)
-        match_cells(
-            boxes, sizes, scores, offsets, spans, self._objects,
-            metric.thresholds, metric.voc, metric.max_dets, index, room, out,
-        )  # fmt: skip
+        return Matcher(self._objects, metric.thresholds, metric.voc, metric.max_dets, index, room)
 
     def match(self, detections: Detections, ranked: Ranked | None = None) -> tuple[Matches, Correctness]:
         """Match one model on all images. ``Matches.on`` narrows the result to those it covers."""
@@ -108,9 +96,8 @@ class Evaluator:
             np.full(objects, np.nan),
         )
         boxes, sizes = detections.boxes.take(rows, axis=0), detections.sizes.take(rows, axis=0)
-        self.match_into(
-            boxes, sizes, scores, offsets, self.spans(cells), int(np.diff(offsets).max(initial=0)), out
-        )
+        matcher = self.matcher(int(np.diff(offsets).max(initial=0)))
+        match_cells(boxes, sizes, scores, offsets, self.spans(cells), matcher, out)
         correctness = Correctness(np.full(len(self.truth), np.nan), np.full(len(self.truth), np.nan))
         correctness.score[self._order] = lookup(scores, out.found_by, np.nan)
         correctness.iou[self._order] = out.found_iou

@@ -47,23 +47,23 @@ class Matches:
 
     def class_ap(self) -> np.ndarray:
         """(C,) AP in points; NaN for a class without objects."""
-        objects = np.bincount(self.object_label, minlength=len(self.offsets) - 1)
-        room = int(np.diff(self.offsets).max(initial=0)) + 1
-        out = np.empty(len(objects))
+        room, out = len(self.scores) + 1, np.empty(len(self.offsets) - 1)
         average_precision(
             self.scores,
             self.hit,
             self.ignored,
             self.offsets,
-            objects,
+            self.object_label,
             len(self.metric.thresholds),
             self.metric.recalls,
             new_ranking(room),
             scratch("ap.gaps", np.int64, room),
             scratch("ap.precision", np.float64, room),
+            np.empty(len(self.metric.recalls), np.int64),
+            scratch("ap.places", np.uint32, room),
             out,
         )
-        return 100 * out
+        return out
 
     def map(self) -> float | None:
         """mAP in points over the classes that have objects; None if there are no objects."""

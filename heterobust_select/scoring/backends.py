@@ -38,12 +38,17 @@ class ThreadBackend:
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[np.ndarray]:
         # Teams are the unit of work. When there are too few to keep every thread busy, each is cut up too.
-        parts = 1 if len(candidates) >= 2 * self._threads else self._threads
+        parts, jobs = 1, _jobs(candidates, self._scorable)
+        while parts < self._threads and parts * len(candidates) < 2 * self._threads:
+            parts *= 2
+        # Part by part, so that threads start on different teams, which need different pairs' edges.
         futures = [
-            [self._executor.submit(self._scorable.terms, job, images, part, parts) for part in range(parts)]
-            for job in _jobs(candidates, self._scorable)
+            [self._executor.submit(self._scorable.terms, job, images, part, parts) for job in jobs]
+            for part in range(parts)
         ]
-        return [row for of_job in futures for row in np.fmax.reduce([future.result() for future in of_job])]
+        # Waiting for the last one first spares this thread from being woken for each.
+        results = [[future.result() for future in reversed(of_part)] for of_part in reversed(futures)]
+        return list(np.fmax.reduce([np.concatenate(of_part[::-1]) for of_part in results])) if jobs else []
 
 
 def _whole_terms(scorable: Scorable, job: Sequence[Candidate], images: np.ndarray) -> np.ndarray:

@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..fusion.apply import Columns
-from ..fusion.methods import Stack
+from ..fusion.methods import Choice, Fusion, Stack
+from ..fusion.pair_cache import PairCache
 from ..kernels.compiling import scratch
-from ..metrics.evaluator import NO_SIZES, Evaluator, Outcome
+from ..metrics.evaluator import NO_SIZES, Evaluator, Outcome, match_cells
 from ..metrics.matches import Matches
+from ._sections import fuse_and_match
 from .candidate import Candidate
 
 #: Cells are fused and matched in blocks of about this many boxes per member, which stay in the CPU's cache.
-BLOCK_BOXES = 6000
+BLOCK_BOXES = 12_000
 # In place of the two columns of an Outcome that say which detection found each object.
 _NO_FINDERS = np.empty(0, np.int64), np.empty(0)
 
@@ -56,6 +58,10 @@ class PackedDetections:
     def __post_init__(self) -> None:
         counts = np.diff(self.stack.starts).reshape(len(self.floors), len(self.image))
         self._mean_boxes = counts.mean(axis=0)
+        self._most_boxes = np.cumsum(np.sort(counts.sum(axis=1))[::-1]).tolist()  # of a team of 1, 2, ...
+        self._known_classes = [column.tobytes() for column in self.knows.T]
+        self._equal_weights: dict[tuple[str | bytes, ...], np.ndarray] = {}
+        self._pairs = PairCache(self.stack, self.floors)
         self._subsets: dict[tuple[bytes, int, bool], list[CellSubset]] = {}
 
     def subsets(self, images: np.ndarray, parts: int = 1, every_class: bool = False) -> list[CellSubset]:
@@ -93,8 +99,16 @@ class PackedDetections:
     def weights_and_floors(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
         """The (classes, members) weights and (members,) floors that its fusion takes."""
         models = list(candidate.members)
-        weights = np.array(candidate.weights or [1.0] * len(models), np.float64)
-        return candidate.fusion.class_weights(weights, self.knows[:, models]), self.floors[models]
+        fusion, floors = candidate.fusion, self.floors.take(models)
+        if candidate.weights:
+            return fusion.class_weights(
+                np.array(candidate.weights, np.float64), self.knows[:, models]
+            ), floors
+        # Most models know the same classes, so most teams of a search share a table.
+        key = fusion.name, *(self._known_classes[model] for model in models)
+        if key not in self._equal_weights:
+            self._equal_weights[key] = fusion.class_weights(np.ones(len(models)), self.knows[:, models])
+        return self._equal_weights[key], floors
 
     def columns(self, candidate: Candidate, images: np.ndarray) -> list[Columns]:
         """Each member's boxes on some images, as a deployed team would hold them."""
@@ -137,30 +151,45 @@ class PackedDetections:
     def _match(self, candidate: Candidate, subset: CellSubset) -> tuple[Matches, np.ndarray]:
         """Matches in scratch memory and without images, and each cell's offset in them."""
         models, stack = np.array(candidate.members, np.int64), self._stack_of(candidate)
-        weights, floors = self.weights_and_floors(candidate)
-
-        # No block holds more boxes than lie between its first cell and its last.
-        origin = models[:, None] * len(self.image)
-        first, last = subset.cells[subset.blocks[:-1]], subset.cells[subset.blocks[1:] - 1]
-        room = (stack.starts[origin + last + 1] - stack.starts[origin + first]).sum(axis=0).tolist()
-        scores = scratch("team.scores", np.float64, sum(room))
-        hit, ignored = scratch("team.outcome", np.uint16, 2, sum(room))
-        offsets = scratch("team.offsets", np.int64, len(subset.cells) + 1)
-        offsets[0] = n = 0
-        for (start, end), most in zip(pairwise(subset.blocks.tolist()), room, strict=True):
-            cells, spans = subset.cells[start:end], subset.spans[start:end]
-            batch, largest = candidate.fusion.fuse(
-                stack, models, weights, floors, cells, scores[n : n + most]
-            )
-            out = Outcome(hit[n:], ignored[n:], *_NO_FINDERS)
-            self.evaluator.match_into(batch.boxes, NO_SIZES, batch.scores, batch.offsets, spans, largest, out)
-            np.add(batch.offsets, n, out=offsets[start : end + 1])
-            n = int(offsets[end])
+        choice = Choice(models, *self.weights_and_floors(candidate), subset.cells)
+        room = self._most_boxes[len(models) - 1]
+        scores = scratch("team.scores", np.float64, room)
+        hit, ignored = scratch("team.outcome", np.uint16, 2, room)
+        offsets, out = (
+            scratch("team.offsets", np.int64, len(subset.cells) + 1),
+            Outcome(hit, ignored, *_NO_FINDERS),
+        )
+        if team := self._pairs.team(candidate.members, candidate.fusion):
+            matcher = self.evaluator.matcher(len(team.batch.scores))
+            fuse_and_match(stack, choice, team, subset.spans, matcher, NO_SIZES, scores, offsets, out)
+        else:
+            self._match_blocks(candidate.fusion, stack, choice, subset, scores, offsets, out)
+        n = offsets[-1]
         columns = (np.empty(0, np.int32), scores[:n], hit[:n], ignored[:n])
         matches = Matches(
             self.evaluator.metric, offsets[subset.classes], *columns, subset.object_image, subset.object_label
         )
         return matches, offsets
+
+    def _match_blocks(
+        self, fusion: Fusion, stack: Stack, choice: Choice, subset: CellSubset, scores: np.ndarray,
+        offsets: np.ndarray, out: Outcome,
+    ) -> None:  # fmt: skip
+        """What ``fuse_and_match`` does, for any fusion and without cached edges."""
+        # No block holds more boxes than lie between its first cell and its last.
+        origin = choice.models[:, None] * len(self.image)
+        first, last = subset.cells[subset.blocks[:-1]], subset.cells[subset.blocks[1:] - 1]
+        room = (stack.starts[origin + last + 1] - stack.starts[origin + first]).sum(axis=0).tolist()
+        offsets[0] = n = 0
+        for (start, end), most in zip(pairwise(subset.blocks.tolist()), room, strict=True):
+            block = choice._replace(cells=subset.cells[start:end])
+            batch, largest = fusion.fuse(stack, block, scores[n : n + most])
+            match_cells(
+                batch.boxes, NO_SIZES, batch.scores, batch.offsets, subset.spans[start:end],
+                self.evaluator.matcher(largest), Outcome(out.hit[n:], out.ignored[n:], *_NO_FINDERS),
+            )  # fmt: skip
+            np.add(batch.offsets, n, out=offsets[start : end + 1])
+            n = int(offsets[end])
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,7 @@ class Constraints:
         self.costs = np.array(list(costs.values()), np.float64)
         self.without_cost = [name for name in names if costs[name] is None]
         self.total = np.max if options.cost_rule == "max" else np.sum
+        self._cost_of: dict[ModelIndices, float | None] = {}
         self.required = tuple(sorted({names.index(name) for name in options.require}))
         self.min_size, self.max_size = options.min_size, options.largest_size(self.models)
         self._ceiling = None if options.max_cost is None else options.max_cost * _ROUNDING_ALLOWANCE
@@ -73,12 +74,14 @@ class Constraints:
         return range(max(self.min_size, 2, len(self.required)), self.max_size + 1)
 
     def cost(self, members: ModelIndices) -> float | None:
-        total = float(self.total(self.costs[list(members)]))
-        return None if np.isnan(total) else total
+        if members not in self._cost_of:
+            total = float(self.total(self.costs[list(members)]))
+            self._cost_of[members] = None if np.isnan(total) else total
+        return self._cost_of[members]
 
     def cost_or_size(self, members: ModelIndices) -> float:
         """What teams are compared by: the cost, or the size if some model has no cost."""
-        return len(members) if self.without_cost else float(self.total(self.costs[list(members)]))
+        return len(members) if self.without_cost else self.cost(members) or 0.0
 
     def mean_cost(self, team: Candidate, share: float | None = None) -> float:
         """``cost_or_size`` per image, when ``share`` of the images go on to a cascade's second stage.

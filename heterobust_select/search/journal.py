@@ -62,6 +62,9 @@ class _BatchedFile(JournalFileBackend):
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         self._logs += logs
 
+    def append_like_last(self, **changes: Any) -> None:
+        self._logs.append(self._logs[-1] | changes)
+
     def flush(self) -> None:
         super().append_logs(self._logs[self._written :])
         self._written = len(self._logs)
@@ -86,6 +89,7 @@ class Journal:
             sampler=optuna.samplers.RandomSampler(0),
             load_if_exists=True,
         )
+        self._size_of_last = 0
         self.recalled: dict[Candidate, Score] = {}
         for trial in self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]):
             members = tuple(map(models.index, trial.user_attrs["members"]))
@@ -97,25 +101,31 @@ class Journal:
         plain = [c for c in values if c.is_fused and c == Candidate(c.members, self._fusion, c.calibrated)]
         if not plain:
             return
-        choice = optuna.distributions.CategoricalDistribution(self._models)
         for candidate, diversity in zip(plain, self._diversity([c.members for c in plain]), strict=True):
-            members = [self._models[model] for model in candidate.members]
-            params = {f"member_{i + 1}": name for i, name in enumerate(members)}
-            trial = optuna.trial.create_trial(
-                values=[values[candidate].search, float(diversity)],
-                params=params,
-                distributions=dict.fromkeys(params, choice),
-                user_attrs={
-                    "members": members,
-                    "calibrated": candidate.calibrated,
-                    "metric": values[candidate].metric,
-                },
-            )
-            self._study.add_trial(trial)
+            members, score = [self._models[model] for model in candidate.members], values[candidate]
+            attributes = {"members": members, "calibrated": candidate.calibrated, "metric": score.metric}
+            self._add_trial(candidate.members, [score.search, float(diversity)], attributes)
         try:
             self._file.flush()
         except OSError as error:
             raise cannot_write(self._path, error) from error
+
+    def _add_trial(self, members: ModelIndices, values: list[float], attributes: dict[str, Any]) -> None:
+        """optuna writes an entry whenever the size of team changes. The others are copies with new values,
+        since optuna's checks would take longer than all else that a search does on its main thread."""
+        positions = {f"member_{i + 1}": model for i, model in enumerate(members)}
+        if len(members) == self._size_of_last:
+            self._file.append_like_last(values=values, params=positions, user_attrs=attributes)
+            return
+        choice = optuna.distributions.CategoricalDistribution(self._models)
+        trial = optuna.trial.create_trial(
+            values=values,
+            params={name: self._models[model] for name, model in positions.items()},
+            distributions=dict.fromkeys(positions, choice),
+            user_attrs=attributes,
+        )
+        self._study.add_trial(trial)
+        self._size_of_last = len(members)
 
 
 @contextmanager

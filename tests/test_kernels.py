@@ -1,0 +1,64 @@
+"""The pieces that kernels share, and the threads that run them."""
+
+import threading
+
+import numba
+import numpy as np
+import pytest
+
+from heterobust_select.kernels.compiling import aligned
+from heterobust_select.kernels.products import TILE, multiply
+from heterobust_select.kernels.sorting import cut_for
+from heterobust_select.kernels.threads import Workers, in_parallel
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_cut_keeps_the_highest_values(seed):
+    random = np.random.default_rng(seed)
+    extremes = random.choice([-1e308, -1e-310, -0.0, 0.0, 5e-324, 1.0, np.nextafter(1, 2), 1e308], 50)
+    for values in (random.random(50), random.normal(size=50).round(1), np.zeros(50), extremes):
+        for most in range(1, 50):
+            cut, ties = _cut_for(values, most)
+            kept = [*values[values > cut], *values[values == cut][:ties]]
+            assert sorted(kept) == sorted(values)[-most:]
+
+
+@numba.njit
+def _cut_for(values, most):
+    return cut_for(values, 0, len(values), most)
+
+
+@numba.njit
+def _multiply(a, b, rows, out):
+    multiply(a, b, rows, out)
+
+
+@pytest.mark.parametrize(("rows", "terms", "tiles"), [(1, 1, 1), (7, 4, 1), (6, 11, 3)])
+def test_the_product_equals_numpys_and_leaves_other_rows_alone(rows, terms, tiles):
+    random = np.random.default_rng(rows)
+    a, b = (random.random(shape, np.float32) for shape in ((8, terms), (terms, tiles * TILE)))
+    out = np.full((8, tiles * TILE), -1, np.float32)
+    _multiply(a, b, rows, out)
+    assert out[:rows] == pytest.approx(a[:rows] @ b, rel=1e-5)
+    assert (out[rows:] == -1).all()
+
+
+def test_aligned_arrays_begin_at_a_cache_line():
+    arrays = [aligned(np.float32, n, 3) for n in range(1, 20)]
+    assert [(array.shape, array.ctypes.data % 64) for array in arrays] == [((n, 3), 0) for n in range(1, 20)]
+
+
+def test_idle_workers_share_a_job():
+    all_three = threading.Barrier(3, timeout=30)
+    with Workers(3) as workers:
+        places = workers.submit(in_parallel, lambda _: all_three.wait(), range(3)).result()
+    assert sorted(places) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_busy_workers_do_their_own_parts_in_order_and_pass_errors_on(threads):
+    with Workers(threads) as workers:
+        results = workers.map(lambda n: in_parallel(lambda i: n * i, range(5)), range(6))
+        assert list(results) == [[n * i for i in range(5)] for n in range(6)]
+        with pytest.raises(ZeroDivisionError):
+            workers.submit(in_parallel, lambda i: 1 / i, range(-2, 3)).result()
