@@ -16,7 +16,7 @@ from heterobust_select.metrics.bootstrap import Bootstrap
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.candidate import Candidate
-from heterobust_select.scoring.classification import classes_by_image
+from heterobust_select.scoring.classifier_teams import classes_by_image
 from heterobust_select.scoring.task import Task
 
 _GREEDY_ROUNDS, _MOST_MODELS = 25, 4

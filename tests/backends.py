@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from heterobust_select.analysis.fitted_images import team_digest
 from heterobust_select.analysis.report import build_report
 from heterobust_select.api.setup import open_search
 from heterobust_select.data.options import OPTIONS, Settings
@@ -17,7 +18,9 @@ def settings_of(**options):
 
 def report_through(backend, pool, journal_dir=None, **options):
     with open_search(pool, settings_of(**options), SILENT, journal_dir, backend.wrapping) as search:
-        return build_report(search.run(), search.settings, None, SILENT)
+        outcome = search.run()
+        teams = (outcome.task.build_team(team) for team in (outcome.recommended, *outcome.alternatives()))
+        return build_report(outcome, search.settings, None, SILENT, [team_digest(t.record) for t in teams])
 
 
 class Recording:

@@ -12,7 +12,6 @@ from heterobust_select import InputError, Team, fuse_files, score_team, select_t
 from heterobust_select.data.options import ConstraintOptions
 from heterobust_select.pool.writing import changing
 from heterobust_select.scoring.candidate import Candidate, FirstStage
-from heterobust_select.scoring.deployed_routing import deployed_share
 from heterobust_select.scoring.routing import cut_for_share
 from heterobust_select.search.cascade_pairs import CascadePairs, Pair
 from heterobust_select.search.constraints import Constraints
@@ -88,6 +87,16 @@ def test_the_fixed_team_is_offered_even_if_it_costs_as_much_on_average(zoo):
     assert result.recommended.name in [row.name for row in result.details.teams] and fixed.name in shown
 
 
+def test_the_words_heed_the_cost_limit(cli, zoo):
+    assert cli("--pool", zoo[2].path, "--no-tune", "--out", "r").code == 0
+    arguments = ["--cascade", "--max-cost", 70, "--no-tune", "--out", "r", "--against", "r/team.json"]
+    done = cli("--pool", zoo[2].path, *arguments)
+    said = " ".join(done.out.split())
+    assert "the team in use does not meet them" in said and "single model within the cost limit, c" in said
+    kept = next(Path("r/previous").iterdir()) / "team.json"
+    assert f"is now in {kept}" in " ".join(done.err.split()) and len(Team.load(kept).stages) == 1
+
+
 def test_the_fixed_team_is_the_one_recommended_without_the_flag(zoo, plain):
     without = select_team(zoo[2], **OPTIONS | {"cascade": False}, tune=False)
     assert plain.details.cascade.fixed == without.recommended
@@ -95,12 +104,11 @@ def test_the_fixed_team_is_the_one_recommended_without_the_flag(zoo, plain):
 
 
 def test_the_costs_are_those_of_the_images_that_the_deployed_team_sends_on(zoo, result):
-    (truth, models, pool), row = zoo, result.recommended
+    (truth, models, _), row = zoo, result.recommended
     going_on, held_out = images_going_on(result.team, models, truth), set(result.details.holdout_ids)
     first, second = (sum(COSTS[name] for name in stage) for stage in row.stages)
     share = len(going_on & held_out) / len(held_out)
     assert result.details.cascade.holdout_share == share
-    assert deployed_share(result.team.fuser, pool, "clean", pool.truth.image_mask(held_out)) == share
     assert row.holdout_cost == pytest.approx(first + share * second)
     assert row.cost == pytest.approx(first + second * len(going_on - held_out) / (240 - len(held_out)))
     assert 70 - second / 100 < row.cost <= 70 and row.worst_cost == first + second
@@ -134,9 +142,21 @@ def test_fuse_gives_the_held_out_figure(cli, zoo, result, partial):
     second = write_members(models, team.stages[1], going_on if partial else None)
     done = cli(*arguments, *(f"{name}={path}" for name, path in second.items()), "--out", "out.json")
     assert (done.code, done.err) == (0, "")
-    assert f"{len(going_on)} of the images went on" in " ".join(done.out.split())
+    assert f"{len(going_on)} of the images needed" in " ".join(done.out.split())
     rows = json.loads(Path("out.json").read_text())
     assert held_out_map(truth, rows, result) == pytest.approx(result.recommended.holdout_map, abs=1e-6)
+
+
+def test_the_first_stage_spells_the_ids_of_all_images(cli, zoo, plain):
+    (_, models, _), team = zoo, plain.team
+    named = {
+        name: [row | {"image_id": f"{row['image_id']}.jpg"} for row in rows] for name, rows in models.items()
+    }
+    files = write_members(named, team.stages[0])
+    fuse_files(team, files, "ids.txt", needs=True)
+    stems = {Path(image).stem for image in Path("ids.txt").read_text().split()}
+    fuse_files(team, files | write_members(models, team.stages[1], stems), "out.json")
+    assert {Path(str(row["image_id"])).suffix for row in json.loads(Path("out.json").read_text())} == {".jpg"}
 
 
 def test_one_image_at_a_time_gives_the_same(zoo, result):
@@ -246,6 +266,14 @@ def test_under_several_conditions_each_is_routed_by_its_own_doubt(zoo, tmp_path)
         for name in ("clean", "fog")
     ]
     assert result.recommended.stages and result.recommended.holdout_value == pytest.approx(np.mean(each))
+    rows = [row for row in result.details.robustness[0].rows if row.role == "recommended"]
+    stages = result.recommended.stages
+    assert [(row.stages, row.fusion) for row in rows] == [
+        (stages, "consensus"),
+        (None, "consensus"),
+        (None, "nms"),
+    ]
+    assert rows[0].clean_value < rows[1].clean_value
 
 
 def test_refit_keeps_the_stages_and_the_mean_cost(zoo, plain):
@@ -275,7 +303,7 @@ def test_a_required_model_that_only_a_cascade_can_afford(zoo):
     result = select_team(zoo[2], **OPTIONS, tune=False, require=["b"])
     assert "b" in result.recommended.stages[1]
     assert any("No fixed team can afford b" in text for text in result.warnings)
-    with pytest.raises(InputError, match="not even as a cascade"):
+    with pytest.raises(InputError, match="and no cascade was found"):
         select_team(zoo[2], **OPTIONS | {"max_cost": 10}, tune=False, require=["b"])
 
 

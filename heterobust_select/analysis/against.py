@@ -123,10 +123,23 @@ def against(
         operating_point=point,
         joining=[name for name in ours if name not in team.members],
         leaving=[name for name in team.members if name not in ours],
+        meets_constraints=_meets_constraints(team, cost(outcome.split.selection), outcome, settings),
         is_recommended=digest in digests[:1],
         fitted_on_holdout=overlap,
     )
     return row, warnings
+
+
+def _meets_constraints(
+    team: DeployedTeam, cost: float | None, outcome: SearchOutcome, settings: Settings
+) -> bool:
+    """A single model is allowed at any ``min_size``, as the recommendation is."""
+    options, members = settings.constraints, set(team.members)
+    return (
+        set(options.require) <= members <= set(outcome.task.comparison.models)
+        and (len(members) == 1 or len(members) in outcome.space.constraints.sizes)
+        and outcome.space.constraints.within_limit(cost or 0.0)
+    )
 
 
 def _overlap(images: FittedImages | None, held_out: Sequence[str]) -> tuple[int | None, list[str]]:
@@ -171,7 +184,7 @@ def _mean_cost(
     )
     if not later or images is None:
         return first + sum(later)
-    return first + sum(later) * (deployed_share(team, pool, comparison.conditions[0], images) or 0)
+    return first + sum(later) * (deployed_share(team, comparison, images) or 0)
 
 
 def _diversity(names: Sequence[str], outcome: SearchOutcome) -> dict[str, Any]:

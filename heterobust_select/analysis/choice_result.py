@@ -34,11 +34,13 @@ class TeamInUse(OtherChoice, frozen=True, kw_only=True):
 
     Attributes:
         joining, leaving: The members that come and go with a switch to the recommendation.
+        meets_constraints: Whether its members, size and cost are such as the search allowed.
         is_recommended: Whether its file holds exactly what the new ``team.json`` does.
         fitted_on_holdout: How many of the held-out images it was fitted on. None if that is not known.
     """
 
     joining: list[str]
     leaving: list[str]
+    meets_constraints: bool
     is_recommended: bool
     fitted_on_holdout: int | None

@@ -58,7 +58,8 @@ def _teams_to_show(outcome: SearchOutcome, condition: str, victim_name: str | No
 
 
 def _with_simple_alternative(task: Task, team: Candidate) -> Iterator[Candidate]:
-    yield team
+    """A cascade is followed by its full team, which shows what skipping the second stage costs."""
+    yield from dict.fromkeys([team, team.full_team])
     if team.is_fused and (simple := task.simple_alternative(team)).fusion_name != team.fusion_name:
         yield simple
 
@@ -71,6 +72,7 @@ def _row(task: Task, role: str, team: Candidate, condition: str, images: np.ndar
     return TeamUnderCondition(
         role=role,
         members=deployed.members,
+        stages=deployed.stages if team.first_stage else None,
         fusion=team.fusion_name,
         clean_value=clean,
         value=changed,

@@ -63,6 +63,9 @@ def build_report(
             any_team,
             holdout.why_no_interval,
             made.cost_unit,
+            limited=not outcome.space.constraints.affordable(
+                (int(outcome.objective.single_values().argmax()),)
+            ),
         ),
         operating_point=outcome.task.operating_point(
             outcome.recommended, holdout.images if holdout.exists else None

@@ -15,6 +15,7 @@ from ..scoring.task import OperatingPoint
 from .cascade_result import CascadeSummary
 from .choice_result import Alternative, TeamInUse
 from .team_row import TeamRow as TeamRow
+from .team_row import team_name
 
 FORMAT_VERSION = 1
 
@@ -108,6 +109,11 @@ class TeamUnderCondition(Struct, frozen=True, kw_only=True):
     clean_map: float | None
     map: float | None
     kept: float | None
+    stages: list[list[str]] | None = None
+
+    @property
+    def name(self) -> str:
+        return team_name(self.members, self.stages)
 
 
 class ConditionSummary(Struct, frozen=True, kw_only=True):

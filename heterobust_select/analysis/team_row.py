@@ -40,8 +40,12 @@ class TeamRow(Struct, frozen=True, kw_only=True):
 
     @property
     def name(self) -> str:
-        """``a + b``, or for a cascade ``a, then b + c``."""
-        return ", then ".join(" + ".join(stage) for stage in self.stages or [self.members])
+        return team_name(self.members, self.stages)
+
+
+def team_name(members: list[str], stages: list[list[str]] | None) -> str:
+    """``a + b``, or for a cascade ``a, then b + c``."""
+    return ", then ".join(" + ".join(stage) for stage in stages or [members])
 
 
 def cost_text(cost: float | None, unit: str | None = None) -> str:

@@ -12,9 +12,15 @@ def _interval(metric: AnyMetric, low: float | None, high: float | None) -> str:
 
 
 def _against_single(
-    metric: AnyMetric, team: TeamRow, single: TeamRow, any_team: bool, why_no_interval: str | None
+    metric: AnyMetric,
+    team: TeamRow,
+    single: TeamRow,
+    any_team: bool,
+    why_no_interval: str | None,
+    limited: bool,
 ) -> str:
     name = single.name
+    best = f"the best single model{' within the cost limit' if limited else ''}, {name}"
     if team.members == single.members:
         if not any_team:
             return f"No team was scored within the constraints, so run {name} alone."
@@ -22,7 +28,7 @@ def _against_single(
     if team.gain is None:
         return (
             f"It is {team.selection_gain:+.{metric.digits}f} {metric.label} "
-            f"against the best single model, {name}. "
+            f"against {best}. "
             "These figures are in-sample: they come from the images it was chosen on, which flatters it."
         )
     figure = (
@@ -31,12 +37,10 @@ def _against_single(
     if team.gain_low is None or team.gain_high is None:
         return f"On held-out images it is {figure} against {name}. {why_no_interval}"
     if team.gain_low > 0:
-        return f"On held-out images it beats the best single model, {name}, by {figure}."
+        return f"On held-out images it beats {best}, by {figure}."
     if team.gain_high < 0:
-        return (
-            f"On held-out images it does not beat the best single model, {name}: {figure}. Prefer that model."
-        )
-    return f"On held-out images it cannot be told from the best single model, {name}: {figure}."
+        return f"On held-out images it does not beat {best}: {figure}. Prefer that model."
+    return f"On held-out images it cannot be told from {best}: {figure}."
 
 
 def _against_cheaper(metric: AnyMetric, team: TeamRow, cheaper: Alternative, cost_unit: str | None) -> str:
@@ -67,15 +71,19 @@ def verdict(
     any_team: bool,
     why_no_interval: str | None,
     cost_unit: str | None,
+    limited: bool,
 ) -> list[str]:
-    """Against the best single model, and against the cheapest of the alternatives that may do as well."""
+    """Against the best single model, and against the cheapest of the alternatives that may do as well.
+
+    ``limited`` says that the cost limit rules out a better single model.
+    """
     as_good = [
         other
         for other in alternatives
         if other.members != single.members and other.lead_low is not None and other.lead_low <= 0
     ]
     return [
-        _against_single(metric, team, single, any_team, why_no_interval),
+        _against_single(metric, team, single, any_team, why_no_interval, limited),
         *(
             _against_cheaper(metric, team, cheaper, cost_unit)
             for cheaper in sorted(as_good, key=lambda other: (other.cost or 0, len(other.members)))[:1]

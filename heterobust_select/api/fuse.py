@@ -13,6 +13,7 @@ from ..data.notebook import summary_html
 from ..data.progress import Progress
 from ..deployment.cascade import DetectorCascade
 from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.stages import require_first_stage
 from ..deployment.team import Threshold
 from ..files.archives import PathLike, suffix
 from ..formats import writers
@@ -57,9 +58,7 @@ class FuseResult:
                 f"{self.going_on:,} of {count(self.images, 'image')} go on to the second stage. Wrote their "
                 f"ids to {self.out}."
             )
-        stage = (
-            "" if self.going_on is None else f" {self.going_on:,} of the images went on to the second stage."
-        )
+        stage = "" if self.going_on is None else f" {self.going_on:,} of the images needed the second stage."
         cut = "" if self.threshold is None else f", with scores of {self.threshold:.3g} or more"
         what = "the classes of" if self.detections is None else f"{count(self.detections, 'detection')} on"
         return (
@@ -168,6 +167,8 @@ def fuse_files(
         with reporting(progress) as shown:
             members, rows, going_on = fuse_class_files(fuser, files, out, format, ids, allow_missing, shown)
         return FuseResult(os.fspath(out), format, members, rows, None, None, _number(going_on))
+    if needs:
+        require_first_stage(team.stages[0], files)
     format = IDS if needs else _out_format(out, format, fields, filler)
     # With no detections, this checks the names and the threshold before any file is read.
     nothing = dict.fromkeys(files, Detections.join([]))

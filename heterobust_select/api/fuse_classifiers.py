@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..data.names import ImageIndex
 from ..data.progress import Progress
 from ..deployment.classifier_cascade import ClassifierCascade
 from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.stages import require_first_stage
 from ..files.archives import PathLike, suffix
 from ..formats import class_writers
 from ..formats.class_columns import is_row_count
@@ -36,13 +37,15 @@ def output_format(team: ClassifierTeam, out: PathLike, chosen: str | None = None
     )
 
 
-def _read_members(team: ClassifierTeam, files: Mapping[str, Sequence[str]]) -> dict[str, RawOutputs]:
+def _read_members(
+    team: ClassifierTeam, files: Mapping[str, Sequence[str]], earlier: Mapping[str, RawOutputs] | None = None
+) -> dict[str, RawOutputs]:
     """A file with a column for each model gives the member that it is named for, or else all that it has."""
 
     def is_class(label: str) -> bool:
         return any(team.member(name).class_of(label) >= 0 for name in team.members)
 
-    found: dict[str, RawOutputs] = {}
+    found = dict(earlier or {})
     for name, paths in files.items():
         models = dict(named_outputs(name, paths, is_class))
         wanted = [name] if name in models else [model for model in models if model in team.members]
@@ -109,21 +112,40 @@ def _sample(ids: Any, format: str | None) -> SampleSubmission:
 
 
 def _read_aligned(
-    team: ClassifierTeam, raws: dict[str, RawOutputs], names: Sequence[str], listed: list[str] | None
+    team: ClassifierTeam, raws: Mapping[str, RawOutputs], listed: list[str] | None
 ) -> tuple[list[str], dict[str, ClassOutputs]]:
-    """The images to fuse, and these members' outputs on them. They are taken out of ``raws``."""
-    images, rows = _images([raws[name] for name in names], listed)
+    """The images to fuse, and the members' outputs on them."""
+    images, rows = _images(list(raws.values()), listed)
     return images, {
-        name: _read(team, name, raws.pop(name)).take(own) for name, own in zip(names, rows, strict=True)
+        name: _read(team, name, raws[name]).take(own) for name, own in zip(raws, rows, strict=True)
     }
 
 
-def _second_stage_rows(raw: RawOutputs, images: list[str], going_on: list[str]) -> np.ndarray:
-    """Its row for each image that goes on. Without ids, it has one for every image, or for those alone."""
-    by_position = raw.ids is None or (is_row_count(raw.ids) and not is_row_count(images))
-    if by_position and len(raw) == len(images):
-        return _rows_of(raw, images, True, "the first stage")[ImageIndex(images, []).find_all(going_on)]
-    return _rows_of(raw, going_on, True, "the list of images that go on")
+def _read_stages(
+    team: ClassifierCascade,
+    raws: Mapping[str, RawOutputs],
+    later: Mapping[str, Sequence[str]],
+    listed: list[str] | None,
+) -> tuple[list[str], dict[str, ClassOutputs]]:
+    """``_read_aligned`` for a cascade. The ``later`` files are read only if an image goes on.
+
+    A second-stage file with fewer rows than the first stage's is taken to be of the images that go on.
+    """
+    first, second = team.stages
+    images, outputs = _read_aligned(team, {name: raws[name] for name in first}, listed)
+    if not team.goes_on(outputs).any():
+        return images, outputs
+    raws, rows = _read_members(team, later, raws), min(len(raws[name]) for name in first)
+    given = [name for name in second if name in raws]
+    if whole := [name for name in given if len(raws[name]) >= rows or len(raws[name]) == len(images)]:
+        images, outputs = _read_aligned(team, {name: raws[name] for name in (*first, *whole)}, listed)
+    going_on = list(compress(images, team.goes_on(outputs)))
+    # Row numbers could match some of a file's ids by chance, so then they must be exactly its ids.
+    may_have_others = not is_row_count(images)
+    for name in (name for name in given if name not in whole):
+        own = _rows_of(raws[name], going_on, may_have_others, "the list of images that go on")
+        outputs[name] = _read(team, name, raws[name]).take(own)
+    return images, outputs
 
 
 def class_images_going_on(
@@ -131,9 +153,10 @@ def class_images_going_on(
 ) -> tuple[list[str], int]:
     """The ids of the images that need a cascade's second stage, and the number of all images."""
     assert isinstance(team, ClassifierCascade)
-    raws = _read_members(team, files)
-    team.present(raws, allow_missing=False)
-    images, outputs = _read_aligned(team, raws, team.stages[0], _sample(ids, None).ids)
+    first, second = team.stages
+    raws = _read_members(team, {name: paths for name, paths in files.items() if name not in second})
+    require_first_stage(first, raws)
+    images, outputs = _read_aligned(team, {name: raws[name] for name in first}, _sample(ids, None).ids)
     return list(compress(images, team.goes_on(outputs))), len(images)
 
 
@@ -153,19 +176,18 @@ def fuse_class_files(
     """
     sample = _sample(ids, format)
     progress.start("Reading")
-    raws = _read_members(team, files)
-    members, going_on = team.present(raws, allow_missing), None
-    if isinstance(team, ClassifierCascade) and set(team.stages[0]) <= set(members):
-        images, outputs = _read_aligned(team, raws, team.stages[0], sample.ids)
+    later = {name: paths for name, paths in files.items() if name in chain(*team.stages[1:])}
+    raws, going_on = _read_members(team, {name: files[name] for name in files if name not in later}), None
+    members = team.present(later | raws, allow_missing)
+    if isinstance(team, ClassifierCascade) and set(team.stages[0]) <= raws.keys():
+        images, outputs = _read_stages(team, raws, later, sample.ids)
         going_on = list(compress(images, team.goes_on(outputs)))
-        for name in (name for name in team.stages[1] if name in members and going_on):
-            outputs[name] = _read(team, name, raws[name]).take(
-                _second_stage_rows(raws[name], images, going_on)
-            )
         lacks_members = team.lacks_members(outputs, allow_missing)
     else:
-        images, outputs = _read_aligned(team, raws, members, sample.ids)
+        raws = _read_members(team, later, raws)
+        images, outputs = _read_aligned(team, {name: raws[name] for name in members}, sample.ids)
         lacks_members = members != team.members
+    del raws
     if lacks_members:
         progress.notice(team.without_members_notice(members))
     progress.start("Fusing")

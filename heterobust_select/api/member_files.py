@@ -55,6 +55,12 @@ def read_members(
             progress.advance()
     spelled = [(rows.location, spellings) for _, rows, spellings in loaded]
     ids = common_ids(spelled, list(listing.sizes), listing.has_ids)
+    # A second stage may cover only some images, so its spellings would stand among the first stage's.
+    if len(team.stages) > 1:
+        early = [(rows.location, own) for member, rows, own in loaded if member.name in team.stages[0]]
+        own_ids = common_ids(early, list(listing.sizes), listing.has_ids)
+        respelled = {ids[text]: own_ids[text] for _, spellings in early for text in spellings}
+        ids = {text: respelled.get(image, image) for text, image in ids.items()}
     row_ids = sorted(set(ids.values()), key=image_order)
     if required is not None:
         mentioned = sorted({ids[text] for _, spellings in spelled for text in spellings}, key=image_order)

@@ -17,8 +17,8 @@ from ..pool.manifest import CLEAN
 from ..report.scores import TeamScore
 from ..scoring.adjusting import checked_weights
 from ..scoring.candidate import Candidate
-from ..scoring.classification import ClassificationTask, classes_by_image, fixed_rule
-from ..scoring.classifier_teams import build_classifier_team, fuse_classifier_pool
+from ..scoring.classification import ClassificationTask, fixed_rule
+from ..scoring.classifier_teams import build_classifier_team, classes_by_image, fuse_classifier_pool
 from ..scoring.comparison import Comparison
 from ..scoring.split import split_images
 from .score_request import (

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.errors import InputError, some, unknown
+from ..data.errors import InputError, unknown
 from ..data.files import write_file
 from ..data.progress import Progress
 from ..deployment.cascade import DetectorCascade, detector_team
 from ..deployment.classifier_cascade import ClassifierCascade, classifier_team
 from ..deployment.classifier_file import ClassifierTeamRecord, read_classifier_team
 from ..deployment.classifier_team import ClassifierTeam
+from ..deployment.stages import require_first_stage
 from ..deployment.team import Threshold
 from ..deployment.teamfile import TeamRecord, read_team
 from .arguments import FilePath, as_path, require_at_least
@@ -141,8 +142,7 @@ class Team:
         """
         if not isinstance(self.fuser, DetectorCascade | ClassifierCascade):
             raise InputError("This team is no cascade: all its members run on every image.")
-        if lacking := [name for name in self.fuser.absent(outputs) if name in self.stages[0]]:
-            raise InputError(f"No output was given for {some(lacking)}, of the first stage.")
+        require_first_stage(self.stages[0], set(self.members).difference(self.fuser.absent(outputs)))
         return np.atleast_1d(self.fuser.goes_on(outputs))
 
     def fuse(

@@ -46,6 +46,11 @@ def command(
         )
         shown.start("Writing the report")
         kept_in = write_report(result, folder)
+        if against and kept_in and against.resolve().parent == folder.resolve():
+            shown.notice(
+                f"This report has replaced {against}. The team in use is now in {kept_in / against.name}: "
+                "give that to --against next time."
+            )
         for text in filter(None, [*result.warnings, result.details.sample_note] if as_json else ()):
             shown.notice(text)
     if as_json:

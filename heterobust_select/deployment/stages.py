@@ -1,6 +1,6 @@
 """What is said about a cascade's stages, for detectors and classifiers alike."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from ..data.errors import InputError, some
 
@@ -10,6 +10,13 @@ def stage_lines(stages: Sequence[Sequence[str]]) -> list[str]:
     if len(stages) == 1:
         return []
     return [f"A cascade: {' + '.join(stages[0])} on every image, and {' + '.join(stages[1])} where in doubt."]
+
+
+def require_first_stage(first: Sequence[str], given: Container[str]) -> None:
+    if lacking := [name for name in first if name not in given]:
+        raise InputError(
+            f"No output was given for {some(lacking)}, of the first stage. It decides which images go on."
+        )
 
 
 def second_stage_missing(missing: Sequence[str], images: str) -> InputError:

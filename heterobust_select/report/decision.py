@@ -24,6 +24,10 @@ def should_we_switch(report: Report, in_use: TeamInUse) -> str:
         return "These images cannot tell."
     if in_use.lead_low > 0:
         return "Yes, the recommendation is better."
+    if not in_use.meets_constraints:
+        return "Yes, if the constraints hold: the team in use does not meet them."
+    if in_use.fitted_on_holdout != 0 and in_use.lead_high < 0:
+        return "The team in use scores higher, but it may have seen these images."
     if in_use.fitted_on_holdout != 0:
         return "These images cannot tell: the team in use may have seen them."
     if in_use.lead_high < 0:
@@ -80,8 +84,18 @@ def cascade_costs(report: Report, summary: CascadeSummary) -> str:
     return f"Its mean cost is {later}{chosen_on}. At worst, an image costs {worst}."
 
 
+def cascade_rival(report: Report, summary: CascadeSummary) -> str:
+    """What the fixed team is. With required models, it may be that none is as cheap as the cascade."""
+    cost, limit = summary.fixed.cost or 0, report.settings["max_cost"]
+    if cost <= (summary.team.cost or 0):
+        return "the best fixed team within that cost"
+    if summary.recommended and isinstance(limit, int | float):
+        return "the best fixed team within the limit"
+    return f"a fixed team that costs {wording.price(report, cost)}"
+
+
 def cascade_lead(report: Report, summary: CascadeSummary) -> str:
-    fixed = f"the best fixed team within that cost, {summary.fixed.name}"
+    fixed = f"{cascade_rival(report, summary)}, {summary.fixed.name}"
     if summary.lead is None:
         lead = _lead(report, summary.team.selection_gain - summary.fixed.selection_gain, None, None)
         return f"In-sample, its lead over {fixed}, is {lead}."
@@ -92,12 +106,11 @@ def cascade_lead(report: Report, summary: CascadeSummary) -> str:
     )
 
 
-def cascade_standing(summary: CascadeSummary) -> str:
+def cascade_standing(report: Report, summary: CascadeSummary) -> str:
     if summary.recommended:
         return ""
-    return (
-        f"The best cascade is {summary.team.name}. The recommendation scores higher on the selection images."
-    )
+    better = "scores higher" if wording.is_about_boxes(report) else "has the lower log loss"
+    return f"The best cascade is {summary.team.name}. The recommendation {better} on the selection images."
 
 
 def cascade(report: Report) -> list[str]:
@@ -106,7 +119,7 @@ def cascade(report: Report) -> list[str]:
     if summary is None:
         return []
     lines = [
-        cascade_standing(summary),
+        cascade_standing(report, summary),
         cascade_stages(report, summary),
         cascade_costs(report, summary),
         cascade_lead(report, summary),

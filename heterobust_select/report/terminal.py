@@ -64,7 +64,7 @@ def _robustness(out: Console, report: Report) -> None:
     for entry in filter(lambda entry: entry.rows, report.robustness):
         say(out)
         paragraph(out, f"Under {entry.condition}, on {count(entry.images, 'image')}", "bold")
-        teams = [f"{wording.ROLES[row.role]}: {' + '.join(row.members)}" for row in entry.rows]
+        teams = [f"{wording.ROLES[row.role]}: {row.name}" for row in entry.rows]
         rows = [
             [
                 "",

@@ -199,9 +199,14 @@ def reading_the_choices(report: Report) -> str:
         if is_held_out(report)
         else "selection images, which flatters them"
     )
-    lines = [f"Figures are on the {images}. Gains are over the best single model, {single.name}."]
+    has_a_better = any(metric_named(report.metric).sign * (m.value - single.value) > 0 for m in report.models)
+    within = " that is allowed" if has_a_better else ""
+    lines = [f"Figures are on the {images}. Gains are over the best single model{within}, {single.name}."]
     if point:
         lines.append(f"Precision and recall are at each team's own threshold and IoU {point.iou:g}.")
+    if len(report.conditions) > 1:
+        rest = "; precision and recall are for clean images" if point else ""
+        lines.append(f"The {unit(report)} is the {report.settings['robust']} of all conditions{rest}.")
     if any(row and row.stages for row in (report.recommended, *report.alternatives, report.against)):
         lines.append("A cascade's cost is its mean on the selection images.")
     if metric_named(report.metric).sign < 0:

@@ -10,7 +10,6 @@ from ..classification.averaging import AVERAGE, FIXED_FUSIONS, VOTE, stack_proba
 from ..classification.calibration import ClassCalibration
 from ..data.class_outputs import ClassOutputs
 from ..data.errors import InputError, unknown
-from ..data.labels import Labels
 from ..data.options import LEARNED, FusionOptions
 from ..data.progress import SILENT, Progress
 from ..fusion.methods import Fusion
@@ -21,16 +20,18 @@ from ..pool.manifest import CLEAN
 from .candidate import Candidate
 from .class_learning import learn_pooling, pooled_confidence, pooled_results
 from .class_stack import StackedClassifiers
-from .classifier_teams import ClassifierTeam, as_cascade, build_classifier_team, fuse_classifier_pool
+from .classifier_teams import (
+    ClassifierTeam,
+    as_cascade,
+    build_classifier_team,
+    classes_by_image,
+    fuse_classifier_pool,
+)
 from .comparison import Comparison
 from .refitting import refitted
 from .routing import goes_on
 from .split import Split
 from .task import Measurement, Scorable, model_names
-
-
-def classes_by_image(labels: Labels) -> np.ndarray:
-    return labels.label[np.argsort(labels.image)].astype(np.int32)
 
 
 def fixed_rule(options: FusionOptions) -> Fusion:

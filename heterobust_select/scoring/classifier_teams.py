@@ -10,7 +10,7 @@ from ..data.class_matching import match_names
 from ..data.class_outputs import ClassOutputs
 from ..data.class_scores import among_classes
 from ..data.errors import InputError, some
-from ..data.labels import CLASSIFICATION, DETECTION
+from ..data.labels import CLASSIFICATION, DETECTION, Labels
 from ..deployment.classifier_cascade import classifier_team
 from ..deployment.classifier_file import ClassifierCascadeSection, ClassifierRecord, ClassifierTeamRecord
 from ..deployment.classifier_team import ClassifierTeam
@@ -21,6 +21,10 @@ from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from .candidate import FirstStage
 from .teams import without_home
+
+
+def classes_by_image(labels: Labels) -> np.ndarray:
+    return labels.label[np.argsort(labels.image)].astype(np.int32)
 
 
 def build_classifier_team(

@@ -8,7 +8,7 @@ from ..deployment.classifier_team import ClassifierTeam
 from ..deployment.team import DetectorTeam
 from ..metrics.bootstrap import Bootstrap
 from ..metrics.classification import CLASS_METRICS, ImageResults
-from .classifier_teams import fuse_classifier_pool
+from .classifier_teams import classes_by_image, fuse_classifier_pool
 from .comparison import Comparison
 from .split import Split
 from .task import OperatingPoint
@@ -66,8 +66,6 @@ def _of_detectors(
 def _of_classifiers(
     team: ClassifierTeam, comparison: Comparison, split: Split, held_out: bool, bootstrap: Bootstrap | None
 ) -> DeployedFigures:
-    from .classification import classes_by_image  # a search of detectors does without that module
-
     pool, metric = comparison.pool, CLASS_METRICS[comparison.metric.name]
     truth, classes = classes_by_image(pool.labels), len(pool.labels.class_names)
     results = [

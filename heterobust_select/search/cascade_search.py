@@ -21,8 +21,9 @@ _ROUNDS, _PER_ROUND, _FINALISTS = 4, 8, 3
 _PER_FRONT_COST, _FRONT_COSTS = 3, 7
 #: For the full teams of so many pairs, up to so many of their parts are scored as possible first stages.
 _PAIRS_TO_TAKE_APART, _MOST_PARTS = 16, 30
-#: Where the best team is affordable, the cascade is searched at this share of that team's cost.
-_SHARE_OF_BEST_TEAMS_COST = 0.5
+#: Where the best team is affordable, the cascade is searched at the first of these shares of that team's cost
+#: at which there is one. Half of a pair's cost may only just pay for the first stage.
+_SHARES_OF_BEST_TEAMS_COST = (0.5, 0.75)
 
 
 def why_no_cascade(stopped: str | None) -> str:
@@ -53,10 +54,11 @@ class CascadeSearch:
         best_teams = self.history.best_first(self.history.all_scored())[:1]
         is_limited = limit is not None and any(constraints.cost_or_size(team) > limit for team in best_teams)
         highest = limit if limit and is_limited else constraints.mean_cost(best_fixed)
-        cost = highest if is_limited else _SHARE_OF_BEST_TEAMS_COST * highest
-
         self.progress.start("Scoring cascades", _ROUNDS * _PER_ROUND + _FRONT_COSTS * _PER_FRONT_COST)
-        pairs = self._pairs(cost)
+        for share in (1.0,) if is_limited else _SHARES_OF_BEST_TEAMS_COST:
+            cost = share * highest
+            if (pairs := self._pairs(cost)).most_promising(cost, 1):
+                break
         scored: dict[Pair, Candidate] = {}
         for done in self.history.stop.until_due(range(0, _ROUNDS * _PER_ROUND, _PER_ROUND)):
             new = [pair for pair in pairs.most_promising(cost, done + _PER_ROUND) if pair not in scored]

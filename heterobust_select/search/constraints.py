@@ -94,7 +94,10 @@ class Constraints:
         return first + second * (team.first_stage.share if share is None else share)
 
     def affordable(self, members: ModelIndices) -> bool:
-        return self._ceiling is None or self.cost_or_size(members) <= self._ceiling
+        return self._ceiling is None or self.within_limit(self.cost_or_size(members))
+
+    def within_limit(self, cost: float) -> bool:
+        return self._ceiling is None or cost <= self._ceiling
 
     def allows(self, members: ModelIndices) -> bool:
         """Whether it has the required members and is affordable. Its size is not looked at."""

@@ -101,7 +101,7 @@ class Search:
         cascades = CascadeSearch(at_any_cost, finalists, self.settings, self.progress).run(best_fixed)
         if cascades is None and self.space.constraints.need_a_cascade:
             raise InputError(
-                "No team with the required models fits under --max-cost, not even as a cascade. Raise it. "
+                "No fixed team with the required models fits under --max-cost, and no cascade was found. "
                 + why_no_cascade(self.stop.reason)
             )
         return cascades

@@ -108,6 +108,39 @@ def test_fuse_takes_second_stage_files_of_all_images_or_of_those_that_go_on(cli,
     np.testing.assert_allclose(written["confidence"], team.fuse(given(team.members)).confidence, atol=1e-5)
 
 
+def test_second_stage_ids_are_never_taken_for_the_first_stages_row_numbers(cli, result):
+    team, (first, second) = result.team, result.team.stages
+    expected, rows = team.fuse(given(team.members)), np.flatnonzero(team.goes_on(given(first)))
+    files = {name: table(name, slice(None), with_ids=False) for name in first}
+
+    def fuse_numbered(ids, rows):
+        for name in second:
+            pd.DataFrame(OUTPUTS[name][rows], columns=NAMES).assign(image_id=ids).to_csv(
+                f"{name}.csv", index=False
+            )
+        fuse_files(team, files | {name: f"{name}.csv" for name in second}, "out.csv")
+        np.testing.assert_allclose(pd.read_csv("out.csv")["confidence"], expected.confidence, atol=1e-5)
+
+    fuse_numbered(np.arange(len(IDS)) + 1, slice(None))
+    fuse_numbered(IDS, slice(None))
+    fuse_numbered(rows[::-1], rows[::-1])
+    with pytest.raises(InputError, match="on other images"):
+        fuse_numbered(np.arange(len(IDS) - 1) + 1, slice(-1))
+
+
+def test_where_no_image_goes_on_the_second_stages_file_may_be_empty(cli, result):
+    team, (first, second) = result.team, result.team.stages
+    easy = np.flatnonzero(~team.goes_on(given(first)))
+    files = {name: table(name, easy) for name in first} | {name: table(name, []) for name in second}
+    assert fuse_files(team, files, "out.csv").going_on == 0
+    with pytest.raises(InputError, match=f"given for {first[0]}, of the first stage"):
+        fuse_files(team, {name: files[name] for name in second}, "ids.txt", needs=True)
+
+
+def test_a_pair_without_costs_has_a_cascade_though_half_its_cost_buys_one_model(pool):
+    assert 1.45 < select_team(pool, cascade=True, max_size=2).details.cascade.team.cost <= 1.5
+
+
 def test_a_second_stage_that_is_missing_or_on_other_images_is_refused(cli, result):
     team, (first, second) = result.team, result.team.stages
     rows = np.flatnonzero(team.goes_on(given(first)))
@@ -132,6 +165,8 @@ def test_with_some_classes_the_cost_is_that_of_their_images(pool):
     chosen_on, (first, second) = ~np.isin(IDS, result.details.holdout_ids) & (TRUE < 3), result.team.stages
     share = result.team.goes_on(given(first, chosen_on)).mean()
     assert result.recommended.cost == pytest.approx(1 + len(second) * share)
+    again = select_team(pool, **OPTIONS, classes=NAMES[:3], against=result)
+    assert again.against.cost == pytest.approx(result.recommended.cost)
 
 
 def test_scrambled_held_out_truth_changes_nothing_that_is_chosen(result, tmp_path):
