@@ -1,6 +1,7 @@
 """What the benchmarks share: the real pools, timing of whole commands, and tables."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -86,30 +87,40 @@ def released_python() -> str:
     return python
 
 
-def command(*arguments: object, python: str = sys.executable, **environment: str) -> Run:
-    """Run select-team in a new process and an empty folder, so that no journal is reused. Linux only."""
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def command(*arguments: object, python: str = sys.executable, first: str = "", **environment: str) -> Run:
+    """Run select-team in a new process and an empty folder, so that no journal is reused. Linux only.
+
+    ``first`` is Python code to run in that process before the command.
+    """
     isolated = [] if python == sys.executable else ["-I"]  # another release must not see this PYTHONPATH
     with tempfile.TemporaryDirectory() as folder:
-        start, cpu_before = time.perf_counter(), sum(os.times()[2:4])
+        start, cpu_before = time.perf_counter(), _children_cpu()
         done = subprocess.run(
-            [python, *isolated, "-c", _LAUNCHER, *map(str, arguments)],
+            [python, *isolated, "-c", first + _LAUNCHER, *map(str, arguments)],
             cwd=folder,
             env=os.environ | environment,
             capture_output=True,
             text=True,
         )
-        seconds, cpu_seconds = time.perf_counter() - start, sum(os.times()[2:4]) - cpu_before
+        seconds, cpu_seconds = time.perf_counter() - start, _children_cpu() - cpu_before
     if done.returncode:
         raise SystemExit(done.stderr)
     return Run(seconds, cpu_seconds, int(done.stderr.split()[-2]) / 1024, done.stdout, done.stderr)
 
 
-def best_time(work: Callable[[], object], repeats: int = 3) -> float:
+def best_time(
+    work: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> float:
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

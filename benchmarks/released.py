@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 from common import REAL_POOLS, command, data, real_pool, released_python, run_parts, show
 
@@ -65,22 +66,31 @@ def same_output() -> None:
     show("Against the earlier release", ["pool", "output", "differences"], rows)
 
 
+def _in_turns(turns: int, *arguments: object, compiling: bool = False) -> list[object]:
+    """Median CPU seconds of the earlier release and of this one, and the median and range of their ratio."""
+    times = []
+    for _ in range(turns):
+        with tempfile.TemporaryDirectory() as empty:
+            caches = {"NUMBA_CACHE_DIR": empty, "XDG_CACHE_HOME": empty} if compiling else {}
+            sides = (released_python(), sys.executable)
+            times.append([command(*arguments, python=side, **caches).cpu_seconds for side in sides])
+    ratios = sorted(new / old for old, new in times)
+    return [*map(median, zip(*times, strict=True)), median(ratios), f"{ratios[0]:.2f} to {ratios[-1]:.2f}"]
+
+
 def speed() -> None:
-    """CPU seconds, the best of some turns that the two sides take one after the other."""
+    """Whole commands, taking turns. Install both sides in the same way, so that both have their bytecode."""
     per_team = ("--search", "exhaustive", "--holdout", 0, "--no-calibrate", "--no-tune", "--jobs", 1)
-    jobs = {
-        "--help": (5, "--help"),
-        "info": (5, "info", "--pool", "coco"),
-        "the bundled run": (3, "--pool", "coco"),
-        "all 781 teams of the COCO pool": (2, "--pool", real_pool("coco").path, *per_team),
-    }
-    rows = []
-    for job, (turns, *arguments) in jobs.items():
-        sides = (released_python(), sys.executable)
-        times = [[command(*arguments, python=side).cpu_seconds for side in sides] for _ in range(turns)]
-        old, new = map(min, zip(*times, strict=True))
-        rows.append([job, old, new, new / old])
-    show("CPU seconds", ["job", "the earlier release", "this checkout", "ratio"], rows)
+    bundled, coco = ("--pool", "coco", "--max-size", 4), ("--pool", real_pool("coco").path)
+    _in_turns(1, *coco, "--no-tune", "--budget", 1)  # compiles the kernels
+    rows = [
+        ["--help", *_in_turns(21, "--help")],
+        ["info", *_in_turns(5, "info", "--pool", "coco")],
+        ["the bundled run, compiling", *_in_turns(3, *bundled, compiling=True)],
+        ["the bundled run", *_in_turns(7, *bundled)],
+        ["all 781 teams of the COCO pool", *_in_turns(1, *coco, *per_team)],
+    ]
+    show("CPU seconds", ["job", "the earlier release", "this one", "ratio", "range"], rows)
 
 
 if __name__ == "__main__":

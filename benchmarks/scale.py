@@ -1,35 +1,61 @@
-"""How time and memory grow, on simulated zoos. Run it on an idle machine with 2 GB of disk to spare."""
+"""How CPU time and memory grow, on simulated zoos. It needs 2 GB of disk."""
+
+import time
+from contextlib import ExitStack
+from functools import partial
+from statistics import median
 
 from common import best_time, command, run_parts, search_on, show
 from simulate import zoo
 
+from heterobust_select.fusion import pair_cache
 from heterobust_select.fusion.methods import METHODS, Fusion
 from heterobust_select.scoring.candidate import Candidate
 
+ROUNDS = 15
+
 
 def images() -> None:
-    command("--pool", zoo(50, 500).path, "--budget", 2)  # compiles the kernels
-    runs = {n: command("--pool", zoo(50, n).path, "--max-size", 5) for n in (500, 5000)}
+    """The small pool runs before and after the large one, and the mean of the two is taken."""
+    small, large = (("--pool", zoo(50, n).path, "--max-size", 5, "--jobs", 2) for n in (500, 5000))
+    command(*small, "--budget", 20, "--no-tune", "--fusion", "learned")  # compiles the kernels
+    runs = [command(*pool) for pool in (small, large, small)]
+    unit = (runs[0].cpu_seconds + runs[2].cpu_seconds) / 2
     rows = [
-        [f"{n:,}", run.seconds, run.seconds / runs[500].seconds, f"{run.megabytes:,.0f}"]
-        for n, run in runs.items()
+        [n, run.cpu_seconds, run.cpu_seconds / unit, f"{run.megabytes:,.0f}"]
+        for n, run in zip(("500", "5,000", "500"), runs, strict=True)
     ]
-    show("50 models, 100 boxes an image: the default run", ["images", "seconds", "ratio", "peak MB"], rows)
+    show(
+        "50 models, 100 boxes an image: the default run", ["images", "CPU seconds", "ratio", "peak MB"], rows
+    )
 
 
-def _one_team(per_image: int, fusion: str) -> float:
-    pool = zoo(4, 100, boxes=per_image, objects=per_image, classes=1, shelves=True)
-    with search_on(pool, holdout=0, jobs=1, max_dets=10 * per_image) as search:
-        candidate = Candidate((0, 1, 2, 3), Fusion.of(fusion), calibrated=True)
-        return best_time(lambda: search.scores.scorer.values([candidate], search.scores.split.selection), 5)
+def memory() -> None:
+    """25 million boxes with as many threads as a large machine has, and every fit that a search can make."""
+    run = command("--pool", zoo(50, 5000).path, "--max-size", 5, "--jobs", 16, "--cascade", "--refit")
+    show(
+        "--jobs 16 --cascade --refit",
+        ["CPU seconds", "peak MB"],
+        [[run.cpu_seconds, f"{run.megabytes:,.0f}"]],
+    )
 
 
 def crowds() -> None:
     """One team of four on 100 images, with --max-dets high enough for every box to be matched."""
+    pair_cache.MOST_BYTES = 0  # or scoring the same team again would skip the search for overlaps
     rows = []
-    for fusion in METHODS:
-        few, many = _one_team(100, fusion), _one_team(1000, fusion)
-        rows.append([fusion, f"{1000 * few:.1f}", f"{1000 * many:.1f}", f"{many / few:.1f}"])
+    with ExitStack() as stack:
+        searches = [
+            stack.enter_context(
+                search_on(zoo(4, 100, n, n, classes=1, shelves=True), holdout=0, jobs=1, max_dets=10 * n)
+            ).scores
+            for n in (100, 1000)
+        ]
+        for fusion in METHODS:
+            team = [Candidate((0, 1, 2, 3), Fusion.of(fusion), calibrated=True)]
+            jobs = [partial(each.scorer.values, team, each.split.selection) for each in searches]
+            times = [[1000 * best_time(job, 2, time.process_time) for job in jobs] for _ in range(ROUNDS)]
+            rows.append([fusion, *map(median, zip(*times, strict=True)), median(b / a for a, b in times)])
     show(
         "Objects, and boxes per member, side by side in one class",
         ["fusion", "100: ms", "1,000: ms", "ratio"],
@@ -38,4 +64,4 @@ def crowds() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([images, crowds])
+    run_parts([images, memory, crowds])

@@ -1,17 +1,17 @@
-"""Speed on the 1,000-image COCO pool, side by side with today's tools. Run it on an idle machine."""
+"""Speed on the 1,000-image COCO pool, side by side with today's tools."""
 
 import json
+import time
 from collections.abc import Sequence
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 
 import numpy as np
 import peers
 import today
 from common import best_time, command, real_pool, run_parts, show
-from ensemble_boxes import weighted_boxes_fusion
 
-from heterobust_select import select_team
+from heterobust_select import fuse_boxes, select_team
 from heterobust_select.diversity.focal import FocalDiversity
 
 PLAIN = ("--search", "exhaustive", "--holdout", 0, "--no-calibrate", "--no-tune", "--json")
@@ -105,7 +105,7 @@ def diversity() -> None:
         focal = FocalDiversity(correct)
         return sum(len(focal.scores(focal.teams(size))) for size in (2, 3, 4))
 
-    teams, ours = score_all(), best_time(score_all)
+    teams, ours = score_all(), best_time(score_all, clock=time.process_time)
     theirs = _peer_fuses_four()
     headers = ["teams", "focal diversity, s", f"{peers.FASTEST_FUSER} on one team, s", "share"]
     show("100 models, 37,000 objects, one thread", headers, [[f"{teams:,}", ours, theirs, ours / theirs]])
@@ -126,14 +126,22 @@ def deployment() -> None:
         }
         for i, columns in inputs.items()
     ]
-    clipped = [([boxes.clip(0, 1) for boxes in x[0]], *x[1:]) for x in inputs.values()]
-    theirs = best_time(lambda: [weighted_boxes_fusion(*x) for x in clipped]) / len(inputs)
-    rows = [["ensemble-boxes", 1000 * theirs, "1"]]
+    jobs = {name: ready(peers.cleaned(inputs)) for name, ready in peers.FUSERS.items()}
+    triples = [list(outputs.values()) for outputs in ours]
+    jobs["fuse_boxes, wbf"] = lambda: [fuse_boxes(image, fusion="wbf") for image in triples]
     for fusion in ("learned", "consensus", "wbf"):
         team = select_team(pool, require=names, fusion=fusion, calibrate=True, tune=False).team
-        each = best_time(lambda team=team: [team.fuse(outputs) for outputs in ours], 7) / len(inputs)
-        rows.append([f"Team.fuse, {fusion}, calibrated", 1000 * each, f"{theirs / each:.0f}"])
-    show("One image, four members, 100 boxes each", ["", "ms", "times faster"], rows)
+        jobs[f"Team.fuse, {fusion}, calibrated"] = lambda team=team: [team.fuse(outputs) for outputs in ours]
+    rounds = [{name: peers.timed(job)[0] for name, job in jobs.items()} for _ in range(5)]
+    rows = [
+        [
+            name,
+            1000 * median(each[name] for each in rounds) / len(inputs),
+            median(each[peers.FASTEST_FUSER] / each[name] for each in rounds),
+        ]
+        for name in jobs
+    ]
+    show("One image, four members, 100 boxes each", ["", "CPU ms", "times the fastest peer's speed"], rows)
 
 
 if __name__ == "__main__":
