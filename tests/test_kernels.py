@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 
-from heterobust_select.kernels.compiling import aligned
+from heterobust_select.kernels.compiling import aligned, forget_scratch, scratch
 from heterobust_select.kernels.products import TILE, multiply
 from heterobust_select.kernels.sorting import cut_for
 from heterobust_select.kernels.threads import Workers, in_parallel
@@ -62,3 +62,26 @@ def test_busy_workers_do_their_own_parts_in_order_and_pass_errors_on(threads):
         assert list(results) == [[n * i for i in range(5)] for n in range(6)]
         with pytest.raises(ZeroDivisionError):
             workers.submit(in_parallel, lambda i: 1 / i, range(-2, 3)).result()
+
+
+def test_few_large_jobs_run_at_a_time_while_the_other_threads_help():
+    running, most, all_four = set(), [], threading.Barrier(4, timeout=30)
+
+    def job(n):
+        running.add(n)
+        in_parallel(lambda _: all_four.wait(), range(2))
+        most.append(len(running))
+        in_parallel(lambda _: all_four.wait(), range(2))
+        running.remove(n)
+        return n
+
+    with Workers(8, large_jobs=2) as workers:
+        assert list(workers.map(job, range(6))) == list(range(6))
+    assert set(most) == {2}
+
+
+def test_forgotten_scratch_memory_stays_with_its_user_and_is_not_handed_out_again():
+    before = scratch("test", np.int64, 3)
+    assert scratch("test", np.int64, 3) is before
+    forget_scratch()
+    assert not np.shares_memory(scratch("test", np.int64, 3), before)

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Team, prune_pool, score_team, select_team
+from heterobust_select.api import setup
 from heterobust_select.data.options import SplitOptions
 from heterobust_select.pool.writing import changing
+from heterobust_select.scoring import learning
 from heterobust_select.scoring.split import deal_folds, split_images
 from heterobust_select.search.recommendation import varied
 
@@ -94,6 +96,13 @@ def test_fuse_and_pycocotools_give_the_held_out_figure_and_the_selection_figure_
     image, team = min(held_out), pickle.loads(pickle.dumps(Team.load(tmp_path / "team.json")))
     scores = team.fuse(outputs_on(models, team.members, image))[1]
     assert scores.tolist() == [row["score"] for row in fused if row["image_id"] == image]
+
+
+def test_a_large_pools_way_of_saving_memory_changes_nothing(biased, result, monkeypatch):
+    monkeypatch.setattr(learning, "_BOXES_AT_ONCE", 500)
+    monkeypatch.setattr(setup, "_BOXES_OF_A_LARGE_TEAM", 0)
+    monkeypatch.setattr(setup, "_MOST_BOXES_AT_ONCE", 0)
+    assert select_team(biased[2], jobs=4, **OPTIONS).report == result.report
 
 
 def test_neither_held_out_truth_nor_threads_change_the_team_file(biased, result, tmp_path):

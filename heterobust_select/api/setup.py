@@ -30,6 +30,9 @@ from ..search.space import DiversityRanking, SearchSpace
 from ..search.stopping import Stop
 from ..search.strategies import STRATEGIES
 
+# Fitting a team takes about 200 bytes for each of its boxes.
+_BOXES_OF_A_LARGE_TEAM, _MOST_BOXES_AT_ONCE = 500_000, 5_000_000
+
 
 @contextmanager
 def open_search(
@@ -54,7 +57,7 @@ def open_search(
         # The cluster is reached first, so that a wrong address fails before anything is loaded.
         address = settings.compute.scheduler
         client = None if address is None else stack.enter_context(connect(address))
-        executor = stack.enter_context(Workers(threads))
+        executor = stack.enter_context(Workers(threads, _large_jobs(comparison, constraints)))
 
         task = task_for(pool)(comparison, split, settings.fusion, threads, progress)
         if not task.can_score(split.selection):
@@ -97,6 +100,19 @@ def task_for(pool: StoredPool) -> Callable[[Comparison, Split, FusionOptions, in
 
         return ClassificationTask
     return DetectionTask
+
+
+def _large_jobs(comparison: Comparison, constraints: Constraints) -> int | None:
+    """How many teams may be fitted or measured at a time. None if they are too small to matter."""
+    pool = comparison.pool
+    if pool.task == CLASSIFICATION:
+        return None
+    boxes = sorted(
+        sum(pool.predictions_record(name, condition).rows for condition in comparison.conditions)
+        for name in comparison.models
+    )
+    largest_team = sum(boxes[-constraints.max_size :])
+    return None if largest_team < _BOXES_OF_A_LARGE_TEAM else max(_MOST_BOXES_AT_ONCE // largest_team, 2)
 
 
 def _search_space(

@@ -50,11 +50,11 @@ def _key(cell: int, iou: float) -> int:
 
 
 @kernel
-def pack_edges(batch: Batch, first_cell: int, edges: Edges, counts: np.ndarray) -> None:
-    """Turn edges of a batch of two members, whose cells are the stack's from ``first_cell`` on, into the keys
-    and ends of ``PairEdges``, in place. Each is added to its section's entry of ``counts``."""
-    keys, c = edges.iou.view(np.int64), 0
-    for edge in range(len(keys)):
+def pack_edges(batch: Batch, first_cell: int, edges: Edges, keys: np.ndarray, counts: np.ndarray) -> None:
+    """Put edges in the form of ``PairEdges``: fill ``keys``, change their ends in place, and add each to its
+    section's entry of ``counts``. The batch has two members, and the stack's cells from ``first_cell`` on."""
+    c = 0
+    for edge in range(len(edges.ends)):
         while edges.ends[edge] >> 32 >= batch.offsets[c + 1]:
             c += 1
         keys[edge] = _key(first_cell + c, edges.iou[edge])

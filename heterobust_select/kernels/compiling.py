@@ -4,9 +4,11 @@ docs/development.md has the rules that every kernel follows.
 """
 
 import hashlib
+import mmap
 import os
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -20,6 +22,7 @@ import platformdirs
 from numba.core.caching import FunctionCache
 from numba.core.cpu import CPUTargetOptions
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 #: numba checks a signed index for counting from the end, so hot loops index with unsigned numbers.
@@ -33,6 +36,8 @@ signed = cast(Callable[[int], int], np.int64)
 # The switch is private to numba. Should it go, kernels still compile, and only scale worse.
 _NO_RUNTIME = {"_nrt": False} if hasattr(CPUTargetOptions, "_nrt") else {}
 _CACHE_LINE = 64
+# Scratch memory is sized for the worst case. In pages of its own, only the part that is used takes up room.
+_OWN_PAGES_FROM = 2**20
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **_NO_RUNTIME}
 
 
@@ -104,20 +109,58 @@ def aligned(dtype: type, *shape: int) -> np.ndarray:
     """An uninitialised array that begins where a line of the processor's cache does, so that no vector load
     straddles two lines."""
     size = prod(shape) * np.dtype(dtype).itemsize
+    if size >= _OWN_PAGES_FROM:
+        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
-_local = threading.local()
+class _Scratch:
+    """One thread's scratch memory."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # the buffer, and the latest view of it
+        self.arrangements: dict[str, tuple[object, Any]] = {}  # the key, and what was made for it
+
+
+_all_scratch: weakref.WeakSet[_Scratch] = weakref.WeakSet()
+_all_scratch_lock = threading.Lock()
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.scratch = _Scratch()
+        with _all_scratch_lock:
+            _all_scratch.add(self.scratch)
+
+
+_local = _Local()
 
 
 def scratch(name: str, dtype: type, *shape: int) -> np.ndarray:
     """An uninitialised array that belongs to this thread until it asks for ``name`` again."""
-    buffer, latest = _local.__dict__.get(name, (None, None))
+    arrays = _local.scratch.arrays
+    buffer, latest = arrays.get(name, (None, None))
     if latest is None or latest.shape != shape:
         size = prod(shape)
         if buffer is None or len(buffer) < size:
             buffer = aligned(dtype, size + size // 4)
         latest = buffer[:size].reshape(shape)
-        _local.__dict__[name] = buffer, latest
+        arrays[name] = buffer, latest
     return latest
+
+
+def arrangement(name: str, key: object, make: Callable[[], T]) -> T:
+    """Scratch arrays that would be slow to ask for one by one. This thread makes them anew for a new key."""
+    arrangements = _local.scratch.arrangements
+    made = arrangements.get(name)
+    if made is None or made[0] != key:
+        made = arrangements[name] = key, make()
+    return cast(T, made[1])
+
+
+def forget_scratch() -> None:
+    """Free every thread's scratch memory. An array that is in use lives on until that use ends."""
+    with _all_scratch_lock:
+        for each in _all_scratch:
+            each.arrays, each.arrangements = {}, {}

@@ -1,7 +1,7 @@
 """The selection images, fold by fold and block by block."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ..fusion.apply import Columns
 from ..kernels.threads import in_parallel
 from ..metrics.evaluator import Evaluator
-from ..metrics.matches import Matches
+from ..metrics.matches import Matches, join_matches
 from ._candidate_features import candidate_feature_count
 from ._examples import Labeller
 from ._network import Examples
@@ -77,7 +77,7 @@ class CrossValidation:
             fused = fusions[part.fold].fuse_block(self._block(part))
             return self.labeller.match(fused.cell, fused.boxes, fused.scores)
 
-        return [_join(in_parallel(match, parts)).on(self._selection) for parts in self._parts]
+        return [join_matches(in_parallel(match, parts)).on(self._selection) for parts in self._parts]
 
     def examples(self, make: MakeExamples) -> tuple[Examples, np.ndarray]:
         """The examples of all conditions, and the fold of each."""
@@ -109,19 +109,3 @@ def _parts_of(
             np.flatnonzero(images[own.cell // classes] & counted[own.cell % classes]) for own in members
         ]
         yield from (_Part(members, fold, rows) for rows in image_blocks(members, classes, wanted))
-
-
-def _join(parts: Sequence[Matches]) -> Matches:
-    """The matches of detections on separate images, as one."""
-    classes = np.arange(len(parts[0].offsets) - 1, dtype=np.int32)
-    label = np.concatenate([classes.repeat(np.diff(part.offsets)) for part in parts])
-    image = np.concatenate([part.image for part in parts])
-    order = np.lexsort((image, label))
-    return replace(
-        parts[0],
-        offsets=np.sum([part.offsets for part in parts], axis=0),
-        image=image[order],
-        scores=np.concatenate([part.scores for part in parts])[order],
-        hit=np.concatenate([part.hit for part in parts])[order],
-        ignored=np.concatenate([part.ignored for part in parts])[order],
-    )

@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.bits import lowest_bit
-from ..kernels.compiling import ONE, helper, kernel, scratch, signed, unsigned
+from ..kernels.compiling import ONE, arrangement, helper, kernel, scratch, signed, unsigned
 from ..kernels.overlap import high
 from ..kernels.sorting import bucket_shift, ordinal, sort_falling, sorting_room
 
 _BUCKETS = 16  # per marked detection, so that most are empty
 _IGNORED_BITS = 16
+# Scratch memory is sized in powers of two from this one on, so that team after team can use the same.
+_LEAST_ROOM_BITS = 17
 
 
 class Ranking(NamedTuple):
@@ -27,6 +29,28 @@ class Ranking(NamedTuple):
 
 def new_ranking(detections: int) -> Ranking:
     return Ranking(*sorting_room(detections + 1), scratch("ap.index", np.int32, _BUCKETS * detections + 3))
+
+
+class ApRoom(NamedTuple):
+    """Scratch memory for ``average_precision``."""
+
+    ranking: Ranking
+    places: np.ndarray  # each detection's gap
+    gaps: np.ndarray  # how many unmarked detections rank just ahead of each marked one
+    precision: np.ndarray  # at each hit
+    needed: np.ndarray  # the hits that reach each recall
+
+
+def ap_room(detections: int, recalls: int) -> ApRoom:
+    """This thread's, for classes of up to so many detections."""
+    size = 1 << max(detections.bit_length(), _LEAST_ROOM_BITS)
+
+    def make() -> ApRoom:
+        places, gaps = scratch("ap.places", np.uint32, size), scratch("ap.gaps", np.int64, size)
+        precision = scratch("ap.precision", np.float64, size)
+        return ApRoom(new_ranking(size), places, gaps, precision, np.empty(recalls, np.int64))
+
+    return arrangement("ap", (size, recalls), make)
 
 
 @helper
@@ -108,16 +132,13 @@ def average_precision(
     labels: np.ndarray,
     thresholds: int,
     recalls: np.ndarray,
-    ranking: Ranking,
-    gaps: np.ndarray,
-    precision: np.ndarray,
-    needed: np.ndarray,
-    places: np.ndarray,
+    room: ApRoom,
     out: np.ndarray,
 ) -> None:
     """Class c holds detections ``offsets[c]:offsets[c + 1]``, and ``labels`` are the objects' classes.
     Precision is sampled at ``recalls``, or integrated if there are none. ``out[c]`` is in points, and NaN
-    without objects. ``gaps``, ``precision``, ``needed`` and ``places`` are scratch memory."""
+    without objects."""
+    ranking, places, gaps, precision, needed = room
     rows, everywhere = ranking.rows, (1 << thresholds) - 1
     for c in range(len(out)):
         out[c] = 0.0

@@ -1,11 +1,12 @@
 """Matched detections, and every figure that follows from them without matching again."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import sub
 
 import numpy as np
 
-from ..kernels.compiling import scratch
-from ._precision import average_precision, new_ranking
+from ._precision import ap_room, average_precision
 from .fscore import best_cut, count_by, f_score
 from .metric import Metric
 
@@ -47,22 +48,12 @@ class Matches:
 
     def class_ap(self) -> np.ndarray:
         """(C,) AP in points; NaN for a class without objects."""
-        room, out = len(self.scores) + 1, np.empty(len(self.offsets) - 1)
+        metric, offsets = self.metric, self.offsets.tolist()
+        largest, out = max(map(sub, offsets[1:], offsets), default=0), np.empty(len(offsets) - 1)
         average_precision(
-            self.scores,
-            self.hit,
-            self.ignored,
-            self.offsets,
-            self.object_label,
-            len(self.metric.thresholds),
-            self.metric.recalls,
-            new_ranking(room),
-            scratch("ap.gaps", np.int64, room),
-            scratch("ap.precision", np.float64, room),
-            np.empty(len(self.metric.recalls), np.int64),
-            scratch("ap.places", np.uint32, room),
-            out,
-        )
+            self.scores, self.hit, self.ignored, self.offsets, self.object_label,
+            len(metric.thresholds), metric.recalls, ap_room(largest, len(metric.recalls)), out,
+        )  # fmt: skip
         return out
 
     def map(self) -> float | None:
@@ -109,3 +100,19 @@ class Matches:
         kept = (self.scores >= threshold) & (self.ignored & 1 == 0)
         hits, total, objects = int((self.hit[kept] & 1).sum()), int(kept.sum()), len(self.object_label)
         return hits / total if total else None, hits / objects if objects else None
+
+
+def join_matches(parts: Sequence[Matches]) -> Matches:
+    """The matches of detections on separate images, as one."""
+    classes = np.arange(len(parts[0].offsets) - 1, dtype=np.int32)
+    label = np.concatenate([classes.repeat(np.diff(part.offsets)) for part in parts])
+    image = np.concatenate([part.image for part in parts])
+    order = np.lexsort((image, label))
+    return replace(
+        parts[0],
+        offsets=np.sum([part.offsets for part in parts], axis=0),
+        image=image[order],
+        scores=np.concatenate([part.scores for part in parts])[order],
+        hit=np.concatenate([part.hit for part in parts])[order],
+        ignored=np.concatenate([part.ignored for part in parts])[order],
+    )

@@ -7,10 +7,13 @@ import numpy as np
 from ..fusion.apply import as_detections
 from ..learning.fitting import FOLDS, learn
 from ..learning.learned import LearnedFusion
-from ..metrics.matches import Matches
+from ..metrics.matches import Matches, join_matches
 from .candidate import Candidate, LearnedFit
 from .packed import PackedDetections
 from .split import Split, deal_folds
+
+# Fusing and matching takes several hundred bytes a box, so many images are taken in parts.
+_BOXES_AT_ONCE = 300_000
 
 
 def learn_fusion(
@@ -41,8 +44,15 @@ def match_learned(
     """Out of fold on images that it was fitted on. On others, as the deployed team would fuse them."""
     if not (images & ~fit.images).any():
         return fit.out_of_fold[condition].on(images)
-    fused = LearnedFusion(fit.record).fuse(
-        packed.columns(candidate, images), *packed.weights_and_floors(candidate)
+    fusion, settings, truth = (
+        LearnedFusion(fit.record),
+        packed.weights_and_floors(candidate),
+        packed.evaluator.truth,
     )
-    truth = packed.evaluator.truth
-    return packed.evaluator.match(as_detections(truth.image_ids, truth.class_names, *fused))[0].on(images)
+
+    def match(positions: np.ndarray) -> Matches:
+        fused = fusion.fuse(packed.columns(candidate, np.isin(np.arange(len(images)), positions)), *settings)
+        return packed.evaluator.match(as_detections(truth.image_ids, truth.class_names, *fused))[0]
+
+    parts = 1 + int(packed.boxes_of(candidate.members) * images.mean()) // _BOXES_AT_ONCE
+    return join_matches([match(part) for part in np.array_split(np.flatnonzero(images), parts)]).on(images)

@@ -11,6 +11,7 @@ from ..data.boxes import is_solid
 from ..data.progress import Progress
 from ..fusion.calibration import Calibration
 from ..fusion.methods import Stack
+from ..kernels.threads import return_free_memory
 from ..metrics.evaluator import Evaluator, distinct_with_offsets
 from ..metrics.matches import Matches
 from .comparison import Comparison
@@ -93,11 +94,13 @@ def load_models(
             off_scale.append(name)
         progress.advance()
 
+    return_free_memory()
     cells, starts = _cell_starts(occupied)
     labels, image = np.divmod(cells, evaluator.images)
     stack = Stack(boxes[:end], raw[:end], scores[:end], starts, labels)
     knows = np.column_stack([pool.known_classes(name) for name in names])
-    packed = PackedDetections(evaluator, stack, image.astype(np.int32), evaluator.spans(cells), knows, floors)
+    spans, share = evaluator.spans(cells), 1 / len(comparison.conditions)
+    packed = PackedDetections(evaluator, stack, image.astype(np.int32), spans, knows, floors, share)
     return LoadedModels(packed, single_matches, calibrations, off_scale)
 
 

@@ -12,17 +12,20 @@ import numpy as np
 
 from ..fusion.apply import Columns
 from ..fusion.methods import Choice, Fusion, Stack
-from ..fusion.pair_cache import PairCache
-from ..kernels.compiling import scratch
-from ..metrics.evaluator import NO_SIZES, Evaluator, Outcome, match_cells
+from ..fusion.pair_cache import MOST_MEMBERS, PairCache, SectionRoom
+from ..kernels.compiling import arrangement, forget_scratch, scratch
+from ..metrics.evaluator import NO_SIZES, Evaluator, Matcher, Outcome, match_cells
 from ..metrics.matches import Matches
 from ._sections import fuse_and_match
 from .candidate import Candidate
 
 #: Cells are fused and matched in blocks of about this many boxes per member, which stay in the CPU's cache.
 BLOCK_BOXES = 12_000
+# Such a team, usually the whole pool, needs the room that other teams' scratch memory takes.
+_BOXES_OF_A_HUGE_TEAM = 10_000_000
 # In place of the two columns of an Outcome that say which detection found each object.
 _NO_FINDERS = np.empty(0, np.int64), np.empty(0)
+_NO_IMAGES = np.empty(0, np.int32)
 
 
 class CellSubset(NamedTuple):
@@ -46,6 +49,7 @@ class PackedDetections:
         spans: (cells, 2) its objects.
         knows: (classes, models) False where a model abstains.
         floors: (models,) raw scores below which boxes are not fused.
+        cache_share: Its share of the memory for cached pairs, which the conditions divide among them.
     """
 
     evaluator: Evaluator
@@ -54,14 +58,18 @@ class PackedDetections:
     spans: np.ndarray
     knows: np.ndarray
     floors: np.ndarray
+    cache_share: float = 1.0
 
     def __post_init__(self) -> None:
         counts = np.diff(self.stack.starts).reshape(len(self.floors), len(self.image))
         self._mean_boxes = counts.mean(axis=0)
-        self._most_boxes = np.cumsum(np.sort(counts.sum(axis=1))[::-1]).tolist()  # of a team of 1, 2, ...
+        self._boxes = counts.sum(axis=1)
+        self._most_boxes = np.cumsum(np.sort(self._boxes)[::-1]).tolist()  # of a team of 1, 2, ...
         self._known_classes = [column.tobytes() for column in self.knows.T]
         self._equal_weights: dict[tuple[str | bytes, ...], np.ndarray] = {}
-        self._pairs = PairCache(self.stack, self.floors)
+        self._pairs = PairCache(self.stack, self.floors, self.cache_share)
+        self._raw_stack = self.stack._replace(scores=self.stack.raw)
+        self._token = object()  # stands for this object, without keeping it alive
         self._subsets: dict[tuple[bytes, int, bool], list[CellSubset]] = {}
 
     def subsets(self, images: np.ndarray, parts: int = 1, every_class: bool = False) -> list[CellSubset]:
@@ -96,14 +104,16 @@ class PackedDetections:
             self.evaluator.object_label[objects],
         )
 
+    def boxes_of(self, members: Sequence[int]) -> int:
+        return int(self._boxes[list(members)].sum())
+
     def weights_and_floors(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
         """The (classes, members) weights and (members,) floors that its fusion takes."""
-        models = list(candidate.members)
-        fusion, floors = candidate.fusion, self.floors.take(models)
+        models, fusion = list(candidate.members), candidate.fusion
+        floors = self.floors.take(models)
         if candidate.weights:
-            return fusion.class_weights(
-                np.array(candidate.weights, np.float64), self.knows[:, models]
-            ), floors
+            weights = np.array(candidate.weights, np.float64)
+            return fusion.class_weights(weights, self.knows[:, models]), floors
         # Most models know the same classes, so most teams of a search share a table.
         key = fusion.name, *(self._known_classes[model] for model in models)
         if key not in self._equal_weights:
@@ -125,7 +135,7 @@ class PackedDetections:
         return result
 
     def _stack_of(self, candidate: Candidate) -> Stack:
-        return self.stack if candidate.calibrated else self.stack._replace(scores=self.stack.raw)
+        return self.stack if candidate.calibrated else self._raw_stack
 
     def borrow_matches(self, candidate: Candidate, images: np.ndarray, part: int, parts: int) -> Matches:
         """The team's matches on some classes, without images. They last until this thread's next call."""
@@ -152,24 +162,30 @@ class PackedDetections:
         """Matches in scratch memory and without images, and each cell's offset in them."""
         models, stack = np.array(candidate.members, np.int64), self._stack_of(candidate)
         choice = Choice(models, *self.weights_and_floors(candidate), subset.cells)
-        room = self._most_boxes[len(models) - 1]
-        scores = scratch("team.scores", np.float64, room)
-        hit, ignored = scratch("team.outcome", np.uint16, 2, room)
-        offsets, out = (
-            scratch("team.offsets", np.int64, len(subset.cells) + 1),
-            Outcome(hit, ignored, *_NO_FINDERS),
-        )
-        if team := self._pairs.team(candidate.members, candidate.fusion):
-            matcher = self.evaluator.matcher(len(team.batch.scores))
-            fuse_and_match(stack, choice, team, subset.spans, matcher, NO_SIZES, scores, offsets, out)
+        if edges := self._pairs.edges_of(candidate.members, candidate.fusion):
+            room, matcher, scores, offsets, out = arrangement("team", self._token, self._cached_room)
+            fuse_and_match(stack, choice, edges, subset.spans, room, matcher, NO_SIZES, scores, offsets, out)
         else:
+            if self._most_boxes[len(models) - 1] > _BOXES_OF_A_HUGE_TEAM:
+                forget_scratch()
+            scores, offsets, out = self._room_for_output(len(models))
             self._match_blocks(candidate.fusion, stack, choice, subset, scores, offsets, out)
-        n = offsets[-1]
-        columns = (np.empty(0, np.int32), scores[:n], hit[:n], ignored[:n])
-        matches = Matches(
-            self.evaluator.metric, offsets[subset.classes], *columns, subset.object_image, subset.object_label
-        )
-        return matches, offsets
+        classes = offsets.take(subset.classes)
+        rows = slice(int(classes[-1]))
+        columns = (_NO_IMAGES, scores[rows], out.hit[rows], out.ignored[rows])
+        matches = Matches(self.evaluator.metric, classes, *columns, subset.object_image, subset.object_label)
+        return matches, offsets[: len(subset.cells) + 1]
+
+    def _room_for_output(self, members: int) -> tuple[np.ndarray, np.ndarray, Outcome]:
+        """Scratch memory for the scores, cell offsets and outcome of any team of up to this size."""
+        boxes = self._most_boxes[:members][-1]
+        hit, ignored = scratch("team.outcome", np.uint16, 2, boxes)
+        offsets = scratch("team.offsets", np.int64, len(self.image) + 1)
+        return scratch("team.scores", np.float64, boxes), offsets, Outcome(hit, ignored, *_NO_FINDERS)
+
+    def _cached_room(self) -> tuple[SectionRoom, Matcher, np.ndarray, np.ndarray, Outcome]:
+        matcher = self.evaluator.matcher(self._pairs.most_boxes)
+        return self._pairs.room(), matcher, *self._room_for_output(MOST_MEMBERS)
 
     def _match_blocks(
         self, fusion: Fusion, stack: Stack, choice: Choice, subset: CellSubset, scores: np.ndarray,

@@ -54,20 +54,22 @@ class _BatchedFile(JournalFileBackend):
         super().__init__(str(path), lock)
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # a kill may have cut the last line short
         self._logs = list(super().read_logs(0))
-        self._written = len(self._logs)
+        self._unwritten: list[dict[str, Any]] = []
 
     def read_logs(self, log_number_from: int) -> Any:
         return self._logs[log_number_from:]
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         self._logs += logs
+        self._unwritten += logs
 
     def append_like_last(self, **changes: Any) -> None:
-        self._logs.append(self._logs[-1] | changes)
+        """For the file alone: the open study does not get to read it."""
+        self._unwritten.append(self._logs[-1] | changes)
 
     def flush(self) -> None:
-        super().append_logs(self._logs[self._written :])
-        self._written = len(self._logs)
+        super().append_logs(self._unwritten)
+        self._unwritten = []
 
 
 class Journal:

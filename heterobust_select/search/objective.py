@@ -24,14 +24,17 @@ class SelectionScores:
         return [score.search for score in self.scores(candidates)]
 
     def scores(self, candidates: Sequence[Candidate]) -> list[Score]:
+        if new := [c for c in candidates if c not in self._values]:
+            self._add(list(dict.fromkeys(new)))
+        return [self._values[candidate] for candidate in candidates]
+
+    def _add(self, new: list[Candidate]) -> None:
         recalled = self._journal.recalled if self._journal else {}
-        new = [c for c in dict.fromkeys(candidates) if c not in self._values]
         unscored = [c for c in new if c not in recalled]
         scored = dict(zip(unscored, self.scorer.scores(unscored, self.split.selection), strict=True))
         if self._journal:
             self._journal.record(scored)
-        self._values.update({c: scored[c] if c in scored else recalled[c] for c in new})
-        return [self._values[candidate] for candidate in candidates]
+        self._values.update({c: scored.get(c) or recalled[c] for c in new})
 
     def asked_for(self) -> list[Candidate]:
         """Every candidate whose value has been asked for, in that order."""
