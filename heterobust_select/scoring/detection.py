@@ -1,5 +1,6 @@
 """Object detection as a ``Task``."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -191,6 +192,7 @@ class DetectionTask:
 
     def _refitted(self, candidate: Candidate) -> DetectorTeam:
         """Loads the members again, with every image as a selection image."""
+        gc.collect()  # a task refers to itself, so the one of the last refit may still hold its boxes
         members_only = replace(self.comparison, models=model_names(self, candidate.members))
         split = self._split.without_holdout()
         task = DetectionTask(members_only, split, self._options)
