@@ -84,7 +84,7 @@ class FusionOptions(_Options):
 
     fusion: str | None = option(
         None,
-        "learned, consensus, consensus-paper, wbf, nms or soft-nms. Default: consensus, or in the main job "
+        "learned, consensus, consensus-paper, wbf, nms or soft-nms. Default: consensus, or in a search "
         "learned if that is better. For classifiers: learned, average or vote.",
         "NAME",
     )
