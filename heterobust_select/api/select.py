@@ -1,4 +1,4 @@
-"""The main job."""
+"""The search: from a pool to a recommended team."""
 
 from pathlib import Path
 
@@ -83,7 +83,7 @@ def select_team(
 ) -> Selection:
     """Find the best team of a pool's models, and measure it on held-out images.
 
-    The keywords are the main job's flags, which docs/choosing.md explains. The usual ones:
+    The keywords are the command's flags, which docs/choosing.md explains. The usual ones:
 
     Args:
         pool: A ``Pool``, or its name or path.

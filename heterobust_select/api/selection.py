@@ -124,7 +124,7 @@ def as_incumbent(against: Team | Selection | FilePath) -> Incumbent:
 
 @checked
 def write_report(result: Selection, folder: FilePath) -> Path | None:
-    """Write ``report.html``, ``report.json``, ``teams.csv`` and the team files, as the main job does.
+    """Write ``report.html``, ``report.json``, ``teams.csv`` and the team files, as the command does.
 
     Returns:
         Where the report and team files that were there are now kept, or None if none was replaced.

@@ -33,7 +33,7 @@ _NEW_OBJECTS_PER_COLLECTION = 200_000
 
 _HELP = """Pick the few detectors or classifiers worth running together, measure the gain, and run them.
 
-The main job is `search`, and its name may be left out:
+The default command is `search`, and its name may be left out:
 
     select-team --pool coco --max-size 4
 
@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if arguments[0] == "--version":
         print(f"select-team {__version__}")
         sys.exit(0)
-    # A typer callback would swallow the main job's flags, so it is a command whose name is inserted.
+    # A typer callback would swallow the search's flags, so it is a command whose name is inserted.
     if arguments[0].startswith("-") and arguments[0] not in ("--help", "-h"):
         arguments.insert(0, "search")
     app = build_app(arguments[:1]) if arguments[0] in COMMANDS else build_app()

@@ -1,4 +1,4 @@
-"""``select-team search``: the main job."""
+"""``select-team search``, the default command."""
 
 from pathlib import Path
 from typing import Annotated, Any

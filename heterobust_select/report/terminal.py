@@ -1,4 +1,4 @@
-"""The main job's and ``prune``'s results in the terminal. They fit 80 columns."""
+"""The search's and ``prune``'s results in the terminal. They fit 80 columns."""
 
 from pathlib import Path
 
