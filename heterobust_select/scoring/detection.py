@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from msgspec import structs
@@ -81,6 +82,7 @@ class DetectionTask:
 
         self.scorable: Scorable = PackedConditions([loaded.packed for loaded in self._loaded.values()])
         self._stages = DetectionStages(self.match, comparison.conditions, self._evaluator, selection)
+        self._best_cut = cache(self._find_best_cut)
         self.need_calibration = sorted(
             {name for loaded in self._loaded.values() for name in loaded.off_scale}
         )
@@ -143,11 +145,16 @@ class DetectionTask:
         return loaded.single_matches[candidate.members[0]].on(images)
 
     def operating_threshold(self, candidate: Candidate) -> float:
-        return self.match(candidate, self._selection).best_threshold()
+        return self._best_cut(candidate)[0]
+
+    def _find_best_cut(self, candidate: Candidate) -> tuple[float, float | None, float | None]:
+        """On the selection images, with the precision and recall there."""
+        matches = self.match(candidate, self._selection)
+        threshold = matches.best_threshold()
+        return threshold, *matches.precision_recall(threshold)
 
     def operating_point(self, candidate: Candidate, held_out: np.ndarray | None) -> OperatingPoint:
-        threshold = self.operating_threshold(candidate)
-        precision, recall = self.match(candidate, self._selection).precision_recall(threshold)
+        threshold, precision, recall = self._best_cut(candidate)
         later = (
             (None, None) if held_out is None else self.match(candidate, held_out).precision_recall(threshold)
         )
