@@ -13,7 +13,7 @@ from ..search.cascade_search import why_no_cascade
 from ..search.outcome import SearchOutcome
 from .cascade_result import CascadeSummary, RoutingPoint
 from .holdout import HoldoutEvaluator, difference
-from .ranking import team_rows
+from .ranking import HeldOut, team_rows
 
 _SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 #: Random routing is the mean over this many shuffles.
@@ -30,12 +30,13 @@ def cascade_warnings(outcome: SearchOutcome, settings: Settings) -> list[str]:
     return []
 
 
-def cascade_summary(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> CascadeSummary | None:
+def cascade_summary(
+    outcome: SearchOutcome, holdout: HoldoutEvaluator, held_out: HeldOut
+) -> CascadeSummary | None:
     if outcome.cascades is None:
         return None
     best, fixed = outcome.cascades.best, outcome.cascades.fixed
     assert best.first_stage
-    held_out = holdout.held_out([best, fixed, outcome.best_single])
     team_row, fixed_row = team_rows(outcome, held_out, [best, fixed])
     lead = difference(held_out.get(best), held_out.get(fixed))
     held_out_share = share_going_on(outcome.task, best.first_stage, holdout.images)

@@ -31,12 +31,13 @@ def build_report(
     team files that go with the report."""
     chosen = [outcome.recommended, *outcome.baselines.values()]
     holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
+    cascades = [outcome.cascades.best, outcome.cascades.fixed] if outcome.cascades else []
     held_out = holdout.held_out(
-        [*chosen, *outcome.alternatives(), *outcome.finalists, *ranking.leading_teams(outcome)]
+        [*chosen, *cascades, *outcome.alternatives(), *outcome.finalists, *ranking.leading_teams(outcome)]
     )
     held_out |= holdout.held_out([one for one in outcome.singles() if one not in held_out], resample=False)
     classes, leave_one_out = breakdown.by_class(outcome, holdout), breakdown.leave_one_out(outcome, holdout)
-    cascade = cascade_summary(outcome, holdout)
+    cascade = cascade_summary(outcome, holdout, held_out)
     in_use, doubts = None, list[str]()
     if incumbent:
         in_use, doubts = against(incumbent, outcome, settings, holdout, held_out, team_digests)

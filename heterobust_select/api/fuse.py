@@ -11,7 +11,6 @@ from ..data.errors import InputError, count, some, unknown
 from ..data.files import write_file
 from ..data.notebook import summary_html
 from ..data.progress import Progress
-from ..deployment.cascade import DetectorCascade
 from ..deployment.classifier_team import ClassifierTeam
 from ..deployment.stages import require_first_stage
 from ..deployment.team import Threshold
@@ -180,10 +179,8 @@ def fuse_files(
             shown.notice(f"The files of {some(idle)} are not read: the team gives them a weight of 0.")
         listing = read_image_sizes(sizes) if sizes else ImageSizes()
         sample = _submission(ids)
-        outputs, images = read_members(fuser, used, listing, None if ids is None else sample.ids, shown)
-        going_on = None
-        if isinstance(fuser, DetectorCascade) and set(team.stages[0]) <= used.keys():
-            going_on = fuser.images_going_on(outputs)
+        required = None if ids is None else sample.ids
+        outputs, images, going_on = read_members(fuser, used, listing, required, shown)
         if needs:
             return _write_needed(team, out_path, going_on or [], len(images))
         shown.start("Fusing")

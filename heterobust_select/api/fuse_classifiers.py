@@ -126,26 +126,27 @@ def _read_stages(
     raws: Mapping[str, RawOutputs],
     later: Mapping[str, Sequence[str]],
     listed: list[str] | None,
-) -> tuple[list[str], dict[str, ClassOutputs]]:
-    """``_read_aligned`` for a cascade. The ``later`` files are read only if an image goes on.
+) -> tuple[list[str], dict[str, ClassOutputs], list[str]]:
+    """``_read_aligned`` for a cascade, and the ids that go on. Only if there are any is ``later`` read.
 
     A second-stage file with fewer rows than the first stage's is taken to be of the images that go on.
     """
     first, second = team.stages
     images, outputs = _read_aligned(team, {name: raws[name] for name in first}, listed)
-    if not team.goes_on(outputs).any():
-        return images, outputs
+    going_on = list(compress(images, team.goes_on(outputs)))
+    if not going_on:
+        return images, outputs, going_on
     raws, rows = _read_members(team, later, raws), min(len(raws[name]) for name in first)
     given = [name for name in second if name in raws]
     if whole := [name for name in given if len(raws[name]) >= rows or len(raws[name]) == len(images)]:
         images, outputs = _read_aligned(team, {name: raws[name] for name in (*first, *whole)}, listed)
-    going_on = list(compress(images, team.goes_on(outputs)))
+        going_on = list(compress(images, team.goes_on(outputs)))
     # Row numbers could match some of a file's ids by chance, so then they must be exactly its ids.
     may_have_others = not is_row_count(images)
     for name in (name for name in given if name not in whole):
         own = _rows_of(raws[name], going_on, may_have_others, "the list of images that go on")
         outputs[name] = _read(team, name, raws[name]).take(own)
-    return images, outputs
+    return images, outputs, going_on
 
 
 def class_images_going_on(
@@ -180,8 +181,7 @@ def fuse_class_files(
     raws, going_on = _read_members(team, {name: files[name] for name in files if name not in later}), None
     members = team.present(later | raws, allow_missing)
     if isinstance(team, ClassifierCascade) and set(team.stages[0]) <= raws.keys():
-        images, outputs = _read_stages(team, raws, later, sample.ids)
-        going_on = list(compress(images, team.goes_on(outputs)))
+        images, outputs, going_on = _read_stages(team, raws, later, sample.ids)
         lacks_members = team.lacks_members(outputs, allow_missing)
     else:
         raws = _read_members(team, later, raws)

@@ -34,14 +34,20 @@ class _File(NamedTuple):
     sizes: np.ndarray
 
 
+class MemberOutputs(NamedTuple):
+    detections: dict[str, Detections]  # each member's, with its folds fused
+    images: list[str]  # the ids of those that get a row
+    going_on: list[str] | None  # the ids that need the second stage; None without a cascade's first stage
+
+
 def read_members(
     team: DetectorTeam,
     paths: Mapping[str, Sequence[str]],
     listing: ImageSizes,
     required: Sequence[str] | None,
     progress: Progress,
-) -> tuple[dict[str, Detections], list[str]]:
-    """Each member's detections with its folds fused, and the ids of the images that get a row.
+) -> MemberOutputs:
+    """Read the files, and give notice of those that seem misread or incomplete.
 
     Args:
         required: Images that get a row in any case. They come first, and keep their spelling.
@@ -97,12 +103,14 @@ def read_members(
         for name, text in _missing_images(shared, names):
             notice(name, text)
 
+    going_on = None
     if isinstance(team, DetectorCascade) and set(team.stages[0]) <= paths.keys():
         add_stage(team.stages[0], None)
-        add_stage([name for name in paths if name not in outputs], team.images_going_on(outputs))
+        going_on = team.images_going_on(outputs)
+        add_stage([name for name in paths if name not in outputs], going_on)
     else:
         add_stage(list(paths), None)
-    return outputs, row_ids
+    return MemberOutputs(outputs, row_ids, going_on)
 
 
 def _listed_as(rows: RawBoxes, reading: Reading, listing: ImageSizes) -> list[str]:

@@ -11,9 +11,9 @@ from ..data.progress import Progress
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.routing import cascade_of
 from .cascade_pairs import CascadePairs, Pair
+from .fitting import learned_forms
 from .history import SearchHistory
 from .outcome import Cascades
-from .recommendation import FEWEST_IMAGES_TO_FIT
 
 #: At the allowed cost, cascades are scored in so many rounds of so many. The best few are the finalists.
 _ROUNDS, _PER_ROUND, _FINALISTS = 4, 8, 3
@@ -126,23 +126,11 @@ class CascadeSearch:
 
     def _best_forms(self, teams: Sequence[ModelIndices]) -> dict[ModelIndices, Candidate]:
         """Each team under the search's rule, tuned if it was a finalist, or with a learned fusion."""
-        objective, options = self.history.objective, self.settings.fusion
-        scorer, insists = objective.scores.scorer, options.fusion == LEARNED
-        may_fit = self.settings.search.tune is not False
-        may_fit &= bool(objective.scores.split.selection.sum() >= FEWEST_IMAGES_TO_FIT)
-        forms = [*map(objective.candidate, teams), *self.finalists]
-        if insists or (may_fit and options.leaves_the_rule_open):
-            done = {form.members for form in forms if form.learned}
-            waiting = [team for team in dict.fromkeys(teams) if len(team) > 1 and team not in done]
-            calibrated = options.calibrate is not False
-
-            def learn(team: ModelIndices) -> Candidate | None:
-                return scorer.task.learn(Candidate(team, objective.fusion, calibrated), self.history.stop.due)
-
-            self.progress.start("Learning the stages' fusions", len(waiting))
-            for learned in scorer.executor.map(learn, waiting):
-                forms += [learned] if learned else []
-                self.progress.advance()
+        history, insists = self.history, self.settings.fusion.fusion == LEARNED
+        forms = [*map(history.objective.candidate, teams), *self.finalists]
+        done = {form.members for form in forms if form.learned}
+        waiting = [team for team in dict.fromkeys(teams) if len(team) > 1 and team not in done]
+        forms += learned_forms(waiting, history, self.settings, self.progress, "Learning the stages' fusions")
         value = dict(zip(forms, self._values(forms), strict=True))
         worst_first = sorted(forms, key=lambda form: (insists and form.learned is not None, value[form]))
         return {form.members: form for form in worst_first}

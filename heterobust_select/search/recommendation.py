@@ -8,14 +8,13 @@ from ..data.progress import Progress
 from ..scoring.candidate import Candidate, ModelIndices
 from .alternatives import Alternatives
 from .baselines import best_single
+from .fitting import learned_forms, may_fit
 from .history import SearchHistory
 from .tuning import tune
 
 #: How many teams are tuned, and for how many a fusion is learned.
 TUNED_FINALISTS, LEARNED_FINALISTS = 3, 4
 _BEST_ALWAYS_LEARNED = 2
-#: With fewer selection images than this, nothing is tuned, and a fusion is learned only on request.
-FEWEST_IMAGES_TO_FIT = 50
 
 
 class Recommendation(NamedTuple):
@@ -32,7 +31,6 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
     """
     objective, constraints, scores = history.objective, history.space.constraints, history.objective.scores
     ranking = history.best_first(history.all_scored())
-    may_fit = settings.search.tune is not False and scores.split.selection.sum() >= FEWEST_IMAGES_TO_FIT
     insists = settings.fusion.fusion == LEARNED
 
     to_tune, to_learn = list(ranking[:TUNED_FINALISTS]), varied(ranking, LEARNED_FINALISTS)
@@ -44,14 +42,11 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
         for teams in (to_tune, to_learn)
     )
 
-    learned, fixed = [], [objective.candidate(team) for team in to_tune]
-    if may_fit and scores.scorer.task.weights_can_be_tuned:
+    fixed = [objective.candidate(team) for team in to_tune]
+    if may_fit(history, settings) and scores.scorer.task.weights_can_be_tuned:
         tune_iou, seed = settings.fusion.iou is None, settings.search.seed
         fixed += tune(fixed, scores.scorer, scores.split, tune_iou, seed, history.stop, progress)
-    if insists or (may_fit and settings.fusion.leaves_the_rule_open):
-        calibrated = settings.fusion.calibrate is not False
-        teams = [Candidate(team, objective.fusion, calibrated) for team in to_learn]
-        learned = _learn(teams, history, progress)
+    learned = learned_forms(to_learn, history, settings, progress, "Learning the finalists' fusions")
 
     single = best_single(constraints, objective)
     alone = [objective.candidate(single)] if constraints.allows(single) else []
@@ -77,12 +72,3 @@ def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
         if len(picks) < n and not set().union(*picks).issuperset(team):
             picks.append(team)
     return picks
-
-
-def _learn(teams: Sequence[Candidate], history: SearchHistory, progress: Progress) -> list[Candidate]:
-    scorer, learned = history.objective.scores.scorer, []
-    progress.start("Learning the finalists' fusions", len(teams))
-    for candidate in scorer.executor.map(lambda team: scorer.task.learn(team, history.stop.due), teams):
-        learned += [candidate] if candidate else []
-        progress.advance()
-    return learned
