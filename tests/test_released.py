@@ -2,11 +2,11 @@
 
 import pytest
 
-from .surface import RUN_MODELS, released, surface
+from .surface import NEED_TORCH, released, surface
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_no_released_name_flag_or_field_is_gone():
-    expected = {line for line in released() if not line.startswith(RUN_MODELS)}
-    assert len(expected) > 800
-    assert sorted(expected - set(surface())) == []
+def test_no_released_name_flag_or_field_is_gone(tmp_path):
+    expected = {line for line in released() if not line.startswith(NEED_TORCH)}
+    assert len(expected) > 3000
+    assert sorted(expected - surface(tmp_path)) == []
