@@ -1,97 +1,318 @@
-"""This checkout beside an earlier release, whose interpreter HETEROBUST_RELEASED_PYTHON names."""
+"""This checkout beside an installed earlier release: is the output the same, and is it as fast?
 
+    python benchmarks/released.py OLD_VENV/bin/select-team [PART ...] [--keep FOLDER]
+
+It exits with 1 if any output differs. Both sides run as commands and nothing of the package is imported, so
+it works however the package is laid out.
+"""
+
+import argparse
+import difflib
 import json
+import os
+import platform
+import re
+import shutil
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
-from common import REAL_POOLS, command, data, real_pool, released_python, run_parts, show
+import numpy as np
+import pandas as pd
 
-_FIXED_RULE = ("--fusion", "consensus")
+CHECKOUT = Path(__file__).resolve().parents[1]
+#: The version may differ, and whether a side's kernels were cached. So may the folder in which it ran.
+IGNORED_FIELDS = {"version"}
+IGNORED_TEXT = re.compile(r"(?<=heterobust-select )\d+\.\d+[\w.+]*|Compiling the numba kernels.*\n")
+LISTED_PER_FILE = 20
+#: A side without bytecode takes twice as long to start, so both keep theirs, however they were installed.
+SAME_FOR_BOTH = {
+    "COLUMNS": "120",
+    "PYTHONDONTWRITEBYTECODE": "",
+    "PYTHONPYCACHEPREFIX": str(Path(tempfile.gettempdir(), "heterobust-bytecode")),
+}
 
 
-def differences(old: object, new: object, path: str = "") -> Iterator[str]:
-    """Where ``new`` lacks or changes something of ``old``. New fields are no difference."""
+@dataclass(frozen=True)
+class Zoo:
+    """Real data, and what differs between the commands for detectors and for classifiers."""
+
+    truth: str
+    models: str
+    costs: str | None
+    fused_endings: Sequence[str]
+
+    def files(self) -> dict[str, Path]:
+        return {path.name.split(".")[0]: path for path in sorted(data().glob(self.models))}
+
+    def import_arguments(self) -> list[object]:
+        costs = ["--costs", data() / self.costs] if self.costs else []
+        return ["--truth", data() / self.truth, *self.files().values(), *costs]
+
+
+COCO = Zoo(
+    truth="coco/truth-1000.json",
+    models="coco/zoo/*.json.gz",
+    costs="coco/zoo/costs.csv",
+    fused_endings=("json", "csv"),
+)
+CIFAR10 = Zoo(
+    truth="classifiers/cifar10-probs/truth.csv.gz",
+    models="classifiers/cifar10-probs/zoo/*.npz",
+    costs=None,
+    fused_endings=("csv", "npz"),
+)
+#: Each comparison's zoo, and the mean cost that its cascade may have.
+COMPARISONS = {
+    "coco": (COCO, None),
+    "coco-cascade": (COCO, 300),
+    "cifar10": (CIFAR10, None),
+    "cifar10-cascade": (CIFAR10, 1.5),
+}
+
+
+def data() -> Path:
+    folder = os.environ.get("HETEROBUST_TEST_DATA")
+    if not folder:
+        raise SystemExit("Set HETEROBUST_TEST_DATA to the folder of real data: see docs/benchmarks.md.")
+    return Path(folder).resolve()
+
+
+class Side(NamedTuple):
+    """How to start one of the two programs."""
+
+    program: Sequence[str]
+    python_path: str = ""
+
+    def run(self, folder: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
+        """Run in ``folder``, and see none of the user's pools."""
+        command = [*self.program, *map(str, arguments)]
+        settings = {"PYTHONPATH": self.python_path, "HETEROBUST_CACHE": str(folder / "pools")}
+        environment = os.environ | SAME_FOR_BOTH | settings
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(f"{' '.join(command)} ended with status {done.returncode}:\n{done.stderr}")
+        return done
+
+    def record(self, folder: Path, file: str, *arguments: object) -> None:
+        """Run, and write what it prints under ``printed/``."""
+        done = self.run(folder, *arguments)
+        (folder / "printed").mkdir(exist_ok=True)
+        for name, text in ((file, done.stdout), (f"{file}.stderr", done.stderr)):
+            (folder / "printed" / name).write_text(text.replace(str(folder), "."))
+
+    def record_both(self, folder: Path, job: str, *arguments: object) -> None:
+        self.record(folder, f"{job}.txt", *arguments)
+        self.record(folder, f"{job}.json", *arguments, "--json")
+
+
+THIS_CHECKOUT = Side([sys.executable, "-m", "heterobust_select"], str(CHECKOUT))
+
+
+def choose_teams(side: Side, folder: Path, zoo: Zoo, cascade_cost: float | None) -> None:
+    """Write ``pool/`` and ``report/``."""
+    side.record(folder, "import.json", "import", "--pool", "./pool", *zoo.import_arguments(), "--json")
+    cascade = ["--cascade", "--max-cost", cascade_cost] if cascade_cost else []
+    side.record(folder, "search.txt", "--pool", "./pool", "--out", "report", *cascade)
+    shutil.rmtree(folder / "report/journals", ignore_errors=True)  # in the order in which threads finish
+
+
+def use_teams(side: Side, folder: Path, zoo: Zoo, cascade_cost: float | None) -> None:
+    """Read ``pool/`` and the team files, whichever side wrote them."""
+    (folder / "written").mkdir()
+    side.record_both(folder, "info", "info", "--pool", "./pool")
+    score = ("score", "--pool", "./pool", "--team")
+    for path in sorted(folder.glob("report/team-*.json")):
+        side.record(folder, f"score-{path.name}", *score, f"report/{path.name}", "--json")
+    saved = f"written/scored.{zoo.fused_endings[0]}"
+    side.record_both(folder, "score-team", *score, "report/team.json", "--save", saved)
+
+    recommended = json.loads((folder / "report/report.json").read_text())["recommended"]
+    inputs = {name: f"{name}={zoo.files()[name]}" for name in recommended["members"]}
+    fuse = ("fuse", "--team", "report/team.json")
+    first, second = (("--out", f"written/fused.{ending}") for ending in zoo.fused_endings)
+    kaggle = ("--out", "written/kaggle.csv", "--format", "kaggle", "--threshold", "auto")
+    side.record(folder, "fuse.txt", *fuse, *inputs.values(), *first)
+    side.record(folder, "fuse.json", *fuse, *inputs.values(), *second, "--json")
+    side.record(folder, "fuse-kaggle.txt", *fuse, *inputs.values(), *kaggle)
+    if cascade_cost:
+        if not recommended["stages"]:
+            raise SystemExit(f"No cascade is recommended at a cost of {cascade_cost}, so none is compared.")
+        first_stage = [inputs[name] for name in recommended["stages"][0]]
+        side.record_both(folder, "fuse-needs", *fuse, *first_stage, "--needs", "--out", "written/hard.txt")
+
+
+def use_pool(side: Side, folder: Path, zoo: Zoo) -> None:
+    """The jobs that no cascade bears on."""
+    side.record(folder, "import.txt", "import", "--pool", "./again", *zoo.import_arguments())
+    shutil.rmtree(folder / "again")
+    score = ("score", "--pool", "./pool", "--team", ",".join(list(zoo.files())[:3]))
+    side.record_both(folder, "score-weighted", *score, "--calibrate", "--weights", "1,2,3")
+    side.record(folder, "score-learned.json", *score, "--fusion", "learned", "--json")
+    side.record_both(folder, "diversity", "diversity", "--pool", "./pool", "--max-size", 3)
+    side.record(folder, "prune.txt", "prune", "--pool", "./pool", "--out", "pruned")
+    small = ("--max-size", 2, "--out", "pruned-to-pairs", "--json")
+    side.record(folder, "prune.json", "prune", "--pool", "./pool", *small)
+
+
+def run_all_jobs(side: Side, folder: Path, zoo: Zoo, cascade_cost: float | None) -> None:
+    folder.mkdir()
+    choose_teams(side, folder, zoo, cascade_cost)
+    use_teams(side, folder, zoo, cascade_cost)
+    if not cascade_cost:
+        use_pool(side, folder, zoo)
+
+
+def content(path: Path) -> object:
+    """A table or a document as dicts and lists, and any other file as its text."""
+    if path.suffix == ".npz":
+        return {name: array.tolist() for name, array in np.load(path).items()}
+    if path.suffix == ".parquet":
+        return json.loads(pd.read_parquet(path).to_json(orient="records", double_precision=15))
+    if path.suffix == ".csv":
+        return pd.read_csv(path, dtype=str, keep_default_na=False).to_dict("split", index=False)
+    text = path.read_text()
+    return json.loads(text) if path.suffix == ".json" else IGNORED_TEXT.sub("", text)
+
+
+def differing_fields(old: object, new: object, field: str = "") -> Iterator[tuple[str, str]]:
+    """Each field that is gone, new or changed, with how. Rows of a list share their fields' names."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key, value in old.items():
-            yield from differences(value, new[key], f"{path}.{key}") if key in new else [f"{path}.{key}"]
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for before, after in zip(old, new, strict=True):
-            yield from differences(before, after, f"{path}[]")
-    elif old != new:
-        yield path
+        yield from ((f"{field}.{key}", "is gone") for key in old if key not in new)
+        yield from ((f"{field}.{key}", "is new") for key in new if key not in old)
+        for key in old:
+            if key in new and key not in IGNORED_FIELDS:
+                yield from differing_fields(old[key], new[key], f"{field}.{key}")
+    elif isinstance(old, list) and isinstance(new, list):
+        if len(old) != len(new):
+            yield field, f"had {len(old)} entries, has {len(new)}"
+        for before, after in zip(old, new, strict=False):
+            yield from differing_fields(before, after, f"{field}[]")
+    elif repr(old) != repr(new):  # which also tells 1 from 1.0 and from True
+        yield field, f"was {old!r:.80}, is {new!r:.80}"
 
 
-def _outputs(python: str, name: str, folder: Path) -> dict[str, object]:
-    """The JSON of each command, on a pool that this interpreter imports."""
-    truth, models, costs = REAL_POOLS[name]
-    pool, files = ("--pool", folder / name), sorted(data().glob(models))
-    team = ",".join(path.name.split(".")[0] for path in files[:3])
-    jobs = {
-        "import": (
-            "import",
-            *pool,
-            "--truth",
-            data() / truth,
-            *files,
-            *(["--costs", data() / costs] if costs else []),
-        ),
-        "info": ("info", *pool),
-        "score": ("score", *pool, "--team", team, "--calibrate", "--weights", "1,2,3"),
-        "diversity": ("diversity", *pool),
-        "prune": ("prune", *pool, "--max-size", 3),
-        "prune, partial": ("prune", *pool, "--budget", 60),
-        "report.json, --paper": (*pool, "--paper", "--max-size", 2),
-        "report.json": (*pool, *_FIXED_RULE, "--out", folder / "out"),
-    }
-    texts = {job: command(*arguments, "--json", python=python).stdout for job, arguments in jobs.items()}
-    texts["team.json"] = (folder / "out/team.json").read_text()
-    return {job: json.loads(text.replace(str(folder), "")) for job, text in texts.items()}
+def differences(old: Path, new: Path) -> list[str]:
+    if not (old.exists() and new.exists()):
+        return ["the file is gone" if old.exists() else "the file is new"]
+    if old.read_bytes() == new.read_bytes():
+        return []
+    before, after = content(old), content(new)
+    if isinstance(before, str) and isinstance(after, str):
+        lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm="")
+        return [line[:200] for line in list(lines)[2:] if not line.startswith("@@")]
+    by_field: dict[str, list[str]] = {}
+    for field, change in differing_fields(before, after):
+        by_field.setdefault(field, []).append(change)
+    found = [f"{field} {changes[0]} ({len(changes)} in all)" for field, changes in by_field.items()]
+    # A team file is known by its hash, so its bytes count.
+    is_team_file = old.match("report/team*.json")
+    return found or (["the fields are equal, but the bytes are not"] if is_team_file else [])
 
 
-def same_output() -> None:
-    rows = []
-    for name in ("coco", "voc"):
-        with tempfile.TemporaryDirectory() as before, tempfile.TemporaryDirectory() as after:
-            old, new = (
-                _outputs(released_python(), name, Path(before)),
-                _outputs(sys.executable, name, Path(after)),
-            )
-        for job in old:
-            changed = list(dict.fromkeys(differences(old[job], new[job])))
-            verdict = "equal" if old[job] == new[job] else " ".join(changed[:6]) or "equal, with new fields"
-            rows.append([name.upper(), job, verdict])
-    show("Against the earlier release", ["pool", "output", "differences"], rows)
+def files_in(folder: Path) -> set[Path]:
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
 
-def _in_turns(turns: int, *arguments: object, compiling: bool = False) -> list[object]:
-    """Median CPU seconds of the earlier release and of this one, and the median and range of their ratio."""
-    times = []
-    for _ in range(turns):
-        with tempfile.TemporaryDirectory() as empty:
-            caches = {"NUMBA_CACHE_DIR": empty, "XDG_CACHE_HOME": empty} if compiling else {}
-            sides = (released_python(), sys.executable)
-            times.append([command(*arguments, python=side, **caches).cpu_seconds for side in sides])
-    ratios = sorted(new / old for old, new in times)
-    return [*map(median, zip(*times, strict=True)), median(ratios), f"{ratios[0]:.2f} to {ratios[-1]:.2f}"]
+def compare(title: str, old: Path, new: Path, files: set[Path]) -> bool:
+    """Print what differs, and return whether all is equal."""
+    differing = {file: found for file in sorted(files) if (found := differences(old / file, new / file))}
+    print(f"{title}: {len(files) - len(differing)} of {len(files)} files are equal", flush=True)
+    for file, found in differing.items():
+        is_text = file.suffix in (".txt", ".stderr", ".html")
+        listed = found[:LISTED_PER_FILE] if is_text else found
+        print(f"  {file}", *listed, sep="\n    ")
+        if len(listed) < len(found):
+            print(f"    and {len(found) - len(listed)} more lines")
+    return not differing
 
 
-def speed() -> None:
-    """Whole commands, taking turns. Install both sides in the same way, so that both have their bytecode."""
-    per_team = ("--search", "exhaustive", "--holdout", 0, "--no-calibrate", "--no-tune", "--jobs", 1)
-    bundled, coco = ("--pool", "coco", "--max-size", 4), ("--pool", real_pool("coco").path)
-    _in_turns(1, *coco, "--no-tune", "--budget", 1)  # compiles the kernels
-    rows = [
-        ["--help", *_in_turns(21, "--help")],
-        ["info", *_in_turns(5, "info", "--pool", "coco")],
-        ["the bundled run, compiling", *_in_turns(3, *bundled, compiling=True)],
-        ["the bundled run", *_in_turns(7, *bundled)],
-        ["all 781 teams of the COCO pool", *_in_turns(1, *coco, *per_team)],
-    ]
-    show("CPU seconds", ["job", "the earlier release", "this one", "ratio", "range"], rows)
+def same_output(name: str, release: Side, keep: Path | None) -> bool:
+    with tempfile.TemporaryDirectory() as temporary:
+        old, new, reopened = (Path(temporary).resolve() / side for side in ("old", "new", "mix"))
+        if keep and (keep / name).exists():
+            old = keep / name
+        else:
+            run_all_jobs(release, old, *COMPARISONS[name])
+            if keep:
+                shutil.copytree(old, keep / name)
+        run_all_jobs(THIS_CHECKOUT, new, *COMPARISONS[name])
+        is_equal = compare(name, old, new, files_in(old) | files_in(new))
+
+        for inputs in ("pool", "report"):
+            shutil.copytree(old / inputs, reopened / inputs)
+        use_teams(THIS_CHECKOUT, reopened, *COMPARISONS[name])
+        title = f"{name}, from the release's pool and teams"
+        return compare(title, old, reopened, files_in(reopened)) and is_equal
+
+
+def processor() -> str:
+    description = Path("/proc/cpuinfo")
+    named = description.exists() and re.search(r"model name\s*: (.*)", description.read_text())
+    return f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores"
+
+
+def timed(side: Side, arguments: Sequence[object]) -> tuple[float, float]:
+    """Wall and CPU seconds, in an empty folder, so that no journal is resumed."""
+    with tempfile.TemporaryDirectory() as folder:
+        start, before = time.perf_counter(), os.times()
+        side.run(Path(folder), *arguments)
+        seconds, after = time.perf_counter() - start, os.times()
+    return (
+        seconds,
+        after.children_user + after.children_system - before.children_user - before.children_system,
+    )
+
+
+def time_in_turns(release: Side, job: str, turns: int, *arguments: object) -> None:
+    times: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
+    for turn in range(turns + 1):
+        for is_new in (False, True) if turn % 2 else (True, False):
+            times[is_new].append(timed(THIS_CHECKOUT if is_new else release, arguments))
+    # The first turn writes the bytecode and compiles the kernels.
+    old, new = np.array(times[False][1:]), np.array(times[True][1:])
+    for column, clock in enumerate(("wall", "CPU")):
+        ratios = new[:, column] / old[:, column]
+        figures = [f"{median(values):.2f}" for values in (old[:, column], new[:, column], ratios)]
+        spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
+        print(f"| {job}", clock, turns, *figures, f"{spread} |", sep=" | ", flush=True)
+
+
+def speed(release: Side, turns: int) -> None:
+    print(f"Median seconds of whole commands, taking turns, on {processor()}\n")
+    print("| job | clock | turns | the release | this checkout | ratio | range |")
+    print("|" + " --- |" * 7)
+    time_in_turns(release, "--help", 7 * turns, "--help")
+    time_in_turns(release, "the bundled run", 2 * turns, "--pool", "coco", "--max-size", 4)
+    with tempfile.TemporaryDirectory() as folder:
+        release.run(Path(folder), "import", "--pool", "./pool", *COCO.import_arguments())
+        time_in_turns(release, "the default run on COCO", turns, "--pool", Path(folder, "pool"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parts = [*COMPARISONS, "speed"]
+    parser.add_argument("release", type=Path, help="The select-team of the earlier release.")
+    parser.add_argument("parts", nargs="*", help=f"Of {', '.join(parts)}. By default all but speed.")
+    parser.add_argument("--keep", type=Path, help="Keep the release's outputs here, and use those it has.")
+    parser.add_argument("--turns", type=int, default=3, help="Of the longest job of speed.")
+    options = parser.parse_intermixed_args()
+    if not set(options.parts) <= set(parts):
+        parser.error(f"Choose from: {' '.join(parts)}")
+    release, all_equal = Side([str(options.release.absolute())]), True
+    for part in options.parts or COMPARISONS:
+        if part == "speed":
+            speed(release, options.turns)
+        else:
+            all_equal &= same_output(part, release, options.keep)
+    sys.exit(0 if all_equal else 1)
 
 
 if __name__ == "__main__":
-    run_parts([same_output, speed])
+    main()
