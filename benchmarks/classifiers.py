@@ -12,11 +12,10 @@ from common import SEEDS, WORK, command, data, run_parts, search_on, show
 
 from heterobust_select import Pool, import_files, score_team, select_team
 from heterobust_select.analysis.holdout import Figures, difference
-from heterobust_select.metrics.bootstrap import Bootstrap
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.scoring.bootstrap import Bootstrap
 from heterobust_select.scoring.candidate import Candidate
-from heterobust_select.scoring.classifier_teams import classes_by_image
 from heterobust_select.scoring.task import Task
 
 _GREEDY_ROUNDS, _MOST_MODELS = 25, 4
@@ -60,7 +59,7 @@ def greedy_with_replacement(tables: np.ndarray, truth: np.ndarray) -> list[int]:
 def gains() -> None:
     for name in ("cifar10-probs", "imagenet-top1"):
         pool, rows, teams = zoo(name), [], []
-        truth = classes_by_image(pool.labels)
+        truth = pool.truth.by_image
         for seed in SEEDS:
             result = select_team(pool, seed=seed)
             ids, single = result.details.holdout_ids, result.baselines["best_single"]
@@ -73,7 +72,7 @@ def gains() -> None:
                 tables = np.array(
                     [pool.outputs(model, "clean").probabilities for model in pool.models], float
                 )
-                held_out = pool.labels.image_mask(ids)
+                held_out = pool.truth.image_mask(ids)
                 picks = greedy_with_replacement(tables[:, ~held_out], truth[~held_out])
                 rows[-1] += _accuracy_and_loss(tables[picks][:, held_out].mean(axis=0), truth[held_out])
             teams.append(f"{', '.join(result.team.members)} ({result.recommended.fusion})")
@@ -145,7 +144,7 @@ def speed() -> None:
     pool = zoo("cifar10-probs")
     tables, truth = (
         [pool.outputs(name, "clean").probabilities for name in pool.models],
-        classes_by_image(pool.labels),
+        pool.truth.by_image,
     )
     teams = [team for size in (2, 3, 4) for team in combinations(range(len(tables)), size)]
     with search_on(pool, holdout=0, calibrate=False, jobs=1) as search:

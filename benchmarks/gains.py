@@ -9,11 +9,11 @@ import today
 from common import REAL_POOLS, SEEDS, WORK, command, real_pool, released_python, run_parts, search_on, show
 
 from heterobust_select import prune_pool, select_team
-from heterobust_select.fusion.methods import Fusion
+from heterobust_select.detection.fusion.methods import box_fusion
+from heterobust_select.detection.scoring.deployed import evaluator_of
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.candidate import Candidate
 from heterobust_select.scoring.task import model_names
-from heterobust_select.scoring.teams import evaluator_of
 
 TRIALS = 100
 
@@ -30,7 +30,7 @@ def four_best_through_wbf(pool: StoredPool, seed: int) -> list[float]:
         def objective(trial: optuna.Trial) -> float:
             weights = tuple(trial.suggest_float(f"weight_{m}", 0.1, 3) for m in team)
             candidate = Candidate(
-                team, Fusion.of("wbf", trial.suggest_float("iou", 0.4, 0.9)), False, weights
+                team, box_fusion("wbf", trial.suggest_float("iou", 0.4, 0.9)), False, weights
             )
             return outcome.scorer.values([candidate], split.selection)[0]
 

@@ -19,10 +19,10 @@ from common import best_time, command, data, run_parts, show
 from pycocotools.coco import COCO
 
 from heterobust_select.api.importing import import_files
-from heterobust_select.formats.detections import read_detections
-from heterobust_select.formats.raw import ImageSizes, RawBoxes, ReadOptions
-from heterobust_select.formats.truth import read_truth
-from heterobust_select.importing.infer import infer_reading
+from heterobust_select.detection.formats.detections import read_detections
+from heterobust_select.detection.formats.raw import ImageSizes, RawBoxes, ReadOptions
+from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.detection.importing.infer import infer_reading
 
 
 def _import(truth: Path, files: list[Path]) -> None:

@@ -7,12 +7,12 @@ import numpy as np
 from common import real_pool, show
 
 from heterobust_select.data.options import ComparisonOptions, FusionOptions, SplitOptions
-from heterobust_select.fusion.methods import Fusion
-from heterobust_select.metrics.bootstrap import Bootstrap, interval
-from heterobust_select.metrics.matches import Matches
+from heterobust_select.detection.fusion.methods import box_fusion
+from heterobust_select.detection.metrics.matches import Matches, resampling_errors
+from heterobust_select.detection.scoring.task import DetectionTask
+from heterobust_select.scoring.bootstrap import Bootstrap, interval
 from heterobust_select.scoring.candidate import Candidate
 from heterobust_select.scoring.comparison import compare
-from heterobust_select.scoring.detection import DetectionTask
 from heterobust_select.scoring.split import split_images
 from heterobust_select.scoring.task import model_indices
 
@@ -31,7 +31,7 @@ def main() -> None:
     task = DetectionTask(compare(pool, ComparisonOptions()), split, FusionOptions())
 
     def matches_of(names: list[str]) -> Matches:
-        return task.match(Candidate(model_indices(task, names), Fusion.of("consensus"), True), everything)
+        return task.match(Candidate(model_indices(task, names), box_fusion("consensus"), True), everything)
 
     single = max((matches_of([name]) for name in pool.models), key=Matches.map)
     teams = list(map(matches_of, TEAMS))
@@ -39,9 +39,9 @@ def main() -> None:
     for run in range(RUNS):
         images = np.random.default_rng(run).permutation(len(everything)) < IMAGES
         bootstrap, base = Bootstrap.draw(images, np.arange(len(images)), run), single.on(images)
-        resampled = bootstrap.errors(base)
+        resampled = resampling_errors(bootstrap, base)
         for t, team in enumerate(team.on(images) for team in teams):
-            ends[t, run] = interval(team.map() - base.map(), bootstrap.errors(team) - resampled)
+            ends[t, run] = interval(team.map() - base.map(), resampling_errors(bootstrap, team) - resampled)
     rows = []
     for names, team, (low, high) in zip(TEAMS, teams, ends.transpose(0, 2, 1), strict=True):
         true = team.map() - single.map()

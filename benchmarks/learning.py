@@ -7,12 +7,11 @@ from common import REAL_POOLS, SEEDS, real_pool, run_parts, show
 from pycocotools import mask
 
 from heterobust_select import Selection, select_team
-from heterobust_select.data.detections import Detections
-from heterobust_select.data.truth import Truth
-from heterobust_select.metrics.evaluator import Evaluator
-from heterobust_select.metrics.metric import get_metric
+from heterobust_select.detection.data import BoxTruth, Detections
+from heterobust_select.detection.metrics.evaluator import Evaluator
+from heterobust_select.detection.metrics.metric import get_metric
+from heterobust_select.detection.scoring.deployed import fuse_pool
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.scoring.teams import fuse_pool
 
 _SCORE_BINS = 10
 # Most boxes score next to nothing and are rightly so, which would hide any error among the others.
@@ -70,10 +69,10 @@ def weak_members() -> None:
 
 def _held_out_output(pool: StoredPool, result: Selection) -> tuple[Detections, np.ndarray]:
     images = pool.truth.image_mask(result.details.holdout_ids)
-    return fuse_pool(result.team.fuser, pool, "clean", images), images
+    return fuse_pool(result.team._deployed, pool, "clean", images), images
 
 
-def _share_of_second_boxes(truth: Truth, found: Detections) -> float:
+def _share_of_second_boxes(truth: BoxTruth, found: Detections) -> float:
     """A second box overlaps, at IoU 0.5, only objects that stronger boxes have found."""
     (image, label), objects = truth.locate(found), defaultdict(list)
     for row in np.flatnonzero(~truth.crowd).tolist():
@@ -94,7 +93,7 @@ def _share_of_second_boxes(truth: Truth, found: Detections) -> float:
     return repeats / len(found)
 
 
-def _calibration_error(truth: Truth, found: Detections, images: np.ndarray) -> float:
+def _calibration_error(truth: BoxTruth, found: Detections, images: np.ndarray) -> float:
     """The mean gap, in bins of score, between a score and the share of IoU thresholds its box meets."""
     matches = Evaluator(truth, get_metric(truth.metric)).match(found)[0].on(images)
     judged = (matches.ignored != matches.metric.everywhere) & (matches.scores >= _LOWEST_JUDGED)

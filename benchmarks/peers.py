@@ -15,7 +15,7 @@ import today
 from common import data
 from ensemble_boxes import weighted_boxes_fusion, weighted_boxes_fusion_experimental
 
-from heterobust_select.data.boxes import is_solid
+from heterobust_select.detection.data import is_solid
 from heterobust_select.pool.stored import StoredPool
 
 os.environ["RAYON_NUM_THREADS"] = "1"  # the evaluators are written in Rust, and would use every core

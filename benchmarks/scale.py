@@ -8,8 +8,8 @@ from statistics import median
 from common import best_time, command, run_parts, search_on, show
 from simulate import zoo
 
-from heterobust_select.fusion import pair_cache
-from heterobust_select.fusion.methods import METHODS, Fusion
+from heterobust_select.detection.fusion import pair_cache
+from heterobust_select.detection.fusion.methods import METHODS, box_fusion
 from heterobust_select.scoring.candidate import Candidate
 
 ROUNDS = 15
@@ -52,7 +52,7 @@ def crowds() -> None:
             for n in (100, 1000)
         ]
         for fusion in METHODS:
-            team = [Candidate((0, 1, 2, 3), Fusion.of(fusion), calibrated=True)]
+            team = [Candidate((0, 1, 2, 3), box_fusion(fusion), calibrated=True)]
             jobs = [partial(each.scorer.values, team, each.split.selection) for each in searches]
             times = [[1000 * best_time(job, 2, time.process_time) for job in jobs] for _ in range(ROUNDS)]
             rows.append([fusion, *map(median, zip(*times, strict=True)), median(b / a for a, b in times)])

@@ -3,13 +3,11 @@
 import numpy as np
 from common import WORK
 
-from heterobust_select.data.boxes import from_xywh
-from heterobust_select.data.detections import Detections
-from heterobust_select.data.reading import Reading
-from heterobust_select.data.truth import Truth
+from heterobust_select.detection.data import BoxTruth, Detections, Reading, from_xywh
+from heterobust_select.detection.storage import NewDetections
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.pool.writing import NewPredictions, changing
+from heterobust_select.pool.writing import changing
 
 _FAMILIES = 6
 
@@ -42,7 +40,7 @@ def zoo(
 
     image, label = np.repeat(np.arange(images), objects), labels(n)
     xywh = _shelved(random, images, objects) if shelves else _scattered(random, n)
-    truth = Truth(
+    truth = BoxTruth(
         "coco", ids, [""] * images, np.arange(classes), names, np.arange(n), image, label,
         np.zeros((images, 2)), *from_xywh(xywh), xywh[:, 2:].prod(axis=1), *np.zeros((2, n), bool),
     )  # fmt: skip
@@ -76,7 +74,7 @@ def zoo(
                 ids, names, box_image, box_label, *from_xywh(found.round(2)), scores.round(5)
             )
             cost = round(10 * float(np.exp(3 * skill + random.normal(0, 0.4))), 1)
-            run = NewPredictions(
+            run = NewDetections(
                 model=f"family{m % len(families)}_model{m:02d}",
                 detections=detections,
                 coverage=ids,

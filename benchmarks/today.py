@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from ensemble_boxes import weighted_boxes_fusion
 
-from heterobust_select.data.boxes import from_xyxy
-from heterobust_select.data.detections import Detections
+from heterobust_select.detection.data import Detections, from_xyxy
 from heterobust_select.pool.stored import StoredPool
 
 Inputs = dict[int, tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]]

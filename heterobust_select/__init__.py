@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Any
 from .data.version import __version__
 
 if TYPE_CHECKING:
-    from .api.attack import attack_model
     from .api.diversity import Diversity, measure_diversity
     from .api.download import download_truth
     from .api.fuse import fuse_files
-    from .api.fuse_boxes import fuse_boxes
     from .api.importing import import_files
     from .api.info import describe_pool, list_pools
     from .api.pool import Pool
@@ -22,13 +20,13 @@ if TYPE_CHECKING:
     from .api.prune import Pruning, prune_pool
     from .api.run import run_model, run_models
     from .api.score import score_team
-    from .api.select import select_team
-    from .api.selection import Selection, write_report
+    from .api.select import Selection, select_team, write_report
     from .api.team import Team
-    from .api.vulnerability import measure_vulnerability
+    from .classification.team.team import FusedClasses
     from .data.errors import InputError
-    from .deployment.classifier_team import FusedClasses
-    from .deployment.fused import FusedBoxes
+    from .detection.api.fuse_boxes import fuse_boxes
+    from .detection.api.robustness import attack_model, measure_vulnerability
+    from .detection.team.outputs import FusedBoxes
     from .report import plots
     from .report.scores import TeamScore
 
@@ -64,30 +62,30 @@ __all__ = [
 
 _HOMES = {
     "Diversity": ".api.diversity",
-    "FusedBoxes": ".deployment.fused",
-    "FusedClasses": ".deployment.classifier_team",
+    "FusedBoxes": ".detection.team.outputs",
+    "FusedClasses": ".classification.team.team",
     "InputError": ".data.errors",
     "Pool": ".api.pool",
     "Pruning": ".api.prune",
-    "Selection": ".api.selection",
+    "Selection": ".api.select",
     "Team": ".api.team",
     "TeamScore": ".report.scores",
-    "attack_model": ".api.attack",
+    "attack_model": ".detection.api.robustness",
     "describe_pool": ".api.info",
     "download_truth": ".api.download",
-    "fuse_boxes": ".api.fuse_boxes",
+    "fuse_boxes": ".detection.api.fuse_boxes",
     "fuse_files": ".api.fuse",
     "import_files": ".api.importing",
     "list_pools": ".api.info",
     "measure_diversity": ".api.diversity",
-    "measure_vulnerability": ".api.vulnerability",
+    "measure_vulnerability": ".detection.api.robustness",
     "predict_files": ".api.predict",
     "prune_pool": ".api.prune",
     "run_model": ".api.run",
     "run_models": ".api.run",
     "score_team": ".api.score",
     "select_team": ".api.select",
-    "write_report": ".api.selection",
+    "write_report": ".api.select",
 }
 
 

@@ -16,10 +16,11 @@ from pathlib import Path
 import numpy as np
 
 from heterobust_select.api.importing import import_files
-from heterobust_select.formats.truth import read_truth
+from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.detection.storage import NewDetections
 from heterobust_select.pool.folder import LOCK
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.pool.writing import NewPredictions, changing
+from heterobust_select.pool.writing import changing
 
 TRUTH = "nrtk_explorer/test_data/coco-od-2017/test_val2017.json"
 SEGMENTER = "deeplabv3_mnv2"
@@ -50,7 +51,7 @@ def build(zoo: Path, wheel: Path, work: Path) -> Path:
             found, segments = plain.detections(name), name == SEGMENTER
             if segments and not set(np.array(found.class_names)[found.label]) <= set(SEGMENTER_CLASSES):
                 raise SystemExit(f"{name} has boxes of classes that it is not meant to know.")
-            run = NewPredictions(
+            run = NewDetections(
                 model=name,
                 detections=found,
                 coverage=ran_on,

@@ -4,12 +4,10 @@ import json
 
 import numpy as np
 
-from heterobust_select.data.boxes import from_xywh
-from heterobust_select.data.detections import Detections
-from heterobust_select.data.reading import Reading
-from heterobust_select.data.truth import Truth
+from heterobust_select.detection.data import BoxTruth, Detections, Reading, from_xywh
+from heterobust_select.detection.storage import NewDetections
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.pool.writing import NewPredictions, changing
+from heterobust_select.pool.writing import changing
 
 CLASSES = {1: "cat", 3: "dog", 7: "bird"}
 
@@ -64,7 +62,7 @@ def as_truth(document, voc=False):
     ids, rows = [image["id"] for image in document["images"]], document["annotations"]
     classes = {entry["id"]: entry["name"] for entry in document["categories"]}
     flags = np.array([row["iscrowd"] for row in rows], bool)
-    return Truth(
+    return BoxTruth(
         "voc07" if voc else "coco",
         [str(i) for i in ids],
         [image["file_name"] for image in document["images"]],
@@ -91,7 +89,7 @@ def as_detections(rows):
 def new_predictions(name, rows, truth, **fields):
     reading = Reading(format="coco", box_format="xywh", labels={str(i): text for i, text in CLASSES.items()})
     fields = {"coverage": [str(image["id"]) for image in truth["images"]], **fields}
-    return NewPredictions(
+    return NewDetections(
         model=name, detections=as_detections(rows), exact=True, source="test", reading=reading, **fields
     )
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from heterobust_select.api.download import OFFICIAL_TRUTH
 from heterobust_select.api.importing import import_files
 from heterobust_select.commands.main import main
+from heterobust_select.importing.download import OFFICIAL_TRUTH
 from heterobust_select.pool.stored import StoredPool
 
 from . import cases

@@ -42,10 +42,7 @@ OPAQUE = (
     ".fit.rescoring",
 )
 #: These have no underscore, but the docs do not offer them.
-INTERNAL = {
-    "InputError.command_line_message",
-    *(f"Team.{name}" for name in ("record", "fuser", "folder", "cut", "turns_upright", "outputs_on")),
-}
+INTERNAL = {"InputError.command_line_message"}
 #: These need torch, so ``tests/models/test_released.py`` checks them.
 NEED_TORCH = ("json attack", "json vulnerability", "result attack_model", "result measure_vulnerability")
 

@@ -118,7 +118,7 @@ def test_the_images_that_go_on_have_the_most_doubt_by_its_definition(zoo):
     truth, models, pool = zoo
     result = select_team(pool, **OPTIONS, tune=False, exclude=["d"])
     assert result.recommended.stages[0] == ["c"]
-    held_out, section = set(result.details.holdout_ids), result.team.record.cascade
+    held_out, section = set(result.details.holdout_ids), result.team._deployed.record.cascade
     counted = [o for o in truth["annotations"] if str(o["image_id"]) not in held_out and not o["iscrowd"]]
     doubt = {str(image["id"]): 0.0 for image in truth["images"]}
     for row in models["c"]:
@@ -237,7 +237,7 @@ def test_scrambled_held_out_truth_and_jobs_change_nothing_that_is_chosen(zoo, tm
     rows += [row | {"category_id": 1} for row in other["annotations"] if row["image_id"] in held_out]
     scrambled = truth | {"annotations": [row | {"id": i + 1} for i, row in enumerate(rows)]}
     after = select_team(cases.make_pool(tmp_path / "p", scrambled, models, COSTS), **OPTIONS, jobs=3)
-    assert after.team.record == before.team.record
+    assert after.team._deployed.record == before.team._deployed.record
     assert after.recommended.holdout_map < before.recommended.holdout_map / 2
 
 
@@ -279,7 +279,10 @@ def test_under_several_conditions_each_is_routed_by_its_own_doubt(zoo, tmp_path)
 def test_refit_keeps_the_stages_and_the_mean_cost(zoo, plain):
     truth, models, pool = zoo
     team = select_team(pool, **OPTIONS, tune=False, refit=True).team
-    assert team.stages == plain.team.stages and team.record.cascade.cut != plain.team.record.cascade.cut
+    assert (
+        team.stages == plain.team.stages
+        and team._deployed.record.cascade.cut != plain.team._deployed.record.cascade.cut
+    )
     assert len(images_going_on(team, models, truth)) == int(240 * plain.details.cascade.share)
 
 
@@ -355,7 +358,7 @@ def test_pairs_are_ranked_by_how_well_routing_has_worked():
     ],
 )
 def test_a_damaged_cascade_is_refused(plain, tmp_path, change, cause):
-    content = json.loads(plain.team.record.encode())
+    content = json.loads(plain.team._deployed.record.encode())
     change(content)
     with pytest.raises(InputError, match=cause):
         Team.load(cases.write_json(tmp_path / "team.json", content))
@@ -363,8 +366,8 @@ def test_a_damaged_cascade_is_refused(plain, tmp_path, change, cause):
 
 def test_only_a_cascade_takes_the_new_format(zoo, plain):
     fixed = select_team(zoo[2], tune=False, budget=3).team
-    assert "cascade" not in json.loads(fixed.record.encode())
-    assert (fixed.record.format_version, plain.team.record.format_version) == (1, 3)
+    assert "cascade" not in json.loads(fixed._deployed.record.encode())
+    assert (fixed._deployed.record.format_version, plain.team._deployed.record.format_version) == (1, 3)
     with pytest.raises(InputError, match="no cascade"):
         fixed.goes_on({})
 

@@ -97,7 +97,9 @@ def test_held_out_truth_changes_no_choice(world, fitted, tmp_path):
     ]
     pool = cases.make_pool(tmp_path / "p", {**world.truth, "annotations": moved}, world.models, world.costs)
     after = select_team(pool, budget=50)
-    assert [team.record for team in after.alternative_teams] == [t.record for t in result.alternative_teams]
+    assert [team._deployed.record for team in after.alternative_teams] == [
+        t._deployed.record for t in result.alternative_teams
+    ]
     assert after.alternatives[0].holdout_value < result.alternatives[0].holdout_value / 2
 
 

@@ -11,12 +11,11 @@ from scipy.special import log_softmax, softmax
 from sklearn import metrics as sklearn
 
 from heterobust_select import InputError, Pool, Team, measure_diversity, prune_pool, score_team, select_team
-from heterobust_select.classification.calibration import ClassCalibration
-from heterobust_select.classification.fusing import fuse_classifiers
-from heterobust_select.classification.softmax import fit_coefficients
-from heterobust_select.data.class_outputs import ClassOutputs
-from heterobust_select.metrics.bootstrap import Bootstrap
-from heterobust_select.metrics.classification import CLASS_METRICS, ImageResults
+from heterobust_select.classification.data import ClassOutputs
+from heterobust_select.classification.fusion.apply import fuse_classifiers
+from heterobust_select.classification.fusion.calibration import ClassCalibration, fit_coefficients
+from heterobust_select.classification.metrics.metric import CLASS_METRICS, ImageResults
+from heterobust_select.scoring.bootstrap import Bootstrap
 
 IMAGES, CLASSES = 900, 7
 COSTS = dict(zip("abcde", [50, 30, 20, 10, 5], strict=True))
@@ -216,7 +215,9 @@ def test_neither_held_out_labels_nor_threads_nor_the_journal_change_what_is_chos
     scrambled[rows] = np.random.default_rng(0).permutation(truth[rows])
     after = select_team(make_pool(tmp_path / "p", scrambled, models))
     assert after.teams[["members", "value"]].equals(before.teams[["members", "value"]])
-    assert after.team.record == before.team.record and after.recommended.holdout_value < 40
+    assert (
+        after.team._deployed.record == before.team._deployed.record and after.recommended.holdout_value < 40
+    )
 
 
 def test_constraints_groups_classes_and_refit(zoo):
@@ -231,7 +232,8 @@ def test_constraints_groups_classes_and_refit(zoo):
     )
     same = {"require": ["a", "b"], "max_size": 2, "fusion": "learned", "tune": False}
     assert (
-        select_team(pool, refit=True, **same).team.record == select_team(pool, holdout=0, **same).team.record
+        select_team(pool, refit=True, **same).team._deployed.record
+        == select_team(pool, holdout=0, **same).team._deployed.record
     )
 
 

@@ -9,8 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from heterobust_select import InputError, Team
-from heterobust_select.data.reading import Reading
-from heterobust_select.deployment.teamfile import CalibrationRecord, ClassRecord, MemberRecord, TeamRecord
+from heterobust_select.detection.data import Reading
+from heterobust_select.detection.team.teamfile import CalibrationRecord, DetectorRecord, DetectorTeamRecord
+from heterobust_select.teams.teamfile import ClassRecord
 
 CLASSES = {1: "cone", 2: "drum", 3: "sign"}
 WIDTH, HEIGHT = 640, 360
@@ -28,10 +29,10 @@ READING = Reading(
 def make_team(names="abc", calibrated=True, **first):
     """``first`` changes the reading of the first member."""
     knots = CalibrationRecord([0.01, 0.99], [0.01, 0.9]) if calibrated else None
-    members = [MemberRecord(name=name, reading=READING, calibration=knots) for name in names]
+    members = [DetectorRecord(name=name, reading=READING, calibration=knots) for name in names]
     members[0] = replace(members[0], reading=replace(READING, **first))
     classes = [ClassRecord(*entry) for entry in CLASSES.items()]
-    return Team(TeamRecord(fusion="consensus", threshold=0.4, members=members, classes=classes))
+    return Team(DetectorTeamRecord(fusion="consensus", threshold=0.4, members=members, classes=classes))
 
 
 def output(member, image):
@@ -110,14 +111,14 @@ def test_no_alarm_on_a_real_zoo(zoo, request):
     pool = request.getfixturevalue(zoo)
     truth, members, images = pool.truth, [], [{} for _ in range(120)]
     for name in pool.models:
-        members.append(MemberRecord(name=name, reading=pool.predictions_record(name).reading))
+        members.append(DetectorRecord(name=name, reading=pool.predictions_record(name).reading))
         found = pool.detections(name)
         image, label = truth.locate(found)
         for i, outputs in enumerate(images):
             names = [truth.class_names[position] for position in label[image == i]]
             outputs[name] = found.boxes[image == i], found.scores[image == i], names
     classes = list(map(ClassRecord, truth.class_ids.tolist(), truth.class_names))
-    team = Team(TeamRecord(fusion="consensus", members=members, classes=classes))
+    team = Team(DetectorTeamRecord(fusion="consensus", members=members, classes=classes))
     with warnings.catch_warnings(action="error"):
         assert all(len(team.fuse(outputs)[1]) for outputs in images)
 
@@ -163,7 +164,7 @@ def test_a_model_outside_the_team_is_not_taken_for_a_misspelt_member():
 
 
 def edited(tmp_path, place, value, team=None):
-    document = inner = json.loads((team or make_team()).record.encode())
+    document = inner = json.loads((team or make_team())._deployed.record.encode())
     for key in place[:-1]:
         inner = inner[key]
     inner[place[-1]] = value

@@ -6,12 +6,12 @@ from msgspec.structs import asdict
 from scipy.stats import spearmanr
 
 from heterobust_select import Pool
+from heterobust_select.detection.metrics.evaluator import Evaluator
 from heterobust_select.diversity import focal, teams
 from heterobust_select.diversity.copies import near_copies, rank_correlation
 from heterobust_select.diversity.focal import FocalDiversity
 from heterobust_select.diversity.pairs import kappa_bound, pair_measures
 from heterobust_select.diversity.votes import vote_measures
-from heterobust_select.metrics.evaluator import Evaluator
 
 from . import naive
 

@@ -3,12 +3,13 @@ import pytest
 from ensemble_boxes import weighted_boxes_fusion
 
 from heterobust_select import Team
-from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
-from heterobust_select.fusion.calibration import Calibration
-from heterobust_select.fusion.methods import METHODS, Fusion
-from heterobust_select.kernels.overlap import CROWDED
-from heterobust_select.metrics.evaluator import Evaluator
-from heterobust_select.metrics.metric import get_metric
+from heterobust_select.detection.fusion.calibration import Calibration
+from heterobust_select.detection.fusion.methods import METHODS, box_fusion
+from heterobust_select.detection.metrics.evaluator import Evaluator
+from heterobust_select.detection.metrics.metric import get_metric
+from heterobust_select.detection.metrics.overlap import CROWDED
+from heterobust_select.detection.team.teamfile import DetectorRecord, DetectorTeamRecord
+from heterobust_select.teams.teamfile import ClassRecord
 
 from . import cases, naive
 
@@ -17,11 +18,11 @@ NAMES = ["cat", "dog"]
 
 def team_of(fusion, weights, iou=None, quorum=1, **member_fields):
     members = [
-        MemberRecord(name=f"m{i:02d}", weight=float(w), **{k: v[i] for k, v in member_fields.items()})
+        DetectorRecord(name=f"m{i:02d}", weight=float(w), **{k: v[i] for k, v in member_fields.items()})
         for i, w in enumerate(weights)
     ]
     classes = [ClassRecord(i, name) for i, name in enumerate(NAMES)]
-    return Team(TeamRecord(fusion=fusion, iou=iou, quorum=quorum, members=members, classes=classes))
+    return Team(DetectorTeamRecord(fusion=fusion, iou=iou, quorum=quorum, members=members, classes=classes))
 
 
 def outputs_of(random, members, boxes, objects=6, span=200, classes=2):
@@ -142,7 +143,7 @@ def test_floors_and_inverted_boxes_keep_boxes_out(fusion):
     kept = [outputs[0][1] >= 0.5, np.arange(len(outputs[1][1])) % 3 > 0]
     cleaned = [[column[rows] for column in output] for output, rows in zip(outputs, kept, strict=True)]
     result = fused(team_of(fusion, [1, 1], floor=[0.5, None]), outputs)
-    assert result == pytest.approx(twin(fusion, cleaned, [1, 1], Fusion.of(fusion).iou))
+    assert result == pytest.approx(twin(fusion, cleaned, [1, 1], box_fusion(fusion).iou))
 
 
 def test_the_papers_worked_example():

@@ -7,11 +7,12 @@ import msgspec
 import numpy as np
 import pytest
 
-from heterobust_select.data.boxes import is_solid
-from heterobust_select.fusion.apply import Columns
-from heterobust_select.learning import candidates, learned
-from heterobust_select.learning.learned import LearnedFusion
-from heterobust_select.learning.learned_record import LARGEST_WEIGHT, LearnedRecord, NetworkRecord
+from heterobust_select.detection.data import is_solid
+from heterobust_select.detection.fusion.apply import CellBoxes
+from heterobust_select.detection.fusion.learned import apply as learned
+from heterobust_select.detection.fusion.learned import candidates
+from heterobust_select.detection.fusion.learned.apply import LearnedFusion
+from heterobust_select.detection.fusion.learned.record import LARGEST_WEIGHT, LearnedRecord, NetworkRecord
 
 from . import naive_learned
 
@@ -49,7 +50,7 @@ def random_team(seed, members, images=4, boxes=25, places=6, span=200):
         label = np.where(random.random(len(image)) < 0.7, place, place + 1) % CLASSES
         scores = random.uniform(0.05, 0.99, len(image)) ** 3
         found = centres[image, place] + random.normal(0, 5, (len(image), 4))
-        team.append(Columns(image * CLASSES + label, found, 4 * scores - 1, scores))
+        team.append(CellBoxes(image * CLASSES + label, found, 4 * scores - 1, scores))
     weights = random.uniform(0.2, 1, (CLASSES, members))
     weights[0, 1::2] = 0
     floors = np.where(np.arange(members) == 2, -0.5, -np.inf)
@@ -58,7 +59,7 @@ def random_team(seed, members, images=4, boxes=25, places=6, span=200):
 
 def on_image(team, image):
     """As a deployed team sees it: the cell is the class."""
-    parts = [Columns(*(values[own.cell // CLASSES == image] for values in own)) for own in team]
+    parts = [CellBoxes(*(values[own.cell // CLASSES == image] for values in own)) for own in team]
     return [part._replace(cell=part.cell % CLASSES) for part in parts]
 
 

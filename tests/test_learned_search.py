@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Team, prune_pool, score_team, select_team
-from heterobust_select.api import setup
 from heterobust_select.data.options import SplitOptions
+from heterobust_select.detection.scoring import task as learning
 from heterobust_select.pool.writing import changing
-from heterobust_select.scoring import learning
 from heterobust_select.scoring.split import deal_folds, split_images
 from heterobust_select.search.recommendation import varied
 
@@ -100,8 +99,8 @@ def test_fuse_and_pycocotools_give_the_held_out_figure_and_the_selection_figure_
 
 def test_a_large_pools_way_of_saving_memory_changes_nothing(biased, result, monkeypatch):
     monkeypatch.setattr(learning, "_BOXES_AT_ONCE", 500)
-    monkeypatch.setattr(setup, "_BOXES_OF_A_LARGE_TEAM", 0)
-    monkeypatch.setattr(setup, "_MOST_BOXES_AT_ONCE", 0)
+    monkeypatch.setattr(learning, "_BOXES_OF_A_LARGE_TEAM", 0)
+    monkeypatch.setattr(learning, "_MOST_BOXES_AT_ONCE", 0)
     assert select_team(biased[2], jobs=4, **OPTIONS).report == result.report
 
 
@@ -117,7 +116,7 @@ def test_neither_held_out_truth_nor_threads_change_the_team_file(biased, result,
     after = select_team(
         cases.make_pool(tmp_path / "p", {**truth, "annotations": objects}, models), jobs=5, **OPTIONS
     )
-    assert after.team.record.encode() == result.team.record.encode()
+    assert after.team._deployed.record.encode() == result.team._deployed.record.encode()
     assert [row.map for row in after.details.finalists] == [row.map for row in result.details.finalists]
     assert after.recommended.holdout_map < 5
 
@@ -158,7 +157,11 @@ def test_refit_learns_again_on_all_images(biased):
         select_team(biased[2], refit=True, **options),
         select_team(biased[2], holdout=0, **options),
     )
-    assert refit.team.record == on_all.team.record != select_team(biased[2], **options).team.record
+    assert (
+        refit.team._deployed.record
+        == on_all.team._deployed.record
+        != select_team(biased[2], **options).team._deployed.record
+    )
 
 
 def test_under_an_f_score_the_out_of_fold_cut_is_deployed(biased):
@@ -235,7 +238,7 @@ def networks(content):
     ],
 )
 def test_a_damaged_fit_is_refused_on_load(result, tmp_path, damage):
-    content = json.loads(result.team.record.encode())
+    content = json.loads(result.team._deployed.record.encode())
     assert content["format_version"] == 2
     damage(content)
     with pytest.raises(InputError, match=r"team\.json"):
@@ -259,7 +262,7 @@ def test_the_stored_version_2_team_fuses_as_when_it_was_written():
     stored = Path(__file__).parent / "stored" / "version-2"
     expected = json.loads((stored / "learned-expected.json").read_text())
     team = Team.load(stored / "learned-team.json")
-    assert team.record.learned.fit.refinement and team.record.learned.fit.rescoring
+    assert team._deployed.record.learned.fit.refinement and team._deployed.record.learned.fit.rescoring
     for column, wanted in zip(team.fuse(expected["inputs"]), expected["fused"], strict=True):
         np.testing.assert_allclose(column, wanted, rtol=1e-4, atol=1e-5)
 

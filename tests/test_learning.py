@@ -6,13 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heterobust_select.fusion.apply import Columns, as_detections
-from heterobust_select.learning import candidates, fitting
-from heterobust_select.learning.fitting import FOLDS, learn
-from heterobust_select.learning.learned import LearnedFusion
-from heterobust_select.learning.learned_record import LearnedRecord
-from heterobust_select.metrics.evaluator import Evaluator
-from heterobust_select.metrics.metric import get_metric
+from heterobust_select.detection.fusion.apply import CellBoxes, as_detections
+from heterobust_select.detection.fusion.learned import candidates, fitting
+from heterobust_select.detection.fusion.learned.apply import LearnedFusion
+from heterobust_select.detection.fusion.learned.fitting import FOLDS, learn
+from heterobust_select.detection.fusion.learned.record import LearnedRecord
+from heterobust_select.detection.metrics.evaluator import Evaluator
+from heterobust_select.detection.metrics.metric import get_metric
 
 from . import cases
 
@@ -29,7 +29,7 @@ def member(seed, shift=0.0, **options):
     found = cases.as_detections(cases.coco_results(DOCUMENT, seed, **options))
     image, label = TRUTH.locate(found)
     boxes = found.boxes + shift * found.sizes[:, :1] * [1, 0, 1, 0]
-    return Columns(image.astype(np.int64) * CLASSES + label, boxes, found.scores, found.scores)
+    return CellBoxes(image.astype(np.int64) * CLASSES + label, boxes, found.scores, found.scores)
 
 
 @cache
@@ -49,7 +49,7 @@ def fit(*conditions, evaluator=EVALUATOR, selection=SELECTION, folds=None, **opt
 
 def matched(record, members, images, evaluator=EVALUATOR):
     fused = LearnedFusion(record).fuse(members, WEIGHTS, FLOORS)
-    return evaluator.match(as_detections(TRUTH.image_ids, TRUTH.class_names, *fused))[0].on(images)
+    return evaluator.match(as_detections(TRUTH.image_ids, TRUTH.class_names, fused))[0].on(images)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -101,7 +101,7 @@ def test_objects_outside_the_selection_have_no_effect(learned):
 
 def test_classes_that_do_not_count_have_no_effect():
     evaluator = Evaluator(TRUTH, EVALUATOR.metric, np.array([True, False, True]))
-    without = [Columns(*(values[own.cell % CLASSES != 1] for values in own)) for own in team()]
+    without = [CellBoxes(*(values[own.cell % CLASSES != 1] for values in own)) for own in team()]
     assert fit(evaluator=evaluator).record == fit(without, evaluator=evaluator).record
 
 
@@ -136,7 +136,7 @@ def test_a_few_images_change_nothing(images):
 
 
 def test_members_without_boxes():
-    empty = Columns(*(values[:0] for values in team()[0]))
+    empty = CellBoxes(*(values[:0] for values in team()[0]))
     assert fit([empty] * 3).record == LearnedRecord(members=3)
     assert fit([team()[0], empty, empty]).record.refinement is not None
 

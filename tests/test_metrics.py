@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from heterobust_select.kernels.overlap import CROWDED
+from heterobust_select.detection.metrics.evaluator import Evaluator
+from heterobust_select.detection.metrics.matches import resampled_aps, resampling_errors
+from heterobust_select.detection.metrics.metric import METRICS, get_metric
+from heterobust_select.detection.metrics.overlap import CROWDED
 from heterobust_select.kernels.sorting import sort_falling, sorting_room
-from heterobust_select.metrics.bootstrap import Bootstrap
-from heterobust_select.metrics.evaluator import Evaluator
-from heterobust_select.metrics.metric import METRICS, get_metric
+from heterobust_select.scoring.bootstrap import Bootstrap
 
 from . import cases, naive
 
@@ -101,7 +102,7 @@ def test_whole_number_weights_equal_repeating_the_images(metric):
     ids = sorted(image["id"] for image in truth["images"])
     drawn = np.random.default_rng(0).integers(1, 4, (len(ids), 3)).astype(float)
     bootstrap = Bootstrap(drawn, np.arange(len(ids), dtype=np.int32))
-    resampled = bootstrap.class_aps(match(truth, results, metric)[0])[0].mean(axis=0)
+    resampled = resampled_aps(bootstrap, match(truth, results, metric)[0])[0].mean(axis=0)
 
     for weights, value in zip(drawn.T.astype(int), resampled, strict=True):
         times = dict(zip(ids, weights.tolist(), strict=True))
@@ -120,8 +121,8 @@ def test_whole_number_weights_equal_repeating_the_images(metric):
 def test_images_of_a_group_are_resampled_together():
     truth, results = generated("plain", 0)
     matches, images = match(truth, results, "coco")[0], np.ones(40, bool)
-    assert Bootstrap.draw(images, np.zeros(40), 0).errors(matches) == pytest.approx(0, abs=1e-6)
-    assert Bootstrap.draw(images, np.arange(40), 0).errors(matches).std() > 1
+    assert resampling_errors(Bootstrap.draw(images, np.zeros(40), 0), matches) == pytest.approx(0, abs=1e-6)
+    assert resampling_errors(Bootstrap.draw(images, np.arange(40), 0), matches).std() > 1
 
 
 def test_the_operating_threshold_has_the_best_f1():

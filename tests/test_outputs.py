@@ -9,10 +9,9 @@ import pytest
 from ensemble_boxes import weighted_boxes_fusion
 
 from heterobust_select import InputError, fuse_boxes, select_team
-from heterobust_select.data.detections import Detections
-from heterobust_select.data.reading import Reading
-from heterobust_select.deployment.folds import fuse_folds
-from heterobust_select.fusion.methods import METHODS
+from heterobust_select.detection.data import Detections, Reading
+from heterobust_select.detection.fusion.methods import METHODS
+from heterobust_select.detection.team.members import fuse_folds
 
 from . import naive
 from .test_fusion import NAMES, in_order, outputs_of, team_of, twin
@@ -159,7 +158,7 @@ def test_of_one_members_boxes_in_a_cluster_the_strongest_is_the_source():
 
 def test_the_sources_of_a_learned_fusion_lie_under_its_boxes(world):
     team = select_team(world.pool, require=["a", "b"], max_size=2, fusion="learned", tune=False).team
-    assert team.record.learned
+    assert team._deployed.record.learned
     for image in world.truth["images"][:5]:
         outputs = [on_image(world.models[name], image["id"]) for name in "ab"]
         fused = team.fuse(dict(zip("ab", outputs, strict=True)), threshold=0.01)

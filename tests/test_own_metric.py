@@ -21,10 +21,11 @@ from heterobust_select import (
     select_team,
     write_report,
 )
+from heterobust_select.detection.metrics.evaluator import Evaluator
+from heterobust_select.detection.metrics.matches import resampled_f_scores
+from heterobust_select.detection.metrics.metric import get_metric
 from heterobust_select.diversity.focal import NONPAIRWISE, FocalDiversity
-from heterobust_select.metrics.bootstrap import Bootstrap
-from heterobust_select.metrics.evaluator import Evaluator
-from heterobust_select.metrics.metric import get_metric
+from heterobust_select.scoring.bootstrap import Bootstrap
 
 from . import cases
 from .backends import Recording, report_through
@@ -116,7 +117,7 @@ def test_resampling_an_f_score_equals_repeating_the_images():
         cell for cell in run.evalImgs if cell for _ in range(times[ids.index(cell["image_id"]), 0])
     ]
     bootstrap = Bootstrap(times.astype(float), np.arange(len(ids)))
-    resampled = bootstrap.f_scores(matches_of(truth, results, "f2@0.3:0.8:0.05"), 2, 0.3)
+    resampled = resampled_f_scores(bootstrap, matches_of(truth, results, "f2@0.3:0.8:0.05"), 2, 0.3)
     assert resampled == pytest.approx([slow_f(run, 2, 0.3)])
 
 

@@ -7,11 +7,12 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from heterobust_select.fusion import pair_cache
-from heterobust_select.fusion.methods import Fusion, Stack
-from heterobust_select.metrics.evaluator import Evaluator
-from heterobust_select.metrics.metric import get_metric
-from heterobust_select.scoring import packed
+from heterobust_select.detection.fusion import pair_cache
+from heterobust_select.detection.fusion.gather import Stack
+from heterobust_select.detection.fusion.methods import box_fusion
+from heterobust_select.detection.metrics.evaluator import Evaluator
+from heterobust_select.detection.metrics.metric import get_metric
+from heterobust_select.detection.scoring import packed
 from heterobust_select.scoring.candidate import Candidate
 
 from . import cases
@@ -56,7 +57,7 @@ def candidates(random):
         for members in list(combinations(range(MODELS), size))[::4]:
             weights = (*random.integers(0, 3, size - 1).tolist(), 1) if random.random() < 0.5 else None
             iou = random.choice([0.1, 0.2, 0.45, 0.5, 0.6, 0.75, 1.0])
-            yield Candidate(members, Fusion.of("consensus", iou), random.random() < 0.5, weights)
+            yield Candidate(members, box_fusion("consensus", iou), random.random() < 0.5, weights)
 
 
 def outcome(zoo, candidate, images):
@@ -81,7 +82,7 @@ def test_cached_pairs_change_nothing_on_any_images_or_threads(monkeypatch, cache
 def test_a_full_cache_leaves_the_other_teams_to_be_fused_directly(monkeypatch, cached_calls):
     monkeypatch.setattr(pair_cache, "MOST_BYTES", 40_000)
     direct, cached = (packed_zoo(monkeypatch, 0, each) for each in (False, True))
-    teams = [Candidate(team, Fusion.of("consensus"), True) for team in combinations(range(MODELS), 3)] * 2
+    teams = [Candidate(team, box_fusion("consensus"), True) for team in combinations(range(MODELS), 3)] * 2
     images = np.ones(40, bool)
     assert [outcome(cached, team, images) for team in teams] == [
         outcome(direct, team, images) for team in teams
@@ -91,7 +92,7 @@ def test_a_full_cache_leaves_the_other_teams_to_be_fused_directly(monkeypatch, c
 
 def test_a_cluster_is_sent_the_boxes_without_the_cache(monkeypatch):
     zoo, images = packed_zoo(monkeypatch, 0, cached=True), np.ones(40, bool)
-    team = Candidate((0, 1, 2), Fusion.of("consensus"), True)
+    team = Candidate((0, 1, 2), box_fusion("consensus"), True)
     expected, sent = outcome(zoo, team, images), pickle.dumps(zoo)
     assert len(sent) < 2 * sum(column.nbytes for column in zoo.stack)
     assert outcome(pickle.loads(sent), team, images) == expected

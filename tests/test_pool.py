@@ -13,12 +13,11 @@ import pandas as pd
 import pytest
 
 from heterobust_select import InputError, Pool, Team, select_team
-from heterobust_select.data.boxes import from_xywh, from_xyxy
-from heterobust_select.data.detections import Detections
-from heterobust_select.data.reading import Reading
+from heterobust_select.detection.data import Detections, Reading, from_xywh, from_xyxy
+from heterobust_select.detection.storage import NewDetections
 from heterobust_select.pool.location import bundled_folder, is_pool, user_folder
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.pool.writing import NewPredictions, changing
+from heterobust_select.pool.writing import changing
 
 from . import cases, naive
 
@@ -63,7 +62,7 @@ def test_stored_values_lose_no_bit_and_pandas_reads_them(pool, layout):
     )
     with changing(pool.path) as change:
         change.add(
-            NewPredictions(
+            NewDetections(
                 model="../x", detections=given, coverage=[], exact=True, source="", reading=Reading()
             )
         )

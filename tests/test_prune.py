@@ -2,10 +2,10 @@ import pytest
 
 from heterobust_select import select_team
 from heterobust_select.analysis.pruning import build_pruning_report
-from heterobust_select.api.setup import open_search
 from heterobust_select.data.progress import SILENT
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.search.pruning import find_smallest_team
+from heterobust_select.search.setup import open_search
 
 from . import cases
 from .backends import Scripted, settings_of

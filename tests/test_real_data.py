@@ -9,8 +9,8 @@ import pytest
 from ensemble_boxes import weighted_boxes_fusion
 
 from heterobust_select import Pool
-from heterobust_select.metrics.evaluator import Evaluator
-from heterobust_select.metrics.metric import get_metric
+from heterobust_select.detection.metrics.evaluator import Evaluator
+from heterobust_select.detection.metrics.metric import get_metric
 
 from . import naive
 

@@ -256,10 +256,10 @@ def test_warnings_about_members_come_first(visit, result, tmp_path):
         "It was stopped.",
     ]
     later = ["z: its scores are cut.", "y and z hold the same predictions. A team gains nothing from a copy"]
-    models = [*result.report["models"], *({**result.report["models"][0], "name": name} for name in "yz")]
-    (tmp_path / "page.html").write_text(
-        report_page({**result.report, "models": models, "warnings": later + first})
-    )
+    report = msgspec.structs.replace(result.details, warnings=later + first)
+    about = [[member], ["z", member], [], ["z"], ["y", "z"]]
+    report.models_by_warning.update(zip(first + later, about, strict=True))
+    (tmp_path / "page.html").write_text(report_page(report))
     page = visit(tmp_path / "page.html")
     assert page.locator(".answer .warnings li").all_inner_texts() == first
     assert page.locator("#other-warnings li").all_inner_texts() == later

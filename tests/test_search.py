@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, select_team
-from heterobust_select.fusion.methods import METHODS
+from heterobust_select.detection.fusion.methods import METHODS
+from heterobust_select.detection.scoring import packed
 from heterobust_select.pool.writing import changing
-from heterobust_select.scoring import packed
 from heterobust_select.search.strategies import STRATEGIES
 
 from . import cases, naive
@@ -116,7 +116,7 @@ def test_jobs_and_block_size_change_nothing(world, monkeypatch):
     monkeypatch.setattr(packed, "BLOCK_BOXES", 40)
     result = select_team(world.pool, budget=30, jobs=5)
     assert result.report == expected.report
-    assert result.team.record == expected.team.record
+    assert result.team._deployed.record == expected.team._deployed.record
 
 
 @pytest.mark.parametrize("fusion", METHODS)
@@ -160,7 +160,7 @@ def test_scrambled_held_out_truth_changes_neither_ranking_nor_team_file(world, t
     )
     after = select_team(scrambled, budget=30)
     assert list(maps_of(after.report).items()) == list(maps_of(before.report).items())
-    assert after.team.record.encode() == before.team.record.encode()
+    assert after.team._deployed.record.encode() == before.team._deployed.record.encode()
     assert after.report["recommended"]["holdout_map"] < 5
     assert "beats the best single" in before.report["verdict"][0]
     assert "beats the best single" not in after.report["verdict"][0]
@@ -296,7 +296,7 @@ def test_refit_changes_the_team_file_but_not_the_figures(world):
     )
     on_all = select_team(world.pool, holdout=0, tune=False, calibrate=True, require=plain.team.members)
     assert refit.report["recommended"] == plain.report["recommended"]
-    assert plain.team.record != refit.team.record == on_all.team.record
+    assert plain.team._deployed.record != refit.team._deployed.record == on_all.team._deployed.record
 
 
 def test_the_papers_protocol(cli, world):

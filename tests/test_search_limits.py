@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Team, prune_pool, score_team, select_team, write_report
-from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
+from heterobust_select.detection.team.teamfile import DetectorRecord, DetectorTeamRecord
 from heterobust_select.diversity.teams import teams_or_sample
 from heterobust_select.pool.writing import changing
 from heterobust_select.search import stopping
 from heterobust_select.search.strategies import STRATEGIES
+from heterobust_select.teams.teamfile import ClassRecord
 
 from . import cases
 from .backends import Recording, report_through
@@ -83,8 +84,8 @@ def test_large_teams_are_sampled_more_sparsely():
 def heaped_team(boxes, fusion="consensus"):
     """Four members, each with this many boxes on one spot."""
     random = np.random.default_rng(0)
-    members = [MemberRecord(name=name) for name in "abcd"]
-    team = Team(TeamRecord(fusion=fusion, members=members, classes=[ClassRecord(1, "cat")]))
+    members = [DetectorRecord(name=name) for name in "abcd"]
+    team = Team(DetectorTeamRecord(fusion=fusion, members=members, classes=[ClassRecord(1, "cat")]))
     spot = np.array([10, 10, 200, 200])
     return team, {
         name: (spot + random.random((boxes, 4)), random.random(boxes), ["cat"] * boxes) for name in "abcd"

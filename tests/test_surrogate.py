@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from heterobust_select.api.setup import open_search
 from heterobust_select.search.optuna_search import optuna_search
+from heterobust_select.search.setup import open_search
 from heterobust_select.search.surrogate import RidgeSurrogate
 
 from . import cases

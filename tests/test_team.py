@@ -39,7 +39,7 @@ def assert_same(first, second):
 
 
 def test_one_image_at_a_time_equals_all_at_once(world, team, images):
-    whole = team.fuser.fuse_detections({name: world.pool.detections(name) for name in team.members})
+    whole = team._deployed.combine({name: world.pool.detections(name) for name in team.members})
     for image, outputs in zip(world.truth["images"][:30], images, strict=False):
         rows = whole.image == whole.image_ids.index(str(image["id"]))
         labels = np.array(list(cases.CLASSES))[whole.label[rows]]
@@ -125,7 +125,7 @@ def test_the_operating_threshold_leaves_about_one_box_per_object(world, team, im
 
 def test_inputs_cut_too_high_draw_one_warning(team, images):
     def warned(cut):
-        fresh = Team(team.record)
+        fresh = Team(team._deployed.record)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             for outputs in images:
@@ -146,7 +146,7 @@ def test_inputs_cut_too_high_draw_one_warning(team, images):
     ],
 )
 def test_a_bad_team_file_is_refused(team, tmp_path, change, cause):
-    path = cases.write_json(tmp_path / "team.json", json.loads(team.record.encode()) | change)
+    path = cases.write_json(tmp_path / "team.json", json.loads(team._deployed.record.encode()) | change)
     with pytest.raises(InputError, match=cause):
         Team.load(path)
 
@@ -171,6 +171,9 @@ print([name for name in ("optuna", "pandas", "torch", "pyarrow", "matplotlib") i
 
 
 def test_a_team_displays_its_members_as_text(team):
-    members = [replace(team.record.members[0], name="<b>", weight=0.25), *team.record.members[1:]]
-    page = Team(replace(team.record, members=members))._repr_html_()
+    members = [
+        replace(team._deployed.record.members[0], name="<b>", weight=0.25),
+        *team._deployed.record.members[1:],
+    ]
+    page = Team(replace(team._deployed.record, members=members))._repr_html_()
     assert "<td>&lt;b&gt;</td><td>0.25</td>" in page and "consensus" in page

@@ -7,21 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.errors import InputError, count, some
-from ..data.labels import CLASSIFICATION, DETECTION
-from ..data.options import LEARNED, Settings
-from ..deployment.team import DetectorTeam
+from ..data.options import Settings
 from ..diversity.focal import MEASURES, focal_fields
 from ..scoring.comparison import Comparison
-from ..scoring.deployed import DeployedTeam
-from ..scoring.deployed_routing import deployed_share
+from ..scoring.deployed import deployed_class
 from ..scoring.task import model_indices, model_names
 from ..search.outcome import SearchOutcome
-from .choice_result import TeamInUse
+from ..teams.team import BaseTeam
 from .fitted_images import FittedImages, team_digest
 from .holdout import HoldoutEvaluator, difference
 from .provenance import cost_unit
 from .ranking import HeldOut
-from .team_row import MODELS
+from .rows import MODELS, TeamInUse
 
 _FLATTERS = "which flatters it, so the recommendation's real lead may be larger"
 
@@ -29,20 +26,18 @@ _FLATTERS = "which flatters it, so the recommendation's real lead may be larger"
 class Incumbent(NamedTuple):
     """The team in use, and the images that it was fitted on if those are known."""
 
-    team: DeployedTeam
+    team: BaseTeam
     images: FittedImages | None
 
 
-def check_comparable(team: DeployedTeam, comparison: Comparison) -> None:
+def check_comparable(team: BaseTeam, comparison: Comparison) -> None:
     """Refuse a team that cannot be scored as the search's teams are. Excluded models may be in it."""
     pool = comparison.pool
-    pool.require_task(
-        DETECTION if isinstance(team, DetectorTeam) else CLASSIFICATION, "The team of --against"
-    )
+    pool.require_task(team.task.name, "The team of --against")
     if gone := [name for name in team.members if name not in pool.models]:
         raise InputError(
             f"The team of --against has {some(map(repr, gone))}, which pool '{pool.name}' does not hold, so "
-            f"that team cannot be scored. Import the {pool.predictions_noun} again under the same name: "
+            f"that team cannot be scored. Import the {pool.task.predictions} again under the same name: "
             f"select-team import --pool {pool.argument} NAME=FILE. To keep a model out of the new team, use "
             "--exclude."
         )
@@ -55,18 +50,20 @@ def check_comparable(team: DeployedTeam, comparison: Comparison) -> None:
                 f"'{name}', of the team of --against, was not run on {count(lacking, 'image')} that the "
                 "other models are compared on. Run it on those too, or take it out of --exclude."
             )
-    if isinstance(team, DetectorTeam) and len(_unserved(team, comparison)) == comparison.classes.sum():
+    if len(_unserved(team, comparison)) == comparison.classes.sum():
         raise InputError(
-            f"The team of --against is for {some(team.record.only or team.classes.values(), 4)}, and none of "
+            f"The team of --against is for {some(team.only or team.classes.values(), 4)}, and none of "
             "its classes is compared here. Give a team for the same classes."
         )
 
 
-def _unserved(team: DetectorTeam, comparison: Comparison) -> list[str]:
-    """The classes that count in the comparison, but that the team never gives."""
-    labels = comparison.pool.labels
-    served = set(labels.classes.find_all(team.record.only or list(team.classes.values())).tolist())
-    return [labels.class_names[c] for c in np.flatnonzero(comparison.classes).tolist() if c not in served]
+def _unserved(team: BaseTeam, comparison: Comparison) -> list[str]:
+    """The classes that count in the comparison, but of which the team never finds an object."""
+    if not team.task.has_objects:
+        return []
+    truth = comparison.pool.truth
+    served = set(truth.classes.find_all(team.only or list(team.classes.values())).tolist())
+    return [truth.class_names[c] for c in np.flatnonzero(comparison.classes).tolist() if c not in served]
 
 
 def against(
@@ -86,19 +83,17 @@ def against(
 
     overlap, warnings = None, list[str]()
     if holdout.exists:
-        held_out_ids, images = comparison.pool.labels.ids_of(outcome.split.holdout), incumbent.images
+        held_out_ids, images = comparison.pool.truth.ids_of(outcome.split.holdout), incumbent.images
         if digest in digests:  # This run has fitted the very same team.
             images = FittedImages(held_out_ids if settings.search.refit else [], [])
         overlap, warnings = _overlap(images, held_out_ids)
-    if isinstance(team, DetectorTeam) and (unserved := _unserved(team, comparison)):
+    if unserved := _unserved(team, comparison):
         warnings.append(f"The team in use is not for {some(unserved, 4)}. Those objects count as its misses.")
 
-    members = [member for member in team.record.members if member.name in team.members]
-    weights = {member.name: member.weight for member in members}
-    fusion = team.record.fusion if len(members) > 1 else None
+    fusion = team.record.fusion if len(team.members) > 1 else None
     cost, is_cascade = partial(_mean_cost, team, outcome, settings), len(team.stages) > 1
     row = TeamInUse(
-        members=team.members,
+        members=list(team.members),
         value=metric.sign * value,
         map=metric.as_map(value),
         selection_gain=value - outcome.objective.scores.scores([outcome.best_single])[0].metric,
@@ -112,10 +107,10 @@ def against(
         holdout_cost=cost(outcome.split.holdout) if is_cascade and figures else None,
         worst_cost=cost(None) if is_cascade else None,
         fusion=fusion,
-        iou=team.record.iou if isinstance(team, DetectorTeam) and fusion not in (None, LEARNED) else None,
-        weights=[weights[name] for name in team.members],
-        calibrated=fusion is not None and any(member.calibration for member in members),
-        tuned=len(set(weights.values())) > 1,
+        iou=team.iou,
+        weights=list(team.weights),
+        calibrated=fusion is not None and team.is_calibrated,
+        tuned=len(set(team.weights)) > 1,
         **_diversity(team.members, outcome),
         lead=lead.value,
         lead_low=lead.low,
@@ -131,7 +126,7 @@ def against(
 
 
 def _meets_constraints(
-    team: DeployedTeam, cost: float | None, outcome: SearchOutcome, settings: Settings
+    team: BaseTeam, cost: float | None, outcome: SearchOutcome, settings: Settings
 ) -> bool:
     """A single model is allowed at any ``min_size``, as the recommendation is."""
     options, members = settings.constraints, set(team.members)
@@ -166,7 +161,7 @@ def _overlap(images: FittedImages | None, held_out: Sequence[str]) -> tuple[int 
 
 
 def _mean_cost(
-    team: DeployedTeam, outcome: SearchOutcome, settings: Settings, images: np.ndarray | None
+    team: BaseTeam, outcome: SearchOutcome, settings: Settings, images: np.ndarray | None
 ) -> float | None:
     """Per image of a mask, or with None when every member runs. None if a member has no cost.
 
@@ -184,7 +179,7 @@ def _mean_cost(
     )
     if not later or images is None:
         return first + sum(later)
-    return first + sum(later) * (deployed_share(team, comparison, images) or 0)
+    return first + sum(later) * deployed_class(pool)(team, comparison).share_going_on(images)
 
 
 def _diversity(names: Sequence[str], outcome: SearchOutcome) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def _correlation(measures: np.ndarray, values: np.ndarray) -> float | None:
 
 def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGain]:
     """The recommended team against the best single model, largest gain first."""
-    names, sign = outcome.task.comparison.pool.labels.class_names, outcome.metric.sign
+    names, sign = outcome.task.comparison.pool.truth.class_names, outcome.metric.sign
     figures = holdout.measure([outcome.recommended, outcome.best_single], resample=False)
     team, single = figures[outcome.recommended].per_class, figures[outcome.best_single].per_class
     objects = figures[outcome.recommended].cases

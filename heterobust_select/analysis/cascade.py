@@ -11,9 +11,9 @@ from ..scoring.routing import cascade_of, share_going_on
 from ..scoring.task import model_names
 from ..search.cascade_search import why_no_cascade
 from ..search.outcome import SearchOutcome
-from .cascade_result import CascadeSummary, RoutingPoint
 from .holdout import HoldoutEvaluator, difference
 from .ranking import HeldOut, team_rows
+from .rows import CascadeSummary, RoutingPoint
 
 _SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 #: Random routing is the mean over this many shuffles.

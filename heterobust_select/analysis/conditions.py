@@ -1,12 +1,14 @@
 """How the chosen teams hold up under each attack or corruption: Tables IV-VI of the paper."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..data.errors import InputError
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..scoring.candidate import Candidate
+from ..scoring.deployed import deployed_class
 from ..scoring.task import Task, model_indices, model_names
 from ..search.outcome import SearchOutcome
 from .result import ConditionSummary, TeamUnderCondition
@@ -66,9 +68,14 @@ def _with_simple_alternative(task: Task, team: Candidate) -> Iterator[Candidate]
 
 def _row(task: Task, role: str, team: Candidate, condition: str, images: np.ndarray) -> TeamUnderCondition:
     deployed, metric = task.build_team(team), task.comparison.metric
-    clean, changed = (
-        metric.sign * task.score_deployed(deployed, images, name) for name in (CLEAN, condition)
-    )
+
+    def value_under(name: str) -> float:
+        comparison = replace(task.comparison, conditions=[name], images=images)
+        return metric.sign * float(
+            deployed_class(comparison.pool)(deployed, comparison).measure(images).values[0]
+        )
+
+    clean, changed = value_under(CLEAN), value_under(condition)
     return TeamUnderCondition(
         role=role,
         members=deployed.members,

@@ -7,16 +7,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..deployment.classifier_file import ClassifierTeamRecord
-from ..deployment.teamfile import TeamRecord
+from ..teams.teamfile import TeamRecord
 
 #: Within a report's folder, where a rerun keeps what it replaces.
 PREVIOUS = "previous"
 
-AnyTeamRecord = TeamRecord | ClassifierTeamRecord
 
-
-def team_digest(record: AnyTeamRecord) -> str:
+def team_digest(record: TeamRecord) -> str:
     """The SHA-256 of the team's file, as it was written."""
     return hashlib.sha256(record.encode()).hexdigest()
 
@@ -52,11 +49,11 @@ class EarlierReport(msgspec.Struct):
     selection_ids: list[str] | None = None
     team_digests: list[str] | None = None
 
-    def describes(self, record: AnyTeamRecord) -> bool:
+    def describes(self, record: TeamRecord) -> bool:
         if self.team_digests:
             return team_digest(record) in self.team_digests
         row, point = self.recommended, self.operating_point
-        threshold = record.threshold if isinstance(record, TeamRecord) else None
+        threshold = getattr(record, "threshold", None)
         return (
             {member.name: member.weight for member in record.members}
             == dict(zip(row.members, row.weights, strict=False))
@@ -70,9 +67,9 @@ class EarlierReport(msgspec.Struct):
         return FittedImages(self.selection_ids and [*self.selection_ids, *self.holdout_ids], [])
 
 
-def fitted_images(record: AnyTeamRecord, folder: Path | None) -> FittedImages | None:
+def fitted_images(record: TeamRecord, folder: str | None) -> FittedImages | None:
     """From the team's own report, in the folder of its file or kept there by a rerun. None without one."""
-    reports = _reports_in(folder) if folder else ()
+    reports = _reports_in(Path(folder)) if folder else ()
     return next((report.images() for report in reports if report.describes(record)), None)
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..data.errors import count, some
 from ..data.progress import Progress
-from ..metrics.bootstrap import Bootstrap, interval
+from ..scoring.bootstrap import Bootstrap, interval
 from ..scoring.candidate import Candidate
-from ..scoring.deployed import DeployedTeam, measure_deployed
+from ..scoring.deployed import deployed_class
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
-from ..scoring.task import OperatingPoint
+from ..scoring.task import Measurement, OperatingPoint
+from ..teams.team import BaseTeam
 
 #: With fewer images or groups than this, resampling says nothing about new ones.
 FEWEST_TO_RESAMPLE = 5
@@ -27,20 +28,13 @@ class Figures(NamedTuple):
     resampled: np.ndarray | None
 
 
-class Overall(NamedTuple):
-    """``Figures`` without the classes."""
-
-    value: float
-    resampled: np.ndarray | None
-
-
 class Difference(NamedTuple):
     value: float | None
     low: float | None
     high: float | None
 
 
-def difference(team: Figures | Overall | None, other: Figures | Overall | None) -> Difference:
+def difference(team: Figures | None, other: Figures | None) -> Difference:
     """How far ``team`` is ahead of ``other``. Both are resampled alike, so the interval is a paired one."""
     if team is None or other is None:
         return Difference(None, None, None)
@@ -62,7 +56,8 @@ def _too_few(split: Split) -> str:
 
 
 class HoldoutEvaluator:
-    """
+    """Measures teams on the held-out images, all with the same resamples.
+
     Attributes:
         exists: Whether the held-out images hold anything to score.
         images: The held-out images, or else the selection images: where breakdowns are shown from.
@@ -86,31 +81,31 @@ class HoldoutEvaluator:
         """``measure``, or nothing if no image is held out."""
         return self.measure(teams, resample) if self.exists else {}
 
-    def measure_deployed(self, team: DeployedTeam) -> tuple[float, Overall | None, OperatingPoint | None]:
+    def measure_deployed(self, team: BaseTeam) -> tuple[float, Figures | None, OperatingPoint | None]:
         """A team from a file: its value on the selection images, on held-out ones, and at its threshold."""
         self._progress.start("Measuring the team in use")
-        reduce, comparison = self._scorer.over_conditions, self._scorer.task.comparison
-        selection, values, resampled, point = measure_deployed(
-            team, comparison, self._split, self.exists, self._bootstrap
+        comparison = self._scorer.task.comparison
+        deployed = deployed_class(comparison.pool)(team, comparison, self._split.selection)
+        value = self._figures(deployed.measure(self._split.selection)).value
+        if not self.exists:
+            return value, None, deployed.operating_point(None)
+        held_out = self._figures(deployed.measure(self.images, self._bootstrap))
+        return value, held_out, deployed.operating_point(self.images)
+
+    def _figures(self, measured: Measurement) -> Figures:
+        reduce = self._scorer.over_conditions
+        resampled = None if measured.resampled is None else reduce(measured.resampled)
+        return Figures(
+            float(reduce(measured.values)), measured.per_class.mean(axis=0), measured.cases, resampled
         )
-        if values is None:
-            return float(reduce(selection)), None, point
-        held_out = Overall(float(reduce(values)), None if resampled is None else reduce(resampled))
-        return float(reduce(selection)), held_out, point
 
     def measure(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
         """The teams on ``images``."""
         scorer, distinct = self._scorer, list(dict.fromkeys(teams))
 
         def measure_one(team: Candidate) -> Figures:
-            values, per_class, cases, resampled = scorer.task.measure(
-                team, self.images, self._bootstrap if resample else None
-            )
-            return Figures(
-                float(scorer.over_conditions(values)),
-                per_class.mean(axis=0),
-                cases,
-                None if resampled is None else scorer.over_conditions(resampled),
+            return self._figures(
+                scorer.task.measure(team, self.images, self._bootstrap if resample else None)
             )
 
         self._progress.start("Measuring the leading teams", len(distinct))

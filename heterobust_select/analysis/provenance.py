@@ -7,11 +7,11 @@ import msgspec
 from ..data.errors import count, some
 from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.version import __version__
-from ..pool.health import copies, model_notices
+from ..pool.health import health_of
 from ..scoring.comparison import Comparison
 from ..search.outcome import SearchOutcome
 from .result import FORMAT_VERSION, Provenance, Setting
-from .team_row import MODELS
+from .rows import MODELS
 
 # These only change how fast a result comes, or are too long to repeat. The split and the costs are reported.
 _LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
@@ -20,13 +20,17 @@ _LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
 def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequence[str]) -> Provenance:
     comparison, split = outcome.task.comparison, outcome.split
     pool = comparison.pool
-    warnings = [*_search_warnings(outcome), *more_warnings]
-    for condition in comparison.conditions:
-        warnings += model_notices(pool, comparison.models, condition)
-    return Provenance(
+    health = health_of(pool)
+    notices = [
+        notice
+        for condition in comparison.conditions
+        for notice in health.notices(comparison.models, condition)
+    ]
+    notices += health.copies()
+    made = Provenance(
         format_version=FORMAT_VERSION,
         pool=pool.name,
-        task=pool.task,
+        task=pool.task.name,
         metric=outcome.metric.name,
         evaluations=len(outcome.ranking),
         selection_images=int(split.selection.sum()),
@@ -34,14 +38,16 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
         conditions=comparison.conditions,
         stopped=outcome.stopped,
         sample_note=pool.manifest.sample_note,
-        warnings=warnings + copies(pool),
+        warnings=[*_search_warnings(outcome), *more_warnings, *(notice.text for notice in notices)],
         version=__version__,
         pool_fingerprint=pool.fingerprint,
         settings=_settings_used(outcome, settings),
         grouped=settings.split.groups is not None,
-        holdout_ids=pool.labels.ids_of(split.holdout),
+        holdout_ids=pool.truth.ids_of(split.holdout),
         cost_unit=cost_unit(comparison, settings),
     )
+    made.models_by_warning.update(notices)
+    return made
 
 
 def cost_unit(comparison: Comparison, settings: Settings) -> str | None:

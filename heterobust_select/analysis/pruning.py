@@ -1,7 +1,5 @@
 """From a pruning's outcome to the content of ``prune.json``."""
 
-from msgspec.structs import asdict
-
 from ..data.options import Settings
 from ..data.progress import Progress
 from ..scoring.comparison import near_copies_among
@@ -37,8 +35,8 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
             f"{_binding_limit(pruning, model)} binds. "
             "Raise it before you retire models that a larger team could use."
         )
-    return PruningReport(
-        **asdict(provenance(outcome, settings, [*warnings, *holdout.warnings])),
+    return provenance(outcome, settings, [*warnings, *holdout.warnings]).completed(
+        PruningReport,
         keep=after.members,
         drop=[*_dropped(pruning), *_not_compared(pruning, settings)],
         value_before=before.value,

@@ -11,9 +11,9 @@ from ..scoring.routing import share_going_on
 from ..scoring.task import model_names
 from ..search.constraints import pareto_front
 from ..search.outcome import SearchOutcome
-from .choice_result import Alternative, team_file_of
 from .holdout import Figures, difference
-from .result import CheaperTeam, ModelRow, RankedTeam, TeamRow
+from .result import CheaperTeam, ModelRow, RankedTeam
+from .rows import Alternative, TeamRow, team_file_of
 
 #: How many of the best teams get held-out figures, and how many of the best on the cost front.
 LEADERS, FRONT_LEADERS = 10, 8

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import asdict
-
 from ..data.options import Settings
 from ..data.progress import Progress
 from ..diversity.pairs import pair_measures
@@ -12,7 +10,6 @@ from . import breakdown, ranking
 from .against import Incumbent, against
 from .cascade import cascade_summary, cascade_warnings
 from .conditions import under_conditions
-from .gallery import gallery
 from .holdout import HoldoutEvaluator
 from .provenance import provenance
 from .result import Report
@@ -51,8 +48,8 @@ def build_report(
     made = provenance(
         outcome, settings, [*doubts, *holdout.warnings, *left_out, *cascade_warnings(outcome, settings)]
     )
-    return Report(
-        **asdict(made),
+    return made.completed(
+        Report,
         recommended=recommended,
         baselines=baselines,
         finalists=ranking.team_rows(outcome, held_out, outcome.finalists),
@@ -80,10 +77,12 @@ def build_report(
         pairs=pair_measures(outcome.space.correct, outcome.task.comparison.models),
         votes=breakdown.votes(outcome),
         robustness=robustness,
-        gallery=None if pictured is None else gallery(outcome, holdout, pictured),
+        gallery=None
+        if pictured is None
+        else outcome.task.comparison.pool.task.load("gallery")(outcome, holdout, pictured),
         cascade=cascade,
         alternatives=alternatives,
         against=in_use,
         team_digests=list(team_digests),
-        selection_ids=outcome.task.comparison.pool.labels.ids_of(outcome.split.selection),
+        selection_ids=outcome.task.comparison.pool.truth.ids_of(outcome.split.selection),
     )

@@ -4,20 +4,21 @@ A field with ``value`` in its name holds the metric, whichever it is. Its twin w
 under an AP metric, and None under any other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from msgspec import Struct, convert
+from msgspec.structs import asdict
 
 from ..diversity.pairs import Pair
 from ..diversity.votes import VoteMeasures
 from ..scoring.task import OperatingPoint
-from .cascade_result import CascadeSummary
-from .choice_result import Alternative, TeamInUse
-from .team_row import TeamRow as TeamRow
-from .team_row import team_name
+from ..tasks import DEFAULT_TASK
+from .rows import Alternative, CascadeSummary, TeamInUse, TeamRow, team_name
 
 FORMAT_VERSION = 1
+R = TypeVar("R", bound="Provenance")
 
 Setting = bool | int | float | str | list[str] | dict[str, float] | None
 
@@ -149,12 +150,12 @@ class Gallery(Struct, frozen=True, kw_only=True):
     lost: list[Example]
 
 
-class Provenance(Struct, frozen=True, kw_only=True):
+class Provenance(Struct, frozen=True, kw_only=True, dict=True):
     """How a result was made, and what its reader should be warned of."""
 
     format_version: int
     pool: str
-    task: str = "detection"
+    task: str = DEFAULT_TASK
     metric: str
     evaluations: int
     selection_images: int
@@ -169,6 +170,17 @@ class Provenance(Struct, frozen=True, kw_only=True):
     grouped: bool
     holdout_ids: list[str]
     cost_unit: str | None = None
+
+    @cached_property
+    def models_by_warning(self) -> dict[str, Sequence[str]]:
+        """The models that some of the ``warnings`` are about. It is no part of the JSON."""
+        return {}
+
+    def completed(self, kind: type[R], **fields: Any) -> R:
+        """The report that starts with these fields."""
+        report = kind(**asdict(self), **fields)
+        report.models_by_warning.update(self.models_by_warning)
+        return report
 
 
 class Report(Provenance, frozen=True, kw_only=True):
@@ -224,7 +236,6 @@ class PruningReport(Provenance, frozen=True, kw_only=True):
     sizes: list[TeamRow]
 
 
-R = TypeVar("R", Report, PruningReport)
 _MAP_FIELDS = ("map", "holdout_map", "clean_map", "map_before", "map_after")
 
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 
-from ..metrics.by_name import AnyMetric
-from .choice_result import Alternative
-from .team_row import TeamRow, cost_text
+from ..scoring.metric import Metric
+from .rows import Alternative, TeamRow, cost_text
 
 
-def _interval(metric: AnyMetric, low: float | None, high: float | None) -> str:
+def _interval(metric: Metric, low: float | None, high: float | None) -> str:
     return "" if low is None else f" (95% interval {low:+.{metric.digits}f} to {high:+.{metric.digits}f})"
 
 
 def _against_single(
-    metric: AnyMetric,
+    metric: Metric,
     team: TeamRow,
     single: TeamRow,
     any_team: bool,
@@ -43,7 +42,7 @@ def _against_single(
     return f"On held-out images it cannot be told from {best}: {figure}."
 
 
-def _against_cheaper(metric: AnyMetric, team: TeamRow, cheaper: Alternative, cost_unit: str | None) -> str:
+def _against_cheaper(metric: Metric, team: TeamRow, cheaper: Alternative, cost_unit: str | None) -> str:
     is_smaller = len(cheaper.members) < len(team.members) and not (team.stages or cheaper.stages)
     noun = "cascade" if cheaper.stages else "team" if cheaper.fusion else "model"
     kind = (
@@ -64,7 +63,7 @@ def _against_cheaper(metric: AnyMetric, team: TeamRow, cheaper: Alternative, cos
 
 
 def verdict(
-    metric: AnyMetric,
+    metric: Metric,
     team: TeamRow,
     single: TeamRow,
     alternatives: Sequence[Alternative],

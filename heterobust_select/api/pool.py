@@ -1,29 +1,28 @@
 """The pool that Python users hold."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..data import defaults
 from ..data.errors import InputError
-from ..data.labels import PoolTask
+from ..data.keywords import checked, keywords_for
 from ..data.options import MIN_PIXELS
 from ..data.progress import Progress
-from ..pool.location import PoolName, TemporaryFolder, bundled_folder, existing_folder
-from ..pool.manifest import CLEAN, read_manifest
-from ..pool.stored import StoredPool
-from ..robustness import defaults
-from .keywords import checked
+from ..pool.location import PoolName, TemporaryFolder, existing_folder
+from ..pool.manifest import CLEAN
+from ..pool.stored import StoredPool, pool_location, stored_pool
+from ..tasks import TaskName
 
 # The readers and writers are imported by the methods that need them, which keeps opening a pool quick.
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..files.arguments import ArrayInput
+    from ..files.class_names import ClassNames
     from ..files.frames import Input
-    from ..formats.class_files import ArrayInput
-    from ..formats.class_names import ClassNames
-    from .imported import Imported
-    from .run_result import RunResult
+    from ..importing.summary import Imported
+    from ..inference.runner import RunResult
 
 
 class Pool:
@@ -34,9 +33,6 @@ class Pool:
 
     def __init__(self, stored: StoredPool) -> None:
         self._stored = stored
-        # A bundled pool goes by its name, because the first change copies it to the user's folder.
-        bundled = stored.path.parent == bundled_folder() and stored.spelling == stored.name
-        self._location: PoolName = stored.spelling if bundled else stored.path.absolute()
 
     @classmethod
     def open(cls, pool: PoolName) -> "Pool":
@@ -69,7 +65,9 @@ class Pool:
             ignore_flag: Objects marked ``ignore`` count neither for nor against a model.
             replace: If the pool exists, drop all its models. Without this, that is an error.
         """
-        from .importing import start_pool
+        from ..importing.flow import import_into
+        from ..importing.importer import ImportOptions
+        from ..report.progress import reporting
 
         folder = TemporaryFolder() if pool is None else None
         target = folder.path / "temporary" if folder else pool_location(pool or "")
@@ -78,19 +76,13 @@ class Pool:
                 f"Pool '{target}' exists already. Use Pool.open to go on with it, or pass replace=True to "
                 "drop its models and start again."
             )
-        start_pool(
-            target,
-            truth,
-            task=task,
-            class_names=class_names,
-            sizes=sizes,
-            box_format=box_format,
-            ignore_flag=ignore_flag,
-            progress=progress,
+        options = ImportOptions(
+            class_names=class_names, sizes=sizes, box_format=box_format, ignore_flag=ignore_flag
         )
-        if folder:
-            return cls(StoredPool(Path(target), read_manifest(Path(target)), str(target), temporary=folder))
-        return cls.open(target)
+        with reporting(progress) as shown:
+            for line in import_into(target, truth, (), task, options, shown, start_again=True).lines():
+                shown.status(line)
+        return cls(StoredPool.open(target, temporary=folder))
 
     @checked
     def add(
@@ -138,28 +130,8 @@ class Pool:
         """
         from .importing import import_files
 
-        return import_files(
-            self,
-            models={name: predictions},
-            costs=None if cost is None else {name: cost},
-            cost_unit=cost_unit,
-            ran_on=ran_on,
-            condition=condition,
-            replace=replace,
-            format=format,
-            box_format=box_format,
-            normalized=normalized,
-            labels=labels,
-            class_names=class_names,
-            score_scale=score_scale,
-            sizes=sizes,
-            knows=knows,
-            min_pixels=min_pixels,
-            background=background,
-            resized=resized,
-            fuse_overlaps=fuse_overlaps,
-            progress=progress,
-        )
+        costs = None if cost is None else {name: cost}
+        return import_files(self, models={name: predictions}, **keywords_for(import_files, locals()))
 
     @checked
     def run(
@@ -190,27 +162,26 @@ class Pool:
         progress: bool | Progress = False,
     ) -> "RunResult":
         """Run a model on a folder of images, and add its detections. See ``run_model``."""
-        keywords = {key: value for key, value in locals().items() if key != "self"}
         from .run import run_model
 
-        return run_model(self, **keywords)
+        return run_model(self, **keywords_for(run_model, locals()))
 
     def remove(self, *names: str) -> None:
         """Drop models, under all conditions. If a name is unknown, none is dropped."""
         from ..pool.writing import changing
 
         for name in names:
-            self._current().record(str(name))
-        with changing(self._location) as change:
+            stored_pool(self).record(str(name))
+        with changing(self._stored.location) as change:
             change.remove(map(str, names))
 
     def __repr__(self) -> str:
-        return repr(self._current())
+        return repr(stored_pool(self))
 
     def _repr_html_(self) -> str:
-        from .pool_views import pool_html
+        from ..report.pools import pool_html
 
-        return pool_html(self._current())
+        return pool_html(stored_pool(self))
 
     @property
     def name(self) -> str:
@@ -218,22 +189,22 @@ class Pool:
 
     @property
     def path(self) -> Path:
-        return self._current().path
+        return stored_pool(self).path
 
     @property
-    def task(self) -> PoolTask:
+    def task(self) -> TaskName:
         """``detection`` or ``classification``."""
-        return self._current().task
+        return stored_pool(self).task.name
 
     @property
     def models(self) -> list[str]:
         """The models' names, sorted."""
-        return self._current().models
+        return stored_pool(self).models
 
     @property
     def conditions(self) -> list[str]:
         """``clean`` first, then every attack or corruption that some model has."""
-        return self._current().conditions
+        return stored_pool(self).conditions
 
     def correctness(self, condition: str = CLEAN) -> "pd.DataFrame":
         """One row per model and object on the images that the model covers.
@@ -243,30 +214,4 @@ class Pool:
         A classifier has one row per image: ``score`` is its confidence where it is right, and there is no
         ``iou``, but ``predicted`` and ``correct``.
         """
-        from .pool_views import correctness_frame
-
-        return correctness_frame(self._current(), condition)
-
-    def _current(self) -> StoredPool:
-        self._stored = self._stored.reopened(self._location)
-        return self._stored
-
-
-#: What a public function takes as its pool: a ``Pool``, or its name or path.
-PoolLike = Pool | StoredPool | PoolName
-
-
-def pool_location(pool: PoolLike) -> PoolName:
-    """The name or path under which to change a pool, which need not exist. A ``Pool`` sees the change."""
-    if isinstance(pool, Pool | StoredPool):
-        return (pool if isinstance(pool, Pool) else Pool(pool))._location
-    if not isinstance(pool, str | os.PathLike):
-        raise InputError(f"pool is a {type(pool).__name__}. Give a Pool, or its name or path.")
-    return pool
-
-
-def stored_pool(pool: PoolLike) -> StoredPool:
-    """The contents of a pool, however it was given."""
-    if isinstance(pool, Pool):
-        return pool._current()
-    return pool if isinstance(pool, StoredPool) else StoredPool.open(pool_location(pool))
+        return stored_pool(self).correctness_frame(condition)

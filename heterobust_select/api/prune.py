@@ -8,47 +8,31 @@ import msgspec
 
 from ..analysis.pruning import build_pruning_report
 from ..analysis.result import PruningReport
+from ..data.display import summary_html
 from ..data.errors import InputError
-from ..data.notebook import summary_html
+from ..data.keywords import checked
 from ..data.options import (
     LEARNED,
     PRUNE_BUDGET,
     PRUNE_TOLERANCE,
     ComparisonOptions,
-    ComputeOptions,
     ConstraintOptions,
-    DiversityOptions,
     FusionOptions,
     SearchOptions,
-    Settings,
-    SplitOptions,
 )
 from ..data.progress import Progress
-from ..pool.location import PoolName, existing_folder
-from ..pool.stored import StoredPool
+from ..files.arguments import CostsLike, Floors, GroupsLike, ImageIds, Names, as_path, settings_of
+from ..files.paths import PathLike
+from ..pool.location import PoolName, refuse_existing_pool
+from ..pool.stored import PoolLike, StoredPool, pool_location, stored_pool
 from ..pool.writing import changing
 from ..report import pruning_wording, wording
 from ..report.outputs import write_pruning
 from ..report.progress import reporting
 from ..report.tables import dropped_table
 from ..search.pruning import find_smallest_team
-from .arguments import (
-    Costs,
-    FilePath,
-    Floors,
-    Groups,
-    ImageIds,
-    Names,
-    as_costs,
-    as_floors,
-    as_groups,
-    as_image_ids,
-    as_names,
-    as_path,
-)
-from .keywords import checked
-from .pool import Pool, PoolLike, stored_pool
-from .setup import open_search
+from ..search.setup import open_search
+from .pool import Pool
 
 
 class Pruning:
@@ -82,13 +66,13 @@ class Pruning:
     @checked
     def save(self, pool: PoolName) -> Pool:
         """Write the kept models as a new pool, of this name or at this path."""
-        refuse_existing_pool(pool)
+        refuse_existing_pool(pool_location(pool))
         with changing(pool) as change:
             change.copy(self._pool, self.keep)
         return Pool.open(pool)
 
     @checked
-    def write_report(self, folder: FilePath) -> None:
+    def write_report(self, folder: PathLike) -> None:
         """Write ``prune.json`` and ``prune.html``."""
         write_pruning(self.details, as_path("folder", folder))
 
@@ -100,11 +84,6 @@ class Pruning:
         return summary_html(pruning_wording.kept(self.details), lines, *dropped_table(self.details))
 
 
-def refuse_existing_pool(pool: PoolName) -> None:
-    if existing_folder(pool if isinstance(pool, str) else as_path("pool", pool)):
-        raise InputError(f"Pool '{pool}' exists already. Choose a new name: pruning overwrites no pool.")
-
-
 @checked
 def prune_pool(
     pool: PoolLike,
@@ -112,7 +91,7 @@ def prune_pool(
     tolerance: float = PRUNE_TOLERANCE,
     max_size: int | None = None,
     require: Names = (),
-    costs: Costs = None,
+    costs: CostsLike = None,
     max_cost: float | None = None,
     cost_rule: str = ConstraintOptions.cost_rule,
     budget: int = PRUNE_BUDGET,
@@ -129,7 +108,7 @@ def prune_pool(
     exclude: Names = (),
     condition: str = ComparisonOptions.condition,
     holdout: float | None = None,
-    groups: Groups = None,
+    groups: GroupsLike = None,
     holdout_ids: ImageIds = None,
     split_seed: int | None = None,
     jobs: int | None = None,
@@ -146,17 +125,9 @@ def prune_pool(
         raise InputError(
             "Pruning compares all teams by one fixed rule, and learns nothing. Leave out --fusion."
         )
-    stored, required, excluded = stored_pool(pool), as_names("require", require), as_names("exclude", exclude)
-    settings = Settings(
-        ConstraintOptions(
-            ConstraintOptions.min_size, max_size, required, as_costs(costs), max_cost, cost_rule
-        ),
-        SearchOptions(budget=budget, timeout=timeout, seed=seed, tune=False),
-        FusionOptions(fusion, iou, quorum, as_floors(floors), calibrate),
-        ComparisonOptions(metric, max_dets, as_names("classes", classes), excluded, condition),
-        DiversityOptions(),
-        SplitOptions(holdout, as_groups(groups), as_image_ids("holdout_ids", holdout_ids), split_seed),
-        ComputeOptions(jobs, scheduler),
-    )
+    if max_size is not None and max_size < ConstraintOptions.min_size:
+        raise InputError(f"--max-size is {max_size}, and pruning compares teams. Give at least 2.")
+    settings = settings_of({**locals(), "tune": False})
+    stored = stored_pool(pool)
     with reporting(progress) as shown, open_search(stored, settings, shown) as search:
         return Pruning(build_pruning_report(find_smallest_team(search, tolerance), settings, shown), stored)

@@ -1,42 +1,147 @@
-"""The search: from a pool to a recommended team."""
+"""The search: from a pool to a recommended team, and writing that as a report."""
 
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from ..analysis.against import Incumbent, check_comparable
-from ..analysis.fitted_images import team_digest
+from ..analysis.fitted_images import EarlierReport, fitted_images, team_digest
 from ..analysis.report import build_report
+from ..analysis.result import TEAM_COLUMNS, Report, from_json_content
+from ..analysis.rows import Alternative, TeamInUse, TeamRow, team_file_of
+from ..data.display import data_frame, summary_html
+from ..data.errors import InputError
+from ..data.keywords import checked
 from ..data.options import (
     ComparisonOptions,
-    ComputeOptions,
     ConstraintOptions,
     DiversityOptions,
     FusionOptions,
     SearchOptions,
-    Settings,
-    SplitOptions,
 )
 from ..data.progress import Progress
-from ..pool.stored import StoredPool
+from ..files.arguments import CostsLike, Floors, GroupsLike, ImageIds, Names, as_path, settings_of
+from ..files.paths import PathLike
+from ..pool.stored import PoolLike, stored_pool
+from ..report import decision, wording
+from ..report.outputs import write_selection
+from ..report.photos import Crops
 from ..report.progress import reporting
-from .arguments import (
-    Costs,
-    FilePath,
-    Floors,
-    Groups,
-    ImageIds,
-    Names,
-    as_costs,
-    as_floors,
-    as_groups,
-    as_image_ids,
-    as_names,
-    as_path,
-)
-from .keywords import checked
-from .pool import PoolLike, stored_pool
-from .selection import Selection, as_incumbent
-from .setup import open_search
+from ..report.tables import choice_table, team_table
+from ..scoring.refitting import refitted_team
+from ..scoring.task import OperatingPoint
+from ..search.setup import open_search
+from ..tasks import TASKS
 from .team import Team
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_TEAMS_DISPLAYED = 10
+
+
+class Selection:
+    """The recommended team, and all that was measured."""
+
+    def __init__(
+        self,
+        team: Team,
+        report: Report | Mapping[str, Any],
+        pictures: "Crops | None" = None,
+        alternative_teams: Sequence[Team] = (),
+    ) -> None:
+        self._team, self._pictures, self._alternative_teams = team, pictures, list(alternative_teams)
+        self._details = report if isinstance(report, Report) else from_json_content(report, Report)
+
+    @property
+    def team(self) -> Team:
+        """The recommended team, ready to ``save`` or ``fuse``."""
+        return self._team
+
+    @property
+    def details(self) -> Report:
+        """All of ``report.json`` as typed records, as in ``details.classes[0].gain``."""
+        return self._details
+
+    @property
+    def recommended(self) -> TeamRow:
+        """Its ``members``, ``cost``, and held-out ``gain`` with ``gain_low`` and ``gain_high``."""
+        return self.details.recommended
+
+    @property
+    def alternatives(self) -> list[Alternative]:
+        """Cheaper teams to deploy instead: costliest first, and then one model."""
+        return self.details.alternatives
+
+    @property
+    def alternative_teams(self) -> list[Team]:
+        """The ``alternatives``, ready to ``save`` or ``fuse``."""
+        return self._alternative_teams
+
+    @property
+    def against(self) -> TeamInUse | None:
+        """The team in use, with the ``lead`` over it, and who is ``joining`` and ``leaving``."""
+        return self.details.against
+
+    @property
+    def baselines(self) -> dict[str, TeamRow]:
+        """``best_single``, ``top_k``, ``greedy``, ``most_diverse`` and ``whole_pool``."""
+        return self.details.baselines
+
+    @property
+    def operating_point(self) -> OperatingPoint | None:
+        """None for classifiers."""
+        return self.details.operating_point
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.details.warnings
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """The content of ``report.json``, as dicts and lists."""
+        return msgspec.to_builtins(self.details)
+
+    @cached_property
+    def teams(self) -> "pd.DataFrame":
+        """Every team scored, best first."""
+        return data_frame(self.details.teams, list(TEAM_COLUMNS))
+
+    def __repr__(self) -> str:
+        return f"<Selection of {self.recommended.name} from {len(self.details.teams)} teams>"
+
+    def _repr_html_(self) -> str:
+        report = self.details
+        lines = [*report.verdict, *decision.switching(report), *decision.cascade(report)]
+        headers, teams, baselines = team_table(report, _TEAMS_DISPLAYED)
+        return "".join(
+            [
+                summary_html(f"Recommended: {report.recommended.name}", lines, *choice_table(report)),
+                summary_html(
+                    "", [*wording.notes(report), f"{wording.scope(report)}."], headers, teams + baselines
+                ),
+            ]
+        )
+
+
+@checked
+def write_report(result: Selection, folder: PathLike) -> Path | None:
+    """Write ``report.html``, ``report.json``, ``teams.csv`` and the team files, as the command does.
+
+    Returns:
+        Where the report and team files that were there are now kept, or None if none was replaced.
+    """
+    if not isinstance(result, Selection):
+        raise InputError(f"result is a {type(result).__name__}. Give what select_team returned.")
+    teams = {
+        team_file_of(i): team._deployed.record
+        for i, team in enumerate([result.team, *result.alternative_teams])
+    }
+    return write_selection(result.details, teams, result._pictures, as_path("folder", folder))
 
 
 @checked
@@ -46,7 +151,7 @@ def select_team(
     min_size: int = ConstraintOptions.min_size,
     max_size: int | None = None,
     require: Names = (),
-    costs: Costs = None,
+    costs: CostsLike = None,
     max_cost: float | None = None,
     cost_rule: str = ConstraintOptions.cost_rule,
     cascade: bool | None = False,
@@ -71,14 +176,14 @@ def select_team(
     min_score: float = DiversityOptions.min_score,
     focal_weights: str = DiversityOptions.focal_weights,
     holdout: float | None = None,
-    groups: Groups = None,
+    groups: GroupsLike = None,
     holdout_ids: ImageIds = None,
     split_seed: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    against: Team | Selection | FilePath | None = None,
-    images: FilePath | None = None,
-    journal_dir: FilePath | None = None,
+    against: Team | Selection | PathLike | None = None,
+    images: PathLike | None = None,
+    journal_dir: PathLike | None = None,
     progress: bool | Progress = False,
 ) -> Selection:
     """Find the best team of a pool's models, and measure it on held-out images.
@@ -102,46 +207,37 @@ def select_team(
     Raises:
         InputError: For an option or a pool that cannot be used.
     """
-    stored, required, excluded = stored_pool(pool), as_names("require", require), as_names("exclude", exclude)
-    settings = Settings(
-        ConstraintOptions(min_size, max_size, required, as_costs(costs), max_cost, cost_rule, bool(cascade)),
-        SearchOptions(search, budget, timeout, seed, tune, bool(paper), bool(refit)),
-        FusionOptions(fusion, iou, quorum, as_floors(floors), calibrate),
-        ComparisonOptions(metric, max_dets, as_names("classes", classes), excluded, condition, robust),
-        DiversityOptions(min_score, focal_weights),
-        SplitOptions(holdout, as_groups(groups), as_image_ids("holdout_ids", holdout_ids), split_seed),
-        ComputeOptions(jobs, scheduler),
-    )
-    image_folder = None if images is None else as_path("images", images)
+    settings = settings_of(locals())
+    stored = stored_pool(pool)
     journals = None if journal_dir is None else as_path("journal_dir", journal_dir)
     with reporting(progress) as shown:
-        incumbent = None if against is None else as_incumbent(against)
-        return _select(stored, settings, incumbent, image_folder, journals, shown)
+        incumbent = None if against is None else _incumbent(against)
+        photos = None
+        if images is not None:
+            from ..report.photos import Photos
+
+            if "gallery" not in stored.task.parts:
+                raise stored.not_for([task for task in TASKS.values() if "gallery" in task.parts])
+            photos = Photos(as_path("images", images), stored.truth, shown)
+        with open_search(stored, settings, shown, journals) as ready:
+            if incumbent:
+                check_comparable(incumbent.team, ready.scores.scorer.task.comparison)
+            outcome = ready.run()
+            # The choice is made. What follows only packages, measures and explains it.
+            build = partial(refitted_team, outcome.task) if refit else outcome.task.build_team
+            records = [build(choice).record for choice in (outcome.recommended, *outcome.alternatives())]
+            digests = list(map(team_digest, records))
+            report = build_report(
+                outcome, ready.settings, photos.ids if photos else None, shown, digests, incumbent
+            )
+        pictures = photos.pictures(report.gallery) if photos and report.gallery else None
+    recommended, *alternatives = map(Team, records)
+    return Selection(recommended, report, pictures, alternatives)
 
 
-def _select(
-    pool: StoredPool,
-    settings: Settings,
-    incumbent: Incumbent | None,
-    images: Path | None,
-    journal_dir: Path | None,
-    progress: Progress,
-) -> Selection:
-    photos = None
-    if images is not None:
-        from ..report.photos import Photos
-
-        photos = Photos(images, pool.truth, progress)
-    with open_search(pool, settings, progress, journal_dir) as search:
-        if incumbent:
-            check_comparable(incumbent.team, search.scores.scorer.task.comparison)
-        outcome = search.run()
-        # The choice is made. What follows only packages, measures and explains it.
-        teams = [
-            Team(outcome.task.build_team(choice, refit=settings.search.refit).record)
-            for choice in (outcome.recommended, *outcome.alternatives())
-        ]
-        digests, pictured = [team_digest(team.record) for team in teams], photos.ids if photos else None
-        report = build_report(outcome, search.settings, pictured, progress, digests, incumbent)
-    pictures = photos.pictures(report.gallery) if photos and report.gallery else None
-    return Selection(teams[0], report, pictures, teams[1:])
+def _incumbent(against: Team | Selection | PathLike) -> Incumbent:
+    """Its file is read now, so a report may then take that file's place."""
+    if isinstance(against, Selection):
+        return Incumbent(against.team._deployed, msgspec.convert(against.report, EarlierReport).images())
+    team = against if isinstance(against, Team) else Team.load(as_path("against", against))
+    return Incumbent(team._deployed, fitted_images(team._deployed.record, team._how.folder))

@@ -1,1 +1,1 @@
-"""Fusing classifiers: calibration, averaging, the vote and fitted pooling. Arrays go in and come out."""
+"""Image classification: all that is particular to classifiers. ``tasks.py`` leads here."""

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
+from ..data import defaults
 from ..data.errors import InputError
 from ..report.text import console, paragraph, say, table
-from ..robustness import defaults
 from .console import AttackMetricOption, JsonOption, PoolOption, SeedOption, print_json, split_names
 from .models import (
     BatchOption,
@@ -53,7 +53,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Attack one model, and test the others on those images."""
-    from ..api.attack import attack_model
+    from .. import attack_model
 
     with running_models() as progress:
         result = attack_model(

@@ -41,7 +41,7 @@ def command(
 ) -> None:
     """Measure how differently models fail. Nothing is fused."""
     from ..api.diversity import measure_diversity
-    from ..api.pool import stored_pool
+    from ..pool.stored import stored_pool
     from ..report.diversity import show_diversity
 
     opened = None if pool is None else stored_pool(pool)

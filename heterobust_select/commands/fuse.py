@@ -73,7 +73,7 @@ def command(
 ) -> None:
     """Fuse new predictions with a team. Needs no pool and no truth."""
     from ..api.fuse import fuse_files
-    from .arguments import named_paths
+    from ..importing.model_names import named_paths
 
     with progress() as shown:
         fused = fuse_files(

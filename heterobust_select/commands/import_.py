@@ -10,7 +10,7 @@ from ..report.text import console, say, table
 from .console import JsonOption, PoolOption, print_json, progress, split_names
 
 if TYPE_CHECKING:
-    from ..api.imported import Imported
+    from ..importing.summary import Imported
 
 
 def _text(metavar: str, description: str, *flags: str) -> Any:
@@ -91,7 +91,7 @@ def command(
     The format, box layout and label numbering are detected, and printed. The options override them.
     """
     from ..api.importing import import_files
-    from .arguments import named_paths
+    from ..importing.model_names import named_paths
 
     with progress() as shown:
         imported = import_files(
@@ -126,7 +126,7 @@ def command(
 
 
 def _print(imported: "Imported", name: str) -> None:
-    from ..api.pool import stored_pool
+    from ..pool.stored import stored_pool
 
     out, models, pool = console(), imported.models, stored_pool(name)
     if models:

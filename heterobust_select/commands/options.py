@@ -58,7 +58,7 @@ def as_keywords(options: dict[str, Any], pool: "StoredPool | None") -> dict[str,
     """The flags' values as the public functions take them."""
     keywords = dict(options)
     for name in options.keys() & _NAME_LISTS:
-        known = () if pool is None else pool.labels.class_names if name == "classes" else pool.models
+        known = () if pool is None else pool.truth.class_names if name == "classes" else pool.models
         keywords[name] = split_names(options[name], known)
     if options.get("floors") is not None:
         keywords["floors"] = _floors(options["floors"])

@@ -37,9 +37,10 @@ def command(
     **options: Any,
 ) -> None:
     """Say which models can be retired, and why. The pool is never changed."""
-    from ..api.pool import stored_pool
-    from ..api.prune import prune_pool, refuse_existing_pool
-    from ..report.outputs import prepare_folder
+    from ..api.prune import prune_pool
+    from ..files.writing import prepare_folder
+    from ..pool.location import refuse_existing_pool
+    from ..pool.stored import stored_pool
     from ..report.terminal import show_pruning
 
     opened = stored_pool(pool)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..data import defaults
 from ..report.text import console, say, table
-from ..robustness import defaults
 from .console import JsonOption, PoolOption, RunMetricOption, SchedulerOption, SeedOption, print_json
 from .models import (
     BatchOption,

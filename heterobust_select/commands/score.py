@@ -35,8 +35,8 @@ def command(
     **options: Any,
 ) -> None:
     """Score one team, or one model."""
-    from ..api.pool import stored_pool
     from ..api.score import score_team
+    from ..pool.stored import stored_pool
     from ..report.scores import show_score
 
     opened = stored_pool(pool)

@@ -27,10 +27,9 @@ def command(
     **options: Any,
 ) -> None:
     """Rank the teams of a pool, and recommend one. This is the default command."""
-    from ..api.pool import stored_pool
-    from ..api.select import select_team
-    from ..api.selection import write_report
-    from ..report.outputs import prepare_folder
+    from ..api.select import select_team, write_report
+    from ..files.writing import prepare_folder
+    from ..pool.stored import stored_pool
     from ..report.terminal import show_selection
 
     opened = stored_pool(pool)

@@ -1,1 +1,1 @@
-"""Validated columns, names, limits and errors: what every other folder builds on."""
+"""What every folder builds on: names, errors, limits, options, and the truth that all tasks have."""

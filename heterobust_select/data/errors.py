@@ -1,5 +1,7 @@
-"""The one error that bad input raises, and helpers to word it."""
+"""The one error that bad input raises, warnings, and helpers to word both."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -9,7 +11,7 @@ class InputError(ValueError):
 
     def __init__(self, *args: object) -> None:
         super().__init__(*args)
-        #: The message as it was raised, with flags. ``api.keywords`` rewords ``args`` for Python callers.
+        #: The message as it was raised, with flags. ``keywords.checked`` rewords ``args`` for Python callers.
         self.command_line_message = str(self)
 
 
@@ -33,3 +35,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     hint = f" Did you mean '{close[0]}'?" if close else ""
     listing = f"Choose from: {some(choices, 20)}." if choices else "There is none."
     return InputError(f"Unknown {kind} '{name}'.{hint} {listing}")
+
+
+def warn(text: str) -> None:
+    """A warning that points at the line which called this package, however deep within it the cause lies."""
+    package = __name__.partition(".")[0]
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in (package, "contextlib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)

@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from .errors import InputError, count, unknown
 from .limits import MAX_TEAM_SIZE
@@ -19,6 +19,7 @@ LEARNED = "learned"
 PRUNE_BUDGET, PRUNE_TOLERANCE = 3000, 0.2
 #: The smallest component of a segmenter's map that becomes a detection, unless the user says otherwise.
 MIN_PIXELS = 200
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 
 
 class Declaration(NamedTuple):

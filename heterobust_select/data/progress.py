@@ -1,5 +1,7 @@
 """How the library tells its caller what is going on. It never prints."""
 
+from collections import deque
+
 
 class Progress:
     """Ignores everything. The command line passes a subclass that draws on stderr."""
@@ -15,6 +17,24 @@ class Progress:
 
     def advance(self, steps: int = 1) -> None:
         """Steps of the current stage are done."""
+
+
+class DeferredProgress(Progress):
+    """For a helper thread. Its notices wait until the thread that started it calls ``flush``."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._notices: deque[str] = deque()
+
+    def notice(self, text: str) -> None:
+        self._notices.append(text)
+
+    def advance(self, steps: int = 1) -> None:
+        self._progress.advance(steps)
+
+    def flush(self) -> None:
+        while self._notices:
+            self._progress.notice(self._notices.popleft())
 
 
 SILENT = Progress()

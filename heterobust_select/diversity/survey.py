@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from ..data.errors import count
+from ..tasks import DEFAULT_TASK
 from .focal import NONPAIRWISE, FocalDiversity, focal_fields
 from .pairs import Pair, pair_measures
 from .teams import largest
@@ -37,7 +38,7 @@ class DiversityReport(Struct, frozen=True):
     teams: list[TeamDiversity]
     pairs: list[Pair]
     warnings: list[str]
-    task: str = "detection"
+    task: str = DEFAULT_TASK
 
 
 def survey(

@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import os
-import re
 import struct
 import tarfile
 import zipfile
@@ -19,14 +18,12 @@ from typing import IO, Any
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
-from .folders import is_visible, matching_paths, walk
+from .paths import COMPRESSED, PathLike, is_visible, matching_paths, suffix, walk
 from .text import decode
 
-PathLike = str | os.PathLike[str]
 Opener = Callable[[], IO[bytes]]
 
 _PACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_PACKED = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
 #: What the standard library's decompressors and archive readers raise on damaged input.
 _DAMAGE = (
     *(OSError, EOFError, ValueError, OverflowError, IndexError, RuntimeError, struct.error),
@@ -50,13 +47,8 @@ class File:
         return decode(self.content, self.location)
 
 
-def suffix(name: str) -> str:
-    """The extension in lower case, not counting that of a compression."""
-    return os.path.splitext(_PACKED.sub("", name))[1].lower()
-
-
 def stem(name: str) -> str:
-    return os.path.splitext(_PACKED.sub("", name.rpartition("/")[2]))[0]
+    return os.path.splitext(COMPRESSED.sub("", name.rpartition("/")[2]))[0]
 
 
 @contextmanager

@@ -5,7 +5,8 @@ import io
 import numpy as np
 
 from ..data.errors import InputError
-from .archives import File, stem, suffix, unzipped
+from .archives import File, stem, unzipped
+from .paths import suffix
 
 _ARRAY, _ZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 #: What ``numpy.savez`` calls an array without a name.

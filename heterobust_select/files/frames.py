@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import pyarrow as pa
 
 from ..data.errors import InputError
-from .archives import File, PathLike, read_file
+from .archives import File, read_file
+from .paths import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import charset_normalizer
 import numpy as np
 
-from ..data.boxes import LARGEST_COORDINATE
+from ..data.arrays import LARGEST_COORDINATE
 from ..data.errors import InputError
 
 #: Names a value in a message, given its position.

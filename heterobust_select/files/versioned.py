@@ -1,7 +1,7 @@
 """The JSON files that this package writes itself. Each states its ``format_version``."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -15,24 +15,32 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def read_versioned(path: Path, record: type[T], newest: int, kind: str, remedy: str) -> T:
-    """The file as a ``record``, unless its format is later than version ``newest``.
+class VersionedFormat(NamedTuple):
+    """A kind of file, the ``newest`` version that this release reads, and what to do about a damaged one."""
 
-    Args:
-        kind: What the file is, for messages: ``team file``.
-        remedy: What to do about a damaged one.
-    """
-    try:
-        INPUT_BYTES.check(path.stat().st_size, str(path))
-        text = path.read_text(encoding="utf-8-sig")
-        version = msgspec.json.decode(text, type=_Version).format_version
-        if version <= newest:
-            return msgspec.json.decode(text, type=record)
-    except OSError as error:
-        raise InputError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{path} is not a {kind}, or is damaged: {error}. {remedy}") from error
-    raise InputError(
-        f"{path} is a {kind} of format version {version}, and this release reads up to version "
-        f"{newest}. Upgrade heterobust-select to use it."
-    )
+    kind: str
+    newest: int
+    remedy: str
+
+    def read(self, path: Path) -> bytes:
+        try:
+            INPUT_BYTES.check(path.stat().st_size, str(path))
+            return path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read the {self.kind} {path}: {error.strerror}.") from error
+
+    def decode(self, content: bytes, record: type[T], location: object) -> T:
+        try:
+            text = content.decode("utf-8-sig")
+            version = msgspec.json.decode(text, type=_Version).format_version
+            if version <= self.newest:
+                return msgspec.json.decode(text, type=record)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise self.damaged(location, error) from error
+        raise InputError(
+            f"{location} is a {self.kind} of format version {version}, and this release reads up to version "
+            f"{self.newest}. Upgrade heterobust-select to use it."
+        )
+
+    def damaged(self, location: object, cause: object) -> InputError:
+        return InputError(f"{location} is not a {self.kind}, or is damaged: {cause}. {self.remedy}")

@@ -1,1 +1,1 @@
-"""Working out what the image ids, boxes, labels and scores of a file mean, and applying that."""
+"""An import into a pool, whatever its task: the flow, what it asks of a task, and its summary."""

@@ -1,1 +1,1 @@
-"""Model adapters and the runner."""
+"""Running models on images and video: into a pool, or as a deployed team."""

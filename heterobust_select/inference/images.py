@@ -1,25 +1,87 @@
-"""A folder of images, matched to the truth."""
+"""Image files: finding those of a truth, and decoding them in the frame that it was drawn in."""
 
+import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ..data.errors import InputError, count, some, unknown
-from ..data.labels import Labels
+from ..data.limits import INPUT_BYTES
 from ..data.names import AMBIGUOUS, image_order, image_suffix
 from ..data.progress import Progress
 from ..data.truth import Truth
-from ..files.archives import read_file
-from ..files.folders import walk
-from ..files.images import QUARTER_TURNS, UnreadableImageError
-from ..formats.yolo import YAML, read_yolo_config
-from .decoding import ImageFile, header
+from ..files.images import QUARTER_TURNS, UnreadableImageError, open_image, orientation, upright
+from ..files.paths import walk
+from ..importing.importer import images_of_truth
 
+#: From an image's pixels and id to other pixels. It is pickled for a cluster, and its repr keys checkpoints.
+Transform = Callable[[np.ndarray, str], np.ndarray]
 EXIF_RULES = ("auto", "apply", "ignore")
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """
+    Attributes:
+        id: The truth's id; for an image without truth, ``name``.
+        name: Its path within the folder of images.
+        size: The width and height that its truth refers to, if known.
+        upright: Apply its EXIF orientation.
+    """
+
+    id: str
+    name: str
+    path: str
+    size: tuple[int, int] | None = None
+    upright: bool = True
+
+    def read(self) -> bytes:
+        try:
+            INPUT_BYTES.check(Path(self.path).stat().st_size, "its size")
+            return Path(self.path).read_bytes()
+        except (OSError, InputError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            raise UnreadableImageError(f"Cannot read {self.path}: {cause}", cause) from error
+
+
+def header(path: str) -> tuple[tuple[int, int], int]:
+    """The stored width and height, and the EXIF orientation."""
+    with open_image(path, path) as image:
+        return image.size, orientation(image)
+
+
+def decode(file: ImageFile, content: bytes | None = None) -> np.ndarray:
+    """(H, W, 3) uint8. The file is read unless its ``content`` is given."""
+    with open_image(file.read() if content is None else content, file.path) as stored:
+        return rgb_pixels(upright(stored) if file.upright else stored, file.size)
+
+
+def rgb_pixels(image: Image.Image, size: tuple[int, int] | None = None) -> np.ndarray:
+    """(H, W, 3) uint8 from an image of any mode, resized to ``size`` if that is given."""
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    image = image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
+    if size and image.size != size:
+        image = image.resize(size, Image.Resampling.BICUBIC)
+    return np.array(image)
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey images to white."""
+    values = np.nan_to_num(np.asarray(image, np.float64))
+    top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+    return Image.fromarray(np.rint(values.clip(0) * 255 / max(top, values.max())).astype(np.uint8))
+
+
+def encode_png(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
 
 
 class ImageFolder:
@@ -29,15 +91,16 @@ class ImageFolder:
         with_truth, without_truth: The images in it and its subfolders, in id order.
     """
 
-    def __init__(self, folder: Path, truth: Labels, exif: str = "auto") -> None:
+    def __init__(self, folder: Path, truth: Truth, exif: str = "auto") -> None:
         if exif not in EXIF_RULES:
             raise unknown("--exif rule", exif, EXIF_RULES)
-        folder, paths = _dataset_images(folder) if is_dataset(folder) else (folder, walk(folder))
+        folder, paths = (os.path.isfile(folder) and images_of_truth(folder)) or (folder, walk(folder))
         if not os.path.isdir(folder):
             raise InputError(f"{folder} is not a folder. Give --images the folder that holds the images.")
-        # Only boxes can show that the truth was made on images as they are stored.
-        sizes = truth.image_sizes if isinstance(truth, Truth) else np.zeros((len(truth.image_ids), 2))
-        self.path, self._exif = folder, exif if isinstance(truth, Truth) or exif != "auto" else "apply"
+        self.path, sizes = folder, truth.drawn_sizes
+        # Only positions can show that the truth was made on images as they are stored.
+        self._exif = "apply" if sizes is None and exif == "auto" else exif
+        sizes = np.zeros((len(truth.image_ids), 2)) if sizes is None else sizes
         found: dict[int, ImageFile] = {}
         self.without_truth: list[ImageFile] = []
         for path in (path for path in paths if image_suffix(path.name)):
@@ -113,19 +176,6 @@ class ImageFolder:
             with suppress(UnreadableImageError):
                 votes.append(_truth_is_upright(file, *header(file.path)))
         return votes.count(True) >= votes.count(False)
-
-
-def is_dataset(path: Path) -> bool:
-    return path.suffix.lower() in YAML and os.path.isfile(path)
-
-
-def _dataset_images(config: Path) -> tuple[Path, Iterable[Path]]:
-    """The data set's root folder, and the images of its validation split."""
-    listed = read_yolo_config(read_file(config), has_class_names=True).rows
-    if not listed.file_names:
-        raise InputError(f"{config} names no images that exist. Mend 'path' and 'val', or give --images DIR.")
-    root = Path(listed.location)
-    return root, [root / name for name in listed.file_names.values()]
 
 
 def _truth_is_upright(file: ImageFile, stored: tuple[int, int], orientation: int) -> bool | None:

@@ -4,26 +4,27 @@ import hashlib
 import inspect
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ..data.errors import InputError, unknown
+from ..tasks import Part, of_every_task
 from .devices import choose_device, require
-from .model import FlippedModel, Model, reraising
+from .model import Model, as_model, reraising
 from .spec import Spec
 
-_ADAPTERS = {
-    "hf": (".from_transformers", ("torch", "torchvision", "transformers")),
-    "torchvision": (".from_torchvision", ("torch", "torchvision")),
-    "ultralytics": (".from_ultralytics", ("ultralytics", "torch", "torchvision")),
+#: What each library's models need. A task that can run them has a part of that name.
+_PACKAGES = {
+    "hf": ("torch", "torchvision", "transformers"),
+    "torchvision": ("torch", "torchvision"),
+    "ultralytics": ("ultralytics", "torch", "torchvision"),
 }
 
 
 def check_installed(spec: Spec) -> None:
     if spec.kind != "factory":
-        require(spec.text, *_ADAPTERS[spec.kind][1])
+        require(spec.text, *_PACKAGES[spec.kind])
 
 
 def load_model(spec: Spec, device: str | None = None) -> Model:
@@ -31,7 +32,7 @@ def load_model(spec: Spec, device: str | None = None) -> Model:
     check_installed(spec)
     spec.paths()
     model = _from_factory(spec, device) if spec.kind == "factory" else _built_in(spec, choose_device(device))
-    return FlippedModel(model) if spec.flip else model
+    return model.flipped() if spec.flip else model
 
 
 def _built_in(spec: Spec, device: str) -> Model:
@@ -41,8 +42,14 @@ def _built_in(spec: Spec, device: str) -> Model:
             "Check the file, and install the runtime for its format, such as onnxruntime or ai-edge-litert."
         )
     with reraising(f"Cannot load {spec.text}", remedy):
-        inner = import_module(_ADAPTERS[spec.kind][0], __package__).build(spec, device)
-    return Model(inner, spec.text, device)
+        adapters = (adapter.build(spec, device) for adapter in of_every_task(cast(Part, spec.kind)))
+        inner = next(filter(None, adapters), None)
+    if inner is None:
+        raise InputError(
+            f"{spec.text} is a model that its library offers neither as an object detector, nor as a "
+            "semantic segmenter or a classifier. Choose another, or wrap it in a factory."
+        )
+    return as_model(inner, spec.text, device)
 
 
 def _from_factory(spec: Spec, device: str | None) -> Model:
@@ -74,7 +81,7 @@ def _from_factory(spec: Spec, device: str | None) -> Model:
         inner = factory(**options)
         if spec.names:
             inner.classes = spec.names
-        return Model(inner, spec.text, options.get("device", "cpu"), spec.target)
+        return as_model(inner, spec.text, options.get("device", "cpu"), spec.target)
 
 
 def _execute(path: Path) -> ModuleType:

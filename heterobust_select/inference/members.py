@@ -9,11 +9,10 @@ from itertools import islice
 from typing import Any
 
 from ..data.errors import InputError
-from .batches import Batches, Predict, usual_batch
+from ..teams.team import Outputs
+from .model import Batches, Predict, usual_batch
 from .sources import Picture
 
-#: One image's outputs so far, by member.
-Outputs = dict[str, Any]
 #: The members still to run on an image with these outputs.
 Needs = Callable[[Outputs], Sequence[str]]
 #: Images wait for a cascade's second stage to have a full batch, but only until this many batches of images
@@ -58,7 +57,7 @@ class Members:
 @dataclass
 class _Image:
     picture: Picture
-    outputs: Outputs
+    outputs: dict[str, Any]
     needed: Sequence[str]
 
 

@@ -15,7 +15,7 @@ from .model import reraising
 T = TypeVar("T")
 
 
-class Network:
+class TorchModel:
     """A torch module, frozen and on its device."""
 
     def __init__(

@@ -1,18 +1,29 @@
-"""Which runs one ``run`` makes: each model's name and spec, settled before any of them starts."""
+"""What is settled before ``run`` starts a model: names, specs, the condition, the truth and the images."""
 
+import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from ..data.errors import InputError
-from ..pool.manifest import CLEAN
+from ..data.errors import InputError, count, some
+from ..data.progress import Progress
+from ..data.truth import Truth
+from ..files.arguments import as_names, as_path
+from ..files.paths import PathLike
+from ..importing.importer import ImportOptions, images_of_truth, importer_for
+from ..pool.location import PoolName, existing_folder, folder_to_write
+from ..pool.manifest import CLEAN, ConditionRecord
 from ..pool.stored import StoredPool
-from ..pool.writing import check_name
+from ..pool.writing import Change, check_name
+from .corruptions import Corruption
+from .images import ImageFile, ImageFolder
 from .loading import check_installed
-from .spec import FORMS, Spec, parse_spec, spec_to_run, stored_spec
+from .spec import FORMS, Spec, parse_spec, refuse_untrusted, split_name
 
 FLIP_SUFFIX = "-flip"
 
@@ -78,3 +89,136 @@ class Planner:
         if run.spec.flip or is_second_name:
             return [PlannedRun(run.name, flipped)]
         return [run, PlannedRun(run.name + FLIP_SUFFIX, flipped)]
+
+
+def stored_spec(pool: StoredPool, name: str) -> Spec | None:
+    """How ``run`` ran the model, or None if it was imported. This runs nothing."""
+    runner = pool.record(name).runner
+    try:
+        return None if runner is None else msgspec.convert(runner, Spec)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"Pool {pool.path} has a damaged record of how '{name}' is run ({error}). Run it again with: "
+            f"select-team run --pool {pool.argument} --replace --model {shlex.quote(name)}=SPEC --images DIR"
+        ) from error
+
+
+def spec_to_run(pool: StoredPool, name: str, named: Spec | None, trust_code: bool) -> Spec:
+    """The spec that the user ``named`` or else the stored one, with the options of the model's clean run."""
+    stored, quoted = stored_spec(pool, name), shlex.quote(name)
+    if named is not None:
+        return stored.named_again(named) if stored else named
+    if stored is None:
+        raise InputError(
+            f"'{name}' was imported from a file, so the pool cannot run it. "
+            f"Say how with --model {quoted}=SPEC, where SPEC is {FORMS}."
+        )
+    if not trust_code:
+        refuse_untrusted(name, stored)
+    return stored
+
+
+def notice_change(pool: StoredPool, name: str, spec: Spec, progress: Progress) -> None:
+    """Say if ``spec`` differs from the model's clean run, with which its conditions will be compared."""
+    before, now = pool.record(name).runner, spec.stored()
+    if before is None:
+        return
+    # Files may move: the digest tells whether they are the same ones.
+    paths = {"weights", *spec.paths()}
+    if changed := sorted(key for key in {*before, *now} - paths if before.get(key) != now.get(key)):
+        what = ", ".join("files' content" if key == "digest" else key for key in changed)
+        progress.notice(f"'{name}' differs from its first run in: {what}. Its conditions may not compare.")
+
+
+def specs_by_name(pool: StoredPool, models: Mapping[str, str] | None) -> dict[str, Spec]:
+    """The specs that the caller gave for models of the pool."""
+    models = {} if models is None else models
+    if not isinstance(models, Mapping) or not all(isinstance(text, str) for text in models.values()):
+        raise InputError(f"models is {models!r}. It must be a dict of specs by model name.")
+    for name in as_names("models", models):
+        pool.record(name)
+    return {name: parse_spec(text) for name, text in models.items()}
+
+
+def names_and_specs(models: Any) -> list[tuple[str | None, str | None]]:
+    listed = (
+        models.items() if isinstance(models, Mapping) else [models] if isinstance(models, str) else models
+    )
+    pairs = (
+        [split_name(m) if isinstance(m, str) else m for m in listed] if isinstance(listed, Iterable) else []
+    )
+    for pair in pairs or [None]:
+        if not (isinstance(pair, tuple) and len(pair) == 2 and all(isinstance(p, str | None) for p in pair)):
+            raise InputError(f"models is {models!r:.80}. It must be a list of [NAME=]SPEC, or specs by name.")
+    return pairs
+
+
+def condition_name(named: str | None, corruption: Corruption | None) -> str:
+    if corruption and named == CLEAN:
+        raise InputError("Corrupted images are not clean. Leave out --condition, or give another name.")
+    condition = named or (corruption.condition if corruption else CLEAN)
+    check_name(condition, "condition")
+    return condition
+
+
+def pool_before(pool: PoolName, has_truth: bool) -> StoredPool | None:
+    """The pool as it is, or None if this run starts it."""
+    if existing_folder(pool):
+        return StoredPool.open(pool)
+    if not has_truth:
+        raise InputError(f"Pool '{pool}' does not exist yet. Add --truth FILE to start it.")
+    # Storing would refuse this too, but only after the whole run.
+    folder = folder_to_write(pool)
+    if folder.is_file() or any(path.suffix != ".parquet" for path in folder.glob("[!.]*")):
+        raise InputError(f"{folder} exists and is not a pool. Choose a new or empty folder.")
+    return None
+
+
+def files_to_run_on(
+    path: Path, truth: Truth, exif: str, limit: int | None, progress: Progress
+) -> list[ImageFile]:
+    """Images with truth come first."""
+    folder = ImageFolder(path, truth, exif)
+    files = [*folder.with_truth, *folder.without_truth][:limit]
+    if unlabelled := files[len(folder.with_truth) :]:
+        names = some((file.name for file in unlabelled), 3)
+        progress.notice(
+            f"The truth lacks {count(len(unlabelled), 'image')} of {path} ({names}). "
+            "Their detections are kept for when it has them."
+        )
+    return folder.inspect(files, progress)
+
+
+def check_free(
+    change: Change, name: str, condition: str, record: ConditionRecord | None, replace: bool
+) -> None:
+    """Refuse to overwrite a run unasked, or to give a condition other pixels than its models have seen."""
+    if not replace:
+        change.check_free(name, condition)
+    pool, before = change.pool, change.manifest.conditions.get(condition)
+    if record and before and before.kind and before != record:
+        others = [other for other in pool.models if other != name and condition in pool.record(other).runs]
+        if others:
+            raise InputError(
+                f"{some(others)} ran under '{condition}' as {before.kind}:{before.level or 0:g} "
+                f"with --seed {before.seed}. Use those for the same pixels, or name another --condition."
+            )
+
+
+def image_folder(images: PathLike | None, truth: PathLike | None) -> Path:
+    if images is None and (truth is None or not images_of_truth(as_path("truth", truth))):
+        raise InputError("Give --images the folder of images, or a data.yaml that names them.")
+    return as_path("images", truth if images is None else images)
+
+
+def truth_to_run_on(before: StoredPool | None, truth: PathLike | None, progress: Progress) -> Truth:
+    """The pool's own, or a new one. One that the pool would refuse afterwards is refused now."""
+    if before and truth is None:
+        return before.imported_truth
+    path = as_path("truth", truth)
+    new = importer_for(None, path, before)(ImportOptions()).read_truth(path)
+    if before and before.models:
+        before.require_task(new.truth.task, "The new truth")
+    for text in new.notes.notices:
+        progress.notice(text)
+    return new.truth

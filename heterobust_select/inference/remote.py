@@ -16,11 +16,11 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError
 from ..files.images import UnreadableImageError
-from ..scoring.cluster import connect, wait_for_worker
-from .decoding import Transform
+from ..scoring.backends import connect, wait_for_worker
 from .devices import release_memory
+from .images import Transform
 from .model import reraising
-from .predictor import Chunk, ImageResult, ModelInfo, Predictor, prepare
+from .predictor import Chunk, ImageResult, LoadedModelInfo, Predictor, prepare
 from .spec import Spec, files_in
 
 #: Chunks in flight per worker: one runs while the next ones are sent.
@@ -46,7 +46,7 @@ class RemotePredictor:
         self._client = client
         # The scheduler keeps a task's arguments, whereas scattered data dies with the workers that hold it.
         self._package = self._submit(_identity, package)
-        self.info: ModelInfo = self._finished([self._submit(_model_info, self._package)])[0].result()
+        self.info: LoadedModelInfo = self._finished([self._submit(_model_info, self._package)])[0].result()
 
     def run(
         self, chunks: Sequence[Chunk], transform: Transform | None
@@ -140,7 +140,7 @@ def _predictor(package: PackagedModel) -> Predictor:
     return _loaded[package.token][0]
 
 
-def _model_info(package: PackagedModel) -> ModelInfo:
+def _model_info(package: PackagedModel) -> LoadedModelInfo:
     with _model_lock:
         return _predictor(package).info
 

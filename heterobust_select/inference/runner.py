@@ -1,33 +1,97 @@
 """Running one model over images, resumably, and turning what it found into a run for the pool."""
 
+import hashlib
+import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from ..data.boxes import from_xyxy
-from ..data.detections import Detections
-from ..data.errors import InputError, count, some
-from ..data.labels import Labels
+from ..data.display import number, summary_html
+from ..data.errors import InputError, count
 from ..data.progress import Progress
-from ..data.reading import Reading
 from ..data.truth import Truth
+from ..files.writing import write_file
+from ..pool.location import PoolName, folder_to_write, is_pool, user_folder
 from ..pool.manifest import CLEAN
-from ..pool.writing import NewPredictions
-from .checkpoints import Checkpoints, fingerprint, key_of
-from .decoding import ImageFile, Transform
+from ..pool.stored import NewPredictions, StoredPool
+from ..tasks import TASKS
 from .devices import release_memory
-from .images import report_skipped
-from .model import class_names
-from .predictor import ImageResult, ModelInfo, Predictor
+from .images import ImageFile, Transform, report_skipped
+from .predictor import ImageResult, LoadedModelInfo, Predictor
 from .remote import RemotePredictor, on_cluster
 from .spec import Spec
 
 #: Images per checkpoint and per task of a cluster. Fixed chunks give the same batches however a run goes.
 CHUNK = 8
+FOLDER = ".unfinished"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    """What running a model stored in the pool at ``path``.
+
+    Attributes:
+        images: The truth's images that the model ran on. ``value`` is its mAP or accuracy on those.
+        detections, map: None for a classifier.
+        cost: The median milliseconds per image of the model's clean run.
+    """
+
+    name: str
+    condition: str
+    detections: int | None = None
+    images: int
+    map: float | None = None
+    cost: float | None
+    path: Path
+    value: float | None
+    value_heading: str = field(repr=False)
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """Headers and rows, as text."""
+        cells = {
+            "Model": self.name,
+            **({} if self.detections is None else {"Detections": f"{self.detections:,}"}),
+            "Images": f"{self.images:,}",
+            self.value_heading: number(self.value),
+            "Cost (ms)": number(self.cost, ".1f"),
+        }
+        return list(cells), [list(cells.values())]
+
+    def _repr_html_(self) -> str:
+        return summary_html(f"Stored under condition '{self.condition}'", [], *self.table())
+
+
+class Checkpoints:
+    """One job's folder. A piece's key covers all that it depends on, so an outdated one is never read."""
+
+    def __init__(self, pool: PoolName, *job: str) -> None:
+        target = folder_to_write(pool)
+        # A pool that does not exist yet must not get a folder before it is whole.
+        self.in_pool = is_pool(target)
+        self._folder = (target if self.in_pool else user_folder()) / FOLDER / key_of(job)
+
+    def path(self, key: str) -> Path:
+        return self._folder / key
+
+    def get(self, key: str) -> bytes | None:
+        with suppress(OSError):
+            return self.path(key).read_bytes()
+        return None
+
+    def put(self, key: str, content: bytes) -> None:
+        write_file(self.path(key), content)
+
+    def delete(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        with suppress(OSError):
+            self._folder.parent.rmdir()
 
 
 @dataclass(frozen=True)
@@ -50,25 +114,47 @@ class Hardware:
 
 @dataclass(frozen=True)
 class ModelRunner(ABC):
-    """Runs models on the same images. ``transform`` changes each image once it is decoded."""
+    """Runs models on the same images. ``transform`` changes each image once it is decoded.
 
-    truth: Labels
+    ``pool`` is where the predictions will be stored, if it exists already.
+    """
+
+    truth: Truth
     files: Sequence[ImageFile]
     hardware: Hardware
     checkpoints: Checkpoints
     progress: Progress
     transform: Transform | None = None
+    pool: StoredPool | None = None
+
+    @staticmethod
+    @abstractmethod
+    def check_metric(name: str) -> None:
+        """Refuse a metric that ``result`` cannot give."""
 
     @abstractmethod
-    def check_model(self, name: str, info: ModelInfo) -> None:
-        """Refuse a model that does not fit the truth, before it runs."""
+    def check_model(self, name: str, spec: Spec, info: LoadedModelInfo) -> None:
+        """Refuse a model whose classes do not fit the truth, before it runs."""
 
-    def results(self, name: str, spec: Spec) -> tuple[ModelInfo, dict[str, ImageResult]]:
+    @abstractmethod
+    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions: ...
+
+    @abstractmethod
+    def result(self, pool: Any, name: str, condition: str, metric: str | None) -> RunResult:
+        """What to say of a run once it is stored."""
+
+    def results(self, name: str, spec: Spec) -> tuple[LoadedModelInfo, dict[str, ImageResult]]:
         """What the model gives on each readable image, by the image's id."""
         self.progress.start(f"Loading {name}")
         with self.hardware.loaded(spec) as predictor:
             info = predictor.info
-            self.check_model(name, info)
+            if info.task != self.truth.task:
+                own, wanted = TASKS[info.task], TASKS[self.truth.task]
+                raise InputError(
+                    f"'{name}' {own.a_model}, but the truth has {wanted.truth}. Run it into a pool of "
+                    f"{own.models}, whose truth has {own.truth}."
+                )
+            self.check_model(name, spec, info)
             first = first_output(predictor, self.files, self.progress)
             results = self._results(name, predictor, key_of(spec.stored(), info, self.transform, first))
         pairs = list(zip(self.files, results, strict=True))
@@ -114,61 +200,6 @@ class ModelRunner(ABC):
         return True
 
 
-@dataclass(frozen=True)
-class Runner(ModelRunner):
-    """Runs detectors and segmenters."""
-
-    truth: Truth
-
-    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions:
-        info, read = self.results(name, spec)
-        labels, known = _labels(info)
-        detections = _detections(read, labels, known)
-        if foreign := int((self.truth.locate(detections)[1] < 0).sum()):
-            self.progress.notice(
-                f"'{name}': {count(foreign, 'detection')} of classes that the truth lacks will not count."
-            )
-        return NewPredictions(
-            model=name,
-            detections=detections,
-            coverage=list(read),
-            exact=True,
-            source=spec.text,
-            reading=_reading(info, labels),
-            condition=condition,
-            task=info.task,
-            cost=median_cost(read) if condition == CLEAN else None,
-            classes=known,
-            runner=spec.stored(),
-        )
-
-    def check_model(self, name: str, info: ModelInfo) -> None:
-        if info.task == "classification":
-            raise InputError(
-                f"'{name}' is a classifier, but the truth has boxes. Run it into a pool whose truth has one "
-                "class for each image."
-            )
-        known = _labels(info)[1]
-        shared = set(self.truth.classes.find_all(known).tolist())
-        lacking = [text for i, text in enumerate(self.truth.class_names) if i not in shared]
-        if len(lacking) == len(self.truth.class_names):
-            raise InputError(
-                f"No class of '{name}' ({some(known, 4)}) is one of the truth's ({some(lacking, 4)}). "
-                "Give run --class-names a file with the truth's name for each label number, one per line."
-            )
-        if lacking:
-            self.progress.notice(
-                f"'{name}' does not know {len(lacking):,} of the truth's classes ({some(lacking, 4)}). "
-                "If it only spells them otherwise, give run --class-names."
-            )
-
-
-def _labels(info: ModelInfo) -> tuple[dict[int, str | None], list[str]]:
-    """Each label's class, or None for one that gives no detections; and the distinct classes."""
-    labels = {k: None if k == info.background else text for k, text in info.classes.items()}
-    return labels, list(dict.fromkeys(filter(None, labels.values())))
-
-
 def median_cost(results: dict[str, ImageResult]) -> float:
     return float(np.median([found.ms for found in results.values()]))
 
@@ -191,22 +222,15 @@ def first_output(
     return b""
 
 
-def _detections(read: dict[str, ImageResult], labels: dict[int, str | None], known: list[str]) -> Detections:
-    tables = [found.table for found in read.values()]
-    image, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.concatenate(tables)
-    position = {text: i for i, text in enumerate(known)}
-    positions = np.array([position[text] if text else -1 for text in labels.values()])
-    label = positions[np.searchsorted(list(labels), rows[:, 5])]
-    kept = label >= 0
-    return Detections(list(read), known, image[kept], label[kept], *from_xyxy(rows[kept, :4]), rows[kept, 4])
+def key_of(*parts: object) -> str:
+    """A hash of ``parts``, each of which must have the same repr in every process."""
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()[:32]
 
 
-def _reading(info: ModelInfo, labels: dict[int, str | None]) -> Reading:
-    channels = list(class_names(info.classes).values())
-    return Reading(
-        numbering="the model's own numbers",
-        labels={str(label): text for label, text in labels.items()},
-        min_pixels=info.min_pixels,
-        background=None if info.background is None else channels[info.background],
-        channels=channels if info.task == "segmentation" else None,
-    )
+def fingerprint(file: ImageFile) -> tuple[object, ...]:
+    """Values that stay the same for as long as the image decodes to the same pixels."""
+    try:
+        status = os.stat(file.path)
+    except OSError:
+        return (file.id,)
+    return file.id, os.path.abspath(file.path), file.size, file.upright, status.st_size, status.st_mtime_ns

@@ -12,9 +12,9 @@ from PIL import Image
 from ..data.errors import InputError, some
 from ..data.names import image_key, image_order, image_suffix
 from ..data.progress import Progress
-from ..files.archives import walk
 from ..files.images import UnreadableImageError, upright
-from .decoding import ImageFile, decode, rgb_pixels
+from ..files.paths import walk
+from .images import ImageFile, decode, rgb_pixels
 from .video import READ_SUFFIXES, VideoFile
 
 
@@ -34,6 +34,16 @@ class Picture:
     pixels: np.ndarray
     file: ImageFile | None = None
     seconds: float | None = None
+
+    @property
+    def place(self) -> str | float:
+        """Its file's name, or its time in the video."""
+        return self.file.name if self.file else round(self.seconds or 0.0, 6)
+
+
+def place_column(source: "ImageSource") -> str:
+    """The heading of the column that holds each ``Picture.place``."""
+    return "time" if isinstance(source, VideoFrames) else "file_name"
 
 
 class ImageList:
@@ -111,7 +121,7 @@ class VideoFrames(VideoFile):
             yield Picture(str(i), f"frame {i} of {self.path}", pixels, seconds=seconds)
 
 
-Source = ImageList | ImageFiles | VideoFrames
+ImageSource = ImageList | ImageFiles | VideoFrames
 
 
 def open_path(path: Path, turn_upright: bool, leave_out: Path | None = None) -> ImageFiles | VideoFrames:
@@ -123,7 +133,7 @@ def open_path(path: Path, turn_upright: bool, leave_out: Path | None = None) -> 
     return ImageFiles(path, turn_upright, leave_out)
 
 
-def open_images(given: Any, turn_upright: bool) -> tuple[Source, bool]:
+def open_images(given: Any, turn_upright: bool) -> tuple[ImageSource, bool]:
     """What Python callers give, and whether that is one image."""
     if isinstance(given, str | os.PathLike):
         source = open_path(Path(given), turn_upright)

@@ -14,8 +14,6 @@ import msgspec
 from msgspec.structs import replace
 
 from ..data.errors import InputError
-from ..data.progress import Progress
-from ..pool.stored import StoredPool
 
 _SIZE = re.compile(r"([1-9][0-9]{0,4})(?::([1-9][0-9]{0,4}))?")
 _FACTORY = re.compile(r"(.+\.py):(\w+)", re.DOTALL)
@@ -158,33 +156,6 @@ def parse_spec(text: str) -> Spec:
     raise InputError(f"'{text}' does not say how to run a model. Give {FORMS}.")
 
 
-def stored_spec(pool: StoredPool, name: str) -> Spec | None:
-    """How ``run`` ran the model, or None if it was imported. This runs nothing."""
-    runner = pool.record(name).runner
-    try:
-        return None if runner is None else msgspec.convert(runner, Spec)
-    except msgspec.ValidationError as error:
-        raise InputError(
-            f"Pool {pool.path} has a damaged record of how '{name}' is run ({error}). Run it again with: "
-            f"select-team run --pool {pool.argument} --replace --model {shlex.quote(name)}=SPEC --images DIR"
-        ) from error
-
-
-def spec_to_run(pool: StoredPool, name: str, named: Spec | None, trust_code: bool) -> Spec:
-    """The spec that the user ``named`` or else the stored one, with the options of the model's clean run."""
-    stored, quoted = stored_spec(pool, name), shlex.quote(name)
-    if named is not None:
-        return stored.named_again(named) if stored else named
-    if stored is None:
-        raise InputError(
-            f"'{name}' was imported from a file, so the pool cannot run it. "
-            f"Say how with --model {quoted}=SPEC, where SPEC is {FORMS}."
-        )
-    if not trust_code:
-        refuse_untrusted(name, stored)
-    return stored
-
-
 def refuse_untrusted(name: str, stored: Spec, hint: str = "") -> None:
     if stored.runs_code:
         weights = f" with the weights {stored.weights}" if stored.weights else ""
@@ -193,15 +164,3 @@ def refuse_untrusted(name: str, stored: Spec, hint: str = "") -> None:
             f"Running '{name}' would {action} {stored.text}{weights}. If you trust that, pass --trust-code, "
             f"or name it: --model {shlex.quote(f'{name}={stored.text}')}{hint}"
         )
-
-
-def notice_change(pool: StoredPool, name: str, spec: Spec, progress: Progress) -> None:
-    """Say if ``spec`` differs from the model's clean run, with which its conditions will be compared."""
-    before, now = pool.record(name).runner, spec.stored()
-    if before is None:
-        return
-    # Files may move: the digest tells whether they are the same ones.
-    paths = {"weights", *spec.paths()}
-    if changed := sorted(key for key in {*before, *now} - paths if before.get(key) != now.get(key)):
-        what = ", ".join("files' content" if key == "digest" else key for key in changed)
-        progress.notice(f"'{name}' differs from its first run in: {what}. Its conditions may not compare.")

@@ -42,7 +42,7 @@ class TeamSpecs:
 
     runners: Mapping[str, Mapping[str, Any] | None]
     given: Mapping[str, Any] = field(default_factory=dict)
-    folder: Path | None = None
+    folder: str | None = None
     trust_code: bool = False
 
     def stored(self, name: str) -> Spec | None:
@@ -107,7 +107,7 @@ class TeamSpecs:
     def _located(self, name: str, spec: Spec, digest: object, may_move_target: bool) -> Spec:
         """The spec with its files where they are now. Of several places, one with the right files wins."""
         written = {key: path for key, path in spec.local().items() if may_move_target or key != "target"}
-        home = self.folder or Path.cwd()
+        home = Path(self.folder or Path.cwd())
         as_written = {key: os.path.abspath(home / os.path.expanduser(path)) for key, path in written.items()}
         places = [
             replace(spec, **{key: _under(base, path) or path for key, path in as_written.items()})

@@ -1,1 +1,1 @@
-"""How numba kernels are compiled, and the sorting and overlap search that they share."""
+"""How numba kernels are compiled and run, and the sorting and matrix product that they share."""

@@ -150,7 +150,7 @@ def scratch(name: str, dtype: type, *shape: int) -> np.ndarray:
     return latest
 
 
-def arrangement(name: str, key: object, make: Callable[[], T]) -> T:
+def cached_workspace(name: str, key: object, make: Callable[[], T]) -> T:
     """Scratch arrays that would be slow to ask for one by one. This thread makes them anew for a new key."""
     arrangements = _local.scratch.arrangements
     made = arrangements.get(name)

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import AcquireReturnProxy, FileLock
 
 from ..data.errors import InputError
-from ..data.files import TEMPORARY_SUFFIX
+from ..files.writing import TEMPORARY_SUFFIX
 from .location import MANIFEST, is_pool
 from .manifest import FILE_PATTERN, read_manifest
 

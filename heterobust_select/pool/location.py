@@ -72,3 +72,8 @@ def folder_to_read(pool: PoolName) -> Path:
     if is_pool(Path(pool)):
         raise InputError(f"Unknown pool '{pool}'. For the folder of that name, write --pool ./{pool}")
     raise InputError(f"{unknown('pool', str(pool), named_pools())} {create}")
+
+
+def refuse_existing_pool(pool: PoolName) -> None:
+    if existing_folder(pool):
+        raise InputError(f"Pool '{pool}' exists already. Choose a new name: pruning overwrites no pool.")

@@ -1,30 +1,32 @@
 """The manifest: the one file of a pool that is ever replaced. It lists all the others."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from ..data.class_reading import ClassReading
-from ..data.labels import ACCURACY
-from ..data.reading import Reading
-from ..files.versioned import read_versioned
+from ..data.errors import InputError
+from ..files.versioned import VersionedFormat
+from ..tasks import DEFAULT_TASK, TASKS
 from .location import MANIFEST
 
-#: A pool takes the lowest version that can hold it, so that one of detectors opens in any release.
-FIRST_VERSION, CLASSIFIER_VERSION = 1, 2
-FORMAT_VERSION = CLASSIFIER_VERSION
+FORMAT_VERSION = 2
+_FORMAT = VersionedFormat(
+    "pool manifest", FORMAT_VERSION, "Restore it from a copy, or import into a new pool."
+)
+#: For a manifest that does not name its task, that of its truth's metric.
+_TASK_BY_METRIC = {"coco": "detection", "voc07": "detection", "accuracy": "classification"}
 CLEAN = "clean"
 
 #: Data files are named after their content, never after anything a user typed.
 FILE_PATTERN = r"^[a-z]+-[0-9a-f]{24}\.parquet$"
 FileName = Annotated[str, msgspec.Meta(pattern=FILE_PATTERN)]
-Task = Literal["detection", "segmentation", "classification"]
 
 
 class TruthRecord(msgspec.Struct, frozen=True, kw_only=True):
     source: str
-    metric: Literal["coco", "voc07", "accuracy"]
+    metric: str
     images: FileName
     classes: FileName
     objects: FileName
@@ -36,41 +38,62 @@ class Derived(msgspec.Struct, frozen=True, kw_only=True):
     correctness: FileName
     rule: str
     map: float | None
-    accuracy: float | msgspec.UnsetType = msgspec.UNSET
+
+    @property
+    def value(self) -> float | None:
+        return self.map
 
 
 class PredictionsRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """One model under one condition. ``exact`` says that the coverage is known, not assumed.
+    """One model under one condition. Each task has its own kind of this record.
 
-    For a classifier, ``detections`` is the file of its outputs, and ``classifier`` how they were read.
+    Attributes:
+        reading: How the model's output was read.
+        detections: The file of its predictions, whatever those are.
+        exact: The coverage is known, not assumed.
     """
 
     source: str
-    reading: Reading = Reading()
+    reading: Any
     detections: FileName
     coverage: FileName
     exact: bool
     rows: Annotated[int, msgspec.Meta(ge=0)]
     derived: Derived | None = None
-    classifier: ClassReading | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def value(self) -> float | None:
-        """The mAP or the accuracy, in points. None if nothing on its images can be scored."""
-        if self.derived is None:
-            return None
-        return self.derived.map if self.derived.accuracy is msgspec.UNSET else self.derived.accuracy
+        """The truth's own metric, in points. None if nothing on its images can be scored."""
+        return self.derived.value if self.derived else None
+
+    @property
+    def map(self) -> float | None:
+        return self.derived.map if self.derived else None
+
+    @property
+    def lowest_score(self) -> float | None:
+        return None
+
+    @property
+    def form(self) -> str | None:
+        """What the model gives, such as ``logits``, in a task that has several forms."""
+        return None
 
 
-class ModelRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """
+Run = TypeVar("Run", bound=PredictionsRecord)
+
+
+class ModelRecord(msgspec.Struct, Generic[Run], frozen=True, kw_only=True):
+    """One model, with its predictions under each condition.
+
     Attributes:
+        kind: Its task, or a kind of model within that, such as ``segmentation``.
         classes: The classes it knows; None for all of them.
         runner: How to run it again, for a model that ``run`` added: its spec and options.
     """
 
-    runs: dict[str, PredictionsRecord]
-    task: Task = "detection"
+    runs: dict[str, Run]
+    kind: str = msgspec.field(name="task", default=DEFAULT_TASK)
     cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
     classes: list[str] | None = None
     runner: dict[str, str | int | float | bool | None] | None = None
@@ -85,24 +108,21 @@ class ConditionRecord(msgspec.Struct, frozen=True, kw_only=True):
     seed: int | None = None
 
 
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    """
+class Manifest(msgspec.Struct, Generic[Run], frozen=True, kw_only=True):
+    """All that a pool holds. It takes the lowest format version that can hold its task.
+
     Attributes:
         sample_note: Shown with every result until the truth is replaced.
-        cost_unit: The unit of all models' costs. Earlier releases pass over it.
+        cost_unit: The unit of all models' costs.
     """
 
-    format_version: int = FIRST_VERSION
+    format_version: int
+    task: str | msgspec.UnsetType = msgspec.UNSET
     truth: TruthRecord
-    models: dict[str, ModelRecord] = {}
+    models: dict[str, ModelRecord[Run]] = {}
     conditions: dict[str, ConditionRecord] = {}
     sample_note: str | None = None
     cost_unit: str | msgspec.UnsetType = msgspec.UNSET
-
-    def __post_init__(self) -> None:
-        runs = (run for model in self.models.values() for run in model.runs.values())
-        if any(bool(run.classifier) != (self.truth.metric == ACCURACY) for run in runs):
-            raise ValueError("its truth and its models are for different tasks")
 
     def files(self) -> set[str]:
         runs = [run for model in self.models.values() for run in model.runs.values()]
@@ -116,6 +136,20 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self, order="deterministic"), indent=1) + b"\n"
 
 
+class _Head(msgspec.Struct):
+    truth: TruthRecord
+    task: str | None = None
+
+
 def read_manifest(folder: Path) -> Manifest:
-    remedy = "Restore it from a copy, or import into a new pool."
-    return read_versioned(folder / MANIFEST, Manifest, FORMAT_VERSION, "pool manifest", remedy)
+    path = folder / MANIFEST
+    content = _FORMAT.read(path)
+    head = _FORMAT.decode(content, _Head, path)
+    name = head.task or _TASK_BY_METRIC.get(head.truth.metric, DEFAULT_TASK)
+    if name not in TASKS:
+        raise InputError(f"{path} is for the task '{name}'. Upgrade heterobust-select to use it.")
+    pool = TASKS[name].load("pool")
+    if head.truth.metric not in pool.matching_rules:
+        raise _FORMAT.damaged(path, f"'{head.truth.metric}' is no metric of a truth for {name}")
+    manifest: Any = Manifest
+    return replace(_FORMAT.decode(content, manifest[pool.record_type], path), task=name)

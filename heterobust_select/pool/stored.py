@@ -3,39 +3,50 @@
 import hashlib
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
-from ..data.class_outputs import ClassOutputs
-from ..data.class_reading import ClassReading
-from ..data.detections import Detections
 from ..data.errors import InputError, unknown
-from ..data.labels import ACCURACY, CLASSIFICATION, DETECTION, Labels, PoolTask
-from ..data.truth import Truth
-from ..metrics.evaluator import Correctness, Evaluator
-from ..metrics.metric import get_metric
-from . import class_tables, tables
-from .location import PoolName, TemporaryFolder, folder_to_read
-from .manifest import CLEAN, Manifest, ModelRecord, PredictionsRecord, read_manifest
+from ..data.truth import Correctness, Truth
+from ..tasks import TASKS, TaskEntry
+from . import tables
+from .location import PoolName, TemporaryFolder, bundled_folder, folder_to_read
+from .manifest import CLEAN, Manifest, ModelRecord, PredictionsRecord, Run, read_manifest
 from .tables import DamagedFileError
 
 T = TypeVar("T")
 
-#: The matching behind stored correctness, by the truth's kind. Correctness under another rule is rebuilt.
-MATCHING_RULES = {
-    "coco": "pycocotools, IoU 0.5, 100 per image and class",
-    "voc07": "VOC devkit, IoU 0.5",
-    ACCURACY: "top-1",
-}
+
+@dataclass(frozen=True, kw_only=True)
+class NewPredictions:
+    """One model's predictions under one condition, ready to be stored. Each task adds the predictions.
+
+    The fields are those of ``PredictionsRecord`` and ``ModelRecord``.
+    """
+
+    task: ClassVar[str]
+    model: str
+    source: str
+    kind: str
+    condition: str = CLEAN
+    cost: float | None = None
+    classes: list[str] | None = None
+    runner: dict[str, str | int | float | bool | None] | None = None
 
 
-class StoredPool:
+class StoredPool(ABC, Generic[Run]):
     """Truth, and each model's predictions and per-object correctness, as they were when opened.
+
+    Each task's subclass knows the tables of its truth and its predictions.
 
     Args:
         spelling: The name or path, as the user gave it.
@@ -43,12 +54,18 @@ class StoredPool:
         temporary: For a temporary pool, its folder, which lasts as long as this object.
     """
 
+    task: ClassVar[TaskEntry]
+    format_version: ClassVar[int]
+    record_type: ClassVar[type[PredictionsRecord]]
+    #: The matching behind stored correctness, by the truth's metric. Under another rule, it is derived again.
+    matching_rules: ClassVar[Mapping[str, str]]
+
     def __init__(
         self,
         path: Path,
-        manifest: Manifest,
+        manifest: Manifest[Run],
         spelling: str,
-        truth: Labels | None = None,
+        truth: Truth | None = None,
         temporary: TemporaryFolder | None = None,
     ) -> None:
         self.path, self.manifest, self.spelling = path, manifest, spelling
@@ -56,20 +73,32 @@ class StoredPool:
         self.name = path.resolve().name
         #: The pool as it would be typed after ``--pool``.
         self.argument = shlex.quote(spelling)
+        is_bundled = path.parent == bundled_folder() and spelling == self.name
+        #: Where to change it. A bundled pool goes by its name: a change copies it to the user's folder.
+        self.location: PoolName = spelling if is_bundled else path.absolute()
 
-    @classmethod
-    def open(cls, pool: PoolName) -> "StoredPool":
+    @staticmethod
+    def open(pool: PoolName, temporary: TemporaryFolder | None = None) -> "StoredPool":
         """Open a pool by name, or by path (a ``Path``, or text with a slash in it)."""
         path = folder_to_read(pool)
-        return cls(path, read_manifest(path), pool if isinstance(pool, str) else os.path.abspath(pool))
+        manifest = read_manifest(path)
+        spelling = pool if isinstance(pool, str) else os.path.abspath(pool)
+        return pool_class(manifest.task)(path, manifest, spelling, temporary=temporary)
 
-    def reopened(self, pool: PoolName) -> "StoredPool":
-        """The pool as it is now at ``pool``: this very object if nothing has changed."""
-        path = folder_to_read(pool)
+    @classmethod
+    def require(cls, pool: "StoredPool") -> Self:
+        """The pool, for a job that only this class's task has."""
+        if not isinstance(pool, cls):
+            raise pool.not_for([cls.task])
+        return pool
+
+    def reopened(self) -> "StoredPool":
+        """The pool as it is now: this very object if nothing has changed."""
+        path = folder_to_read(self.location)
         manifest = read_manifest(path)
         if (path, manifest) == (self.path, self.manifest):
             return self
-        return StoredPool(path, manifest, self.spelling, temporary=self._temporary)
+        return pool_class(manifest.task)(path, manifest, self.spelling, temporary=self._temporary)
 
     def __repr__(self) -> str:
         return f"<Pool {self.name!r}: {len(self.models)} models>"
@@ -89,118 +118,61 @@ class StoredPool:
     def cost_unit(self) -> str | None:
         return self.manifest.cost_unit or None
 
-    @property
-    def task(self) -> PoolTask:
-        return CLASSIFICATION if self.manifest.truth.metric == ACCURACY else DETECTION
-
     @cached_property
-    def imported_labels(self) -> Labels:
-        """The truth of either task, with its own classes only."""
+    def imported_truth(self) -> Any:
+        """The truth as it was imported, in its task's class."""
         if self._truth is not None:
             return self._truth
         record = self.manifest.truth
         remedy = f"Import the truth again: select-team import --pool {self.argument} --truth FILE"
-        files = [record.images, record.classes, record.objects]
-        if self.task == CLASSIFICATION:
-            return self._load(files, class_tables.labels_of, remedy)
-        return self._load(files, lambda *parts: tables.truth_of(record.metric, *parts), remedy)
+        return self._load([record.images, record.classes, record.objects], self.truth_of, remedy)
 
     @cached_property
-    def labels(self) -> Labels:
-        """The truth of either task. Classes that only a classifier has are among its classes, without
-        images."""
-        runs = (run for name in self.models for _, run in sorted(self.record(name).runs.items()))
-        return class_tables.with_more_classes(
-            self.imported_labels, (r.classifier for r in runs if r.classifier)
-        )
-
-    @property
-    def other_classes(self) -> list[str]:
-        """The classes that only classifiers have, and the truth lacks."""
-        return sorted(set(self.labels.class_names) - set(self.imported_labels.class_names))
-
-    @property
     def truth(self) -> Truth:
-        """The truth with its boxes. Jobs that need them refuse a pool of classifiers by asking for this."""
-        if not isinstance(self.labels, Truth):
-            raise self._has_no_boxes()
-        return self.labels
+        """The truth that models are measured against. A task may add the classes that only models have."""
+        return self.imported_truth
 
-    def require_task(self, task: PoolTask, what: str) -> None:
-        """Refuse ``what``, which is for ``task``, if the pool is for the other."""
-        if task != self.task:
-            kinds = {
-                DETECTION: "detectors, which give boxes",
-                CLASSIFICATION: "classifiers, which give no boxes",
-            }
+    def require_task(self, task: str, what: str) -> None:
+        """Refuse ``what``, which is for ``task``, if the pool is for another."""
+        if task != self.task.name:
             raise InputError(
-                f"{what} is for {task}, but pool '{self.name}' is for {kinds[self.task]}. Use another pool."
+                f"{what} is for {task}, but pool '{self.name}' is for {self.task.models}, which give "
+                f"{self.task.gives}. Use another pool."
             )
 
-    def _has_no_boxes(self) -> InputError:
+    def not_for(self, tasks: Sequence[TaskEntry]) -> InputError:
+        """The error for a job or an option that only these other tasks have."""
+        wanted = " or ".join(task.models for task in tasks)
+        gives = " or ".join(task.gives for task in tasks)
         return InputError(
-            f"This does not apply to pool '{self.name}': it needs detectors and their boxes, and the pool "
-            "holds classifiers. Leave out the option, or use a pool of detectors. docs/classifiers.md says "
-            "what applies."
+            f"This does not apply to pool '{self.name}': it needs {wanted} and their {gives}, and the pool "
+            f"holds {self.task.models}. Leave out the option, or use a pool of {wanted}."
         )
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever anything in the pool does."""
-        return hashlib.sha256(self.manifest.encode()).hexdigest()[:16]
+        """Changes whenever anything in the pool does. The task's name adds nothing to its truth's files."""
+        return hashlib.sha256(replace(self.manifest, task=msgspec.UNSET).encode()).hexdigest()[:16]
 
-    def record(self, model: str) -> ModelRecord:
+    def record(self, model: str) -> ModelRecord[Run]:
         if model not in self.manifest.models:
             raise unknown("model", model, self.models)
         return self.manifest.models[model]
 
-    def predictions_record(self, model: str, condition: str = CLEAN) -> PredictionsRecord:
+    def predictions_record(self, model: str, condition: str = CLEAN) -> Run:
         if condition not in self.record(model).runs:
             self.models_under(condition)
             raise InputError(
-                f"Model '{model}' has no {self.predictions_noun} under condition '{condition}'. "
+                f"Model '{model}' has no {self.task.predictions} under condition '{condition}'. "
                 "Add them with: "
                 f"select-team import --pool {self.argument} --condition {shlex.quote(condition)} NAME=FILE"
             )
         return self.record(model).runs[condition]
 
-    @property
-    def predictions_noun(self) -> str:
-        return "outputs" if self.task == CLASSIFICATION else "detections"
-
     def models_under(self, condition: str) -> list[str]:
         if condition not in self.conditions:
             raise unknown("condition", condition, self.conditions)
         return [name for name in self.models if condition in self.record(name).runs]
-
-    def detections(self, model: str, condition: str = CLEAN) -> Detections:
-        if self.task == CLASSIFICATION:
-            raise self._has_no_boxes()
-        run = self.predictions_record(model, condition)
-        return self._load([run.detections], tables.detections_of, self._remedy(model, condition))
-
-    def class_reading(self, model: str, condition: str = CLEAN) -> ClassReading:
-        if reading := self.predictions_record(model, condition).classifier:
-            return reading
-        raise InputError(f"This needs a pool of classifiers, and pool '{self.name}' holds detectors.")
-
-    def has_probabilities(self, model: str, condition: str = CLEAN) -> bool:
-        return self.class_reading(model, condition).has_probabilities
-
-    def outputs(self, model: str, condition: str = CLEAN, probabilities: bool = True) -> ClassOutputs:
-        """A classifier's output on each image of ``labels``, with ``NO_CLASS`` where it has none.
-
-        Args:
-            probabilities: False leaves them out, which is much quicker.
-        """
-        reading, labels = self.class_reading(model, condition), self.labels
-        wanted = probabilities and reading.has_probabilities
-        return self._load(
-            [self.predictions_record(model, condition).detections],
-            lambda file: class_tables.outputs_of(file, reading.classes, labels, wanted),
-            self._remedy(model, condition),
-            tables.open_file,
-        )
 
     def coverage(self, model: str, condition: str = CLEAN) -> list[str]:
         """The ids of the images that the model was run on, with or without truth."""
@@ -209,34 +181,31 @@ class StoredPool:
 
     def covered(self, models: Iterable[str], conditions: Iterable[str] = (CLEAN,)) -> np.ndarray:
         """A mask of the truth's images that all these models cover under all these conditions."""
-        mask = np.ones(len(self.labels.image_ids), bool)
+        mask = np.ones(len(self.truth.image_ids), bool)
         # Models that cover the same images share one file.
         runs = {self.predictions_record(m, c).coverage: (m, c) for c in conditions for m in models}
         for model, condition in runs.values():
-            mask &= self.labels.image_mask(self.coverage(model, condition))
+            mask &= self.truth.image_mask(self.coverage(model, condition))
         return mask
 
     def known_classes(self, model: str) -> np.ndarray:
         """A mask of the truth's classes that the model knows. It abstains on the others."""
         names = self.record(model).classes
         if names is None:
-            return np.ones(len(self.labels.class_names), bool)
-        return np.isin(np.arange(len(self.labels.class_names)), self.labels.classes.find_all(names))
+            return np.ones(len(self.truth.class_names), bool)
+        return np.isin(np.arange(len(self.truth.class_names)), self.truth.classes.find_all(names))
 
     def matched(self, model: str, condition: str = CLEAN) -> Correctness:
         """The stored correctness. If its file is damaged or outdated, it is derived again."""
         derived = self.predictions_record(model, condition).derived
-        if derived and derived.rule == MATCHING_RULES[self.labels.metric]:
+        if derived and derived.rule == self.matching_rules[self.truth.metric]:
             try:
                 stored = self._load([derived.correctness], tables.correctness_of, "")
-                if len(stored.score) == len(self.labels):
+                if len(stored.score) == len(self.truth):
                     return stored
             except DamagedFileError:
                 pass
-        if self.task == CLASSIFICATION:
-            return class_tables.correctness(self.outputs(model, condition, probabilities=False), self.labels)
-        evaluator = Evaluator(self.truth, get_metric(self.truth.metric))
-        return evaluator.match(self.detections(model, condition))[1]
+        return self.match(model, condition)
 
     def damage(self, model: str, condition: str = CLEAN) -> str | None:
         """What is wrong with the model's files and how to mend it, or None if they are sound."""
@@ -248,6 +217,50 @@ class StoredPool:
             self._refuse_if_changed()
             return str(error)
         return None
+
+    @staticmethod
+    @abstractmethod
+    def truth_tables(truth: Any) -> dict[str, pa.Table]:
+        """The tables ``images``, ``classes`` and ``objects`` of a truth."""
+
+    @abstractmethod
+    def truth_of(self, images: pa.Table, classes: pa.Table, objects: pa.Table) -> Truth: ...
+
+    @abstractmethod
+    def store(self, new: Any, compact: bool) -> Run:
+        """Write the files of this task's ``NewPredictions``. ``Change.add`` lists them."""
+
+    @abstractmethod
+    def match(self, model: str, condition: str) -> Correctness:
+        """Correctness from the model's predictions."""
+
+    def models_for(self, truth: Any) -> dict[str, ModelRecord[Run]]:
+        """The models' records, as they are carried over to a new truth."""
+        return self.manifest.models
+
+    @abstractmethod
+    def rescored(self, model: str, condition: str, before: "StoredPool") -> Run:
+        """A model's record under this pool's truth, which has just replaced that of ``before``."""
+
+    def correctness_frame(self, condition: str) -> Any:
+        """The DataFrame of ``Pool.correctness``."""
+        import pandas as pd
+
+        truth, models = self.truth, self.models_under(condition)
+        covered = np.array([self.covered([name], [condition])[truth.image] for name in models], bool)
+        model, row = np.nonzero(covered.reshape(len(models), len(truth)))
+        matched = np.array([self.matched(name, condition) for name in models]).reshape(-1, 2, len(truth))
+        return pd.DataFrame(
+            {
+                "model": np.array(models, object)[model],
+                "object_id": truth.object_ids[row],
+                "image_id": np.array(truth.image_ids, object)[truth.image[row]],
+                "label": np.array(truth.class_names, object)[truth.label[row]],
+                "ignored": ~truth.counted[row],
+                "score": matched[model, 0, row],
+                "iou": matched[model, 1, row],
+            }
+        )
 
     def _remedy(self, model: str, condition: str) -> str:
         name = shlex.quote(model)
@@ -275,3 +288,37 @@ class StoredPool:
     def _refuse_if_changed(self) -> None:
         if not self.manifest.files() <= read_manifest(self.path).files():
             raise InputError(f"Pool {self.path} was changed while it was being read. Try again.")
+
+
+def pool_class(task: object) -> type[StoredPool]:
+    return TASKS[str(task)].load("pool")
+
+
+class PoolHandle(Protocol):
+    """The public ``Pool``, as far as the jobs below it need to know."""
+
+    _stored: StoredPool
+
+
+#: What a public function takes as its pool: a ``Pool``, or its name or path.
+PoolLike = PoolHandle | StoredPool | PoolName
+
+
+def pool_location(pool: PoolLike) -> PoolName:
+    """The name or path under which to change a pool, which need not exist. A ``Pool`` sees the change."""
+    if isinstance(pool, str | os.PathLike):
+        return pool
+    stored = getattr(pool, "_stored", pool)
+    if not isinstance(stored, StoredPool):
+        raise InputError(f"pool is a {type(pool).__name__}. Give a Pool, or its name or path.")
+    return stored.location
+
+
+def stored_pool(pool: PoolLike) -> StoredPool:
+    """The contents of a pool, however it was given. Those of a ``Pool`` are what is on disk now."""
+    if isinstance(pool, StoredPool):
+        return pool
+    if isinstance(pool, str | os.PathLike) or not hasattr(pool, "_stored"):
+        return StoredPool.open(pool_location(pool))
+    pool._stored = pool._stored.reopened()
+    return pool._stored

@@ -1,23 +1,20 @@
 """The pool's Parquet files: their columns, and reading and writing them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..data.boxes import from_xywh
-from ..data.detections import Detections
 from ..data.errors import InputError
-from ..data.files import write_file
-from ..data.labels import Labels
 from ..data.limits import INPUT_BYTES
-from ..data.truth import Truth
+from ..data.names import image_order
+from ..data.truth import Correctness, Truth
 from ..files.arrow import coded, decoded, table_of, texts, to_arrow, to_numpy
-from ..metrics.evaluator import Correctness
-from .class_tables import labels_tables, positions_in
+from ..files.writing import write_file
 
 
 class DamagedFileError(InputError):
@@ -71,103 +68,59 @@ def read_table(path: Path, remedy: str) -> pa.Table:
         raise DamagedFileError(f"{path} is not a Parquet file ({error}). {remedy}") from error
 
 
-def _box_columns(boxes: np.ndarray, sizes: np.ndarray) -> dict[str, object]:
-    # x2 and y2 are null unless x + w misses the corner by a last bit, which could change a VOC match.
-    implied = boxes[:, :2] + sizes == boxes[:, 2:]
-    return {
-        **dict(zip("xywh", (*boxes[:, :2].T, *sizes.T), strict=True)),
-        "x2": to_arrow(boxes[:, 2], implied[:, 0]),
-        "y2": to_arrow(boxes[:, 3], implied[:, 1]),
-    }
-
-
-def _boxes_of(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    boxes, sizes = from_xywh(np.column_stack([to_numpy(table[name]) for name in "xywh"]))
-    for side, name in ((2, "x2"), (3, "y2")):
-        corner = to_numpy(table[name])
-        np.copyto(boxes[:, side], corner, where=~np.isnan(corner))
-    return boxes, sizes
-
-
-def detections_table(detections: Detections) -> pa.Table:
-    return table_of(
-        {
-            "image_id": coded(detections.image, detections.image_ids),
-            "label": coded(detections.label, detections.class_names),
-            "score": detections.scores,
-            **_box_columns(detections.boxes, detections.sizes),
-        }
+def write_coverage(folder: Path, image_ids: Iterable[str]) -> str:
+    return write_table(
+        folder, "coverage", table_of({"image_id": texts(sorted(set(image_ids), key=image_order))})
     )
-
-
-def detections_of(table: pa.Table) -> Detections:
-    if not len(table):
-        return Detections.join([])
-    (image_ids, image), (class_names, label) = decoded(table, "image_id"), decoded(table, "label")
-    return Detections(image_ids, class_names, image, label, *_boxes_of(table), to_numpy(table["score"]))
-
-
-def coverage_table(image_ids: Sequence[str]) -> pa.Table:
-    return table_of({"image_id": texts(image_ids)})
 
 
 def coverage_of(table: pa.Table) -> list[str]:
     return table["image_id"].to_pylist()
 
 
-def correctness_table(truth: Labels, correctness: Correctness) -> pa.Table:
+def write_correctness(folder: Path, truth: Truth, correctness: Correctness) -> str:
     missed = np.isnan(correctness.score)
-    return table_of(
-        {
-            "object_id": truth.object_ids,
-            "score": to_arrow(correctness.score, missed),
-            "iou": to_arrow(correctness.iou, missed),
-        }
-    )
+    columns = {
+        "object_id": truth.object_ids,
+        "score": to_arrow(correctness.score, missed),
+        "iou": to_arrow(correctness.iou, missed),
+    }
+    return write_table(folder, "correctness", table_of(columns))
 
 
 def correctness_of(table: pa.Table) -> Correctness:
     return Correctness(to_numpy(table["score"]), to_numpy(table["iou"]))
 
 
-def truth_tables(truth: Labels) -> dict[str, pa.Table]:
-    if not isinstance(truth, Truth):
-        return labels_tables(truth)
-    images = {
-        "image_id": texts(truth.image_ids),
-        "file_name": texts(truth.file_names),
-        "width": truth.image_sizes[:, 0],
-        "height": truth.image_sizes[:, 1],
-    }
-    objects = {
-        "object_id": truth.object_ids,
-        "image_id": coded(truth.image, truth.image_ids),
-        "label": coded(truth.label, truth.class_names),
-        **_box_columns(truth.boxes, truth.sizes),
-        "area": truth.area,
-        "crowd": truth.crowd,
-        "difficult": truth.difficult,
-    }
-    classes = {"class_id": truth.class_ids, "name": texts(truth.class_names)}
-    return {"images": table_of(images), "classes": table_of(classes), "objects": table_of(objects)}
+def _positions_in(table: pa.Table, column: str, among: Sequence[str]) -> np.ndarray:
+    position = {text: i for i, text in enumerate(among)}
+    names, codes = decoded(table, column)
+    return np.array([position[text] for text in names], np.int32)[codes]
 
 
-def truth_of(metric: str, images: pa.Table, classes: pa.Table, objects: pa.Table) -> Truth:
-    image_ids, class_names = images["image_id"].to_pylist(), classes["name"].to_pylist()
-    boxes, sizes = _boxes_of(objects)
-    return Truth(
-        metric=metric,
-        image_ids=image_ids,
-        file_names=images["file_name"].to_pylist(),
-        image_sizes=np.column_stack([to_numpy(images["width"]), to_numpy(images["height"])]),
-        class_ids=to_numpy(classes["class_id"], np.int64),
-        class_names=class_names,
-        object_ids=to_numpy(objects["object_id"], np.int64),
-        image=positions_in(objects, "image_id", image_ids),
-        label=positions_in(objects, "label", class_names),
-        boxes=boxes,
-        sizes=sizes,
-        area=to_numpy(objects["area"]),
-        crowd=np.array(objects["crowd"].to_pylist(), bool),
-        difficult=np.array(objects["difficult"].to_pylist(), bool),
-    )
+def truth_columns(truth: Truth) -> dict[str, dict[str, object]]:
+    """The columns that every task's truth has, by table."""
+    return {
+        "images": {"image_id": texts(truth.image_ids), "file_name": texts(truth.file_names)},
+        "classes": {"class_id": truth.class_ids, "name": texts(truth.class_names)},
+        "objects": {
+            "object_id": truth.object_ids,
+            "image_id": coded(truth.image, truth.image_ids),
+            "label": coded(truth.label, truth.class_names),
+        },
+    }
+
+
+def truth_fields(images: pa.Table, classes: pa.Table, objects: pa.Table) -> dict[str, Any]:
+    """The fields of ``Truth`` that ``truth_columns`` stored."""
+    image_ids = images["image_id"].to_pylist()
+    class_names = classes["name"].to_pylist()
+    return {
+        "image_ids": image_ids,
+        "file_names": images["file_name"].to_pylist(),
+        "class_ids": to_numpy(classes["class_id"], np.int64),
+        "class_names": class_names,
+        "object_ids": to_numpy(objects["object_id"], np.int64),
+        "image": _positions_in(objects, "image_id", image_ids),
+        "label": _positions_in(objects, "label", class_names),
+    }

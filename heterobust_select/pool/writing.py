@@ -8,34 +8,21 @@ import math
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..data.errors import InputError, unknown
-from ..data.files import cannot_write, write_file
-from ..data.labels import CLASSIFICATION, DETECTION, Labels
 from ..data.limits import MODELS
+from ..data.truth import Truth
+from ..files.writing import cannot_write, write_file
 from . import tables
-from .class_writing import NewOutputs, derive_accuracy, renamed_classes, store_outputs, with_class_names
-from .detection_writing import NewPredictions, rescored_detections, store_detections
 from .folder import is_pool_file, locked, sweep, sync
 from .location import MANIFEST, PoolName, existing_folder, folder_to_write, is_pool
-from .manifest import (
-    CLASSIFIER_VERSION,
-    CLEAN,
-    FIRST_VERSION,
-    ConditionRecord,
-    Manifest,
-    ModelRecord,
-    TruthRecord,
-    read_manifest,
-)
-from .stored import StoredPool
-from .tables import DamagedFileError
+from .manifest import CLEAN, ConditionRecord, Manifest, ModelRecord, TruthRecord, read_manifest
+from .stored import NewPredictions, StoredPool, pool_class
 
 
 def check_name(name: str, kind: str = "model") -> None:
@@ -58,7 +45,7 @@ class Change:
     def __init__(self, folder: Path, manifest: Manifest | None, spelling: str, compact: bool = False) -> None:
         self._folder, self._manifest, self._spelling = folder, manifest, spelling
         self._compact = compact
-        self._truth: Labels | None = None
+        self._truth: Truth | None = None
 
     @staticmethod
     def no_pool(spelling: str) -> InputError:
@@ -76,52 +63,41 @@ class Change:
     @property
     def pool(self) -> StoredPool:
         """The pool with the change so far."""
-        return StoredPool(self._folder, self.manifest, self._spelling, self._truth)
+        return pool_class(self.manifest.task)(self._folder, self.manifest, self._spelling, self._truth)
 
-    def set_truth(self, truth: Labels, source: str, sample_note: str | None = None) -> None:
+    def set_truth(self, truth: Truth, source: str, sample_note: str | None = None) -> None:
         """Set or replace the truth, and derive every model's correctness again."""
-        was_voc = self._manifest is not None and self._manifest.truth.metric == "voc07"
-        models = self._models_for(truth) if self._manifest else {}
-        fields: dict[str, Any] = {"metric": truth.metric} | {
-            kind: tables.write_table(self._folder, kind, table)
-            for kind, table in tables.truth_tables(truth).items()
+        before = self.pool if self._manifest else None
+        kind = pool_class(truth.task)
+        if before and before.models:
+            before.require_task(truth.task, "The new truth")
+        files = {
+            name: tables.write_table(self._folder, name, table)
+            for name, table in kind.truth_tables(truth).items()
         }
-        self._truth = truth
         self._manifest = Manifest(
-            format_version=CLASSIFIER_VERSION if truth.task == CLASSIFICATION else FIRST_VERSION,
-            truth=TruthRecord(source=source, **fields),
-            models=models,
-            conditions=self._manifest.conditions if self._manifest else {},
+            format_version=kind.format_version,
+            task=truth.task,
+            truth=TruthRecord(source=source, metric=truth.metric, **files),
+            models=before.models_for(truth) if before and before.models else {},
+            conditions=before.manifest.conditions if before else {},
             sample_note=sample_note,
-            cost_unit=self._manifest.cost_unit if self._manifest else UNSET,
+            cost_unit=before.manifest.cost_unit if before else UNSET,
         )
-        pool = self.pool
-        for name, model in models.items():
-            runs = {}
-            for condition, run in model.runs.items():
-                if pool.damage(name, condition):
-                    runs[condition] = replace(run, derived=None)
-                elif run.classifier:
-                    outputs = pool.outputs(name, condition, probabilities=False)
-                    runs[condition] = replace(
-                        run, derived=derive_accuracy(self._folder, outputs, pool.labels)
-                    )
-                else:
-                    runs[condition] = rescored_detections(pool, name, condition, was_voc)
-            self._put(name, replace(model, runs=runs))
+        self._truth = truth
+        if before:
+            self._rescore(before)
 
-    def _models_for(self, truth: Labels) -> dict[str, ModelRecord]:
-        """The pool's models, with their classes as a new truth calls them."""
-        pool, names = self.pool, {}
-        if pool.models:
-            pool.require_task(truth.task, "The new truth")
-        if pool.models and pool.task == CLASSIFICATION:
-            with suppress(DamagedFileError):  # Then the truth is being mended, under the same names.
-                names = renamed_classes(pool, truth)
-        return {
-            name: replace(model, runs={c: with_class_names(run, names) for c, run in model.runs.items()})
-            for name, model in pool.manifest.models.items()
-        }
+    def _rescore(self, before: StoredPool) -> None:
+        pool = self.pool
+        for name, model in pool.manifest.models.items():
+            runs = {
+                condition: replace(run, derived=None)
+                if pool.damage(name, condition)
+                else pool.rescored(name, condition, before)
+                for condition, run in model.runs.items()
+            }
+            self._put(name, replace(model, runs=runs))
 
     def check_free(self, model: str, condition: str) -> None:
         if model in self.manifest.models and condition in self.manifest.models[model].runs:
@@ -131,24 +107,20 @@ class Change:
                 "Pass --replace to overwrite it, or give it another name with NAME=..."
             )
 
-    def add(self, new: NewPredictions | NewOutputs, overwrite: bool = False) -> None:
+    def add(self, new: NewPredictions, overwrite: bool = False) -> None:
         """Store predictions. Clean ones also describe their model. Its cost stays unless they bring one."""
         check_name(new.model)
         check_name(new.condition, "condition")
         if not overwrite:
             self.check_free(new.model, new.condition)
         MODELS.check(len({*self.manifest.models, new.model}), f"Pool '{self._spelling}'")
-        self._truth = self.pool.imported_labels
-        if isinstance(new, NewOutputs):
-            self.pool.require_task(CLASSIFICATION, f"Model '{new.model}'")
-            run = store_outputs(self._folder, new, self._truth)
-        else:
-            self.pool.require_task(DETECTION, f"Model '{new.model}'")
-            run = store_detections(self._folder, new, self.pool.truth, self._compact)
+        self._truth = self.pool.imported_truth
+        self.pool.require_task(new.task, f"Model '{new.model}'")
+        run = self.pool.store(new, self._compact)
         model = self.manifest.models.get(new.model)
         if model is None or new.condition == CLEAN:
             model = replace(
-                model or ModelRecord(runs={}), task=new.task, classes=new.classes, runner=new.runner
+                model or ModelRecord(runs={}), kind=new.kind, classes=new.classes, runner=new.runner
             )
         self._put(new.model, replace(model, runs={**model.runs, new.condition: run}))
         if new.cost is not None:

@@ -1,1 +1,1 @@
-"""Renders a result for the terminal, spreadsheets and the browser. Computes nothing."""
+"""Shows a result: in the terminal, a notebook, a spreadsheet and the browser."""

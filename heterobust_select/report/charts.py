@@ -3,10 +3,10 @@
 import numpy as np
 from markupsafe import Markup
 
-from ..analysis.cascade_result import CascadeSummary
 from ..analysis.result import PruningReport, Report, SizeSummary
+from ..analysis.rows import CascadeSummary
 from ..diversity.pairs import kappa_bound
-from ..metrics.by_name import metric_named
+from ..scoring.metric import metric_named
 from . import svg, wording
 from .svg import Axis, Frame
 

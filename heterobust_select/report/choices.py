@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from ..analysis.choice_result import CHOICE_LETTERS, team_file_of
-from ..analysis.result import OperatingPoint, RankedTeam, Report, TeamRow
+from ..analysis.result import PruningReport, RankedTeam, Report
+from ..analysis.rows import CHOICE_LETTERS, TeamRow, team_file_of
+from ..scoring.task import OperatingPoint
 
 IN_USE = "in use"
 
@@ -58,3 +59,23 @@ class Headlines:
 
     def rows(self) -> list[TeamRow]:
         return list(self._rows.values())
+
+
+class Notices(NamedTuple):
+    """``others`` are about models that are in none of the choices. ``first`` are all the rest."""
+
+    first: list[str]
+    others: list[str]
+
+
+def notices(report: Report | PruningReport) -> Notices:
+    """A warning that is not known to be about other models alone comes first."""
+    if isinstance(report, PruningReport):
+        members = set(report.keep)
+    else:
+        members = {name for choice in choices(report) for name in choice.row.members}
+    result = Notices([report.sample_note] if report.sample_note else [], [])
+    for text in report.warnings:
+        about = report.models_by_warning.get(text)
+        (result.others if about and members.isdisjoint(about) else result.first).append(text)
+    return result

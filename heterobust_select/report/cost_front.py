@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ..analysis.result import Report, TeamRow
-from ..metrics.by_name import metric_named
+from ..analysis.result import Report
+from ..analysis.rows import TeamRow
+from ..scoring.metric import metric_named
 from ..search.constraints import pareto_front
 from . import svg, wording
 from .charts import MOST_POINTS

@@ -1,8 +1,7 @@
 """The sentences on switching from a team in use, and on a cascade."""
 
-from ..analysis.cascade_result import CascadeSummary
-from ..analysis.choice_result import TeamInUse
 from ..analysis.result import Report
+from ..analysis.rows import CascadeSummary, TeamInUse
 from . import wording
 
 CASCADE_CAUTIONS = (

@@ -6,10 +6,11 @@ from math import inf
 
 from rich.console import Console
 
+from ..data.display import number
 from ..data.errors import count
-from ..data.labels import DETECTION
 from ..diversity.survey import DiversityReport
-from .text import number, paragraph, say, table
+from ..tasks import TASKS
+from .text import paragraph, say, table
 
 # The field behind each column, and its heading.
 _TEAM_COLUMNS = {
@@ -31,7 +32,7 @@ _PAIR_COLUMNS = {
 
 
 def diversity_headline(report: DiversityReport) -> str:
-    case = "object" if report.task == DETECTION else "image"
+    case = TASKS[report.task].case
     return f"{count(len(report.models), 'model')} on {count(report.objects, case)}"
 
 

@@ -3,8 +3,6 @@
 import csv
 import io
 import itertools
-import os
-import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -13,25 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..analysis.choice_result import CHOICE_LETTERS, team_file_of
-from ..analysis.fitted_images import PREVIOUS, AnyTeamRecord, EarlierReport
+from ..analysis.fitted_images import PREVIOUS, EarlierReport
 from ..analysis.result import TEAM_COLUMNS, PruningReport, Report
+from ..analysis.rows import CHOICE_LETTERS, team_file_of
 from ..data.errors import InputError
-from ..data.files import cannot_write, spreadsheet_text, write_files
+from ..files.writing import cannot_write, spreadsheet_text, write_files
+from ..teams.teamfile import TeamRecord
+from .photos import Crops
 from .text import json_text
 
 if TYPE_CHECKING:
-    from .photos import Pictures
-
-
-def prepare_folder(folder: Path) -> Path:
-    """Find out before a long search, not after it, that its results could not be written."""
-    try:
-        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise cannot_write(folder, error) from error
-    return folder
+    pass
 
 
 def _cell(value: Any) -> Any:
@@ -51,7 +41,7 @@ def teams_csv(report: Report) -> str:
 
 
 def write_selection(
-    report: Report, teams: Mapping[str, AnyTeamRecord], pictures: "Pictures | None", folder: Path
+    report: Report, teams: Mapping[str, TeamRecord], pictures: "Crops | None", folder: Path
 ) -> Path | None:
     """``teams`` are by file name. Returns what ``replace_and_keep`` does."""
     from .page import report_page

@@ -11,17 +11,17 @@ from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUn
 from jinja2.bccache import Bucket
 
 from ..analysis.result import PruningReport, Report
-from ..analysis.team_row import cost_text
+from ..analysis.rows import cost_text
+from ..data.display import number
 from ..data.errors import count
-from ..metrics.by_name import metric_named
+from ..scoring.metric import metric_named
 from . import charts, decision, pruning_wording, svg, wording
-from .choices import Headlines, choices
+from .choices import Headlines, choices, notices
 from .cost_front import CostFront
-from .notices import notices
-from .text import number
+from .photos import Crops
 
 if TYPE_CHECKING:
-    from .photos import Pictures
+    pass
 
 #: Longer tables are cut, so that a page stays under 5 MB. teams.csv and report.json are whole.
 MOST_ROWS = 2000
@@ -72,7 +72,7 @@ def _about(report: Report | PruningReport) -> dict[str, object]:
     }
 
 
-def report_page(report: Report, pictures: "Pictures | None" = None) -> str:
+def report_page(report: Report, pictures: "Crops | None" = None) -> str:
     page = _templates().get_template("report.html")
     return page.render(
         **_about(report),

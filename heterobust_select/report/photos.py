@@ -11,8 +11,7 @@ from ..analysis.result import Example, Gallery
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.images import UnreadableImageError
-from ..inference.decoding import decode
-from ..inference.images import ImageFolder
+from ..inference.images import ImageFolder, decode
 
 # A crop's side is this many times its object's, at least so many pixels of the image, and is shown this wide.
 _SURROUNDINGS, _SMALLEST_CROP, _PIXELS = 1.8, 64, 440
@@ -21,7 +20,7 @@ _SURROUNDINGS, _SMALLEST_CROP, _PIXELS = 1.8, 64, 440
 Outline = dict[str, float]
 
 
-class Picture(NamedTuple):
+class Crop(NamedTuple):
     example: Example
     url: str
     ratio: str
@@ -30,7 +29,7 @@ class Picture(NamedTuple):
 
 
 #: The pictures of the ``rescued`` and of the ``lost`` objects.
-Pictures = dict[str, list[Picture]]
+Crops = dict[str, list[Crop]]
 
 
 class Photos:
@@ -39,11 +38,11 @@ class Photos:
         self._files = {file.id: file for file in self._folder.with_truth}
         self.ids = list(self._files)
 
-    def pictures(self, gallery: Gallery) -> Pictures:
+    def pictures(self, gallery: Gallery) -> Crops:
         kinds = {"rescued": gallery.rescued, "lost": gallery.lost}
         return {kind: list(filter(None, map(self._picture, examples))) for kind, examples in kinds.items()}
 
-    def _picture(self, example: Example) -> Picture | None:
+    def _picture(self, example: Example) -> Crop | None:
         """The example with its crop, or None if its image cannot be read."""
         (file,) = self._folder.inspect([self._files[example.image_id]], self._progress)
         try:
@@ -71,4 +70,4 @@ class Photos:
 
         url = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
         panels = [list(map(outline, panel.boxes)) for panel in example.panels]
-        return Picture(example, url, f"{size[0]} / {size[1]}", outline(example.box), panels)
+        return Crop(example, url, f"{size[0]} / {size[1]}", outline(example.box), panels)

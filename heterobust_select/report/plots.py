@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from ..analysis.result import ModelRow, Provenance, PruningReport, Report, TeamRow, from_json_content
+from ..analysis.result import ModelRow, Provenance, PruningReport, Report, from_json_content
+from ..analysis.rows import TeamRow
 from ..data.errors import InputError
 from ..diversity.pairs import kappa_bound
-from ..metrics.by_name import metric_named
+from ..scoring.metric import metric_named
 from . import canvas, wording
 from .canvas import BLUE, GREY, INK, ORANGE, ROW, VERMILION, WIDTH, styled
 

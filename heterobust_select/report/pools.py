@@ -3,12 +3,14 @@
 from msgspec import Struct
 from rich.console import Console
 
+from ..data.display import number, summary_html
 from ..data.errors import count
-from ..data.labels import ACCURACY, PoolTask
-from ..data.notebook import summary_html
 from ..diversity.copies import NearCopy
+from ..pool.manifest import CLEAN
+from ..pool.stored import StoredPool
+from ..tasks import TASKS, TaskName
 from . import wording
-from .text import number, paragraph, say, table
+from .text import paragraph, say, table
 
 
 class ListedPool(Struct, frozen=True, kw_only=True):
@@ -48,7 +50,7 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
 class PoolInfo(Struct, frozen=True, kw_only=True):
     pool: str
     path: str
-    task: PoolTask
+    task: TaskName
     metric: str
     images: int
     shared_images: int
@@ -67,18 +69,8 @@ class PoolInfo(Struct, frozen=True, kw_only=True):
         return summary_html(f"Pool {self.pool}", lines, *_models(self))
 
 
-def value_heading(metric: str) -> str:
-    return "Accuracy" if metric == ACCURACY else f"mAP ({metric})"
-
-
-def contents(metric: str, images: int, objects: int, classes: int) -> str:
-    """What a truth holds, in words."""
-    boxes = "" if metric == ACCURACY else f" with {count(objects, 'object')}"
-    return f"{count(images, 'image')}{boxes} of {count(classes, 'class')}"
-
-
 def _contents(pool: PoolInfo) -> str:
-    objects = "" if pool.metric == ACCURACY else f"{count(pool.objects, 'object')}, "
+    objects = f"{count(pool.objects, 'object')}, " if TASKS[pool.task].has_objects else ""
     return (
         f"{count(pool.images, 'image')} with truth ({pool.shared_images:,} covered by every model), "
         f"{objects}{count(pool.classes, 'class')}; metric {pool.metric}. "
@@ -87,24 +79,26 @@ def _contents(pool: PoolInfo) -> str:
 
 
 def _models(pool: PoolInfo) -> tuple[list[str], list[list[str]]]:
-    def name(model: ModelInfo) -> str:
-        return model.name + (" (damaged)" if model.damaged else "")
+    columns = TASKS[pool.task].info_columns
+
+    def row(model: ModelInfo) -> list[str]:
+        cells = {
+            "detections": number(model.detections, ","),
+            "outputs": str(model.outputs),
+            "images": number(model.images, ","),
+            "classes": number(model.classes, ","),
+            "lowest score": number(model.min_score, ".3g"),
+        }
+        name = model.name + (" (damaged)" if model.damaged else "")
+        return [
+            name,
+            *(cells[column] for column in columns[:-1]),
+            number(model.value),
+            wording.cost(model.cost),
+        ]
 
     cost = f"cost ({pool.cost_unit})" if pool.cost_unit else "cost"
-    if pool.metric == ACCURACY:
-        return ["model", "outputs", "images", "accuracy", cost], [
-            [name(m), str(m.outputs), number(m.images, ","), number(m.value), wording.cost(m.cost)]
-            for m in pool.models
-        ]
-    rows = [
-        [
-            name(model),
-            *(number(amount, ",") for amount in (model.detections, model.images, model.classes)),
-            *(number(model.min_score, ".3g"), number(model.map), wording.cost(model.cost)),
-        ]
-        for model in pool.models
-    ]
-    return ["model", "detections", "images", "classes", "lowest score", "mAP", cost], rows
+    return ["model", *columns, cost], list(map(row, pool.models))
 
 
 def show_pools(out: Console, pools: list[ListedPool]) -> None:
@@ -134,3 +128,44 @@ def show_pool(out: Console, pool: PoolInfo) -> None:
         say(out, "No problems found.")
     if pool.sample_note:
         say(out, pool.sample_note, "yellow")
+
+
+def pool_html(pool: StoredPool) -> str:
+    truth, rows = pool.truth, []
+    for name in pool.models:
+        record = pool.record(name)
+        clean = record.runs.get(CLEAN)
+        points = clean.value if clean else None
+        figures = number(clean.rows if clean else None, ","), number(points), number(record.cost, "g")
+        rows.append([name, *figures, ", ".join(record.runs)])
+    held = pool.task.contents(len(truth.image_ids), len(truth), len(truth.class_names))
+    about = f"{count(len(rows), 'model')}, and truth for {held}."
+    counted = pool.task.predictions.capitalize() if pool.task.has_objects else "Images"
+    headers = ["Model", counted, pool.task.value_heading.format(metric=truth.metric), "Cost", "Conditions"]
+    return summary_html(f"Pool {pool.name}", [about], headers, rows)
+
+
+def model_info(pool: StoredPool, name: str) -> ModelInfo:
+    """Its figures are those of its clean predictions, or if it has none, of its first condition."""
+    record = pool.record(name)
+    conditions = sorted(record.runs, key=lambda condition: (condition != CLEAN, condition))
+    damaged = [condition for condition in conditions if pool.damage(name, condition)]
+    predictions, usable = record.runs[conditions[0]], conditions[0] not in damaged
+    value = predictions.value if usable else None
+    return ModelInfo(
+        name=name,
+        detections=predictions.rows,
+        images=int(pool.covered([name], conditions[:1]).sum()) if usable else None,
+        value=value,
+        map=predictions.map if usable else None,
+        cost=record.cost,
+        images_run=len(pool.coverage(name, conditions[0])) if usable else None,
+        exact_coverage=predictions.exact,
+        min_score=predictions.lowest_score,
+        task=record.kind,
+        outputs=predictions.form,
+        classes=int(pool.known_classes(name).sum()),
+        conditions=conditions,
+        source=predictions.source,
+        damaged=bool(damaged),
+    )

@@ -1,6 +1,5 @@
 """Showing progress and notices on stderr, in a terminal or a notebook."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
 
-from ..data.errors import InputError
+from ..data.errors import InputError, warn
 from ..data.progress import Progress
 from .text import console, say
 
@@ -37,7 +36,7 @@ class _OnStderr(Progress):
 
 class _AsWarnings(Progress):
     def notice(self, text: str) -> None:
-        warnings.warn(text, stacklevel=2)
+        warn(text)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The sentences on a pruning that the terminal, the page and a notebook share."""
 
 from ..analysis.result import PruningReport
-from ..metrics.by_name import metric_named
+from ..scoring.metric import metric_named
 from .wording import figure, interval, unit
 
 

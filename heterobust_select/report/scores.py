@@ -3,11 +3,11 @@
 from msgspec import Struct
 from rich.console import Console
 
+from ..data.display import number, summary_html
 from ..data.errors import count
-from ..data.notebook import summary_html
-from ..metrics.by_name import metric_named
+from ..scoring.metric import metric_named
 from . import wording
-from .text import number, paragraph, say, table
+from .text import paragraph, say, table
 
 _CLASSES_PER_ROW, _OFFICIAL_PER_LINE = 3, 6
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable
 
-from ..analysis.result import PruningReport, Report, TeamRow
+from ..analysis.result import PruningReport, Report
+from ..analysis.rows import TeamRow
+from ..data.display import number
 from ..data.errors import count
 from . import wording
 from .choices import Choice, Headlines, choices, identity
-from .text import number
 
 Rows = list[list[str]]
 #: Follows the selection figure of a team that is tuned or has a learned fusion.

@@ -7,7 +7,7 @@ from rich.console import Console
 from ..analysis.result import PruningReport, Report
 from ..data.errors import count
 from . import decision, pruning_wording, wording
-from .notices import notices
+from .choices import notices
 from .tables import FITTED_MARK, Rows, choice_table, dropped_table, team_table
 from .team_lines import TeamLines, wrapped_name
 from .text import paragraph, say, table

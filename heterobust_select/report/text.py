@@ -35,10 +35,6 @@ def paragraph(out: Console, text: str, style: str = "") -> None:
     out.print(plain(text, style))
 
 
-def number(value: float | None, spec: str = ".2f") -> str:
-    return "-" if value is None else format(value, spec)
-
-
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int] = (0,)) -> Table:
     """Columns in ``left`` hold text and may wrap; the others hold numbers."""
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

@@ -3,13 +3,14 @@
 import shlex
 from pathlib import PurePath
 
-from ..analysis.result import OperatingPoint, Provenance, Report, TeamRow
-from ..analysis.team_row import MODELS, cost_text
+from ..analysis.result import Provenance, Report
+from ..analysis.rows import MODELS, TeamRow, cost_text
+from ..data.display import number
 from ..data.errors import count
-from ..data.labels import DETECTION
 from ..data.options import LEARNED
-from ..metrics.by_name import metric_named
-from .text import number
+from ..scoring.metric import metric_named
+from ..scoring.task import OperatingPoint
+from ..tasks import TASKS
 
 BASELINES = {
     "best_single": "best single",
@@ -39,7 +40,7 @@ def figure(report: Provenance, value: float | None, signed: bool = False) -> str
 
 
 def is_about_boxes(report: Provenance) -> bool:
-    return report.task == DETECTION
+    return TASKS[report.task].has_objects
 
 
 def case(report: Provenance) -> str:

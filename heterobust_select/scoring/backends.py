@@ -1,17 +1,19 @@
 """Where teams are scored: on this machine's threads, or on a dask cluster. The result is the same."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..data.errors import InputError
 from .candidate import Candidate
-from .cluster import wait_for_worker
 from .task import Scorable
 
 _CLUSTER_ATTEMPTS, _JOBS_PER_THREAD = 3, 8
+CONNECT_SECONDS, WORKER_SECONDS = 4, 60
 
 
 class ScoringBackend(Protocol):
@@ -85,3 +87,38 @@ class DaskBackend:
             f"The cluster failed {_CLUSTER_ATTEMPTS} times ({cause!r}). Check that its workers have enough "
             "memory and the same version of heterobust-select, then run the command again to resume."
         )
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client of the scheduler at ``address``, which has at least one worker."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError(
+            '--scheduler needs dask.distributed. In a clone of the project, run: pip install ".[cluster]"'
+        ) from error
+    if not address.strip():
+        raise InputError("--scheduler is empty. Give an address such as tcp://HOST:8786.")
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"No dask scheduler answers at {address} ({error}). Check the address, start one with "
+            "`dask scheduler`, or leave out --scheduler to work on this machine."
+        ) from error
+    with client:
+        wait_for_worker(client)
+        yield client
+
+
+def wait_for_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError as error:
+        address = client.scheduler.address
+        raise InputError(
+            f"The scheduler at {address} has had no worker for {WORKER_SECONDS} s. "
+            f"Start one with: dask worker {address}"
+        ) from error

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.options import LEARNED
-from ..fusion.methods import Fusion
+from ..teams.team import Fusion
 
 #: A team's members, as rising positions among the models that are compared.
 ModelIndices = tuple[int, ...]

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.errors import InputError, count, some, unknown
-from ..data.labels import Labels
 from ..data.options import ComparisonOptions
+from ..data.truth import Truth
 from ..diversity.copies import NearCopy, near_copies
-from ..metrics.by_name import AnyMetric, metric_for
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
+from .metric import Metric, metric_for
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """
+    """Some models of a pool, on the images and classes that they are compared on.
+
     Attributes:
         models: Their names, sorted. ``ModelIndices`` are positions in this list.
         conditions: The conditions that teams are ranked under.
@@ -30,8 +31,13 @@ class Comparison:
     conditions: list[str]
     images: np.ndarray
     classes: np.ndarray
-    metric: AnyMetric
+    metric: Metric
     warnings: list[str]
+
+    def objects_on(self, images: np.ndarray) -> np.ndarray:
+        """A mask of the truth's objects that count, on the images of a mask."""
+        truth = self.pool.truth
+        return truth.counted & images[truth.image] & self.classes[truth.label]
 
 
 def compare(pool: StoredPool, options: ComparisonOptions, required: Sequence[str] = ()) -> Comparison:
@@ -45,21 +51,19 @@ def compare(pool: StoredPool, options: ComparisonOptions, required: Sequence[str
         raise InputError(f"'{min(both)}' is both required and excluded. Drop one of the two.")
     models, left_out = _usable_models(pool, [CLEAN, *conditions], required, options.exclude)
     images, narrowed = shared_images(pool, models, [CLEAN, *conditions])
-    classes, metric = (
-        class_mask(pool.labels, options.classes),
-        metric_for(pool.labels.metric, options.metric, options.max_dets),
-    )
+    classes = class_mask(pool.truth, options.classes)
+    metric = metric_for(pool, options)
     return Comparison(pool, models, conditions, images, classes, metric, left_out + narrowed)
 
 
-def class_mask(labels: Labels, names: Sequence[str]) -> np.ndarray:
+def class_mask(truth: Truth, names: Sequence[str]) -> np.ndarray:
     """Classes may be given by name or by id. None given means all."""
-    classes = np.full(len(labels.class_names), not names)
-    ids = [str(class_id) for class_id in labels.class_ids]
+    classes = np.full(len(truth.class_names), not names)
+    ids = [str(class_id) for class_id in truth.class_ids]
     for name in map(str, names):
-        position = labels.classes.find(name)
+        position = truth.classes.find(name)
         if position < 0 and name not in ids:
-            raise unknown("class", name, labels.class_names)
+            raise unknown("class", name, truth.class_names)
         classes[position if position >= 0 else ids.index(name)] = True
     return classes
 
@@ -78,7 +82,7 @@ def _usable_models(
         having = pool.models_under(condition)
         if lacking := [name for name in names if name not in having]:
             warnings.append(
-                f"Left out, with no {pool.predictions_noun} under condition '{condition}': {some(lacking)}."
+                f"Left out, with no {pool.task.predictions} under condition '{condition}': {some(lacking)}."
             )
         names = [name for name in names if name in having]
         for name in list(names):
@@ -115,5 +119,5 @@ def shared_images(
 
 
 def near_copies_among(pool: StoredPool, names: Sequence[str], images: np.ndarray) -> list[NearCopy]:
-    objects = pool.labels.counted & images[pool.labels.image]
+    objects = pool.truth.counted & images[pool.truth.image]
     return near_copies(np.array([pool.matched(name).score[objects] for name in names]), names)

@@ -1,92 +1,163 @@
-"""Measuring a team from a file beside a search's own teams: it fuses the pool's predictions as deployed."""
+"""A deployed team, scored on a pool's predictions: for ``score``, ``--against`` and other conditions."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..deployment.classifier_team import ClassifierTeam
-from ..deployment.team import DetectorTeam
-from ..metrics.bootstrap import Bootstrap
-from ..metrics.classification import CLASS_METRICS, ImageResults
-from .classifier_teams import classes_by_image, fuse_classifier_pool
-from .comparison import Comparison
-from .split import Split
-from .task import OperatingPoint
-from .teams import evaluator_of, fuse_pool
+from ..data.errors import InputError, count
+from ..data.options import LEARNED, ComparisonOptions, FusionOptions, SplitOptions
+from ..pool.stored import StoredPool
+from ..teams.team import BaseTeam, checked_weights
+from .bootstrap import Bootstrap
+from .candidate import Candidate
+from .comparison import Comparison, class_mask, shared_images
+from .metric import metric_for
+from .split import split_images
+from .task import Measurement, OperatingPoint, task_class
 
-DeployedTeam = DetectorTeam | ClassifierTeam
-
-
-class DeployedFigures(NamedTuple):
-    """The metric, higher being better. ``holdout`` and ``resampled`` are None unless asked for."""
-
-    selection: np.ndarray  # (conditions,)
-    holdout: np.ndarray | None  # (conditions,)
-    resampled: np.ndarray | None  # (conditions, resamples) on the held-out images
-    operating_point: OperatingPoint | None
-
-
-def measure_deployed(
-    team: DeployedTeam, comparison: Comparison, split: Split, held_out: bool, bootstrap: Bootstrap | None
-) -> DeployedFigures:
-    """``held_out`` says whether the held-out images can be scored."""
-    if isinstance(team, DetectorTeam):
-        return _of_detectors(team, comparison, split, held_out, bootstrap)
-    return _of_classifiers(team, comparison, split, held_out, bootstrap)
+_CALIBRATED_IN_SAMPLE = "Calibration was fitted on the scored images, so this figure is in-sample."
+_LEARNED_OUT_OF_FOLD = (
+    "The fusion was learned on the scored images. This figure is out of fold; what --save and "
+    "--official give is in-sample."
+)
+_IDLE_WEIGHTS = (
+    "This learned fusion fits each member's share itself, so --weights do not change its figure. They count "
+    "only when a member is missing. To score the weights, leave out --fusion learned."
+)
+_NOTHING_TO_SCORE = "These images hold nothing to score. Check --only and --classes."
 
 
-def _of_detectors(
-    team: DetectorTeam, comparison: Comparison, split: Split, held_out: bool, bootstrap: Bootstrap | None
-) -> DeployedFigures:
-    evaluator = evaluator_of(comparison)
-    matches = [
-        evaluator.match(fuse_pool(team, comparison.pool, condition, comparison.images))[0]
-        for condition in comparison.conditions
-    ]
-    chosen_on, later = ([one.on(images) for one in matches] for images in (split.selection, split.holdout))
-    cut = chosen_on[0].best_threshold() if team.threshold is None else team.threshold
-    precision, recall = chosen_on[0].precision_recall(cut)
-    holdout_precision, holdout_recall = later[0].precision_recall(cut) if held_out else (None, None)
-    point = OperatingPoint(
-        threshold=cut,
-        precision=precision,
-        recall=recall,
-        holdout_precision=holdout_precision,
-        holdout_recall=holdout_recall,
-        iou=round(float(evaluator.metric.thresholds[0]), 6),
-    )
-    selection = np.array([one.value(cut) for one in chosen_on], float)
-    if not held_out:
-        return DeployedFigures(selection, None, None, point)
-    values = np.array([one.value(cut) for one in later], float)
-    resampled = values[:, None] + [bootstrap.errors(one, cut) for one in later] if bootstrap else None
-    return DeployedFigures(selection, values, resampled, point)
+class Changes(NamedTuple):
+    """What ``score_team`` is to change about a team. None leaves a setting as the team has it."""
+
+    fusion: FusionOptions
+    quorum: int | None
+    weights: list[float] | None
 
 
-def _of_classifiers(
-    team: ClassifierTeam, comparison: Comparison, split: Split, held_out: bool, bootstrap: Bootstrap | None
-) -> DeployedFigures:
-    pool, metric = comparison.pool, CLASS_METRICS[comparison.metric.name]
-    truth, classes = classes_by_image(pool.labels), len(pool.labels.class_names)
-    results = [
-        ImageResults.of(fuse_classifier_pool(team, pool, condition), truth, classes)
-        for condition in comparison.conditions
-    ]
-    chosen_on, later = (
-        np.flatnonzero(images & comparison.classes[truth]) for images in (split.selection, split.holdout)
-    )
+class Deployed(ABC):
+    """What a deployed team gives on a comparison's images, under each of its conditions.
 
-    def values_on(rows: np.ndarray) -> np.ndarray:
-        return np.nanmean(
-            metric.terms(np.array([one.tallies(truth, rows, classes) for one in results])), axis=1
+    Args:
+        selection: The images on which a threshold is chosen, if the team has none. By default all.
+    """
+
+    #: Whether a learned fusion goes by the members' weights.
+    learns_with_weights: ClassVar[bool] = True
+
+    def __init__(self, team: BaseTeam, comparison: Comparison, selection: np.ndarray | None = None) -> None:
+        self.team, self.comparison = team, comparison
+        self.selection = comparison.images if selection is None else selection
+
+    @staticmethod
+    @abstractmethod
+    def plain_team(pool: Any, names: Sequence[str]) -> BaseTeam:
+        """These models under the default rule, with equal weights and nothing fitted."""
+
+    @staticmethod
+    @abstractmethod
+    def changed(team: Any, pool: Any, changes: Changes) -> BaseTeam:
+        """A learned fusion holds only for the team as it was, so most changes drop it."""
+
+    @staticmethod
+    @abstractmethod
+    def calibrated(team: Any, comparison: Comparison) -> BaseTeam:
+        """With calibrations that are fitted on the comparison's images."""
+
+    @abstractmethod
+    def measure(self, images: np.ndarray, bootstrap: Bootstrap | None = None) -> Measurement: ...
+
+    @abstractmethod
+    def share_going_on(self, images: np.ndarray) -> float:
+        """Of a cascade's images that are scored, under the first condition."""
+
+    @abstractmethod
+    def save(self, path: Path) -> None:
+        """Write what the team gives under the first condition."""
+
+    @abstractmethod
+    def official_figures(self) -> dict[str, float | None]:
+        """Those of the task's reference evaluator."""
+
+    @property
+    def scored_images(self) -> int:
+        return int(self.comparison.images.sum())
+
+    @property
+    def metric_threshold(self) -> float | None:
+        """The score at which the metric cuts the team's output, if it does."""
+        return None
+
+    def operating_point(self, held_out: np.ndarray | None) -> OperatingPoint | None:
+        return None
+
+
+def deployed_class(pool: StoredPool) -> type[Deployed]:
+    return pool.task.load("deployed")
+
+
+def comparison_of(
+    team: BaseTeam, pool: StoredPool, options: ComparisonOptions, only: list[str] | None
+) -> Comparison:
+    """On the images that its members cover. The team's own classes count, unless the user named some."""
+    metric = metric_for(pool, options)
+    classes = class_mask(pool.truth, options.classes or team.only or ())
+    images, warnings = shared_images(pool, team.members, [options.condition])
+    if only is not None:
+        images &= pool.truth.image_mask(only)
+        if not images.any():
+            raise InputError("--only names no image that has truth and that every member covers.")
+        if (others := len(set(only)) - int(images.sum())) > 0:
+            warnings.append(
+                f"--only has {count(others, 'id')} without truth or coverage, which are passed over."
+            )
+    comparison = Comparison(pool, team.members, [options.condition], images, classes, metric, warnings)
+    if not comparison.objects_on(images).any():
+        raise InputError(_NOTHING_TO_SCORE)
+    return comparison
+
+
+def changed_team(team: BaseTeam, pool: StoredPool, changes: Changes) -> BaseTeam:
+    """A cascade's cut and calibrations hold only for its stages as they were fitted."""
+    if changes == Changes(FusionOptions(), None, None):
+        return team
+    if len(team.stages) > 1:
+        raise InputError(
+            "This team is a cascade, which can only be scored as it was fitted. Leave out the options "
+            "that change the fusion, or name its members to score them as a fixed team."
         )
+    if changes.weights is not None:
+        checked_weights(changes.weights, len(team.record.members))
+    return deployed_class(pool).changed(team, pool, changes)
 
-    if not held_out:
-        return DeployedFigures(values_on(chosen_on), None, None, None)
-    values, resampled = values_on(later), None
-    if bootstrap:
-        parts = (ImageResults(one.label[later], one.of_truth[later]) for one in results)
-        resampled = values[:, None] + [
-            metric.errors(one, truth[later], later, classes, bootstrap) for one in parts
-        ]
-    return DeployedFigures(values_on(chosen_on), values, resampled, None)
+
+def fitted_as_asked(
+    team: BaseTeam, comparison: Comparison, options: FusionOptions
+) -> tuple[BaseTeam, Measurement | None, list[str]]:
+    """The team with the fusion or the calibration that ``options`` ask for fitted on the comparison's images.
+
+    Also returns a learned fusion's figures out of fold, and warnings.
+    """
+    deployed = deployed_class(comparison.pool)
+    if len(team.members) == 1 or team.is_learned:
+        return team, None, []
+    if options.fusion == LEARNED:
+        has_idle_weights = len(set(team.weights)) > 1 and not deployed.learns_with_weights
+        learned, figures = _learned_on(team, comparison, options.calibrate is not False)
+        return learned, figures, [_LEARNED_OUT_OF_FOLD, *([_IDLE_WEIGHTS] if has_idle_weights else [])]
+    if options.calibrate and not team.is_calibrated:
+        return deployed.calibrated(team, comparison), None, [_CALIBRATED_IN_SAMPLE]
+    return team, None, []
+
+
+def _learned_on(team: BaseTeam, comparison: Comparison, calibrate: bool) -> tuple[BaseTeam, Measurement]:
+    split = split_images(comparison.pool.truth, comparison.images, SplitOptions(holdout=0), seed=0)
+    task = task_class(comparison.pool)(
+        comparison, split, FusionOptions(floors=team.floors, calibrate=calibrate)
+    )
+    fixed = Candidate(tuple(range(len(team.members))), task.fusion, calibrate, tuple(team.weights))
+    learned = task.learn(fixed) or fixed
+    return task.build_team(learned), task.measure(learned, comparison.images, None)

@@ -1,20 +1,19 @@
 """A chosen team, fitted again on all images."""
 
+import gc
 from dataclasses import replace
 
-import numpy as np
-
+from ..teams.team import BaseTeam
 from .candidate import Candidate
 from .routing import cascade_of
-from .task import Task
+from .task import Task, model_names
 
 
-def refitted(team: Candidate, task: Task, images: np.ndarray) -> Candidate:
-    """Its members and weights stay, and so does the share of images that a cascade sends on.
-
-    Args:
-        task: Has the team's members alone, in their order, and ``images`` as its selection images.
-    """
+def refitted_team(searched: Task, team: Candidate) -> BaseTeam:
+    """Its members and weights stay, and so does the share of images that a cascade sends on."""
+    gc.collect()  # A task refers to itself, so that of the last refit may still hold its models.
+    members_only = replace(searched.comparison, models=model_names(searched, team.members))
+    task = type(searched)(members_only, searched.split.without_holdout(), searched.options)
 
     def refitted_stage(stage: Candidate) -> Candidate:
         members = tuple(map(team.members.index, stage.members))
@@ -23,6 +22,6 @@ def refitted(team: Candidate, task: Task, images: np.ndarray) -> Candidate:
 
     full, first = refitted_stage(team), team.first_stage
     if first is None:
-        return full
-    cascade = cascade_of(task, refitted_stage(first.team), full, first.share, images)
-    return cascade if cascade.first_stage and cascade.first_stage.share > 0 else full
+        return task.build_team(full)
+    cascade = cascade_of(task, refitted_stage(first.team), full, first.share, task.split.selection)
+    return task.build_team(cascade if cascade.first_stage and cascade.first_stage.share > 0 else full)

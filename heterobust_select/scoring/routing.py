@@ -1,4 +1,4 @@
-"""Which images a cascade sends on to its second stage."""
+"""Which of a pool's images a cascade sends on while it is being searched, and the cut that decides it."""
 
 from dataclasses import replace
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import InputError, count, some
-from ..data.labels import Labels
 from ..data.names import lookup
 from ..data.options import SplitOptions
+from ..data.truth import Truth
 
 DEFAULT_HOLDOUT, FEWEST_TO_HOLD_OUT = 0.3, 200
 
@@ -52,7 +52,7 @@ def deal_folds(split: Split, folds: int) -> np.ndarray:
 
 
 def _numbered_groups(
-    truth: Labels, images: np.ndarray, groups: Mapping[str, str] | None
+    truth: Truth, images: np.ndarray, groups: Mapping[str, str] | None
 ) -> tuple[np.ndarray, list[str] | None]:
     if groups is None:
         return np.arange(len(images)), None
@@ -68,7 +68,7 @@ def _numbered_groups(
     return numbers, distinct.tolist()
 
 
-def split_images(truth: Labels, images: np.ndarray, options: SplitOptions, seed: int) -> Split:
+def split_images(truth: Truth, images: np.ndarray, options: SplitOptions, seed: int) -> Split:
     seed = seed if options.split_seed is None else options.split_seed
     (groups, names), warnings = _numbered_groups(truth, images, options.groups), list[str]()
     if options.holdout_ids is None:

@@ -1,15 +1,20 @@
-"""What the search and its analysis ask of a kind of model: ``DetectionTask`` and ``ClassificationTask``."""
+"""What the search and its analysis ask of a task."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Struct
 
-from ..fusion.methods import Fusion
-from ..metrics.bootstrap import Bootstrap
+from ..data.options import FusionOptions
+from ..data.progress import SILENT, Progress
+from ..pool.stored import StoredPool
+from ..teams.team import BaseTeam, Fusion
+from .bootstrap import Bootstrap
 from .candidate import Candidate, ModelIndices
 from .comparison import Comparison
+from .split import Split
 
 
 class Scorable(Protocol):
@@ -48,52 +53,96 @@ class OperatingPoint(Struct, frozen=True, kw_only=True):
     iou: float = 0.5
 
 
-class Task(Protocol):
-    """Every ``images`` argument is a mask of the truth's images."""
+class Task(ABC):
+    """The models of a comparison, in memory. Whatever it fits, it fits on the split's selection images.
 
-    comparison: Comparison
+    Every ``images`` argument is a mask of the truth's images.
+    """
+
     scorable: Scorable
     #: The fixed rule by which the search fuses every team.
     fusion: Fusion
-    weights_can_be_tuned: bool
+    weights_can_be_tuned = True
     #: The models that cannot be fused unless they are calibrated.
     need_calibration: list[str]
 
+    def __init__(
+        self,
+        comparison: Comparison,
+        split: Split,
+        options: FusionOptions,
+        threads: int = 1,
+        progress: Progress = SILENT,
+    ) -> None:
+        self.comparison, self.split, self.options = comparison, split, options
+        progress.start("Loading models", len(comparison.models) * len(comparison.conditions))
+        self.load(threads, progress)
+
+    @staticmethod
+    def large_jobs(comparison: Comparison, max_size: int) -> int | None:
+        """How many teams memory allows to be fitted or measured at a time. None if they are small."""
+        return None
+
+    @staticmethod
+    def stored_correctness(
+        comparison: Comparison, calibrate: bool, min_score: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """``correctness`` on all images, plain and graded, without loading the models for fusing."""
+        objects, pool = comparison.objects_on(comparison.images), comparison.pool
+        scores = [
+            np.hstack([pool.matched(name, condition).score[objects] for condition in comparison.conditions])
+            for name in comparison.models
+        ]
+        return ~np.isnan(scores), ~np.isnan(scores)
+
+    @abstractmethod
+    def load(self, threads: int, progress: Progress) -> None:
+        """Read and calibrate the models, and set the attributes above. Each model and condition is a step."""
+
+    @abstractmethod
     def fingerprint(self) -> object:
         """A value whose ``repr`` changes with anything that a candidate's score depends on."""
 
+    @abstractmethod
     def can_score(self, images: np.ndarray) -> bool:
         """Whether the metric is defined on these images."""
 
+    @abstractmethod
     def correctness(self, images: np.ndarray, min_score: float, graded: bool = False) -> np.ndarray:
         """(models, cases) True where a model is right. Diversity is measured on it.
 
         If ``graded``, each case has a column for every degree of being right that the metric tells apart.
         """
 
+    @abstractmethod
     def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
         """One row of ``Scorable.terms``, for a single model, a learned fusion or a cascade."""
 
-    def learn(self, candidate: Candidate, should_stop: Callable[[], bool] = ...) -> Candidate | None:
+    @abstractmethod
+    def learn(
+        self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
+    ) -> Candidate | None:
         """The team with a fusion learned on the selection images. None if it was told to stop."""
 
+    @abstractmethod
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
         """(conditions, the truth's images) a first stage's doubt about each image. NaN if not scored."""
 
+    @abstractmethod
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         """A closer look than the search needs, for the few teams that a report shows."""
 
     def operating_point(self, candidate: Candidate, held_out: np.ndarray | None) -> OperatingPoint | None:
         """Chosen on the selection images. None if this kind of output is never cut."""
+        return None
 
+    @abstractmethod
     def simple_alternative(self, candidate: Candidate) -> Candidate:
         """The same members under the simplest rule, to compare with under attack."""
 
-    def build_team(self, candidate: Candidate, refit: bool = False) -> Any:
-        """What fuses inside a deployed ``Team``: fitted on the selection images, or with ``refit`` on all."""
-
-    def score_deployed(self, team: Any, images: np.ndarray, condition: str) -> float:
-        """The metric of what ``build_team`` gave, under any condition of the pool."""
+    @abstractmethod
+    def build_team(self, candidate: Candidate) -> BaseTeam:
+        """The team as it is deployed."""
 
 
 def model_names(task: Task, members: ModelIndices) -> list[str]:
@@ -102,3 +151,7 @@ def model_names(task: Task, members: ModelIndices) -> list[str]:
 
 def model_indices(task: Task, names: Iterable[str]) -> ModelIndices:
     return tuple(sorted({task.comparison.models.index(name) for name in names}))
+
+
+def task_class(pool: StoredPool) -> type[Task]:
+    return pool.task.load("search")

@@ -17,11 +17,11 @@ from filelock import BaseFileLock, FileLock, Timeout
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from ..data.errors import InputError
-from ..data.files import cannot_write
 from ..data.version import __version__
-from ..fusion.methods import Fusion
+from ..files.writing import cannot_write
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import Score
+from ..teams.team import Fusion
 
 #: The search score, and focal diversity.
 OBJECTIVES = [optuna.study.StudyDirection.MAXIMIZE] * 2

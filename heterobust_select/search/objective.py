@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..fusion.methods import Fusion
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import Score, TeamScorer
 from ..scoring.split import Split
+from ..teams.team import Fusion
 from .journal import Journal
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..metrics.by_name import AnyMetric
 from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.metric import Metric
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
 from ..scoring.task import Task
@@ -64,7 +64,7 @@ class SearchOutcome:
         return self.scorer.task
 
     @property
-    def metric(self) -> AnyMetric:
+    def metric(self) -> Metric:
         return self.task.comparison.metric
 
     @property

@@ -29,7 +29,7 @@ _BUDGET_PER_GREEDY_TEAM = 3
 
 @dataclass(frozen=True)
 class Search:
-    """A search that is ready to run. ``api.setup.open_search`` makes one."""
+    """A search that is ready to run. ``open_search`` makes one."""
 
     settings: Settings
     space: SearchSpace

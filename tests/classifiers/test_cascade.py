@@ -50,8 +50,8 @@ def table(name, rows, with_ids=True):
 
 def test_the_least_confident_images_go_on(result):
     team, held_out = result.team, np.isin(IDS, result.details.holdout_ids)
-    ((first,), second), cut = team.stages, team.record.cascade.cut
-    (slope,) = [member.calibration.slope for member in team.record.members if member.name == first]
+    ((first,), second), cut = team.stages, team._deployed.record.cascade.cut
+    (slope,) = [member.calibration.slope for member in team._deployed.record.members if member.name == first]
     calibrated = softmax(slope * np.log(OUTPUTS[first]), axis=1)
     going_on = team.goes_on(given([first]))
     assert going_on.tolist() == (1 - calibrated.max(axis=1) > cut).tolist()
@@ -172,7 +172,9 @@ def test_with_some_classes_the_cost_is_that_of_their_images(pool):
 def test_scrambled_held_out_truth_changes_nothing_that_is_chosen(result, tmp_path):
     scrambled = np.where(np.isin(IDS, result.details.holdout_ids), (TRUE + 1) % len(NAMES), TRUE)
     after = select_team(make_pool(tmp_path / "pool", scrambled), **OPTIONS)
-    assert after.team.record == result.team.record and after.recommended.holdout_value < 20
+    assert (
+        after.team._deployed.record == result.team._deployed.record and after.recommended.holdout_value < 20
+    )
 
 
 def test_with_labels_alone_the_first_stage_needs_two_members_to_be_in_doubt(tmp_path):

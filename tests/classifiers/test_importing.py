@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from heterobust_select import InputError, Pool, describe_pool, import_files
-from heterobust_select.api.pool import stored_pool
+from heterobust_select.pool.stored import stored_pool
 
 from . import zoo
 from .zoo import IDS, NAMES, TRUE
@@ -28,7 +28,7 @@ def pool():
 
 def in_row_order(pool, name="m"):
     stored = stored_pool(pool)
-    return stored.outputs(name).take(stored.labels.image)
+    return stored.outputs(name).take(stored.truth.image)
 
 
 def notices_of(pool, outputs, **options):
@@ -228,7 +228,7 @@ def test_class_names_give_a_models_own_order_and_may_repeat(pool):
     repeated = ["crane", "hen", "crane", "Cardigan", "cardigan"]
     other = Pool.create(None, TRUE, class_names=repeated)
     other.add("m", P, class_names=repeated)
-    assert stored_pool(other).labels.class_names == ["crane (0)", "hen", "crane (2)", "Cardigan", "cardigan"]
+    assert stored_pool(other).truth.class_names == ["crane (0)", "hen", "crane (2)", "Cardigan", "cardigan"]
     np.testing.assert_array_equal(in_row_order(other).probabilities, P)
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from heterobust_select import InputError, Pool, describe_pool, import_files
-from heterobust_select.api.pool import stored_pool
-from heterobust_select.pool import class_tables
+from heterobust_select.classification import storage as class_tables
+from heterobust_select.pool.stored import stored_pool
 from heterobust_select.pool.writing import changing
 
 from .. import cases
@@ -54,8 +54,8 @@ def test_probabilities_lose_no_bit_across_row_groups(pool, monkeypatch, dtype):
     stored = stored_pool(pool)
     found = stored.outputs("a", "blur").probabilities
     assert found.dtype == dtype
-    np.testing.assert_array_equal(found[stored.labels.image], A.astype(dtype))
-    assert [stored.has_probabilities(name) for name in "abc"] == [True, False, False]
+    np.testing.assert_array_equal(found[stored.truth.image], A.astype(dtype))
+    assert [stored.class_reading(name).has_probabilities for name in "abc"] == [True, False, False]
     assert (pool.conditions, stored.models_under("blur")) == (["clean", "blur"], ["a"])
 
 
@@ -81,9 +81,7 @@ def test_a_condition_is_read_as_the_clean_outputs_were(pool):
     pool.add("own", B[:, order], class_names=[NAMES[i] for i in order])
     pool.add("own", attacked[:, order], condition="attack")
     stored = stored_pool(pool)
-    np.testing.assert_array_equal(
-        stored.outputs("own", "attack").probabilities[stored.labels.image], attacked
-    )
+    np.testing.assert_array_equal(stored.outputs("own", "attack").probabilities[stored.truth.image], attacked)
     with pytest.raises(InputError, match="holds labels, but 'a' gives probabilities"):
         pool.add("a", TRUE, condition="attack")
 
@@ -128,5 +126,5 @@ def test_the_stored_version_2_pool_opens_whole():
     assert values(stored) == EXPECTED
     assert describe_pool(stored).problems == []
     assert [stored.record(name).cost for name in stored.models] == [3, 2, 1]
-    assert (stored.conditions, stored.labels.class_names) == (["clean", "blur"], NAMES)
-    np.testing.assert_allclose(stored.outputs("a").probabilities[stored.labels.image], A, rtol=1e-6)
+    assert (stored.conditions, stored.truth.class_names) == (["clean", "blur"], NAMES)
+    np.testing.assert_allclose(stored.outputs("a").probabilities[stored.truth.image], A, rtol=1e-6)

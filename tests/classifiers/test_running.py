@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from heterobust_select import InputError, Pool, Team, run_model
-from heterobust_select.api.pool import stored_pool
+from heterobust_select.pool.stored import stored_pool
 
 from .test_team import team_of
 
@@ -62,7 +62,7 @@ def test_factories_run_into_a_pool_and_as_a_team(pictures, cli, tmp_path):
     assert [(row["value"], row["map"], row["images"]) for row in rows] == [(100, None, 12)] * 4
     assert "Accuracy" in cli("run", "--pool", "p", "--images", "val", *models, "--corrupt", "noise:40").out
     pool = stored_pool("p")
-    images = [pictures[name] for name in pool.labels.image_ids]
+    images = [pictures[name] for name in pool.truth.image_ids]
     a, b = (np.array([shares(image, power) for image in images]) for power in (1, 3))
     np.testing.assert_allclose(pool.outputs("b").probabilities, b, atol=1e-6)
     flipped = np.array([shares(image[:, ::-1]) for image in images])
@@ -148,9 +148,9 @@ def test_resnet_50_gives_transformers_own_probabilities(pictures, tmp_path, trut
 
     pool = stored_pool(tmp_path / "pool")
     team = team_of(pool, "r")
-    columns = team.fuser.member("r").columns
-    assert pool.labels.class_ids[columns].tolist() == list(range(1000))
-    stored = pool.outputs("r").probabilities[pool.labels.image]
+    columns = team._deployed.member("r").columns
+    assert pool.truth.class_ids[columns].tolist() == list(range(1000))
+    stored = pool.outputs("r").probabilities[pool.truth.image]
     predicted = np.vstack([one.probabilities for one in team.predict([tmp_path / "val" / f for f in files])])
     np.testing.assert_allclose(stored, expected, atol=1e-5, rtol=1e-3)
     np.testing.assert_allclose(predicted, expected, atol=1e-5, rtol=1e-3)

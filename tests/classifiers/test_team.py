@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from heterobust_select import InputError, Team, fuse_files, import_files
-from heterobust_select.api.pool import stored_pool
-from heterobust_select.classification.calibration import ClassCalibration
-from heterobust_select.scoring.classifier_teams import build_classifier_team, fuse_classifier_pool
+from heterobust_select import InputError, Team, fuse_files, import_files, score_team
+from heterobust_select.classification.fusion.calibration import ClassCalibration
+from heterobust_select.classification.scoring.deployed import build_classifier_team, fuse_classifier_pool
+from heterobust_select.pool.stored import stored_pool
 
 from . import zoo
 from .test_pool import STORED
@@ -65,8 +65,8 @@ def test_a_saved_team_fuses_arrays_and_files_as_it_fuses_the_pool(pool, tmp_path
     built = team_of(pool, "dcba", fusion, None, pooling, ClassCalibration(0.8, 0.3))
     built.save("team.json")
     team = pickle.loads(pickle.dumps(Team.load("team.json")))
-    assert team.record.pooling == (pooling and [0.2, 0.3, 0.4, 0.5, 0.1])
-    expected = fuse_classifier_pool(built.fuser, pool, "clean").take(pool.labels.image)
+    assert team._deployed.record.pooling == (pooling and [0.2, 0.3, 0.4, 0.5, 0.1])
+    expected = fuse_classifier_pool(built._deployed, pool, "clean").take(pool.truth.image)
     np.testing.assert_array_equal(team.fuse(GIVEN).probabilities, expected.probabilities)
 
     np.savez("a.npz", ids=IDS, logits=GIVEN["a"])
@@ -158,7 +158,7 @@ def test_output_in_another_form_is_refused(pool, change, message):
     ],
 )
 def test_a_damaged_team_file_is_refused(pool, tmp_path, damage):
-    content = json.loads(team_of(pool, "ab", "learned", pooling=[0, 0, 1]).record.encode())
+    content = json.loads(team_of(pool, "ab", "learned", pooling=[0, 0, 1])._deployed.record.encode())
     damage(content)
     (tmp_path / "team.json").write_text(json.dumps(content))
     with pytest.raises(InputError, match="damaged"):
@@ -166,16 +166,16 @@ def test_a_damaged_team_file_is_refused(pool, tmp_path, damage):
 
 
 def test_a_team_is_scored_only_on_a_pool_with_its_classes(pool, tmp_path, world):
-    team = team_of(pool, "ab").fuser
+    team = team_of(pool, "ab")._deployed
     import_files(tmp_path / "sorted", zoo.truth().drop(columns="label"), {"a": A, "b": B}, class_names=NAMES)
     other = stored_pool(tmp_path / "sorted")
-    fused = fuse_classifier_pool(team, other, "clean").take(other.labels.image)
+    fused = fuse_classifier_pool(team, other, "clean").take(other.truth.image)
     np.testing.assert_allclose(fused.probabilities, (A + B)[:, np.argsort(NAMES)] / 2, atol=1e-6)
     import_files(tmp_path / "other", TRUE, {"a": A, "b": B}, class_names=list("vwxyz"))
     with pytest.raises(InputError, match="classes that the team lacks"):
         fuse_classifier_pool(team, stored_pool(tmp_path / "other"), "clean")
     with pytest.raises(InputError, match="is for detectors"):
-        fuse_classifier_pool(team, world.pool, "clean")
+        score_team(world.pool, team_of(pool, "ab"))
 
 
 def test_the_stored_version_2_team_opens_whole():

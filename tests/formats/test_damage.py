@@ -12,14 +12,14 @@ import pyarrow as pa
 import pytest
 
 from heterobust_select.data.errors import InputError
+from heterobust_select.detection.formats.detections import read_detections
+from heterobust_select.detection.formats.image_sizes import read_image_sizes
+from heterobust_select.detection.formats.raw import ImageSizes, ReadOptions
+from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.detection.importing.infer import infer_reading
 from heterobust_select.files import archives as sources
-from heterobust_select.formats import metadata as lists
-from heterobust_select.formats.class_names import read_class_names
-from heterobust_select.formats.detections import read_detections
-from heterobust_select.formats.image_sizes import read_image_sizes
-from heterobust_select.formats.raw import ImageSizes, ReadOptions
-from heterobust_select.formats.truth import read_truth
-from heterobust_select.importing.infer import infer_reading
+from heterobust_select.files import metadata as lists
+from heterobust_select.files.class_names import read_class_names
 
 from . import scene
 from .conftest import refused

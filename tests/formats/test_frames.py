@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 from heterobust_select import InputError, Pool, import_files
-from heterobust_select.api.pool import stored_pool
-from heterobust_select.formats.metadata import read_costs, read_groups, read_ids, read_oracle
+from heterobust_select.files.metadata import read_costs, read_groups, read_ids, read_oracle
+from heterobust_select.pool.stored import stored_pool
 
 from . import scene
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Team, fuse_files
-from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
+from heterobust_select.detection.team.teamfile import DetectorRecord, DetectorTeamRecord
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.teams.teamfile import ClassRecord
 
 from . import scene
 from . import test_segmentation as maps
@@ -27,9 +28,9 @@ def fuse(add, cli, put, tmp_path):
         assert add(f"b={put('b.json', partner)}", truth=truth).code == 0
         assert add(f"a={file}", *options, truth=truth).code == 0
         pool = StoredPool.open("./p")
-        members = [MemberRecord(name=name, reading=pool.predictions_record(name).reading) for name in "ab"]
+        members = [DetectorRecord(name=name, reading=pool.predictions_record(name).reading) for name in "ab"]
         classes = list(map(ClassRecord, pool.truth.class_ids.tolist(), pool.truth.class_names))
-        Team(TeamRecord(fusion="consensus", threshold=0.4, members=members, classes=classes)).save(
+        Team(DetectorTeamRecord(fusion="consensus", threshold=0.4, members=members, classes=classes)).save(
             "team.json"
         )
         return lambda *arguments, out="out.json": cli("fuse", "--team", "team.json", "--out", out, *arguments)
@@ -45,7 +46,7 @@ def reference(threshold=None):
             own = [row for row in found if row["image_id"] == image]
             outputs[member] = (
                 list(map(corners, own)),
-                [r["score"] * team.record.members[member == "b"].reading.score_scale for r in own],
+                [r["score"] * team._deployed.record.members[member == "b"].reading.score_scale for r in own],
                 list(map(scene.name, own)),
             )
         for box, score, label in zip(*team.fuse(outputs, threshold=threshold), strict=True):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from heterobust_select.formats.truth import read_truth
-from heterobust_select.importing.label_maps import COCO_CLASSES
+from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.detection.importing.label_maps import COCO_CLASSES
 from heterobust_select.pool.stored import StoredPool
 
 from . import scene

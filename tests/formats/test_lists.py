@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from heterobust_select.data.errors import InputError
+from heterobust_select.detection.formats.image_sizes import read_image_sizes
+from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.files import metadata as lists
+from heterobust_select.files.class_names import read_class_names
 from heterobust_select.files.text import parse_numbers
-from heterobust_select.formats import metadata as lists
-from heterobust_select.formats.class_names import read_class_names
-from heterobust_select.formats.image_sizes import read_image_sizes
-from heterobust_select.formats.truth import read_truth
 
 from . import scene
 

@@ -3,7 +3,7 @@
 import pytest
 
 from heterobust_select.data.errors import InputError
-from heterobust_select.formats.truth import read_truth
+from heterobust_select.detection.formats.truth import read_truth
 
 from . import scene
 from .conftest import only_map, refused, right, said

@@ -3,7 +3,7 @@
 import pytest
 
 from heterobust_select.data.errors import InputError
-from heterobust_select.formats.metadata import read_groups
+from heterobust_select.files.metadata import read_groups
 
 from . import scene
 from .conftest import only_map, refused, right, said

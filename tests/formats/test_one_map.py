@@ -2,7 +2,7 @@
 
 import pytest
 
-from heterobust_select.formats.truth import read_truth
+from heterobust_select.detection.formats.truth import read_truth
 
 from . import scene
 from .conftest import only_map, refused
@@ -57,8 +57,8 @@ def test_yolo_truth_without_images(add, put):
 
 
 def test_voc_truth_scores_as_coco_truth_does(add, put, tmp_path):
-    from heterobust_select.metrics.evaluator import Evaluator
-    from heterobust_select.metrics.metric import get_metric
+    from heterobust_select.detection.metrics.evaluator import Evaluator
+    from heterobust_select.detection.metrics.metric import get_metric
     from heterobust_select.pool.stored import StoredPool
 
     box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from heterobust_select.formats.alignment import align
-from heterobust_select.formats.detections import read_detections
-from heterobust_select.formats.raw import ReadOptions
+from heterobust_select.detection.formats.alignment import align
+from heterobust_select.detection.formats.detections import read_detections
+from heterobust_select.detection.formats.raw import ReadOptions
 from heterobust_select.pool.stored import StoredPool
 
 from .conftest import only_map, refused
@@ -68,7 +68,7 @@ def test_every_format_gives_the_same_boxes(add, put, file):
         == BOXES
     )
     assert found.scores == pytest.approx(score, abs=1e-3)
-    assert pool.record("m").task == "segmentation"
+    assert pool.record("m").kind == "segmentation"
     assert pool.known_classes("m").tolist() == [False, True, True]
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from heterobust_select import InputError, Pool, import_files
-from heterobust_select.api.pool import stored_pool
+from heterobust_select.pool.stored import stored_pool
 
 NAMED = "image_id,label\na,cat\nb,dog\nc,cat\n"
 NUMBERED = "image_id,label\n1,0\n2,1\n3,1\n"
@@ -16,7 +16,7 @@ def read(tmp_path):
     def import_truth(text, **options):
         (tmp_path / "truth.csv").write_text(text, encoding="utf-8")
         imported = import_files(tmp_path / "pool", tmp_path / "truth.csv", **options)
-        labels = stored_pool(tmp_path / "pool").labels
+        labels = stored_pool(tmp_path / "pool").truth
         skipped = {entry.reason: entry.names for entry in imported.truth.skipped}
         return (labels.image_ids, labels.class_names, labels.label.tolist()), skipped.get("rows of totals")
 

@@ -8,16 +8,15 @@ import pytest
 from PIL import Image
 
 from heterobust_select import Pool, import_files, score_team, select_team
-from heterobust_select.data.boxes import from_xyxy
-from heterobust_select.data.detections import Detections
 from heterobust_select.data.errors import InputError
-from heterobust_select.data.reading import Reading
-from heterobust_select.formats.image_sizes import read_image_sizes
-from heterobust_select.formats.metadata import read_costs, read_groups
-from heterobust_select.formats.truth import read_truth
-from heterobust_select.inference.decoding import ImageFile, decode
+from heterobust_select.detection.data import Detections, Reading, from_xyxy
+from heterobust_select.detection.formats.image_sizes import read_image_sizes
+from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.detection.storage import NewDetections
+from heterobust_select.files.metadata import read_costs, read_groups
+from heterobust_select.inference.images import ImageFile, decode
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.pool.writing import NewPredictions, changing
+from heterobust_select.pool.writing import changing
 
 from . import scene
 from .conftest import only_map, refused, right, said
@@ -175,7 +174,7 @@ def test_a_model_that_was_run_meets_voc_pixels_exactly(put):
     found = Detections(["1"], ["cat"], [0], [0], *from_xyxy([10, 10, 30, 30]), [0.9])
     run = {"coverage": ["1"], "exact": True, "source": "", "reading": Reading(), "runner": {"spec": "m.py:f"}}
     with changing(pool.path) as change:
-        change.add(NewPredictions(model="m", detections=found, **run))
+        change.add(NewDetections(model="m", detections=found, **run))
     assert pool.correctness().iou.tolist() == [1]
 
 

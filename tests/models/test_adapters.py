@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from heterobust_select.inference.model import as_model
+
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 torchvision = pytest.importorskip("torchvision")
@@ -16,12 +18,11 @@ torchvision = pytest.importorskip("torchvision")
 from msgspec.structs import replace  # noqa: E402
 
 from heterobust_select import InputError  # noqa: E402
-from heterobust_select.inference import from_torchvision  # noqa: E402
+from heterobust_select.detection.robustness.tog import Tog, gradient  # noqa: E402
+from heterobust_select.detection.running import from_torchvision  # noqa: E402
 from heterobust_select.inference.loading import load_model  # noqa: E402
-from heterobust_select.inference.model import Model  # noqa: E402
 from heterobust_select.inference.spec import Spec  # noqa: E402
 from heterobust_select.pool.stored import StoredPool  # noqa: E402
-from heterobust_select.robustness.tog import Tog, gradient  # noqa: E402
 
 from . import cells, tiny  # noqa: E402
 
@@ -52,7 +53,9 @@ class Zoo:
         if name in self.models:
             return self.models[name]
         if name in ONE_LEVEL:
-            model = Model(from_torchvision.Detector(tiny.one_level(name), dict(enumerate(tiny.NAMES))), name)
+            model = as_model(
+                from_torchvision.Detector(tiny.one_level(name), dict(enumerate(tiny.NAMES))), name
+            )
         elif name.startswith("factory:"):
             model = load_model(Spec(kind="factory", target=cells.__file__, function=name[8:]))
         else:
@@ -80,12 +83,12 @@ def test_an_images_result_does_not_depend_on_its_batch(zoo, name):
     together = predict(model, *IMAGES)
     for image, batched in zip(IMAGES, together, strict=True):
         [alone] = predict(model, image)
-        if model.task == "segmentation":
+        if model.kind == "segmentation":
             assert np.abs(alone - batched).mean() < 1e-4
         else:
             assert len(alone[1]) > 0
             assert np.allclose(np.sort(alone[1])[-5:], np.sort(batched[1])[-5:], atol=1e-3)
-    first, third = (found if model.task == "segmentation" else found[1] for found in together[::2])
+    first, third = (found if model.kind == "segmentation" else found[1] for found in together[::2])
     assert not np.array_equal(first, third)
 
 
@@ -104,7 +107,7 @@ def test_the_loss_sees_the_boxes_and_scores_that_detect_gives(zoo, name):
 @pytest.mark.parametrize("name", DETECTORS)
 @pytest.mark.parametrize("kind", ["vanishing", "mislabeling"])
 def test_an_attack_beats_noise_and_stays_within_epsilon(zoo, name, kind, monkeypatch):
-    monkeypatch.setattr("heterobust_select.robustness.tog.TARGET_SCORE", 0)
+    monkeypatch.setattr("heterobust_select.detection.robustness.tog.TARGET_SCORE", 0)
     model, image = zoo.model(name), IMAGES[0]
     targets = []
     loss = model.inner.loss

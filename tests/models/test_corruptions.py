@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from heterobust_select import InputError
+from heterobust_select.inference.corruptions import Corruption
 from heterobust_select.pool.manifest import ConditionRecord
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.robustness.corruptions import Corruption
 
 FLAT = np.full((200, 200, 3), 200, np.uint8)
 

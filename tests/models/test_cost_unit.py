@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, Pool, import_files
-from heterobust_select.api.pool import stored_pool
+from heterobust_select.pool.stored import stored_pool
 
 from .. import cases
 

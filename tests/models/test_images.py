@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from heterobust_select.inference.decoding import ImageFile, decode
+from heterobust_select.inference.images import ImageFile, decode
 from heterobust_select.pool.stored import StoredPool
 
 #: How a camera stores an upright scene under each EXIF orientation.

@@ -6,16 +6,18 @@ from importlib import metadata
 import numpy as np
 import pytest
 
+from heterobust_select.inference.model import as_model
+
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 torchvision = pytest.importorskip("torchvision")
 
 from heterobust_select import InputError  # noqa: E402
-from heterobust_select.inference import devices, from_torchvision  # noqa: E402
+from heterobust_select.detection.robustness import tog  # noqa: E402
+from heterobust_select.detection.running import from_torchvision  # noqa: E402
+from heterobust_select.inference import devices  # noqa: E402
 from heterobust_select.inference.loading import load_model  # noqa: E402
-from heterobust_select.inference.model import Model  # noqa: E402
 from heterobust_select.inference.spec import Spec  # noqa: E402
-from heterobust_select.robustness import tog  # noqa: E402
 
 from . import cells, tiny  # noqa: E402
 from .conftest import ROOT  # noqa: E402
@@ -55,7 +57,7 @@ def test_nms_works_in_16_bits_for_a_high_label(kind):
                 parameter.fill_(0.5)
     names, image = {label: str(label) for label in range(91)}, np.zeros((384, 1280, 3), np.uint8)
     full, half = (
-        detect(Model(from_torchvision.Detector(module, names, half=half), kind), image)
+        detect(as_model(from_torchvision.Detector(module, names, half=half), kind), image)
         for half in (False, True)
     )
     assert 0 < len(full[1]) < 10 and set(full[2]) == {90}
@@ -148,7 +150,7 @@ def test_cuda_runs_in_32_bits_and_its_gradients_deterministically(monkeypatch):
                 image.register_hook(lambda _: seen.append(settings()))
             return super().logits(image)
 
-    seen, model, tensor = [], Model(Watching(), "a model", "cuda:0"), torch.tensor
+    seen, model, tensor = [], as_model(Watching(), "a model", "cuda:0"), torch.tensor
     monkeypatch.setattr(torch, "tensor", lambda values, device: tensor(values))
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
     detect(model)

@@ -2,14 +2,12 @@
 
 import re
 
-import numpy as np
 import pytest
 import typer
 
 from heterobust_select import InputError
-from heterobust_select.api.run_truth import truth_to_run_on
 from heterobust_select.commands.main import build_app
-from heterobust_select.data.progress import SILENT
+from heterobust_select.tasks import of_every_task
 
 
 def metrics_in_help(command):
@@ -30,14 +28,9 @@ def accepted(names, attempt):
 
 
 def test_run_names_just_the_metrics_that_it_takes(scenes, tmp_path):
-    np.save(tmp_path / "labels.npy", [0, 1])
     every = metrics_in_help("search")
     assert {"f1", "log-loss", "ap@0.5:0.75:0.05"} <= every
-    taken = {
-        name
-        for truth in (scenes.truth, tmp_path / "labels.npy")
-        for name in accepted(every, lambda name, truth=truth: truth_to_run_on(None, truth, name, SILENT))
-    }
+    taken = {name for runner in of_every_task("runner") for name in accepted(every, runner.check_metric)}
     assert taken == metrics_in_help("run")
 
 

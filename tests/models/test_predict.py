@@ -46,7 +46,7 @@ def test_predict_scores_what_the_pool_does(cli, scenes, fusion):
     select_team(scenes.pool, require=["a", "a-flip", "maps-flip"], max_size=3, fusion=fusion).team.save(
         "team.json"
     )
-    assert Team.load("team.json").record.fusion == fusion
+    assert Team.load("team.json")._deployed.record.fusion == fusion
     result = predict(cli, scenes.images, "--threshold", 0, "--trust-code", "--json").json
     truth, rows = written(scenes.truth), written()
     assert (result["images"], result["detections"]) == (len(truth["images"]), len(rows))
@@ -71,7 +71,7 @@ def test_boxes_count_from_one_where_the_truth_does(cli, scenes, tmp_path):
     team = select_team("p").team
     predict_files(team, scenes.images, "boxes.json", threshold=0, trust_code=True)
     score_team("p", team, save="scored.json")
-    assert team.record.members[0].reading.one_based
+    assert team._deployed.record.members[0].reading.one_based
     assert np.allclose(
         *(sorted(row["bbox"] for row in written(path)) for path in ("boxes.json", "scored.json"))
     )

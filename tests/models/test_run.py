@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from heterobust_select import Team
-from heterobust_select.deployment.teamfile import ClassRecord, MemberRecord, TeamRecord
+from heterobust_select.detection.team.teamfile import DetectorRecord, DetectorTeamRecord
 from heterobust_select.inference.devices import TORCH_PACKAGES
 from heterobust_select.inference.spec import parse_spec, split_name
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.teams.teamfile import ClassRecord
 
 
 def test_a_run_starts_a_pool_and_matches_classes_by_name(cli, scenes):
@@ -29,9 +30,11 @@ def test_a_run_starts_a_pool_and_matches_classes_by_name(cli, scenes):
 def test_a_team_takes_the_labels_that_its_members_give(cli, scenes):
     assert cli(*scenes.run_arguments("a=plain")).code == cli(*scenes.run_arguments("b=attackable")).code == 0
     pool = StoredPool.open(scenes.pool)
-    members = [MemberRecord(name=name, reading=pool.predictions_record(name).reading) for name in pool.models]
+    members = [
+        DetectorRecord(name=name, reading=pool.predictions_record(name).reading) for name in pool.models
+    ]
     classes = list(map(ClassRecord, pool.truth.class_ids.tolist(), pool.truth.class_names))
-    team = Team(TeamRecord(fusion="nms", members=members, classes=classes))
+    team = Team(DetectorTeamRecord(fusion="nms", members=members, classes=classes))
     _, _, labels = team.fuse(dict.fromkeys(team.members, ([[0, 0, 16, 16]], [0.9], [2])))
     assert set(labels.tolist()) == {7}
 
@@ -41,7 +44,7 @@ def test_a_segmenter_is_aligned(cli, scenes):
     assert (row["detections"], row["map"]) == (60, pytest.approx(100))
     pool = StoredPool.open(scenes.pool)
     reading = pool.predictions_record("maps").reading
-    assert (pool.record("maps").task, reading.background, reading.min_pixels) == (
+    assert (pool.record("maps").kind, reading.background, reading.min_pixels) == (
         "segmentation",
         "Background",
         64,

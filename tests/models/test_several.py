@@ -54,7 +54,7 @@ def test_a_flipped_run_is_a_model_of_its_own(cli, scenes):
 
 def test_a_flipped_models_gradient_is_the_mirror_image(scenes):
     pytest.importorskip("torch")
-    from heterobust_select.robustness.tog import gradient
+    from heterobust_select.detection.robustness.tog import gradient
 
     plain, flipped = (
         load_model(Spec(kind="factory", target=str(scenes.code), function="attackable", flip=flip))

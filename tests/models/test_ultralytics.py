@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from heterobust_select import InputError, Team, run_models, select_team
+from heterobust_select.detection.robustness import tog
 from heterobust_select.inference.loading import load_model
 from heterobust_select.inference.spec import Spec, parse_spec
-from heterobust_select.robustness import tog
 
 from .. import naive
 from ..test_team import assert_same
@@ -62,7 +62,7 @@ def test_it_gives_the_librarys_boxes_in_any_batch_and_has_a_gradient(ultralytics
 
 
 def test_a_crowd_is_not_cut_at_100_boxes(ultralytics):
-    from heterobust_select.inference.from_ultralytics import Limits
+    from heterobust_select.detection.running.from_ultralytics import Limits
 
     rows = torch.zeros(300, 6)
     for confident, kept in ((5, 100), (170, 170)):

@@ -1,0 +1,1 @@
+"""Calibrating and fusing classifiers. Arrays go in and come out."""

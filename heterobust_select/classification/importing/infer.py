@@ -1,0 +1,233 @@
+"""From a classifier's files to outputs that are ready to be stored."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...data.errors import InputError, count, some, unknown
+from ...data.names import ClassIndex, lookup
+from ...files.text import whole_number
+from ...importing.importer import ReadModel
+from ...pool.health import Problem
+from ..data import (
+    ClassOutputs,
+    ClassReading,
+    ClassTruth,
+    OutputForm,
+    checked_confidence,
+    form_of,
+    from_matrix,
+    scale_of_confidence,
+)
+from ..formats.columns import is_missing
+from ..formats.labels import numbers_of, shifted_to
+from ..formats.table import RawOutputs
+from ..storage import NewOutputs
+from .numbering import ClassMatcher, Meaning
+from .rows import Rows, match_rows
+
+#: The values of ``--format``.
+FORMS: tuple[OutputForm, ...] = ("probabilities", "logits", "scores")
+_NOT_SUMMING = (
+    "the rows lie in 0-1 but do not sum to 1, as after a sigmoid, so they are scaled to. If they are logits, "
+    "pass --format logits."
+)
+
+
+@dataclass(frozen=True)
+class ClassifierReader:
+    """Reads one model after another against one truth. The other fields are ``import``'s options."""
+
+    matcher: ClassMatcher
+    condition: str
+    ran_on: list[str] | None = None
+    class_names: Mapping[int, str] | None = None
+    form: str | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.form not in (None, *FORMS):
+            raise unknown("--format for classifiers", str(self.form), FORMS)
+        if self.scale is not None and not 1e-9 <= self.scale <= 1e9:
+            raise InputError(f"--score-scale is {self.scale}. Give a positive number, such as 100.")
+
+    @property
+    def _truth(self) -> ClassTruth:
+        return self.matcher.truth
+
+    @cached_property
+    def _names(self) -> ClassIndex:
+        names = [*self._truth.class_names, *(self.class_names or {}).values()]
+        return ClassIndex(list(dict.fromkeys([*names, *(name.partition(",")[0] for name in names)])))
+
+    def is_class(self, text: str) -> bool:
+        """Whether a label can be a class, under any numbering."""
+        number, highest = whole_number(text), max(self._truth.class_ids[-1], len(self.class_names or ())) + 1
+        return (number is not None and 0 <= number <= highest) or self._names.find(text) >= 0
+
+    def read(self, name: str, raw: RawOutputs, source: str) -> ReadModel:
+        rows = match_rows(raw, self._truth, self.ran_on)
+        outputs, reading = (
+            self._top_class(raw, rows) if raw.matrix is None else self._matrix(raw, raw.matrix, rows)
+        )
+        if self.ran_on:
+            listed = set(self.ran_on)
+            kept = np.flatnonzero([image in listed for image in rows.ids])
+            outputs = outputs.take(kept)
+            rows = rows._replace(ids=[rows.ids[i] for i in kept.tolist()], image=rows.image[kept])
+        new = NewOutputs(
+            model=name,
+            image_ids=rows.ids,
+            outputs=outputs,
+            source=source,
+            reading=reading,
+            condition=self.condition,
+        )
+        return ReadModel(new, raw.notes, list(self._problems(name, rows, reading)))
+
+    def like(self, clean: ClassReading, raw: RawOutputs) -> "ClassifierReader":
+        """For outputs under a condition, whose accuracy may be too low to show what their numbers mean."""
+        numbers = numbers_of(clean.labels)
+        if raw.matrix is not None:
+            fits = not raw.headings or numbers_of(raw.headings) is not None
+            fits = fits and clean.has_probabilities and raw.matrix.shape[1] == len(clean.labels)
+        else:
+            fits = numbers is not None and set(raw.labels) <= set(clean.labels)
+        if not fits or self.class_names or self.matcher.forced:
+            return self
+        return replace(
+            self, class_names=dict(zip(numbers or range(len(clean.labels)), clean.classes, strict=True))
+        )
+
+    def _problems(self, name: str, rows: Rows, reading: ClassReading) -> Iterator[Problem]:
+        yield from (Problem(name, text) for text in rows.notices)
+        without_truth = int((rows.image < 0).sum())
+        uncovered = 0 if self.ran_on else len(self._truth) - len(rows.ids) + without_truth
+        for images, text in (
+            (without_truth, "the truth lacks {} with outputs. They are kept, but not scored."),
+            (
+                uncovered,
+                "there is no output for {} of the truth. Models are compared on the images that all cover.",
+            ),
+        ):
+            if images:
+                yield Problem(
+                    name, text.format(count(images, "image")), text.format("images"), count(images, "image")
+                )
+        if reading.form == "scores" and not self.form:
+            yield Problem(name, _NOT_SUMMING)
+        if more := sorted(set(reading.classes) - set(self._truth.class_names)):
+            effect = (
+                "Predicting one counts as a mistake. If they are only spelled otherwise, give --class-names."
+            )
+            text = f"the truth lacks {len(more):,} of its classes ({some(more, 4)}). {effect}"
+            yield Problem(name, text, f"the truth lacks some of their classes. {effect}", f"{len(more):,}")
+
+    def _by_number(
+        self, numbers: list[int], said: np.ndarray, rows: Rows, is_complete: bool, has_more: bool
+    ) -> Meaning | None:
+        true = lookup(self._truth.by_image, rows.image, -1)
+        return self.matcher.by_number(numbers, said[true >= 0], true[true >= 0], is_complete, has_more)
+
+    def _by_name(self, own: Mapping[int, str], is_complete: bool, location: str) -> Meaning | None:
+        """None if the truth has only numbers, which the model's numbers may still match."""
+        meaning = self.matcher.by_name(own, is_complete, location)
+        if meaning is None and self._truth.has_class_names:
+            raise InputError(
+                f"{location}: none of its classes ({some(own.values(), 4)}) is one of the truth's "
+                f"({some(self._truth.class_names, 4)}). Give --class-names a file with the truth's names "
+                "in the model's order."
+            )
+        return meaning
+
+    def _matrix(self, raw: RawOutputs, matrix: np.ndarray, rows: Rows) -> tuple[ClassOutputs, ClassReading]:
+        width = max(matrix.shape[1], 2)
+        headings = raw.headings if raw.headings and len(raw.headings) == width else None
+        numbers = numbers_of(headings) if headings else None
+        if numbers and len(set(numbers)) < width:
+            raise InputError(f"{raw.location} has two columns for one class. Remove one.")
+        if numbers and numbers != sorted(numbers):
+            matrix = matrix[:, np.argsort(numbers)]
+        own = dict(enumerate(headings)) if headings and not numbers else None
+        numbers = sorted(numbers or range(width))
+        if self.class_names and len(self.class_names) != width:
+            raise InputError(
+                f"{raw.location} has {count(matrix.shape[1], 'column')} of classes, but --class-names lists "
+                f"{len(self.class_names):,}. Give one name for each column."
+            )
+        names = (
+            dict(zip(numbers, (self.class_names[n] for n in sorted(self.class_names)), strict=True))
+            if self.class_names
+            else own
+        )
+        meaning = self._by_name(names, True, raw.location) if names else None
+        if meaning is None:
+            said = matrix.argmax(axis=1) if matrix.shape[1] > 1 else np.zeros(len(matrix), int)
+            meaning = self._by_number(numbers, said, rows, is_complete=True, has_more=bool(self.class_names))
+        if meaning is None or (matrix.shape[1] == 1 and len(self._truth.class_names) > 2):
+            raise self.matcher.wrong_columns(matrix.shape, raw.location)
+        form, scale = form_of(matrix, raw.location)
+        form, scale = next((f for f in FORMS if f == self.form), form), self.scale or scale
+        labels = list(own.values()) if own and len(set(own.values())) == width else list(map(str, numbers))
+        reading = ClassReading(
+            form=form,
+            one_column=matrix.shape[1] == 1,
+            scale=scale,
+            matching="position" if rows.by_position else "id",
+            numbering=meaning.numbering,
+            labels=labels,
+            classes=list(meaning.classes.values()),
+        )
+        return from_matrix(matrix, form, scale, raw.location), reading
+
+    def _of_names(self, raw: RawOutputs) -> Meaning | None:
+        """Unlike columns, several spellings may stand for one class."""
+        truth = self._truth
+        found = truth.classes.find_all(raw.labels)
+        for code in (code for code, label in enumerate(raw.labels) if found[code] < 0 and is_missing(label)):
+            row = int((raw.codes == code).argmax()) + 1
+            raise InputError(f"{raw.location}, row {row}: the label is NaN or missing. Mend it.")
+        # Names come without numbers, so these are kept apart from the truth's ids.
+        own = dict(enumerate(raw.labels, int(truth.class_ids[-1]) + 1))
+        meaning = self.matcher.by_name(own, False, raw.location)
+        if meaning is None:
+            return None
+        pairs = zip(meaning.classes.items(), found.tolist(), strict=True)
+        return meaning._replace(
+            classes={n: truth.class_names[i] if i >= 0 else name for (n, name), i in pairs}
+        )
+
+    def _top_class(self, raw: RawOutputs, rows: Rows) -> tuple[ClassOutputs, ClassReading]:
+        numbers, spelled = numbers_of(raw.labels), raw.labels
+        if numbers is None:
+            meaning = self._of_names(raw)
+            classes = dict(zip(raw.labels, meaning.classes.values(), strict=True)) if meaning else {}
+            met = {*classes, *classes.values()}
+            classes |= {name: name for name in self._truth.class_names if name not in met}
+        else:
+            names = shifted_to(self.class_names, numbers, raw.location) if self.class_names else None
+            meaning = self._by_name(names, True, raw.location) if names else None
+            meaning = meaning or self._by_number(
+                numbers, raw.codes, rows, is_complete=False, has_more=bool(names)
+            )
+            classes = {str(number): name for number, name in meaning.classes.items()} if meaning else {}
+            spelled = list(map(str, numbers))
+        if meaning is None:
+            raise self.matcher.wrong_labels(sorted(raw.labels), raw.location)
+        position = {label: i for i, label in enumerate(classes)}
+        label = np.array([position[text] for text in spelled], np.int32)[raw.codes]
+        confidence, scale = raw.confidence, 1.0
+        if confidence is not None:
+            scale = self.scale or scale_of_confidence(confidence)
+            confidence = checked_confidence(confidence, scale, raw.location)
+        reading = ClassReading(
+            form="labels" if confidence is None else "top-1",
+            scale=scale,
+            matching="position" if rows.by_position else "id",
+            numbering=meaning.numbering,
+            labels=list(classes),
+            classes=list(classes.values()),
+        )
+        return ClassOutputs(label, confidence), reading

@@ -1,0 +1,110 @@
+"""The four metrics of classifiers, as scikit-learn defines them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.errors import unknown
+from ...scoring.bootstrap import Bootstrap, unbiased_errors
+from ..data import NO_CLASS, ClassOutputs
+from ._tallies import GIVEN, IMAGES, LEAST_PROBABILITY, LOSS, RIGHT, tally, tally_as_one_class
+
+
+class ImageResults(NamedTuple):
+    """All that a metric needs to know of a classifier, per image."""
+
+    label: np.ndarray
+    of_truth: np.ndarray  # the probability that it gives the true class
+
+    @classmethod
+    def of(cls, outputs: ClassOutputs, truth: np.ndarray, classes: int) -> "ImageResults":
+        """A classifier that gives only its likeliest class is taken to spread the rest evenly."""
+        if outputs.probabilities is not None:
+            return cls(outputs.label, outputs.probabilities[np.arange(len(truth)), truth].astype(np.float64))
+        confidence = 1.0 if outputs.confidence is None else outputs.confidence.astype(np.float64)
+        of_truth = np.where(outputs.label == truth, confidence, (1 - confidence) / max(classes - 1, 1))
+        return cls(outputs.label, np.where(outputs.label == NO_CLASS, 1 / classes, of_truth))
+
+    def tally_into(self, truth: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+        """``out`` is (4, classes), or (4, 1) for the sums over all classes."""
+        if out.shape[1] == 1:
+            tally_as_one_class(self.label, self.of_truth, truth, rows, out)
+        else:
+            tally(self.label, self.of_truth, truth, rows, np.empty(out.shape[1]), out)
+
+    def tallies(self, truth: np.ndarray, rows: np.ndarray, classes: int) -> np.ndarray:
+        out = np.empty((4, classes))
+        self.tally_into(truth, rows, out)
+        return out
+
+
+@dataclass(frozen=True)
+class ClassMetric:
+    """Its methods take tallies of shape (..., 4, classes). A loss is negated in them, so higher is better.
+
+    Attributes:
+        by_class: Every class counts the same. Otherwise every image does.
+    """
+
+    name: str
+    label: str
+    by_class: bool
+    sign: int = 1
+    point: float = 1.0
+    digits: int = 2
+
+    def as_map(self, _value: float | None) -> None:
+        return None
+
+    def per_class(self, tallies: np.ndarray) -> np.ndarray:
+        """(..., classes) NaN where it is undefined."""
+        images, right, given, loss = np.moveaxis(tallies, -2, 0)[[IMAGES, RIGHT, GIVEN, LOSS]]
+        with np.errstate(invalid="ignore"):
+            if self.name == "macro-f1":
+                return 100 * 2 * right / (images + given)
+            return -loss / images if self.name == "log-loss" else 100 * right / images
+
+    def terms(self, tallies: np.ndarray) -> np.ndarray:
+        """The figures whose mean is the metric."""
+        return self.per_class(tallies if self.by_class else tallies.sum(axis=-1, keepdims=True))
+
+    def search_terms(self, tallies: np.ndarray) -> np.ndarray:
+        """The same for the smooth score that teams are searched by: log loss, in points, with the classes
+        weighed as the metric weighs them."""
+        return ClassMetric("log-loss", "", self.by_class).terms(tallies) / LOG_LOSS.point
+
+    def errors(
+        self, results: ImageResults, truth: np.ndarray, image: np.ndarray, classes: int, bootstrap: Bootstrap
+    ) -> np.ndarray:
+        """(resamples,) how far the metric strays from its mean. ``image`` holds each row's image."""
+        named = results.label != NO_CLASS
+        loss = -np.log(np.maximum(results.of_truth.astype(np.float64), LEAST_PROBABILITY))
+        key, given, size = (
+            (truth, np.maximum(results.label, 0), classes) if self.by_class else (0 * truth, 0 * truth, 1)
+        )
+        sums = {
+            IMAGES: (key, np.ones(len(truth))),
+            RIGHT: (key, results.label == truth),
+            GIVEN: (given, named),
+            LOSS: (key, loss),
+        }
+        tallies = np.stack([bootstrap.sums(image, *sums[row], size) for row in sorted(sums)], axis=1)
+        terms = self.per_class(tallies).T
+        defined = ~np.isnan(terms[:, 0])
+        return unbiased_errors(terms[defined], bootstrap.groups_with(image, key, size)[defined])
+
+
+LOG_LOSS = ClassMetric("log-loss", "log loss", by_class=False, sign=-1, point=0.01, digits=4)
+CLASS_METRICS = {
+    "accuracy": ClassMetric("accuracy", "accuracy", by_class=False),
+    "balanced-accuracy": ClassMetric("balanced-accuracy", "balanced accuracy", by_class=True),
+    "macro-f1": ClassMetric("macro-f1", "macro F1", by_class=True),
+    "log-loss": LOG_LOSS,
+}
+
+
+def get_metric(name: str, _max_dets: int = 0) -> ClassMetric:
+    if name.lower() not in CLASS_METRICS:
+        raise unknown("metric for classifiers", name, CLASS_METRICS)
+    return CLASS_METRICS[name.lower()]

@@ -1,0 +1,1 @@
+"""Running classifiers on images: into a pool, or as a deployed team."""

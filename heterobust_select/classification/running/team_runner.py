@@ -1,0 +1,103 @@
+"""Running a team of classifiers, so that each member gives what it gave when the team was chosen."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...data.errors import InputError, some
+from ...data.names import distinct_names, match_names
+from ...files.writing import GrowingFile
+from ...inference.model import Model, Predict, class_names
+from ...inference.sources import ImageFiles, Picture, VideoFrames, place_column
+from ...inference.team_runner import FUNCTION_REMEDY, OutputFile, TeamRunner, Write
+from ...inference.team_specs import MemberSource
+from ..data import ClassOutputs, among_classes, from_matrix
+from ..formats.writers import write_classes
+from ..team.files import output_format
+from ..team.members import ClassifierMember
+from ..team.team import ClassifierTeam, FusedClasses
+
+
+def _positions(model: Model, member: ClassifierMember, team: ClassifierTeam) -> np.ndarray:
+    """The team's position of each of the model's classes: by name, or else as the member was imported."""
+    own, reading = distinct_names(class_names(model.classes)), member.reading
+    by_name = match_names(own, dict(enumerate(team.classes.values())))
+    if len(by_name) == len(own) == len(set(reading.classes)):
+        return np.array([by_name[number] for number in own])
+    if not by_name and len(own) == len(reading.labels):
+        return member.columns
+    raise InputError(
+        f"{model.source} has {len(own):,} classes ({some(own.values(), 3)}), but '{member.record.name}' was "
+        f"imported with {len(reading.classes):,} ({some(reading.classes, 3)}). Give the model that the "
+        "team was chosen with."
+    )
+
+
+class ClassifierTeamRunner(TeamRunner):
+    team: ClassifierTeam
+
+    def from_model(self, name: str, model: Model, source: MemberSource) -> Predict:
+        member = self.team.member(name)
+        positions, form = _positions(model, member, self.team), member.reading.form
+
+        def predict(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[ClassOutputs]:
+            # In single precision, as ``run`` stores them.
+            values = np.array(model.predict(images, locations), np.float32)
+            outputs = from_matrix(values, "probabilities", 1.0, model.source)
+            outputs = among_classes(outputs, positions, len(self.team.classes))
+            # The member's calibration was fitted to as much of the output as was imported.
+            if not member.reading.has_probabilities:
+                outputs = ClassOutputs(outputs.label, outputs.confidence if form == "top-1" else None)
+            return [outputs.take(np.array([row])) for row in range(len(images))]
+
+        return predict
+
+    def from_function(self, name: str, output: Any, location: str, flipped_width: int | None) -> ClassOutputs:
+        outputs = self.team.member(name).read(output)
+        if len(outputs.label) != 1:
+            raise InputError(
+                f"The function of '{name}' gave {len(outputs.label):,} results for {location}. "
+                f"{FUNCTION_REMEDY}"
+            )
+        return outputs
+
+    def output_files(
+        self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
+    ) -> list[OutputFile]:
+        if draw is not None:
+            raise InputError("--draw does not apply to classifiers, which give no boxes. Leave it out.")
+        return [ClassesFile(out, source, self.team)]
+
+
+class ClassesFile(GrowingFile):
+    """Each image's class. The rows are written at the end, also after a failure."""
+
+    def __init__(self, path: Path, source: ImageFiles | VideoFrames, team: ClassifierTeam) -> None:
+        self._keeps_probabilities = output_format(team, path) == "arrays"
+        super().__init__(path)
+        self._classes = team.classes
+        self._place_column = place_column(source)
+
+    @contextmanager
+    def opened(self) -> Iterator[Write]:
+        position = {number: i for i, number in enumerate(self._classes)}
+        rows: list[tuple[str, str | float, ClassOutputs]] = []
+
+        def write(picture: Picture, fused: FusedClasses) -> None:
+            label = np.array([position[fused.labels.item()]])
+            probabilities = fused.probabilities if self._keeps_probabilities else None
+            rows.append((picture.id, picture.place, ClassOutputs(label, fused.confidence, probabilities)))
+
+        with self.writing() as path:
+            try:
+                yield write
+            finally:
+                ids, places, outputs = zip(*rows, strict=True)
+                columns: list[Any] = [
+                    None if parts[0] is None else np.concatenate(parts)
+                    for parts in zip(*outputs, strict=True)
+                ]
+                write_classes(path, ids, ClassOutputs(*columns), self._classes, {self._place_column: places})

@@ -1,0 +1,1 @@
+"""Scoring teams of classifiers on a pool: in a search, and as deployed."""

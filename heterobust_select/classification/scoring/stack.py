@@ -1,0 +1,131 @@
+"""Many classifiers' probabilities, laid out so that any team is scored, or its pooling fitted, quickly."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...scoring.candidate import Candidate, LearnedFit
+from ...scoring.split import Split, deal_folds
+from ..fusion.averaging import VOTE, ProbabilityStack, as_votes, averaged, averaged_probability
+from ..fusion.pooling import Shortlists, fit_pooling, pooled, shortlists
+from ..metrics.metric import ClassMetric, ImageResults
+
+# A job for a thread or a cluster worker covers about this many probabilities, or it is mostly overhead.
+_PROBABILITIES_PER_JOB = 5_000_000
+FOLDS = 4
+# A fit looks at evenly spaced images with about this many features in all, which bounds its time and memory.
+_MOST_FEATURES = 4_000_000
+
+
+@dataclass(eq=False)
+class StackedClassifiers:
+    """The ``Scorable`` of classification.
+
+    Attributes:
+        conditions: Each has one column for each entry of ``image``.
+        image: The truth's image behind each column. Selection images come first, so that they lie together.
+        truth: Each column's class.
+    """
+
+    conditions: list[ProbabilityStack]
+    image: np.ndarray
+    truth: np.ndarray
+    metric: ClassMetric
+
+    @property
+    def classes(self) -> int:
+        return self.conditions[0].tables.shape[2]
+
+    @property
+    def teams_per_job(self) -> int:
+        return max(1, _PROBABILITIES_PER_JOB // (len(self.image) * self.classes))
+
+    @cached_property
+    def _votes(self) -> list[ProbabilityStack]:
+        return [as_votes(stack) for stack in self.conditions]
+
+    def columns(self, images: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(images[self.image])
+
+    def fuse(self, candidate: Candidate, condition: int, columns: int, vote: bool) -> ImageResults:
+        """On the first so many columns."""
+        stack = (self._votes if vote else self.conditions)[condition]
+        return ImageResults(*averaged(stack, candidate.members, candidate.weights, columns))
+
+    def confidence(self, candidate: Candidate, condition: int, columns: np.ndarray, vote: bool) -> np.ndarray:
+        """The probability that the team gives its label, in each of these columns."""
+        stack = (self._votes if vote else self.conditions)[condition]
+        label = self.fuse(candidate, condition, len(self.image), vote).label[columns]
+        return averaged_probability(stack, candidate.members, candidate.weights, columns, label)
+
+    def terms(self, candidates: Sequence[Candidate], images: np.ndarray, part: int, parts: int) -> np.ndarray:
+        """A vote has no probabilities to speak of, so its search score is that of the members' average."""
+        # A team is not worth cutting up, so the first part is the whole.
+        columns = self.columns(images) if part == 0 else np.empty(0, np.int64)
+        reach = int(columns.max(initial=-1)) + 1
+        classes = self.classes if self.metric.by_class else 1
+        of_average, of_team = np.empty((2, len(candidates), len(self.conditions), 4, classes))
+        for condition in range(len(self.conditions)):
+            for i, candidate in enumerate(candidates):
+                self.fuse(candidate, condition, reach, vote=False).tally_into(
+                    self.truth, columns, of_average[i, condition]
+                )
+            of_team[:, condition] = of_average[:, condition]
+            for i, candidate in enumerate(candidates):
+                if candidate.fusion.name == VOTE:
+                    self.fuse(candidate, condition, reach, vote=True).tally_into(
+                        self.truth, columns, of_team[i, condition]
+                    )
+        return np.stack([self.metric.search_terms(of_average), self.metric.terms(of_team)], axis=1)
+
+
+def learn_pooling(
+    candidate: Candidate, stacked: StackedClassifiers, split: Split, should_stop: Callable[[], bool]
+) -> LearnedFit | None:
+    """One fit for all the conditions, on the selection images. None if it was told to stop."""
+    columns = stacked.columns(split.selection)
+    truth, fold = stacked.truth[columns], deal_folds(split, FOLDS)[stacked.image[columns]]
+    conditions = [shortlists(stack, candidate.members, columns) for stack in stacked.conditions]
+    image_weights = np.ones(len(truth))
+    if stacked.metric.by_class:
+        image_weights /= np.bincount(truth)[truth]
+        image_weights /= image_weights.mean()
+    step = sum(lists.features.size for lists in conditions) // _MOST_FEATURES + 1
+
+    def fitted_on(rows: np.ndarray) -> np.ndarray:
+        rows, times = rows[::step], len(conditions)
+        joined = Shortlists.join([lists.take(rows) for lists in conditions])
+        return fit_pooling(joined, np.tile(truth[rows], times), np.tile(image_weights[rows], times) / times)
+
+    # Selection images come first among the columns, so a row here is also a column there.
+    out_of_fold = [ImageResults(np.empty(len(truth), np.int32), np.empty(len(truth))) for _ in conditions]
+    for number in np.unique(fold):
+        if should_stop():
+            return None
+        rows, coefficients = np.flatnonzero(fold == number), fitted_on(np.flatnonzero(fold != number))
+        for results, lists in zip(out_of_fold, conditions, strict=True):
+            results.label[rows], results.of_truth[rows] = pooled(lists.take(rows), coefficients, truth[rows])
+    return LearnedFit(tuple(fitted_on(np.arange(len(truth))).tolist()), split.selection, out_of_fold)
+
+
+def pooled_results(
+    candidate: Candidate, fit: LearnedFit, stacked: StackedClassifiers, condition: int, images: np.ndarray
+) -> ImageResults:
+    """For the columns of these images: out of fold if it was fitted on them, else as deployed."""
+    columns = stacked.columns(images)
+    if not (images & ~fit.images).any():
+        return ImageResults(*(values[columns] for values in fit.out_of_fold[condition]))
+    lists = shortlists(stacked.conditions[condition], candidate.members, columns)
+    return ImageResults(*pooled(lists, np.array(fit.record), stacked.truth[columns]))
+
+
+def pooled_confidence(
+    candidate: Candidate, fit: LearnedFit, stacked: StackedClassifiers, condition: int, columns: np.ndarray
+) -> np.ndarray:
+    """The probability that the deployed team gives its label, in each of these columns."""
+    lists = shortlists(stacked.conditions[condition], candidate.members, columns)
+    coefficients = np.array(fit.record)
+    label = pooled(lists, coefficients, stacked.truth[columns])[0]
+    return pooled(lists, coefficients, label)[1]

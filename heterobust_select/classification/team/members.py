@@ -1,0 +1,122 @@
+"""Converts one classifier's output to the team's class order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...data.arrays import plain_array
+from ...data.errors import InputError, some
+from ...data.names import ClassIndex, distinct_names, match_names
+from ...files.text import as_id, whole_number
+from ..data import (
+    ClassOutputs,
+    OutputForm,
+    among_classes,
+    checked_confidence,
+    from_matrix,
+    refuse_probabilities_as_logits,
+)
+from .teamfile import ClassifierRecord
+
+_LABEL, _CONFIDENCE = ("label", "labels", "pred_label", "prediction"), ("confidence", "score", "scores")
+
+
+class ClassifierMember:
+    """What it reads has positions among the team's classes. ``columns`` has those of its own labels."""
+
+    def __init__(self, record: ClassifierRecord, class_names: Sequence[str]) -> None:
+        self.record, self.reading = record, record.reading
+        self._classes, self._width = ClassIndex(class_names), len(class_names)
+        self.columns = self._classes.find_all(self.reading.classes)
+        self._by_label = dict(zip(self.reading.labels, self.columns.tolist(), strict=True))
+
+    def class_of(self, label: str) -> int:
+        """The position of one of the member's labels, or of a class name. Negative if it is neither."""
+        number = whole_number(label)
+        if number is not None:
+            return self._by_label.get(str(number), -1)
+        return self._by_label[label] if label in self._by_label else self._classes.find(label)
+
+    def read(self, output: Any) -> ClassOutputs:
+        """A batch, or one image, as an array, a tensor, a list or a DataFrame."""
+        location = f"The output of '{self.record.name}'"
+        if self.reading.has_probabilities:
+            # What transformers gives says by itself that it holds logits.
+            named = isinstance(output, Mapping) and "logits" in output
+            headings = list(map(str, output.columns)) if hasattr(output, "columns") else None
+            values = plain_array(output["logits"] if named else output, location)
+            return self.from_matrix(values, headings, location, "logits" if named else None)
+        labels, confidence = output, None
+        if isinstance(output, Mapping) or hasattr(output, "columns"):
+            labels, confidence = (
+                next((output[k] for k in keys if k in output), None) for keys in (_LABEL, _CONFIDENCE)
+            )
+        elif isinstance(output, tuple) and len(output) == 2 and self.reading.form == "top-1":
+            labels, confidence = output
+        values = np.atleast_1d(plain_array(labels, location))
+        if values.ndim != 1:
+            raise self._other_form(location, f"has the shape {values.shape}")
+        distinct, codes = np.unique(values, return_inverse=True)
+        sure = None if confidence is None else np.atleast_1d(plain_array(confidence, location))
+        return self.from_labels(list(map(as_id, distinct.tolist())), codes, sure, location)
+
+    def _other_form(self, location: str, found: str) -> InputError:
+        wanted = {
+            "top-1": "(labels, confidence), each with one entry for each image",
+            "labels": "one label for each image",
+        }.get(self.reading.form, f"(images, {len(self.columns)}) {self.reading.form}")
+        return InputError(f"{location} {found}. Give it as it was imported: {wanted}.")
+
+    def from_matrix(
+        self,
+        values: np.ndarray,
+        headings: Sequence[str] | None,
+        location: str,
+        form: OutputForm | None = None,
+    ) -> ClassOutputs:
+        """``form`` is that of the numbers, if it is known."""
+        reading, own = self.reading, len(self.columns)
+        if values.ndim < 2:
+            values = values.reshape(-1, 1) if reading.one_column else values.reshape(1, -1)
+        fits = values.ndim == 2 and values.shape[1] in (own, 1 if reading.one_column else own)
+        if not reading.has_probabilities or not fits or values.dtype.kind == "U":
+            raise self._other_form(location, f"has the shape {values.shape}")
+        if headings and values.shape[1] > 1:
+            values = values[:, self._column_order(headings, location)]
+        if form is None and reading.form == "logits":
+            refuse_probabilities_as_logits(values, location)
+        outputs = from_matrix(values, form or reading.form, 1.0 if form else reading.scale, location)
+        return among_classes(outputs, self.columns, self._width)
+
+    def _column_order(self, headings: Sequence[str], location: str) -> list[int]:
+        """The position among ``headings`` of each of the member's columns."""
+        numbers = [number for number in map(whole_number, headings) if number is not None]
+        if len(set(numbers)) == len(headings):
+            return np.argsort(numbers).tolist()
+        given = distinct_names(dict(enumerate(headings)))
+        for names in (self.reading.labels, self.reading.classes):
+            if len(matched := match_names(dict(enumerate(names)), given)) == len(names):
+                return [matched[i] for i in range(len(names))]
+        raise InputError(
+            f"{location} has the columns {some(headings, 4)}, but the model was imported with "
+            f"{some(self.reading.labels, 4)}. Name them so, or after the team's classes."
+        )
+
+    def from_labels(
+        self, labels: Sequence[str], codes: np.ndarray, confidence: np.ndarray | None, location: str
+    ) -> ClassOutputs:
+        """``labels`` are distinct, and ``codes`` has each row's position among them."""
+        if self.reading.has_probabilities:
+            raise self._other_form(location, "has only labels")
+        positions = np.array([self.class_of(label) for label in labels], np.int32)
+        if strange := [label for label, position in zip(labels, positions, strict=True) if position < 0]:
+            raise InputError(
+                f"{location} has labels that the model was not imported with: {some(strange, 4)}. Its labels "
+                f"are {some(self.reading.labels, 4)}. If it has more, import it with --class-names."
+            )
+        if self.reading.form == "labels":
+            return ClassOutputs(positions[codes])
+        if confidence is None or confidence.shape != codes.shape or confidence.dtype.kind == "U":
+            raise self._other_form(location, "lacks a confidence for each label")
+        return ClassOutputs(positions[codes], checked_confidence(confidence, self.reading.scale, location))

@@ -1,0 +1,132 @@
+"""A team of classifiers, ready to fuse its members' outputs."""
+
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.errors import InputError, count, some
+from ...tasks import TASKS
+from ...teams.cascade import Cascade
+from ...teams.team import BaseTeam, Fusion, Outputs, Threshold
+from ..data import ClassOutputs
+from ..fusion.apply import fuse_classifiers
+from ..fusion.averaging import AVERAGE
+from .members import ClassifierMember
+from .teamfile import ClassifierCascadeSection, ClassifierRecord, ClassifierTeamRecord
+
+
+class FusedClasses(NamedTuple):
+    """What a team of classifiers says about N images. One image is a batch of one.
+
+    Attributes:
+        labels, names: (N,) the likeliest class, as the truth's id and by name.
+        confidence: (N,) its probability.
+        probabilities: (N, C), with columns in the order of ``Team.classes``.
+
+    A team of one member has no more than its member gives, so the last two may be None.
+    """
+
+    labels: np.ndarray
+    names: list[str]
+    confidence: np.ndarray | None
+    probabilities: np.ndarray | None
+
+
+class ClassifierTeam(BaseTeam):
+    """Reads, calibrates and fuses a batch of classifiers' outputs. ``ClassOutputs`` count as read already."""
+
+    task = TASKS["classification"]
+    record_type = ClassifierTeamRecord
+    record: ClassifierTeamRecord
+
+    def __init__(self, record: ClassifierTeamRecord) -> None:
+        super().__init__(record)
+        self.fixed_rule = Fusion(AVERAGE if self.is_learned else record.fusion)
+        self._names = list(self.classes.values())
+        self._ids = np.array(list(self.classes), np.int64)
+        self._members = {m.name: ClassifierMember(m, self._names) for m in record.active_members}
+
+    @staticmethod
+    def of(record: ClassifierTeamRecord) -> "ClassifierTeam":
+        return ClassifierCascade(record, record.cascade) if record.cascade else ClassifierTeam(record)
+
+    def member(self, name: str) -> ClassifierMember:
+        return self._members[name]
+
+    def member_columns(self, member: ClassifierRecord) -> dict[str, str]:
+        return {"Outputs": member.reading.form}
+
+    def resolve_threshold(self, threshold: Threshold, present: Container[str] | None = None) -> float | None:
+        if not (threshold is None or (isinstance(threshold, str | int | float) and threshold in ("auto", 0))):
+            raise InputError(
+                "--threshold does not apply to classifiers, which give every image a class. Leave it out, "
+                "and filter by the confidence."
+            )
+        return None
+
+    def fuse_outputs(self, outputs: Outputs) -> ClassOutputs:
+        read = self._read(outputs)
+        return read[self.members[0]] if len(self.members) == 1 else self._fuse(read)
+
+    def as_result(self, fused: ClassOutputs, threshold: float | None) -> FusedClasses:
+        names = [self._names[i] for i in fused.label.tolist()]
+        return FusedClasses(self._ids[fused.label], names, fused.confidence, fused.probabilities)
+
+    def _read(self, outputs: Outputs) -> dict[str, ClassOutputs]:
+        return {
+            name: one if isinstance(one, ClassOutputs) else self._members[name].read(one)
+            for name, one in outputs.items()
+        }
+
+    def _fuse(self, outputs: Mapping[str, ClassOutputs]) -> ClassOutputs:
+        """Even a team of one gives calibrated probabilities here."""
+        if len({len(one.label) for one in outputs.values()}) > 1:
+            rows = some(f"'{name}' has {len(one.label):,}" for name, one in outputs.items())
+            raise InputError(
+                f"The members' outputs have different numbers of rows: {rows}. Give the same images to each."
+            )
+        records = [self._members[name].record for name in outputs]
+        return fuse_classifiers(
+            list(outputs.values()),
+            len(self.classes),
+            self.fixed_rule.name,
+            [record.calibration for record in records],
+            [record.weight for record in records],
+            self.record.pooling if len(records) == len(self.members) else None,
+        )
+
+
+class ClassifierCascade(Cascade, ClassifierTeam):
+    """A member of the second stage gives a row for every image, or one for each image that goes on."""
+
+    first: ClassifierTeam
+
+    def __init__(self, record: ClassifierTeamRecord, cascade: ClassifierCascadeSection) -> None:
+        super().__init__(record)
+        self.first = ClassifierTeam(record.first_stage(cascade))
+
+    def first_stage(self, outputs: Outputs) -> ClassOutputs:
+        return self.first._fuse(self._read(outputs))
+
+    def doubt(self, early: ClassOutputs) -> np.ndarray:
+        assert early.confidence is not None
+        return 1 - early.confidence
+
+    def second_stage(self, outputs: Outputs, early: ClassOutputs, going_on: np.ndarray) -> ClassOutputs:
+        parts = {name: _rows_going_on(name, one, going_on) for name, one in self._read(outputs).items()}
+        for column, late in zip(early, self._fuse(parts), strict=True):
+            assert column is not None
+            column[going_on] = late
+        return early
+
+
+def _rows_going_on(name: str, outputs: ClassOutputs, going_on: np.ndarray) -> ClassOutputs:
+    if len(outputs.label) == len(going_on):
+        return outputs.take(going_on)
+    if len(outputs.label) != going_on.sum():
+        raise InputError(
+            f"'{name}' has {count(len(outputs.label), 'row')}. Give one for each of the first stage's "
+            f"{count(len(going_on), 'image')}, or for each of the {going_on.sum():,} that go on."
+        )
+    return outputs

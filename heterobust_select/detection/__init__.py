@@ -1,0 +1,1 @@
+"""Object detection: all that is particular to boxes. ``tasks.py`` leads here."""

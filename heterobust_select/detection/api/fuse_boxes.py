@@ -1,0 +1,72 @@
+"""The fixed fusions in one call, with no pool and no team file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from ...data.errors import InputError
+from ...data.keywords import checked
+from ...data.options import DEFAULT_FUSION, LEARNED
+from ...files.arguments import as_numbers
+from ...teams.team import checked_weights
+from ..data import ImageBoxes
+from ..fusion.apply import CellBoxes, fuse_columns, trace_columns
+from ..fusion.methods import box_fusion, class_weights
+from ..team.members import given_rows, join_folds
+from ..team.outputs import FusedBoxes, strongest_first
+from ..team.without_pool import read_models, unite
+
+
+@checked
+def fuse_boxes(
+    outputs: Sequence[Any],
+    *,
+    fusion: str = DEFAULT_FUSION,
+    weights: Sequence[float] | None = None,
+    iou: float | None = None,
+    quorum: int = 1,
+    floors: float | None = None,
+    threshold: float | None = None,
+    classes: Sequence[Sequence[str] | Mapping[int, str] | None] | None = None,
+) -> FusedBoxes:
+    """Fuse several models' boxes on one image. They are in pixels, and their scores in 0-1.
+
+    Args:
+        outputs: One for each model, in any type that ``Team.fuse`` takes.
+        fusion: ``consensus``, ``consensus-paper``, ``wbf``, ``nms`` or ``soft-nms``.
+        iou: The fusion's IoU threshold, in place of its own.
+        quorum: For consensus, how many models must agree on a box.
+        floors: Input boxes with a lower score are left out.
+        threshold: Fused boxes with a lower score are left out.
+        classes: For each model, the names of its label numbers, or None. A model abstains on the classes
+            that it lacks. Ultralytics' results bring their own.
+    """
+    if fusion == LEARNED:
+        raise InputError("A learned fusion needs labelled images. Use select_team, and its team's fuse.")
+    if math.isnan(floors or 0) or math.isnan(threshold or 0):
+        raise InputError("floors or threshold is NaN. Give a number, or None.")
+    rule = box_fusion(fusion, iou, quorum)
+    models = read_models(outputs, classes)
+    union = unite([fold for folds in models for fold in folds])
+    positions = iter(union.positions)
+    folds = [[ImageBoxes(fold.boxes, fold.scores, next(positions)) for fold in own] for own in models]
+    first_folds = list(accumulate(map(len, models[:-1]), initial=0))
+    knows = np.logical_or.reduceat(union.knows, first_folds, axis=1)
+    given = [1.0] * len(models) if weights is None else as_numbers("weights", weights)
+    inputs = (
+        [CellBoxes.of_image(join_folds(own)) for own in folds],
+        class_weights(rule, np.array(checked_weights(given, len(models), "output")), knows),
+        np.full(len(models), -np.inf if floors is None else floors),
+    )
+    label, boxes, scores = fuse_columns(rule, *inputs)
+    order = strongest_first(scores, threshold)
+    label = label[order]
+    return FusedBoxes(
+        (boxes.take(order, axis=0), scores[order], union.labels[label]),
+        union.names,
+        label,
+        lambda: given_rows(trace_columns(rule, *inputs)[order], folds),
+    )

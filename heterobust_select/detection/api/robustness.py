@@ -1,0 +1,131 @@
+"""Attacking one model of a pool, and measuring how alike the gradients of a team's members are."""
+
+from collections.abc import Mapping, Sequence
+
+from ...data import defaults
+from ...data.errors import InputError
+from ...data.keywords import checked
+from ...data.progress import Progress
+from ...files.arguments import as_names, as_path, require_at_least
+from ...files.paths import PathLike
+from ...inference.devices import require
+from ...inference.images import ImageFolder, sample
+from ...inference.loading import load_model
+from ...inference.plan import spec_to_run, specs_by_name
+from ...inference.runner import Hardware
+from ...pool.stored import PoolLike, pool_location, stored_pool
+from ...report.progress import reporting
+from ..metrics.evaluator import Evaluator
+from ..metrics.metric import get_ap_metric
+from ..robustness.attack import Attack, AttackedCondition, AttackResult, attacked_model, epsilon_levels
+from ..robustness.tog import Tog, check_attackable
+from ..robustness.vulnerability import TeamVulnerability, member_gradients, vulnerability
+from ..storage import DetectorPool
+
+
+@checked
+def attack_model(
+    pool: PoolLike,
+    victim: str,
+    *,
+    images: PathLike,
+    kind: str,
+    epsilon: int | Sequence[int] = defaults.EPSILON,
+    steps: int = defaults.STEPS,
+    step_size: float = defaults.STEP_SIZE,
+    target: str = defaults.TARGET,
+    limit: int | None = None,
+    save_images: PathLike | None = None,
+    models: Mapping[str, str] | None = None,
+    exclude: Sequence[str] | None = None,
+    trust_code: bool = False,
+    device: str | None = None,
+    batch_size: int | None = None,
+    exif: str | None = None,
+    seed: int = defaults.SEED,
+    replace: bool = False,
+    metric: str | None = None,
+    progress: bool | Progress = False,
+) -> AttackResult:
+    """Attack ``victim`` with TOG, run the pool's models on those images, and store that as a condition.
+
+    The keywords are the options of ``select-team attack``: see docs/robustness.md.
+
+    Args:
+        kind: ``vanishing`` or ``mislabeling``.
+        epsilon: The largest change of a value, in whole 8-bit levels. Each of several makes a condition.
+        models: A spec by model name, for a stored factory or an imported model.
+    """
+    require_at_least(1, steps=steps, limit=limit, batch_size=batch_size)
+    require_at_least(0, seed=seed)
+    togs = [Tog(kind, level, steps, step_size, target) for level in epsilon_levels(epsilon)]
+    before = DetectorPool.require(stored_pool(pool))  # first, since installing torch would not help there
+    require("attack", "torch")
+    chosen_metric = get_ap_metric(metric or before.truth.metric)
+    attack = Attack(
+        pool=pool_location(pool),
+        victim=victim,
+        images=as_path("images", images),
+        togs=togs,
+        named=specs_by_name(before, models),
+        exclude=[] if exclude is None else as_names("exclude", exclude),
+        trust_code=trust_code,
+        hardware=Hardware(device, batch_size),
+        exif=exif,
+        limit=limit,
+        seed=seed,
+        save_to=None if save_images is None else as_path("save_images", save_images),
+        overwrite=replace,
+    )
+    with reporting(progress) as shown:
+        after, conditions = attack.run(shown), []
+        evaluator = Evaluator(after.truth, chosen_metric)
+        for tog in togs:
+            condition = attack.condition(tog)
+            scores = [
+                attacked_model(after, name, condition, evaluator) for name in after.models_under(condition)
+            ]
+            conditions.append(AttackedCondition(condition, tog.epsilon, scores))
+    return AttackResult(victim, conditions)
+
+
+@checked
+def measure_vulnerability(
+    pool: PoolLike,
+    team: Sequence[str],
+    *,
+    images: PathLike,
+    limit: int | None = None,
+    models: Mapping[str, str] | None = None,
+    trust_code: bool = False,
+    device: str | None = None,
+    exif: str | None = None,
+    seed: int = defaults.SEED,
+    progress: bool | Progress = False,
+) -> TeamVulnerability:
+    """Measure how far a small change of the image can move the mean loss of a team's members.
+
+    The keywords are the options of ``select-team vulnerability``: see docs/robustness.md.
+
+    Args:
+        team: The members' names. Each member needs a loss.
+        models: A spec by model name, for a stored factory or an imported model.
+    """
+    require_at_least(1, limit=limit)
+    require_at_least(0, seed=seed)
+    stored = DetectorPool.require(stored_pool(pool))  # first, since installing torch would not help there
+    truth, members = stored.truth, sorted(as_names("team", team))
+    require("vulnerability", "torch")
+    named = specs_by_name(stored, models)
+    if not members:
+        raise InputError("--team is empty. Name its members.")
+    specs = {name: spec_to_run(stored, name, named.get(name), trust_code) for name in members}
+    with reporting(progress) as shown:
+        folder = ImageFolder(as_path("images", images), truth, exif or specs[members[0]].exif)
+        files, loaded = folder.inspect(sample(folder.with_truth, limit, seed), shown), {}
+        for name, spec in specs.items():
+            shown.start(f"Loading {name}")
+            loaded[name] = load_model(spec, device)
+            check_attackable(loaded[name], name)
+        figures = vulnerability(member_gradients(members, loaded, truth, files, shown))
+    return TeamVulnerability(members=members, **vars(figures))

@@ -1,0 +1,193 @@
+"""COCO JSON: annotations, and results as a list, as JSON Lines or inside an annotation file."""
+
+import re
+from collections import Counter
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ...data.errors import InputError, some
+from ...files.coco_lists import Id, Lists
+from ...files.json import JsonFile
+from ...files.notes import HAS_SCORES, Notes, rotated_boxes
+from ...files.text import as_id, require_finite, whole_number
+from .layouts import in_stated_layout
+from .raw import RawBoxes, RawTruth, factorize
+
+Box = tuple[float, float, float, float]
+Flag = bool | float | None
+
+#: Fields in which a result may name its class. The first two can mean nothing else.
+_NAME_FIELDS = ("category_name", "class_name", "label_name", "category", "label", "name", "class")
+_FIVE_NUMBERS = re.compile(r'"bbox"\s*:\s*\[(?:[^\],]*,){4}[^\],]*\]')
+#: CVAT keeps a box's rotation among its attributes.
+_ANGLES = ("rotation", "angle", "theta")
+_ROTATED = re.compile(rf'"({"|".join(_ANGLES)})"\s*:\s*"?-?[0.]*[1-9]')
+
+
+class _Row(msgspec.Struct, gc=False, kw_only=True):
+    """``bbox_mode`` is Detectron2's."""
+
+    image_id: Id
+    category_id: Id
+    bbox: Box
+    bbox_mode: Id | None = None
+    bbox_format: Id | None = None
+
+
+class Result(_Row, gc=False, kw_only=True):
+    score: float
+    file_name: str | None = None
+
+
+class Annotation(_Row, gc=False, kw_only=True):
+    id: Id | None = None
+    category_name: Id | None = None
+    area: float | None = None
+    iscrowd: Flag = None
+    ignore: Any = None
+    difficult: Any = None
+
+
+class _Annotated(Lists, kw_only=True):
+    annotations: list[Annotation]
+
+
+def _refuse_rotated(document: JsonFile) -> None:
+    text = document.text
+    if _FIVE_NUMBERS.match(text, max(text.find('"bbox"'), 0)):
+        raise rotated_boxes(document.location, "'bbox' has five numbers")
+    # An image may have a rotation of its own, so only the rows are searched.
+    if any(key in text for key in _ANGLES) and (found := _ROTATED.search(text)):
+        rows = document.plain()
+        rows = rows.get("annotations", rows) if isinstance(rows, dict) else rows
+        if _ROTATED.search(msgspec.json.encode(rows).decode()):
+            raise rotated_boxes(document.location, f"'{found[1]}' is not 0")
+
+
+def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: Lists) -> RawBoxes:
+    location, notes = document.location, Notes()
+    values = np.fromiter(chain.from_iterable([r.bbox for r in records]), np.float64, 4 * len(records))
+    images, image = factorize([r.image_id for r in records], (image.id for image in lists.images))
+    labels, label = factorize([r.category_id for r in records])
+    for field, texts, codes in (("image_id", images, image), ("category_id", labels, label)):
+        for blank in {"", "nan", "inf", "-inf"} & set(texts):
+            row = int((codes == texts.index(blank)).argmax()) + 1
+            raise InputError(f"{location}, row {row}, {field}: the value is missing. Mend or remove the row.")
+    values = require_finite(values, lambda i: f"{location}, row {i // 4 + 1}, bbox").reshape(-1, 4)
+    modes = []
+    if '"bbox_' in document.text:
+        modes = [r.bbox_format if r.bbox_mode is None else r.bbox_mode for r in records]
+    layout, values = in_stated_layout(
+        values, ["" if m is None else as_id(m) for m in modes], "xywh", location
+    )
+    stated = ", bbox_mode" if any(mode is not None for mode in modes) else ""
+    notes.used = {"image": "image_id", "class": "category_id", "box": f"bbox{stated}"}
+    return RawBoxes(
+        format="coco",
+        location=location,
+        images=images,
+        labels=labels,
+        image=image,
+        label=label,
+        values=values,
+        scores=require_finite(scores, lambda i: f"{location}, row {i + 1}, score"),
+        box_format=layout,
+        file_names=lists.file_names(),
+        sizes=lists.sizes(),
+        class_names=lists.class_names(location),
+        notes=notes,
+    )
+
+
+def _use_row_names(rows: RawBoxes, names: list[Id | None], field: str) -> None:
+    """Take the class names that the rows carry. If a number has several, the names alone count."""
+    texts = ["" if name is None else as_id(name) for name in names]
+    pairs = {
+        (whole_number(rows.labels[i]), text) for i, text in set(zip(rows.label.tolist(), texts, strict=True))
+    }
+    by_number = {number: text for number, text in pairs if number is not None and text}
+    if by_number and len(by_number) == sum(text != "" for _, text in pairs):
+        rows.class_names, rows.names_from_rows = by_number, True
+        rows.notes.used["class"] = f"category_id, {field}"
+    elif texts and all(texts) and field in _NAME_FIELDS[:2]:
+        rows.labels, rows.label = factorize(texts)
+        rows.notes.used["class"] = field
+
+
+class _Shape(msgspec.Struct):
+    image_id: Id | None = None
+
+
+def records_of(document: JsonFile, kind: Any) -> tuple[list[Any], Lists]:
+    """The results in a list, in JSON Lines, or under ``annotations``."""
+    if document.is_list:
+        return document.as_type(kind), Lists()
+    if document.as_type(_Shape).image_id is not None:  # JSON Lines of one line
+        return [document.as_type(kind)], Lists()
+    whole = msgspec.defstruct("Results", [("annotations", list[kind])], bases=(Lists,), kw_only=True)
+    found = document.as_type(whole)
+    return found.annotations, found
+
+
+def read_results(document: JsonFile) -> RawBoxes:
+    _refuse_rotated(document)
+    first, kind = document.first_row("annotations"), Result
+    field = next((key for key in _NAME_FIELDS if isinstance(first.get(key), str)), None)
+    if field:
+        named = [("own_name", Id | None, msgspec.field(default=None, name=field))]
+        kind = msgspec.defstruct("Result", named, bases=(Result,), kw_only=True, gc=False)  # type: ignore[assignment]
+    records, lists = records_of(document, kind)
+    rows = _rows(document, records, np.array([r.score for r in records], np.float64), lists)
+    rows.notes.used["score"] = "score"
+    if records and records[0].file_name:  # Ultralytics
+        files = {record.image_id: record.file_name for record in records}
+        rows.file_names = {as_id(image): as_id(name) for image, name in files.items() if name}
+        rows.notes.used["file name"] = "file_name"
+    if field and not rows.class_names:
+        _use_row_names(rows, [record.own_name for record in records], field)
+    used = {*Result.__struct_fields__, *rows.notes.used["class"].split(", ")}
+    rows.notes.skip("fields that are not used", (key for key in first if key.lower() not in used))
+    return rows
+
+
+def read_coco_truth(document: JsonFile) -> RawTruth:
+    _refuse_rotated(document)
+    location, found = document.location, document.as_type(_Annotated)
+    records: list[Annotation] = found.annotations
+    rows = _rows(document, records, np.ones(len(records)), found)
+    listed = Counter(image for image, _ in {(as_id(i.id), i.file_name) for i in found.images})
+    if repeated := [image for image, times in listed.items() if times > 1]:
+        raise InputError(f"{location}: different images share the id {some(repeated)}. Give each its own.")
+    if listed and len(rows.images) > len(listed):
+        row = int((rows.image >= len(listed)).argmax())
+        raise InputError(
+            f"{location}, annotations, row {row + 1}: image {rows.images[rows.image[row]]} is not among "
+            "'images'. List it there, or remove its annotations."
+        )
+    if not rows.class_names:
+        _use_row_names(rows, [record.category_name for record in records], "category_name")
+    if federated := [
+        key for key in ("neg_category_ids", "not_exhaustive_category_ids") if key in document.text
+    ]:
+        rows.notes.notices.append(
+            f"its labels are federated, as in LVIS ({federated[0]}), which is not honoured. Every class is "
+            "scored on every image, so a detection of a class that nobody looked for there counts as false."
+        )
+    if document.first_row("annotations").get("score") not in (None, 0, 1):
+        rows.notes.notices.append(HAS_SCORES)
+    ids = [record.id for record in records]
+    usable = all(isinstance(i, int) and abs(i) < 2**62 for i in ids)
+    area = np.array([record.area or 0 for record in records], np.float64)
+    require_finite(area, lambda i: f"{location}, annotations, row {i + 1}, area")
+    area[[record.area is None for record in records]] = np.nan
+    marked = (1, "1", "true", "True")
+    return RawTruth(
+        rows,
+        object_ids=np.array(ids, np.int64) if usable else None,
+        area=area,
+        crowd=np.array([bool(record.iscrowd) for record in records], bool),
+        ignore=np.array([record.ignore in marked or record.difficult in marked for record in records], bool),
+    )

@@ -1,0 +1,178 @@
+"""A model's output in any format, told apart by content."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from ...data.errors import InputError, some
+from ...data.names import ClassIndex
+from ...files.archives import File, Source, open_source, read_file, stem
+from ...files.frames import Frame
+from ...files.json import JsonFile, is_json
+from ...files.notes import unknown_format
+from ...files.paths import PathLike, suffix
+from ...files.table import is_text
+from ...files.text import normalize_heading
+from .box_columns import ANGLE
+from .box_table import has_header, read_box_table
+from .box_text import read_text
+from .coco import read_results
+from .json_rows import as_frame, is_for_one_image, read_image_json, unknown_json
+from .lines import NO_BOXES, box_files, split_lines
+from .raw import RawBoxes, ReadOptions
+from .voc import is_xml
+
+_JSON = (".json", ".jsonl", ".ndjson")
+_TABLES = (".csv", ".tsv", ".parquet", ".pq")
+_ARRAYS = (".npz", ".npy")
+#: The kind of files that each ``--format`` takes. The others take one file.
+_KINDS = {
+    **dict.fromkeys(("yolo", "text", "devkit"), "lines"),
+    **dict.fromkeys(("score-maps", "label-maps"), "maps"),
+    "image-json": "image-json",
+}
+#: With fewer pictures than this beside a JSON file or table, they are plots and not label maps.
+_MOST_PLOTS = 20
+
+
+def _kind_of_file(file: File) -> str:
+    if file.content.startswith((b"\x93NUMPY", b"\x89PNG")) or suffix(file.name) in (*_ARRAYS, ".png"):
+        return "maps"
+    if not is_text(file):
+        return "table"
+    if file.content.startswith(b"\x80"):
+        raise InputError(
+            f"{file.location} is a pickle, which is never opened. Export it as COCO JSON or CSV."
+        )
+    if suffix(file.name) in _JSON or is_json(file):
+        return "json"
+    if is_xml(file):
+        raise InputError(f"{file.location} is XML, which holds truth and no scores. Pass it as --truth.")
+    if suffix(file.name) in _TABLES or has_header(file):
+        return "table"
+    is_lines = suffix(file.name) == ".txt" or any(len(fields) == 6 for _, fields in split_lines(file))
+    return "lines" if is_lines else "table"
+
+
+def _one_file_per_image(files: Iterator[File]) -> bool:
+    """Judged by the first JSON file that is not an empty list."""
+    first = next((file for file in files if file.text.strip() != "[]"), None)
+    return first is None or is_for_one_image(JsonFile(first))
+
+
+def _files_by_kind(source: Source) -> dict[str, list[str]]:
+    """The kinds of output in a folder or archive, the likeliest first: plots and logs may lie beside it."""
+    whole, pictures, texts = source.ending(*_JSON, *_TABLES), source.ending(".png"), box_files(source)
+    documents = source.ending(".json")
+    per_image = len(documents) > max(1, len(texts)) and _one_file_per_image(source.read(documents, False))
+    kinds = [
+        ("maps", source.ending(*_ARRAYS)),
+        ("file", [name for name in whole if stem(name) == "predictions"]),
+        ("image-json", documents if per_image else []),
+        ("lines", texts),
+        ("file", whole if len(pictures) < _MOST_PLOTS else []),
+        ("maps", pictures),
+        ("file", whole or (source.names if len(source.names) == 1 else [])),
+        ("image-json", documents),
+    ]
+    found: dict[str, list[str]] = {}
+    for kind, names in kinds:
+        if names:
+            found.setdefault(kind, names)
+    return found
+
+
+def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
+    document = JsonFile(file)
+    masks_only = '"counts"' in document.text and '"bbox"' not in document.text
+    if not options.format and not document.is_list and is_for_one_image(document):
+        return read_image_json([file], file.location)
+    if options.format == "rle" or (masks_only and not options.format):
+        from .coco_rle import read_rle
+
+        return read_rle(document, options, classes)
+    keys = set(map(normalize_heading, document.first_row()))
+    is_coco = {"imageid", "categoryid", "bbox", "score"} <= keys and not any(map(ANGLE.fullmatch, keys))
+    if document.is_list and not is_coco and re.search(r"[^\s\[\]]", document.text):
+        return read_box_table(as_frame(document.plain(), file.location))
+    if not document.is_list and not re.search('"annotations"', document.text, re.IGNORECASE):
+        fields = document.plain()  # JSON Lines of one line is a single row
+        if not isinstance(fields, dict) or "bbox" not in map(normalize_heading, fields):
+            raise unknown_json(fields, file.location)
+    return read_results(document)
+
+
+def _choose_files(source: Source, forced: str | None) -> tuple[str, list[str]]:
+    kinds = _files_by_kind(source)
+    kind = _KINDS.get(forced, "file") if forced else next(iter(kinds), "")
+    if not (names := kinds.get(kind)):
+        if forced:
+            raise InputError(f"{source.location} holds no {forced} output. Check --format.")
+        raise unknown_format(source.location, f"it holds {some(source.names, 3) or 'no files'}")
+    if kind == "file" and len(names) > 1:
+        # Advise only a file that can be read.
+        refusals = []
+        for file in islice(source.read(names, together=False), _MOST_PLOTS):
+            try:
+                _read_files("file", iter([file]), [file.name], file.location, ReadOptions(), ())
+            except InputError as error:
+                refusals.append(error)
+                continue
+            raise InputError(
+                f"{source.location} holds several files: {some(names)}. Name each model's own, as in "
+                f"{file.location}, or the folds of one model by a pattern in quotes: 'NAME=folder/*'."
+            )
+        raise refusals[0]
+    return kind, names
+
+
+def _read_files(
+    kind: str,
+    files: Iterator[File],
+    names: list[str],
+    location: str,
+    options: ReadOptions,
+    classes: Sequence[str],
+) -> RawBoxes:
+    if len(names) == 1:
+        file = next(files)
+        files = iter([file])
+        if not options.format:
+            kind = _kind_of_file(file)
+        if kind == "table" or options.format in ("table", "kaggle"):
+            return read_box_table(file)
+        if kind in ("file", "json"):
+            return _read_json(file, options, len(classes))
+    if kind == "image-json":
+        return read_image_json(files, location)
+    if kind == "lines":
+        known = ClassIndex(list(dict.fromkeys([*classes, *(options.class_names or {}).values()])))
+        return read_text(files, location, options.format, known)
+    from .segmentation import read_maps  # scipy is slow to import
+
+    return read_maps(files, names, location, options, len(classes))
+
+
+def read_detections(path: PathLike | Frame, options: ReadOptions, classes: Sequence[str]) -> RawBoxes:
+    """The rows of a file, folder, archive or DataFrame. ``classes`` are the truth's or the team's."""
+    if isinstance(path, Frame):
+        return read_box_table(path)
+    with open_source(path) as source:
+        kind, names = _KINDS.get(options.format or "", "file"), source.names
+        if not source.single:
+            kind, names = _choose_files(source, options.format)
+        files = source.read(names, together=kind != "maps")
+        rows = _read_files(kind, files, names, source.location, options, classes)
+    for variant in filter(None, (rows, rows.alternative)):
+        variant.notes.skip_files(NO_BOXES, source.ending(".txt") if kind == "lines" else (), names)
+        variant.notes.skip_files("files of another kind", source.names, names)
+    return rows
+
+
+def is_one_output(paths: list[str]) -> bool:
+    """Whether these files have one image or one class each."""
+    kinds = {suffix(path) if os.path.isfile(path) else "" for path in paths}
+    if kinds == {".txt"}:
+        return not has_header(read_file(paths[0]))
+    return _one_file_per_image(map(read_file, paths)) if kinds == {".json"} else kinds <= {".png", *_ARRAYS}

@@ -1,0 +1,175 @@
+"""A segmenter's output as files: score maps and label maps."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.errors import InputError, some, unknown
+from ...data.limits import INPUT_BYTES
+from ...data.names import class_key
+from ...files.archives import File, stem, unzipped
+from ...files.arrays import read_array
+from ...files.images import open_image
+from ...files.paths import suffix
+from ...files.text import whole_number
+from .alignment import align_labels
+from .lines import image_names
+from .raw import RawBoxes, ReadOptions, factorize
+
+_KEYS = ("scores", "probs", "probabilities", "logits", "softmax", "labels", "mask", "arr_0")
+_BACKGROUND = ("background", "bg", "void", "unlabeled", "unlabelled")
+#: Label maps mark pixels without a class with this.
+_VOID = 255
+
+
+class Components(NamedTuple):
+    """One map's components. ``map_size`` is the map's width and height."""
+
+    image: str
+    map_size: tuple[int, int]
+    edges: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+
+def background_of(
+    options: ReadOptions, channels: int | None, classes: int, default: int | None = 0
+) -> int | None:
+    """The channel that gives no detections. ``classes`` is the number of the truth's classes."""
+    numbers = {class_key(name): number for number, name in (options.class_names or {}).items()}
+    given = options.background
+    if given is None:
+        named = next((numbers[name] for name in _BACKGROUND if name in numbers), None)
+        one_each = channels == (len(options.class_names or ()) or classes)
+        return named if named is not None or one_each else default
+    number = numbers.get(class_key(given), whole_number(given))
+    if number is None and given.lower() != "none":
+        if numbers or class_key(given) not in _BACKGROUND:
+            raise unknown("--background", given, [*(options.class_names or {}).values(), "none", "a number"])
+        return 0
+    if channels and number is not None and not 0 <= number < channels:
+        raise InputError(
+            f"--background is {given}, but the maps have the channels 0-{channels - 1}. Give one."
+        )
+    return number
+
+
+def boxes_of_maps(
+    kind: str, location: str, maps: list[Components], channels: int | None, background: int | None
+) -> RawBoxes:
+    map_sizes = {found.image: found.map_size for found in maps}
+    images, image = factorize([found.image for found in maps for _ in found.scores], map_sizes)
+    labels, label = factorize([label for found in maps for label in found.labels.tolist()])
+    if len(images) < len(map_sizes) or any(map_sizes[found.image] != found.map_size for found in maps):
+        raise InputError(f"{location} has maps of different sizes for one image. Give each image one map.")
+    return RawBoxes(
+        format=kind,
+        location=location,
+        images=images,
+        labels=labels,
+        image=image,
+        label=label,
+        values=np.concatenate([np.empty((0, 4)), *(found.edges for found in maps)]),
+        scores=np.concatenate([np.empty(0), *(found.scores for found in maps)]),
+        box_format="xyxy",
+        exact=kind != "rle",
+        map_sizes=np.array(list(map_sizes.values()), np.float64).reshape(-1, 2),
+        channels=channels,
+        background=background,
+    )
+
+
+def _array(file: File) -> np.ndarray:
+    values = read_array(file)
+    if values.dtype.kind not in "buif":
+        raise InputError(f"{file.location} does not hold plain numbers. Save it again.")
+    return values
+
+
+def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
+    """The maps of one file, each with its image. An ``.npz`` may hold one map under each image's id."""
+    if file.content.startswith(b"\x89PNG") or suffix(file.name) == ".png":
+        with open_image(file.content, file.location) as picture:
+            picture.verify()  # decoding alone skips the checksums
+        with open_image(file.content, file.location) as picture:
+            INPUT_BYTES.check(picture.width * picture.height * 4, file.location)
+            pixels = np.asarray(picture)
+        if pixels.ndim == 3 and (pixels[..., :3] != pixels[..., :1]).any():
+            raise InputError(f"{file.location} is in colour. Save class numbers as a grey or palette PNG.")
+        yield image, pixels if pixels.ndim == 2 else pixels[..., 0]
+    elif file.content.startswith(b"PK"):
+        members = {stem(member.name): member for member in unzipped(file)}
+        usual = [key for key in _KEYS if key in members] or (list(members) if len(members) == 1 else [])
+        for name, member in [(image, members[usual[0]])] if usual else members.items():
+            yield name, _array(member)
+    else:
+        yield image, _array(file)
+
+
+def _probabilities(values: np.ndarray, location: str, expected: int) -> np.ndarray:
+    """(C, H, W) in 0-1, from probabilities, bytes or logits, with the channels first or last."""
+    first, _, last = values.shape
+    first_fits, last_fits = (side in (expected, expected + 1) for side in (first, last))
+    channels_last = last < first if first_fits == last_fits else last_fits
+    if channels_last:
+        values = values.transpose(2, 0, 1)
+    if values.dtype == np.uint8:
+        values = values / np.float32(255 if values.max() > 1 else 1)
+    elif not np.isfinite(values).all():
+        raise InputError(f"{location} holds NaN or infinity. Mend its source, or remove it.")
+    elif values.min() < 0 or values.max() > 1.001:
+        logits = values.astype(np.float32 if values.itemsize <= 4 else np.float64)
+        logits = np.concatenate([np.zeros_like(logits), logits]) if len(logits) == 1 else logits
+        with np.errstate(over="ignore"):
+            values = np.exp(logits - logits.max(axis=0))
+        values /= values.sum(axis=0)
+    elif values.max() > 1:  # rounding
+        values = np.minimum(values, 1)
+    return np.concatenate([1.0 - values, values]) if len(values) == 1 else values
+
+
+def read_maps(
+    files: Iterable[File], names: list[str], location: str, options: ReadOptions, classes: int
+) -> RawBoxes:
+    """Score maps or label maps, one at a time. A label map has no scores, so each detection gets 1."""
+    images = dict(zip(names, image_names(names), strict=True))
+    maps: list[Components] = []
+    channels, background = None, None
+    for file in files:
+        for image, values in _arrays(file, images[file.name]):
+            values = values[0] if values.ndim == 4 and len(values) == 1 else values
+            if values.ndim not in (2, 3) or not values.size:
+                raise InputError(
+                    f"{file.location} has the shape {values.shape}. Save (classes, height, width)."
+                )
+            if values.ndim == 3 and len(values) == 1 and values.dtype.kind != "f":
+                values = values[0]
+            scores = None
+            if values.ndim == 3 or (values.dtype.kind == "f" and (values != values.round()).any()):
+                expected = len(options.class_names or ()) or classes
+                scores = _probabilities(values[None] if values.ndim == 2 else values, file.location, expected)
+            found = None if scores is None else len(scores)
+            if maps and found != channels:
+                counts = some(number or "labels" for number in (found, channels))
+                raise InputError(
+                    f"{file.location} has other channels than the maps before it ({counts}). Remove it."
+                )
+            channels, background = found, background_of(options, found, classes)
+            if scores is not None:
+                labels = scores.argmax(axis=0)
+            else:
+                labels = np.nan_to_num(values).clip(-1, 2**31).astype(np.int64)
+                if classes == 1 and not options.class_names and set(np.unique(labels)) <= {0, _VOID}:
+                    labels //= _VOID  # a black and white mask
+            void = scores is None and _VOID not in (options.class_names or range(classes))
+            aligned = align_labels(
+                labels, scores, (background, -1, _VOID if void else None), options.min_pixels
+            )
+            maps.append(Components(image, labels.shape[::-1], *aligned))
+    if options.class_names and channels and channels - len(options.class_names) not in (0, 1):
+        raise InputError(
+            f"{location}: the maps have {channels} channels, but {len(options.class_names)} classes "
+            "are named. Give one name for each channel."
+        )
+    return boxes_of_maps("score-maps" if channels else "label-maps", location, maps, channels, background)

@@ -1,0 +1,247 @@
+"""Writing detections as COCO results, a table or a Kaggle submission, at once or image by image."""
+
+import csv
+import io
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ...data.errors import InputError, some, unknown
+from ...files.delimited import find_header
+from ...files.frames import Frame, Input, open_input
+from ...files.image_columns import IMAGE
+from ...files.metadata import read_ids
+from ...files.paths import PathLike, suffix
+from ...files.table import is_text, read_table
+from ...files.writing import spreadsheet_text, write_bytes, write_rows
+from ..data import Detections, ImageBoxes
+
+#: The fields of one detection in a ``PredictionString``. Competitions differ.
+KAGGLE_FIELDS = ("label", "name", "score", "x1", "y1", "x2", "y2", "x", "y", "w", "h")
+KAGGLE_DEFAULT = "label score x1 y1 x2 y2"
+KAGGLE_HEADER = ("image_id", "PredictionString")
+
+_INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
+_PREDICTIONS = "predictionstring"
+_TABLE_HEADER = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
+_ROWS_PER_PARQUET_GROUP = 10_000
+
+
+def _ids(detections: Detections, class_ids: Mapping[str, int]) -> list[int]:
+    """Each row's class id."""
+    names = detections.class_names
+    if lacking := [names[i] for i in np.unique(detections.label) if names[i] not in class_ids]:
+        raise InputError(f"These classes have no id to be written under: {some(lacking)}.")
+    return np.array([class_ids.get(name, 0) for name in names], np.int64)[detections.label].tolist()
+
+
+def coco_image_id(image_id: str) -> int | str:
+    return int(image_id) if _INTEGER.fullmatch(image_id) else image_id
+
+
+def write_coco_results(path: PathLike, detections: Detections, class_ids: Mapping[str, int]) -> None:
+    """A JSON list, or JSON Lines for ``.jsonl``. An image id that is a plain integer becomes a number."""
+    images = list(map(coco_image_id, detections.image_ids))
+    boxes = np.hstack([detections.boxes[:, :2], detections.sizes]).tolist()
+    columns = (detections.image.tolist(), _ids(detections, class_ids), boxes, detections.scores.tolist())
+    rows = [
+        {"image_id": images[image], "category_id": label, "bbox": box, "score": score}
+        for image, label, box, score in zip(*columns, strict=True)
+    ]
+    encoder = msgspec.json.Encoder()
+    lines = suffix(str(path)) in (".jsonl", ".ndjson")
+    write_bytes(path, encoder.encode_lines(rows) if lines else encoder.encode(rows) + b"\n")
+
+
+def write_box_table(
+    path: PathLike, detections: Detections, class_ids: Mapping[str, int], images: Sequence[str] = ()
+) -> None:
+    """CSV, TSV or Parquet. Each of ``images`` that has no detections gets a row with its id alone."""
+    ids = [detections.image_ids[i] for i in detections.image.tolist()]
+    found = set(ids)
+    silent = [image for image in images if image not in found]
+    names = [detections.class_names[i] for i in detections.label.tolist()]
+    header = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
+    rest = (names, _ids(detections, class_ids), detections.scores.tolist(), *detections.boxes.T.tolist())
+    columns = [ids + silent, *([*column, *[None] * len(silent)] for column in rest)]
+    if suffix(str(path)) in (".parquet", ".pq"):
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        types = (pa.string(), pa.string(), pa.int64(), *[pa.float64()] * 5)
+        stream = io.BytesIO()
+        pq.write_table(pa.table(columns, pa.schema(zip(header, types, strict=True))), stream)
+        write_bytes(path, stream.getvalue())
+        return
+    for column in columns[:2]:
+        column[:] = [text and spreadsheet_text(text) for text in column]
+    write_rows(path, header, zip(*columns, strict=True))
+
+
+def kaggle_fields(text: str) -> list[str]:
+    fields = text.replace(",", " ").split()
+    for field in fields or [""]:
+        if field not in KAGGLE_FIELDS:
+            raise unknown("--fields entry", field, KAGGLE_FIELDS)
+    return fields
+
+
+def write_kaggle(
+    path: PathLike,
+    detections: Detections,
+    class_ids: Mapping[str, int],
+    images: Sequence[str] = (),
+    fields: str = KAGGLE_DEFAULT,
+    filler: str = "",
+    header: Sequence[str] = KAGGLE_HEADER,
+) -> None:
+    """One row for each of ``images`` and each image with detections. ``filler`` stands for no detections.
+
+    A competition's scorer reads it, so ids stay exactly as they are, even those that start like a formula.
+    """
+    names = ["_".join(detections.class_names[i].split()) for i in detections.label.tolist()]
+    numbers = np.column_stack(
+        [detections.scores, detections.boxes, detections.boxes[:, :2], detections.sizes]
+    )
+    columns = dict(zip(KAGGLE_FIELDS, (_ids(detections, class_ids), names, *numbers.T.tolist()), strict=True))
+    strings: dict[str, list[str]] = {image: [] for image in images}
+    chosen = (columns[field] for field in kaggle_fields(fields))
+    for image, row in zip(detections.image.tolist(), zip(*chosen, strict=True), strict=True):
+        strings.setdefault(detections.image_ids[image], []).extend(map(str, row))
+    escape = spreadsheet_text if kaggle_fields(fields)[0] == "name" else str
+    rows = ((image, escape(" ".join(parts)) or filler) for image, parts in strings.items())
+    write_rows(path, header, rows)
+
+
+class Submission(NamedTuple):
+    """``header`` has the names of the id column and the predictions column."""
+
+    ids: list[str]
+    header: tuple[str, str] = KAGGLE_HEADER
+
+
+def _is_header(keys: list[str]) -> bool:
+    return len(keys) > 1 and _PREDICTIONS in keys
+
+
+def read_submission(ids: Input) -> Submission:
+    """Competitions name their id column as they like, so it is the one beside ``PredictionString``."""
+    source = open_input(ids, "ids")
+    if isinstance(source, Frame) or not is_text(source) or not find_header(source, _is_header):
+        return Submission(read_ids(ids))
+    table = read_table(source, _is_header, "an id column and a PredictionString column")
+    predictions, images = table.keys.index(_PREDICTIONS), table.find(IMAGE)
+    if images is None:  # A column without a name is the row number that pandas writes.
+        images = next((i for i, key in enumerate(table.keys) if key and i != predictions), 0)
+    header = table.headings[images], table.headings[predictions]
+    return Submission(list(dict.fromkeys(table.texts(images))), header)
+
+
+class BoxStream(ABC):
+    """The formats of ``writers``, with one field more for each image: its ``file_name`` or its ``time``."""
+
+    def __init__(self, file: BinaryIO, suffix: str, class_names: Mapping[int, str], extra_field: str) -> None:
+        self._file, self._suffix, self._class_names, self._extra_field = (
+            file,
+            suffix,
+            class_names,
+            extra_field,
+        )
+        self._is_empty = True
+
+    @abstractmethod
+    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None: ...
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Make a whole file of what was added."""
+
+    def _table_rows(self, image_id: str, extra: str | float, found: ImageBoxes) -> list[list[Any]]:
+        """An image without detections gets a row with its id alone."""
+        rows = [
+            [image_id, self._class_names[label], label, score, *box, extra]
+            for box, score, label in zip(*(column.tolist() for column in found), strict=True)
+        ]
+        return rows or [[image_id, *[None] * (len(_TABLE_HEADER) - 1), extra]]
+
+
+class _Json(BoxStream):
+    """COCO results, one to a line."""
+
+    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
+        boxes, scores, labels = found
+        sized, image = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), coco_image_id(image_id)
+        for box, score, label in zip(sized.tolist(), scores.tolist(), labels.tolist(), strict=True):
+            row = {"image_id": image, "category_id": label, "bbox": box, "score": score}
+            text = msgspec.json.encode(row | {self._extra_field: extra})
+            if self._suffix == ".json":
+                self._file.write((b"[" if self._is_empty else b",\n") + text)
+            else:
+                self._file.write(text + b"\n")
+            self._is_empty = False
+
+    def finish(self) -> None:
+        if self._suffix == ".json":
+            self._file.write(b"[]\n" if self._is_empty else b"]\n")
+
+
+class _Delimited(BoxStream):
+    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter="\t" if self._suffix == ".tsv" else ",", lineterminator="\n")
+        if self._is_empty:
+            writer.writerow([*_TABLE_HEADER, self._extra_field])
+        for row in self._table_rows(image_id, extra, found):
+            writer.writerow([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row])
+        self._file.write(text.getvalue().encode())
+        self._is_empty = False
+
+    def finish(self) -> None:
+        """The file is whole after every image."""
+
+
+class _Parquet(BoxStream):
+    def __init__(self, file: BinaryIO, suffix: str, class_names: Mapping[int, str], extra_field: str) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        super().__init__(file, suffix, class_names, extra_field)
+        types = (
+            "string",
+            "string",
+            "int64",
+            *["double"] * 5,
+            "double" if extra_field == "time" else "string",
+        )
+        schema = pa.schema(zip((*_TABLE_HEADER, extra_field), types, strict=True))
+        self._writer = pq.ParquetWriter(file, schema)
+        self._rows: list[Sequence[Any]] = []
+
+    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
+        if len(self._rows) >= _ROWS_PER_PARQUET_GROUP:
+            self._write_group()
+        self._rows += self._table_rows(image_id, extra, found)
+
+    def finish(self) -> None:
+        if self._rows:
+            self._write_group()
+        self._writer.close()
+
+    def _write_group(self) -> None:
+        import pyarrow as pa
+
+        self._writer.write_table(pa.table(list(zip(*self._rows, strict=True)), schema=self._writer.schema))
+        self._rows = []
+
+
+STREAMS: dict[str, type[BoxStream]] = {
+    ".json": _Json,
+    ".jsonl": _Json,
+    ".csv": _Delimited,
+    ".tsv": _Delimited,
+    ".parquet": _Parquet,
+}

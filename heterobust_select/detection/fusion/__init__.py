@@ -1,0 +1,1 @@
+"""Calibrating and fusing detectors. Arrays go in and come out."""

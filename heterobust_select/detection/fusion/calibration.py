@@ -1,0 +1,65 @@
+"""The chance that a box is right, which puts models' scores on one scale, and the doubt that follows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..metrics.matches import Matches
+
+# The share of the output that follows the raw score, so that the map is nowhere flat.
+_TILT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A strictly increasing map into (0, 1): straight lines between the knots, and a tail at each end.
+
+    Attributes:
+        scores: (K,) raw scores, rising; K is at least 2.
+        values: (K,) what they map to, rising.
+    """
+
+    scores: np.ndarray
+    values: np.ndarray
+
+    def __call__(self, raw: np.ndarray) -> np.ndarray:
+        result = np.interp(raw, self.scores, self.values, left=-1.0, right=-1.0)
+        if not np.count_nonzero(result < 0):
+            return result
+        first, last = self.scores[0], self.scores[-1]
+        below, above = raw < first, raw > last
+        result[below] = self.values[0] / (1 + (first - raw[below]) / (last - first))
+        result[above] = 1 - (1 - self.values[-1]) / (1 + (raw[above] - last) / (last - first))
+        return result
+
+    @classmethod
+    def fit(cls, matches: Matches) -> "Calibration":
+        """Isotonic regression of the share of IoU thresholds at which a detection is a true positive."""
+        from scipy.optimize import isotonic_regression
+
+        counted = matches.ignored != matches.metric.everywhere
+        if not counted.any():
+            return cls(np.array([0.0, 1.0]), np.array([_TILT, 1 - _TILT]))
+        shares = np.bitwise_count(matches.hit[counted]) / len(matches.metric.thresholds)
+        distinct, which, repeats = np.unique(matches.scores[counted], return_inverse=True, return_counts=True)
+        fit = isotonic_regression(np.bincount(which, shares) / repeats, weights=repeats)
+        starts = fit.blocks[:-1]
+        centres = np.add.reduceat(distinct * repeats, starts) / fit.weights
+        centres = np.clip(centres, distinct[starts], distinct[fit.blocks[1:] - 1])
+        # One knot in the middle of each level, instead of a step: steps would tie scores that differ.
+        first, last = distinct[0], distinct[-1]
+        if first == last:
+            first -= max(abs(first), 1.0)
+        knots = np.unique([first, *centres, last])
+        tilt = 0.01 + (knots - first) / (last - first)
+        return cls(knots, (1 - 2 * _TILT) * np.interp(knots, centres, fit.x[starts]) + _TILT * tilt)
+
+
+def box_doubt(
+    image: np.ndarray, label: np.ndarray, scores: np.ndarray, class_weights: np.ndarray, images: int
+) -> np.ndarray:
+    """(images,) the weighted sum of p (1 - p) over each image's boxes, whose scores p are calibrated.
+
+    Unweighted, it is the variance of the number of boxes that are right.
+    """
+    return np.bincount(image, class_weights[label] * scores * (1 - scores), images)

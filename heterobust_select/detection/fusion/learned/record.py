@@ -1,0 +1,83 @@
+"""A learned fusion as plain numbers, and the checks that keep damaged ones away from the kernels."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+import msgspec
+import numpy as np
+
+from ....data.limits import MAX_TEAM_SIZE
+from ._candidate_features import candidate_feature_count
+from ._edge_features import edge_feature_count
+
+MOST_UNITS = 256
+#: Far above any fitted weight, and low enough that no output overflows single precision.
+LARGEST_WEIGHT = 1e4
+#: The bound on a feature's centre and scale. Features may be pixels.
+LARGEST_FEATURE = 1e15
+
+
+def _check_sizes(values: Iterable[float], largest: float, what: str) -> None:
+    if not (np.abs(np.fromiter(values, np.float64)) <= largest).all():
+        raise ValueError(f"{what} of the learned fusion is not a number within ±{largest:g}")
+
+
+class NetworkRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A network with one hidden layer.
+
+    Attributes:
+        centre, scale: A feature x enters as ``(x - centre) * scale``.
+        units: Per unit: a weight for each feature, its bias, and its weight in the output. The first
+            unit is linear, and the others are rectified.
+    """
+
+    centre: tuple[float, ...]
+    scale: tuple[float, ...]
+    units: tuple[tuple[float, ...], ...]
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.units) <= MOST_UNITS:
+            raise ValueError(f"a network of the learned fusion must have 1 to {MOST_UNITS} units")
+        features = len(self.centre)
+        if len(self.scale) != features or any(len(unit) != features + 2 for unit in self.units):
+            raise ValueError("the lists of a network of the learned fusion do not match in length")
+        _check_sizes(chain(self.centre, self.scale), LARGEST_FEATURE, "a centre or scale")
+        _check_sizes(chain.from_iterable(self.units), LARGEST_WEIGHT, "a weight")
+
+
+class LearnedRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """All that was fitted; nothing in it depends on the classes. The defaults change nothing.
+
+    Attributes:
+        members: The size of the team. Features follow the order of its members.
+        refinement: Moves the edges of fused boxes. None if that did not help.
+        rescoring: Adds to the log-odds of candidates' scores. None if that did not help.
+        slope, bias: The final calibration, a straight line in log-odds.
+    """
+
+    members: int
+    refinement: NetworkRecord | None = None
+    rescoring: NetworkRecord | None = None
+    slope: float = 1.0
+    bias: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.members <= MAX_TEAM_SIZE:
+            raise ValueError(f"a learned fusion must have 1 to {MAX_TEAM_SIZE} members")
+        for name, network, features in (
+            ("refinement", self.refinement, edge_feature_count(self.members)),
+            ("rescoring", self.rescoring, candidate_feature_count(self.members)),
+        ):
+            if network is not None and len(network.centre) != features:
+                raise ValueError(
+                    f"the {name} has {len(network.centre)} features, "
+                    f"where a team of {self.members} has {features}"
+                )
+        _check_sizes((self.slope, self.bias), LARGEST_WEIGHT, "the slope or bias")
+        if self.slope <= 0:
+            raise ValueError("the slope of the learned fusion is not positive")
+
+    def check(self, members: int) -> None:
+        """Raise ValueError unless it is for a team of this size. All else is checked when it is made."""
+        if members != self.members:
+            raise ValueError(f"the fusion was learned for a team of {self.members}, not of {members}")

@@ -1,0 +1,141 @@
+"""The five fixed fusions behind one call. The search and a deployed team both fuse through it."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.errors import InputError, unknown
+from ...data.limits import OVERLAPS
+from ...data.options import DEFAULT_FUSION, LEARNED, FusionOptions
+from ...kernels.compiling import scratch
+from ...kernels.sorting import sorting_room
+from ...teams.team import Fusion
+from ..metrics.overlap import new_box_index
+from . import _nms, _wbf
+from ._consensus import Edges, drop_small_groups, find_edges, fuse_groups, new_groups
+from .gather import Batch, Stack, TeamCells, Trace, gather_by_member, gather_by_score, new_batch
+
+# To begin with there is room for this many edges, or for this many per box of the largest cell.
+_USUAL_EDGES, _USUAL_EDGES_PER_BOX = 2**16, 8
+
+
+def box_fusion(name: str, iou: float | None = None, quorum: int = 1) -> Fusion:
+    """Check the settings, and fill in the method's own threshold."""
+    if name not in METHODS:
+        raise unknown("fusion", name, [*METHODS, LEARNED])
+    if iou is not None and not 0 < iou <= 1:
+        raise InputError(f"The IoU threshold is {iou}. It must be above 0 and at most 1.")
+    if quorum < 1 or (quorum > 1 and name != "consensus"):
+        raise InputError(f"A quorum of {quorum} is not possible: it is at least 1, and for consensus only.")
+    default = METHODS[name].iou
+    return Fusion(name, default if iou is None or default is None else float(iou), quorum)
+
+
+def fixed_rule(options: FusionOptions) -> Fusion:
+    """The fixed rule. Under a learned fusion, that is the one which teams are searched by."""
+    if options.fusion == LEARNED and options.quorum != 1:
+        raise InputError("--quorum is for consensus only. Leave it out, or pass --fusion consensus.")
+    name = DEFAULT_FUSION if options.fusion in (None, LEARNED) else str(options.fusion)
+    return box_fusion(name, options.iou, options.quorum)
+
+
+def class_weights(fusion: Fusion, weights: np.ndarray, knows: np.ndarray) -> np.ndarray:
+    """(classes, members) weights, scaled among the members that know each class."""
+    table = knows * (weights / weights.max())
+    scale = table.sum(axis=1) if METHODS[fusion.name].averages else table.max(axis=1)
+    return np.ascontiguousarray(table / np.where(scale > 0, scale, 1.0)[:, None])
+
+
+def gather(fusion: Fusion, stack: Stack, choice: TeamCells, scores: np.ndarray) -> tuple[Batch, int]:
+    """The batch that ``fuse_cells`` starts from, and the most boxes in a cell."""
+    members = len(choice.models)
+    batch = new_batch(scores, len(choice.cells), members)
+    if not METHODS[fusion.name].ranked:
+        return batch, gather_by_member(stack, choice, batch)
+    return batch, gather_by_score(stack, choice, np.empty((2, members), np.int64), np.empty(members), batch)
+
+
+def fuse_cells(
+    fusion: Fusion, stack: Stack, choice: TeamCells, scores: np.ndarray, trace: Trace | None = None
+) -> tuple[Batch, int]:
+    """Fuse the chosen boxes of the stack. The choice's weights are ``class_weights``.
+
+    ``scores`` receives the fused scores, and has room for all boxes going in. Returns the batch,
+    which lives in this thread's scratch memory, and a bound on the boxes in any cell.
+    """
+    batch, largest = gather(fusion, stack, choice, scores)
+    METHODS[fusion.name].run(fusion, batch, largest, trace)
+    return batch, largest
+
+
+def _run_consensus(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
+    quorum = None if fusion.name == "consensus-paper" else fusion.quorum
+    fuse_by_consensus(batch, largest, fusion.iou or 0.0, quorum, trace)
+
+
+def _run_wbf(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
+    sums = scratch("sums", np.float64, largest, _wbf.SUMS)
+    _wbf.wbf(batch, fusion.iou or 0.0, new_box_index(largest), sums, trace)
+
+
+def _run_nms(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
+    index = new_box_index(largest)
+    if fusion.iou is None:
+        _nms.soft_nms(batch, index, scratch("sums", np.float64, largest), *sorting_room(largest), trace)
+    else:
+        _nms.nms(batch, fusion.iou, index, trace)
+
+
+class Method(NamedTuple):
+    #: Takes the most boxes in a cell too, and overwrites the batch with the output.
+    run: Callable[[Fusion, Batch, int, Trace | None], None]
+    iou: float | None  # the default threshold
+    ranked: bool  # takes a cell's boxes by falling score, not member by member
+    averages: bool  # weights add up to 1; otherwise the largest is 1
+
+
+METHODS = {
+    "consensus": Method(_run_consensus, 0.5, ranked=False, averages=True),
+    "consensus-paper": Method(_run_consensus, 0.5, ranked=False, averages=False),
+    "wbf": Method(_run_wbf, 0.55, ranked=True, averages=True),
+    "nms": Method(_run_nms, 0.5, ranked=True, averages=False),
+    "soft-nms": Method(_run_nms, None, ranked=True, averages=False),
+}
+
+
+class TooManyOverlaps(InputError):
+    """One cell has more edges than ``OVERLAPS`` allows."""
+
+
+def edge_lists(batch: Batch, largest: int, threshold: float) -> Iterator[tuple[int, int, Edges]]:
+    """The batch's edges, some cells at a time: the first cell, the one after the last, and their edges, which
+    lie in scratch memory. No cell has more than ``largest`` boxes."""
+    cell, limit, index = 0, OVERLAPS.value, new_box_index(largest)
+    room = max(_USUAL_EDGES_PER_BOX * largest, min(_USUAL_EDGES, limit))
+    while cell < len(batch.voters):
+        out, first = Edges(*sorting_room(room)), cell
+        cell, n, needed = find_edges(batch, first, threshold, index, out)
+        if cell > first:
+            yield first, cell, Edges(out.iou[:n], out.ends[:n])
+        elif needed > limit:
+            raise TooManyOverlaps(
+                f"{needed:,} pairs of boxes overlap in one image and class, and consensus joins at most "
+                f"{limit:,}. Run NMS on the members' output, leave out weak boxes with --floors, "
+                f"use --fusion wbf, or raise {OVERLAPS.variable}."
+            )
+        else:
+            # A later cell may need more still. Doubling keeps the number of restarts low.
+            room = max(needed + largest, min(2 * room, limit))
+
+
+def fuse_by_consensus(
+    batch: Batch, largest: int, threshold: float, quorum: int | None, trace: Trace | None
+) -> None:
+    """A ``quorum`` of None asks for the paper's form, in which a group needs half of the members."""
+    groups, paper_iou = new_groups(len(batch.scores)), threshold if quorum is None else None
+    for first, last, edges in edge_lists(batch, largest, threshold):
+        fuse_groups(batch, batch.offsets[first], batch.offsets[last], edges.ends, paper_iou, groups)
+    if quorum != 1 or trace is not None:
+        quorums = (batch.voters + 1) // 2 if quorum is None else np.minimum(batch.voters, quorum)
+        drop_small_groups(batch, groups, quorums, trace)

@@ -1,0 +1,99 @@
+"""Which reading of a file the truth supports."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.names import lookup
+from ..data import BoxTruth
+
+#: Bounds on a sample's size, and on its pairs of a box and an object of the same image.
+_MOST_BOXES, _FEWEST_BOXES = 3000, 20
+_MOST_PAIRS = 1_000_000
+
+
+class Overlaps(NamedTuple):
+    """The pairs of a sampled box and an object that overlap at IoU 0.5, whatever their classes."""
+
+    box: np.ndarray
+    object: np.ndarray
+    boxes: int
+
+    def hits(self) -> np.ndarray:
+        """A mask of the sampled boxes that lie on an object."""
+        return np.bincount(self.box, minlength=self.boxes) > 0
+
+    def best_boxes(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each object that some box lies on, the top-scored such box, and the object."""
+        objects, first = np.unique(self.object, return_index=True)
+        return self.box[first], objects
+
+
+class TruthSample:
+    """Compares a sample of boxes with the truth's objects."""
+
+    def __init__(self, truth: BoxTruth) -> None:
+        self._truth = truth
+        self._order = np.argsort(truth.image, kind="stable")
+        self._objects = np.bincount(truth.image, minlength=len(truth.image_ids))
+        self._first = np.cumsum(self._objects) - self._objects
+
+    def sample(self, scores: np.ndarray, image: np.ndarray, times: int = 1) -> np.ndarray:
+        """The top-scored rows on the truth's images: ``times`` as many as those images have objects."""
+        rows = np.flatnonzero(image >= 0)
+        objects = int(self._objects[np.flatnonzero(np.bincount(image[rows]))].sum())
+        size = min(times * max(objects, _FEWEST_BOXES), _MOST_BOXES * min(times, 3))
+        if len(rows) > size:
+            rows = rows[scores[rows] >= np.partition(scores[rows], -size)[-size]]
+        rows = rows[np.argsort(-scores[rows], kind="stable")[:size]]
+        return rows[: max(_FEWEST_BOXES, np.searchsorted(np.cumsum(self._objects[image[rows]]), _MOST_PAIRS))]
+
+    def pairs(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every pair of a box and an object of its image, as two arrays of positions."""
+        counts, first = lookup(self._objects, image, 0), lookup(self._first, image, 0)
+        box = np.repeat(np.arange(len(image)), counts)
+        return box, self._order[np.arange(len(box)) + (first - np.cumsum(counts) + counts)[box]]
+
+    def overlaps(self, boxes: np.ndarray, image: np.ndarray) -> Overlaps:
+        box, objects = self.pairs(image)
+        close = _ious(boxes[box], self._truth.boxes[objects]) >= 0.5
+        return Overlaps(box[close], objects[close], len(boxes))
+
+    def best_ious(self, boxes: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """Each box's highest IoU with an object that it is paired with."""
+        best = np.zeros(len(boxes))
+        np.maximum.at(best, pairs[0], _ious(boxes[pairs[0]], self._truth.boxes[pairs[1]]))
+        return best
+
+
+def _ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    shared = _area(*np.maximum(a[:, :2], b[:, :2]).T, *np.minimum(a[:, 2:], b[:, 2:]).T)
+    return np.divide(shared, _area(*a.T) + _area(*b.T) - shared, out=np.zeros(len(a)), where=shared > 0)
+
+
+def _area(x1: np.ndarray, y1: np.ndarray, x2: np.ndarray, y2: np.ndarray) -> np.ndarray:
+    return np.maximum(x2 - x1, 0) * np.maximum(y2 - y1, 0)
+
+
+class Decision(NamedTuple):
+    """The reading to use, and one that looks better on too little evidence, if there is one."""
+
+    chosen: int
+    doubt: int | None = None
+
+
+def sign_test(hits: Sequence[np.ndarray], best: int, floor: float) -> Decision:
+    """Keep the first reading unless ``best`` is clearly better: a sign test on the boxes where they differ.
+
+    Args:
+        hits: For each reading, which of the sampled boxes agree with the truth.
+        floor: The share of the boxes that a reading must get right to be believed at all.
+    """
+    wins, losses = int((hits[best] & ~hits[0]).sum()), int((hits[0] & ~hits[best]).sum())
+    if wins <= 2 * losses or hits[best].mean() < floor:
+        return Decision(0)
+    significant = wins - losses >= 3 * sqrt(wins + losses)  # three standard deviations of a fair coin
+    decisive = wins >= 3 and 2 * wins >= len(hits[0])  # few boxes, but it mends half of them
+    return Decision(best) if significant or decisive else Decision(0, best)

@@ -1,0 +1,249 @@
+"""From a truth's and detectors' files to what a pool stores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from msgspec import structs
+
+from ...data.errors import InputError, count, some, unknown
+from ...data.limits import MODELS
+from ...data.options import BoxFormat
+from ...data.progress import Progress
+from ...files.archives import read_file
+from ...files.arguments import as_names
+from ...files.frames import Frame, Input, as_input
+from ...files.notes import Notes
+from ...importing.importer import Importer, ImportOptions, NewTruth, ReadModel, read_ran_on, source_of
+from ...importing.model_names import expand_pattern
+from ...pool.health import Problem
+from ...pool.manifest import CLEAN
+from ...pool.stored import StoredPool
+from ...pool.writing import Change, check_name
+from ..data import BoxTruth, Detections, Reading
+from ..formats.detections import is_one_output, read_detections
+from ..formats.image_sizes import read_image_sizes
+from ..formats.objects import build_truth
+from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
+from ..formats.resizing import Resizing
+from ..formats.truth import read_raw_truth
+from ..formats.yolo import YAML, read_yolo_config
+from ..storage import DetectionsRecord, DetectorPool, NewDetections
+from .apply import describe
+from .infer import ReadResult, infer_reading
+
+_NO_TRUTH = (
+    "the truth lacks {} of the predictions. They are kept, but not scored. If they have no objects, add "
+    "them to the truth so that false alarms there count: as a table row with only the image, an empty label "
+    "file, or an entry under COCO's 'images'."
+)
+
+
+class DetectorImporter(Importer):
+    """With models, the options are theirs. Their class names then serve only a truth of bare numbers."""
+
+    def __init__(self, options: ImportOptions, models: Any = ()) -> None:
+        super().__init__(options, models)
+        self._reading = ReadOptions(
+            format=options.format,
+            box_format=options.box_format,
+            normalized=options.normalized,
+            labels=options.labels,
+            class_names=self.class_names,
+            score_scale=options.score_scale,
+            min_pixels=options.min_pixels,
+            background=None if options.background is None else str(options.background),
+            resized=None if options.resized is None else Resizing.parse(options.resized),
+        )
+
+    is_one_input = staticmethod(is_one_output)
+
+    @staticmethod
+    def images_of(truth: Path) -> tuple[Path, list[Path]] | None:
+        """The root folder of a ``data.yaml``, and the images of its validation split."""
+        if truth.suffix.lower() not in YAML or not os.path.isfile(truth):
+            return None
+        listed = read_yolo_config(read_file(truth), has_class_names=True).rows
+        if not listed.file_names:
+            raise InputError(
+                f"{truth} names no images that exist. Mend 'path' and 'val', or give --images DIR."
+            )
+        root = Path(listed.location)
+        return root, [root / name for name in listed.file_names.values()]
+
+    @staticmethod
+    def describe(record: DetectionsRecord) -> str:
+        return describe(record.reading)
+
+    def inputs_of(self, given: Any, what: str) -> list[str | Frame]:
+        folds = given if isinstance(given, list | tuple) and given else [given]
+        inputs = (as_input(fold, what) for fold in folds)
+        return [part for one in inputs for part in (expand_pattern(one) if isinstance(one, str) else [one])]
+
+    def check(self, before: StoredPool | None, has_truth: bool) -> None:
+        options = self.options
+        check_name(options.condition, "condition")
+        MODELS.check(len({*(before.models if before else ()), *self.inputs}), "The pool")
+        for name in self.inputs:
+            check_name(name)
+            if before and not options.replace:
+                Change(before.path, before.manifest, before.spelling).check_free(name, options.condition)
+        if not self.inputs and (options.ran_on is not None or options.knows or options.condition != CLEAN):
+            raise InputError("--ran-on, --knows and --condition describe detections. Give their files too.")
+        if not self.inputs and (options.resized or options.fuse_overlaps):
+            raise InputError("--resized and --fuse-overlaps describe detections. Give their files too.")
+        if options.ignore_flag and not has_truth:
+            raise InputError("--ignore-flag is applied while the truth is read. Give --truth too.")
+
+    def read_truth(self, given: Input) -> NewTruth:
+        layout = None if self.inputs else cast(BoxFormat | None, self.options.box_format)
+
+        def read(class_names: dict[int, str] | None) -> NewTruth:
+            raw = read_raw_truth(given, has_class_names=class_names is not None)
+            truth, notices = build_truth(raw, class_names, self._sizes, layout, self.options.ignore_flag)
+            notes = Notes(raw.rows.notes.used, raw.rows.notes.skipped, notices)
+            return NewTruth(truth, source_of([as_input(given, "truth")]), notes)
+
+        new = read(None if self.inputs else self.class_names)
+        is_bare = all(name in (str(i), f"class_{i}") for i, name in new.truth.names_by_id.items())
+        return read(self.class_names) if self.inputs and self.class_names and is_bare else new
+
+    def read_models(self, change: Change, progress: Progress) -> Iterator[ReadModel]:
+        pool, options = DetectorPool.require(change.pool), self.options
+        reader = PredictionsReader(
+            pool.truth,
+            self._reading,
+            self._sizes,
+            read_ran_on(pool.truth, options.ran_on),
+            options.condition,
+            _known_classes(pool.truth, options.knows),
+            options.fuse_overlaps,
+        )
+        for name, sources in self.inputs.items():
+            progress.advance()
+            clean = pool.record(name).runs.get(CLEAN) if name in pool.models else None
+            yield reader.read(name, sources, clean.reading if clean and options.condition != CLEAN else None)
+
+    @cached_property
+    def _sizes(self) -> ImageSizes:
+        return ImageSizes() if self.options.sizes is None else read_image_sizes(self.options.sizes)
+
+
+@dataclass(frozen=True)
+class PredictionsReader:
+    """Reads one model after another against one truth.
+
+    ``fuse_overlaps`` fuses the files of a model that share images. Without it, such files are refused.
+    """
+
+    truth: BoxTruth
+    options: ReadOptions
+    sizes: ImageSizes
+    ran_on: list[str] | str | None
+    condition: str
+    knows: list[str] | None
+    fuse_overlaps: bool = False
+
+    def read(self, name: str, paths: list[str | Frame], prior: Reading | None) -> ReadModel:
+        result, notices = self._folds(name, paths, prior)
+        problems, coverage = [Problem(name, text) for text in notices], result.images
+        if result.without_truth:
+            lacking = count(result.without_truth, "image")
+            problems.append(Problem(name, _NO_TRUTH.format(lacking), _NO_TRUTH.format("images"), lacking))
+        if isinstance(self.ran_on, list):
+            coverage = self.ran_on
+            if beyond := int((self.truth.image_mask(result.images) & ~self.truth.image_mask(coverage)).sum()):
+                text = "--ran-on leaves out {} with detections. Those are not scored."
+                images = count(beyond, "image")
+                problems.append(Problem(name, text.format(images), text.format("images"), images))
+        elif not (self.ran_on or result.exact):
+            coverage = [*self.truth.image_ids, *coverage]
+        predictions = NewDetections(
+            model=name,
+            detections=result.detections,
+            coverage=coverage,
+            exact=result.exact or self.ran_on is not None,
+            source=source_of(paths),
+            reading=result.reading,
+            kind="segmentation" if result.reading.from_masks else "detection",
+            classes=self.knows or result.known,
+            condition=self.condition,
+        )
+        return ReadModel(predictions, result.notes, problems, result.misread)
+
+    def _folds(
+        self, name: str, paths: list[str | Frame], prior: Reading | None
+    ) -> tuple[ReadResult, list[str]]:
+        """The model's files as one, and notices. The others start from the reading of the largest."""
+        files = [read_detections(path, self.options, self.truth.class_names) for path in paths]
+        files.sort(key=len, reverse=True)
+        folds: list[ReadResult] = []
+        notices: list[str] = []
+        for rows in files:
+            earlier = folds[0].reading if folds else prior
+            folds.append(infer_reading(rows, self.truth, self.options, self.sizes, earlier, notices.append))
+        first, *rest = folds
+        if not rest:
+            return first, notices
+        overlap = _overlap(files, folds)
+        if overlap and not self.fuse_overlaps:
+            raise InputError(
+                f"Model '{name}': {overlap}. Folds are joined only if their images are disjoint. Give each "
+                "file its own name, or pass --fuse-overlaps if they are augmented runs of one model."
+            )
+        if any(describe(fold.reading) != describe(first.reading) for fold in rest):
+            notices.append(f"its files are read in different ways. Recorded: {describe(first.reading)}.")
+        labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
+        alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
+        notes = Notes(
+            used=first.notes.used | {"files": f"{len(files):,}, {'fused' if overlap else 'joined'}"}
+        )
+        for fold in folds:
+            for reason, names in fold.notes.skipped.items():
+                notes.skip_files(reason, names, ())
+        parts = [fold.detections for fold in folds]
+        images = list(dict.fromkeys(image for fold in folds for image in fold.images))
+        whole = first._replace(
+            detections=_fuse_folds(parts, notices.append) if overlap else Detections.join(parts),
+            reading=structs.replace(first.reading, labels=labels) if alike else first.reading,
+            images=images,
+            exact=all(fold.exact for fold in folds),
+            notes=notes,
+            without_truth=int((self.truth.images.find_all(images) < 0).sum()),
+        )
+        return whole, notices
+
+
+def _overlap(files: list[RawBoxes], folds: list[ReadResult]) -> str | None:
+    """Which two files have detections on the same images. Files of one class each overlap only in that."""
+    owners: dict[tuple[str, str], str] = {}
+    for rows, fold in zip(files, folds, strict=True):
+        found = fold.detections
+        classes = found.class_names if all(file.format == "devkit" for file in files) else [""]
+        keys = {(found.image_ids[i], name) for i in np.unique(found.image).tolist() for name in classes}
+        if shared := sorted(keys & owners.keys()):
+            images = list(dict.fromkeys(image for image, _ in shared))
+            both = f"{owners[shared[0]]} and {rows.location}"
+            return f"{both} share {count(len(images), 'image')} ({some(images, 3)})"
+        owners |= dict.fromkeys(keys, rows.location)
+    return None
+
+
+def _fuse_folds(folds: Sequence[Detections], notice: Callable[[str], None]) -> Detections:
+    from ..team.members import fuse_folds  # nothing else in an import needs the fusion kernels
+
+    return fuse_folds(folds, notice)
+
+
+def _known_classes(truth: BoxTruth, knows: Sequence[str] | None) -> list[str] | None:
+    if knows is None:
+        return None
+    names = as_names("knows", knows if isinstance(knows, Iterable) else [knows])
+    for name in names:
+        if truth.classes.find(name) < 0:
+            raise unknown("class in --knows", name, truth.class_names)
+    return [truth.class_names[i] for i in truth.classes.find_all(names)] or None

@@ -1,0 +1,193 @@
+"""Deciding what a file's labels mean."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.errors import InputError, some, unknown
+from ...data.names import AMBIGUOUS, nameless
+from ...files.text import whole_number
+from ..data import BoxTruth, Reading
+from ..formats.raw import NO_LABEL, RawBoxes, ReadOptions
+from .agreement import TruthSample, sign_test
+from .infer_boxes import BoxReading
+from .label_maps import LabelMap, label_maps
+
+#: The key of the label map that the same model was read with earlier.
+_AS_BEFORE = "as before"
+#: The share of objects whose class a label map must get right to overrule the ids, or an earlier reading.
+_FLOOR, _FLOOR_OVER_PRIOR = 0.25, 0.6
+#: A label is confused if this many, and this share, of its boxes lie on one other class. That is
+#: reported once confused labels concern the last share of all objects found.
+_FEWEST_CONFUSED, _CONFUSED_SHARE, _AFFECTED_SHARE = 4, 0.8, 0.05
+
+
+class LabelReading(NamedTuple):
+    """
+    Attributes:
+        numbering, table: As ``Reading.numbering`` and ``Reading.labels``.
+        names: The class name of each of the file's labels.
+        known: The classes that the model knows, or None for all of the truth's.
+    """
+
+    numbering: str
+    table: dict[str, str | None]
+    names: list[str]
+    known: list[str] | None
+
+
+def _shares_a_class(names: dict[int, str], truth: BoxTruth) -> bool:
+    return bool((truth.classes.find_all(names.values()) >= 0).any())
+
+
+def _candidates(
+    rows: RawBoxes, truth: BoxTruth, options: ReadOptions, prior: Reading | None
+) -> list[LabelMap]:
+    own = options.class_names or rows.class_names
+    if own and all(name == str(number) for number, name in own.items()):
+        own = None
+    if own and not options.class_names and rows.names_from_rows and not _shares_a_class(own, truth):
+        own = None
+    every = label_maps(truth, own)
+    if own and not options.class_names and rows.names_from_rows and options.labels in (None, "auto"):
+        # Each row names its class, so no other numbering is tried. The model may know more classes.
+        return [LabelMap("ids", "named in each row", own)]
+    if options.labels not in (None, "auto"):
+        keys = (options.labels, f"{options.labels}-from0")
+        if chosen := [label_map for label_map in every if label_map.key in keys]:
+            return chosen
+        raise unknown("--labels", str(options.labels), (label_map.key for label_map in every))
+    if prior and not own:
+        table = {
+            n: name for text, name in prior.labels.items() if name and (n := whole_number(text)) is not None
+        }
+        if table:
+            every.insert(0, LabelMap(_AS_BEFORE, prior.numbering, table, own=True))
+    return [every[0], *(n for n in every[1:] if _shares_a_class(n.names, truth))]
+
+
+def _label_pairs(boxes_read: BoxReading, truth: BoxTruth) -> tuple[np.ndarray, np.ndarray]:
+    """For each object that a box lies on: the label of the best such box, and the object's class."""
+    rows, truth_sample = boxes_read.rows, TruthSample(truth)
+    # The sample goes deep, because the top boxes may be of classes that the truth lacks.
+    sample = truth_sample.sample(rows.scores, boxes_read.found[rows.image], times=50)
+    boxes, objects = boxes_read.overlaps(truth_sample, sample).best_boxes()
+    return rows.label[sample[boxes]], truth.label[objects]
+
+
+def _choose(
+    candidates: list[LabelMap],
+    numbers: list[int | None],
+    rows: RawBoxes,
+    pairs: tuple[np.ndarray, np.ndarray],
+    truth: BoxTruth,
+    notice: Callable[[str], None],
+) -> LabelMap:
+    uses = np.bincount(rows.label, minlength=len(numbers))
+    uses[[number is None for number in numbers]] = 0
+    sampled, wanted = pairs
+    hits, named, scored = [], [], []
+    for candidate in candidates:
+        names = [None if number is None else candidate.names.get(number) for number in numbers]
+        classes = np.array([-1 if name is None else truth.classes.find(name) for name in names])
+        hits.append(classes[sampled] == wanted)
+        named.append(int(uses[[name is not None for name in names]].sum()))
+        scored.append(int(uses[classes >= 0].sum()))
+    # The most right classes win. Ties go to a map that loses no boxes, names the most, and comes first.
+    best = max(range(len(candidates)), key=lambda i: (hits[i].sum(), scored[i] >= scored[0], named[i], -i))
+    # With no evidence against it, a label map that has all the labels beats one that lacks some.
+    if named[best] == uses.sum() > named[0] and scored[best] >= scored[0]:
+        return candidates[best]
+    earlier = candidates[0].key == _AS_BEFORE
+    if earlier and len(set(sampled.tolist())) < 3:  # an attack can swap two classes outright
+        return candidates[0]
+    choice = sign_test(hits, best, _FLOOR_OVER_PRIOR if earlier else _FLOOR)
+    if choice.doubt is not None:
+        notice(
+            "too few boxes to be sure of the labels' numbering. They would fit the truth better with "
+            f"--labels {candidates[best].key} ({candidates[best].words})."
+        )
+    return candidates[choice.chosen]
+
+
+def _confusions(
+    rows: RawBoxes, names: list[str], pairs: tuple[np.ndarray, np.ndarray], truth: BoxTruth
+) -> list[str]:
+    """Labels that mostly lie on another class than their own, if that concerns many objects."""
+    found, affected = [], 0
+    for position in np.unique(pairs[0]).tolist():
+        counts = np.bincount(pairs[1][pairs[0] == position])
+        usual = truth.class_names[int(counts.argmax())]
+        judged = names[position] in truth.class_names or names[position] == nameless(rows.labels[position])
+        if (
+            judged
+            and usual != names[position]
+            and counts.max() >= max(_FEWEST_CONFUSED, _CONFUSED_SHARE * counts.sum())
+        ):
+            found.append(f"{rows.labels[position]} is read as '{names[position]}' but lies on '{usual}'")
+            affected += int(counts.max())
+    return found if affected >= _AFFECTED_SHARE * len(pairs[0]) else []
+
+
+def _as_in_truth(name: str, truth: BoxTruth, location: str) -> str:
+    """A class name as the truth spells it, or as it is if the truth lacks it."""
+    position = truth.classes.find(name)
+    if position == AMBIGUOUS:
+        raise InputError(
+            f"{location}: class '{name}' fits several of the truth's. Spell it as the truth does."
+        )
+    return truth.class_names[position] if position >= 0 else name
+
+
+def infer_label_map(
+    boxes_read: BoxReading,
+    truth: BoxTruth,
+    options: ReadOptions,
+    prior: Reading | None,
+    notice: Callable[[str], None],
+) -> LabelReading:
+    """The truth's class ids, unless another gives clearly more objects' best boxes the right class."""
+    rows = boxes_read.rows
+    if rows.labels == [NO_LABEL] and len(rows) and truth.classes.find(NO_LABEL) < 0:
+        if len(truth.class_names) > 1:
+            raise InputError(f"{rows.location} does not say each box's class. Add a column named label.")
+        return LabelReading("all one class", {NO_LABEL: truth.class_names[0]}, [truth.class_names[0]], None)
+    numbers = [whole_number(text) for text in rows.labels]
+    texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]
+    foreign = [text for text in texts if truth.classes.find(text) < 0]
+    candidates = _candidates(rows, truth, options, prior)
+    label_map, pairs = candidates[0], _label_pairs(boxes_read, truth)
+    if len(texts) < len(numbers):
+        if foreign and len(foreign) == len(texts) and options.labels != "names":
+            row = int((rows.label == rows.labels.index(foreign[0])).argmax()) + 1
+            raise InputError(
+                f"{rows.location}, row {row}: labels are numbers, except for {some(map(repr, foreign))}. "
+                "Mend those, or pass --labels names if all of them are names."
+            )
+        label_map = _choose(candidates, numbers, rows, pairs, truth, notice)
+        if label_map.key not in ("ids", _AS_BEFORE) and options.labels in (None, "auto"):
+            notice(f"labels are read as {label_map.words}. --labels or --class-names overrides this.")
+    elif texts and not (options.class_names or options.labels):
+        label_map = LabelMap("names", "names", {})
+
+    classes = {
+        number: _as_in_truth(name, truth, rows.location)
+        for number, name in label_map.names.items()
+        if number != rows.background and (rows.channels is None or number < rows.channels)
+    }
+    table: dict[str, str | None] = {str(number): name for number, name in classes.items()}
+    table |= {str(number): None for number in numbers if number is not None and number not in classes}
+    table |= {text: text for text in foreign}
+    names = [
+        _as_in_truth(text, truth, rows.location) if number is None else classes.get(number, nameless(number))
+        for text, number in zip(rows.labels, numbers, strict=True)
+    ]
+    if prior is None and (confusions := _confusions(rows, names, pairs, truth)):
+        notice(
+            f"its classes seem to be in an order of its own: {some(confusions, 3)}. "
+            "Pass --class-names with the model's list."
+        )
+    known = list(dict.fromkeys([*classes.values(), *names]))
+    partial = (label_map.own or rows.from_masks) and not set(truth.class_names) <= set(known)
+    return LabelReading(label_map.words, table, names, known if partial else None)

@@ -1,0 +1,205 @@
+"""Matched detections, and every figure that follows from them without matching again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import sub
+
+import numpy as np
+
+from ...scoring.bootstrap import Bootstrap, unbiased_errors
+from ._precision import ap_room, average_precision, new_ranking, weighted_average_precision
+from .metric import BoxMetric
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """N detections, sorted by class and then by image. Among equal scores, the earlier row ranks first.
+
+    Attributes:
+        offsets: (C + 1,) where each class's rows begin.
+        image: (N,) positions among the truth's images.
+        scores: (N,)
+        hit, ignored: (N,) one bit per IoU threshold: a true positive; neither true nor false.
+        object_image, object_label: The objects to be found, sorted by class.
+    """
+
+    metric: BoxMetric
+    offsets: np.ndarray
+    image: np.ndarray
+    scores: np.ndarray
+    hit: np.ndarray
+    ignored: np.ndarray
+    object_image: np.ndarray
+    object_label: np.ndarray
+
+    def on(self, images: np.ndarray) -> "Matches":
+        """The part on the images of a mask."""
+        rows, objects = np.flatnonzero(images[self.image]), images[self.object_image]
+        return Matches(
+            self.metric,
+            np.searchsorted(rows, self.offsets),
+            self.image[rows],
+            self.scores[rows],
+            self.hit[rows],
+            self.ignored[rows],
+            self.object_image[objects],
+            self.object_label[objects],
+        )
+
+    def class_ap(self) -> np.ndarray:
+        """(C,) AP in points; NaN for a class without objects."""
+        metric, offsets = self.metric, self.offsets.tolist()
+        largest, out = max(map(sub, offsets[1:], offsets), default=0), np.empty(len(offsets) - 1)
+        average_precision(
+            self.scores, self.hit, self.ignored, self.offsets, self.object_label,
+            len(metric.thresholds), metric.recalls, ap_room(largest, len(metric.recalls)), out,
+        )  # fmt: skip
+        return out
+
+    def map(self) -> float | None:
+        """mAP in points over the classes that have objects; None if there are no objects."""
+        return float(np.nanmean(self.class_ap())) if len(self.object_label) else None
+
+    def value(self, cut: float | None = None) -> float | None:
+        """The metric in points; None if there are no objects.
+
+        An F score is taken at ``cut``, by default the best one for these matches. AP takes no cut.
+        """
+        return float(np.nanmean(self.terms(cut))) if len(self.object_label) else None
+
+    def terms(self, cut: float | None = None) -> np.ndarray:
+        """The figures whose mean is ``value``: each class's AP, or the one F score."""
+        if self.metric.beta is None:
+            return self.class_ap()
+        hits, kept = self.count_above(cut, np.zeros(len(self.scores), np.int64), 1)
+        return f_score(hits, kept, len(self.object_label), self.metric.beta)
+
+    def per_class(self, cut: float | None = None) -> np.ndarray:
+        """(C,) the metric on each class alone; NaN for a class without objects."""
+        if self.metric.beta is None:
+            return self.class_ap()
+        classes = len(self.offsets) - 1
+        objects = np.bincount(self.object_label, minlength=classes)
+        hits, kept = self.count_above(cut, np.repeat(np.arange(classes), np.diff(self.offsets)), classes)
+        return np.where(objects > 0, f_score(hits, kept, objects[:, None], self.metric.beta), np.nan)
+
+    def count_above(self, cut: float | None, keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """``fscore.count_by`` for the detections that reach the cut. ``keys`` has one entry per detection."""
+        rows = np.flatnonzero(self.scores >= (self.best_threshold() if cut is None else cut))
+        return count_by(keys[rows], size, self.hit[rows], self.ignored[rows], len(self.metric.thresholds))
+
+    def best_threshold(self) -> float:
+        """The score cut with the best F score: the metric's own, or under AP, F1 at its lowest IoU."""
+        thresholds = len(self.metric.thresholds) if self.metric.beta else 1
+        return best_cut(
+            self.scores, self.hit, self.ignored, len(self.object_label), thresholds, self.metric.beta or 1
+        )
+
+    def precision_recall(self, threshold: float) -> tuple[float | None, float | None]:
+        """At the metric's lowest IoU, of the detections that score at least ``threshold``."""
+        kept = (self.scores >= threshold) & (self.ignored & 1 == 0)
+        hits, total, objects = int((self.hit[kept] & 1).sum()), int(kept.sum()), len(self.object_label)
+        return hits / total if total else None, hits / objects if objects else None
+
+
+def join_matches(parts: Sequence[Matches]) -> Matches:
+    """The matches of detections on separate images, as one."""
+    classes = np.arange(len(parts[0].offsets) - 1, dtype=np.int32)
+    label = np.concatenate([classes.repeat(np.diff(part.offsets)) for part in parts])
+    image = np.concatenate([part.image for part in parts])
+    order = np.lexsort((image, label))
+    return replace(
+        parts[0],
+        offsets=np.sum([part.offsets for part in parts], axis=0),
+        image=image[order],
+        scores=np.concatenate([part.scores for part in parts])[order],
+        hit=np.concatenate([part.hit for part in parts])[order],
+        ignored=np.concatenate([part.ignored for part in parts])[order],
+    )
+
+
+def f_score(hits: np.ndarray, kept: np.ndarray, objects: np.ndarray | int, beta: float) -> np.ndarray:
+    """In points, averaged over the last axis, which runs over IoU thresholds.
+
+    Of the ``kept`` detections, ``hits`` are true positives. With no objects and none kept, it is 0.
+    """
+    weighed = beta**2 * objects + kept
+    return (100 * (1 + beta**2) * hits / np.where(weighed > 0, weighed, 1)).mean(axis=-1)
+
+
+def count_by(
+    keys: np.ndarray, size: int, hit: np.ndarray, ignored: np.ndarray, thresholds: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """(size, thresholds) each: the true positives with each key, and the detections that are not ignored."""
+    marked = np.flatnonzero(hit | ignored)
+
+    def with_bit(masks: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [np.bincount(keys[marked], masks[marked] >> t & 1, size) for t in range(thresholds)]
+        )
+
+    return with_bit(hit), np.bincount(keys, minlength=size)[:, None] - with_bit(ignored)
+
+
+def best_cut(
+    scores: np.ndarray, hit: np.ndarray, ignored: np.ndarray, objects: int, thresholds: int, beta: float
+) -> float:
+    """The lowest score to keep for the best F over the first ``thresholds``. Among equals, the highest."""
+    # Lowering the cut helps only when it lets in a true positive, so only their scores are tried.
+    cuts = np.unique(scores[hit & ((1 << thresholds) - 1) != 0])
+    if not len(cuts):
+        return float(scores.max()) if len(scores) else 0.0
+    rows = np.flatnonzero(scores >= cuts[0])
+    cuts_above = len(cuts) - np.searchsorted(cuts, scores[rows], "right")
+    hits, kept = count_by(cuts_above, len(cuts), hit[rows], ignored[rows], thresholds)
+    return float(cuts[::-1][np.argmax(f_score(hits.cumsum(axis=0), kept.cumsum(axis=0), objects, beta))])
+
+
+def resampled_aps(bootstrap: Bootstrap, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
+    """For the classes with objects: (classes, resamples) AP in points, and how many groups hold each.
+
+    ``matches`` lie on the resampled images.
+    """
+    resamples, metric = bootstrap.weights.shape[1], matches.metric
+    labels, starts = np.unique(matches.object_label, return_index=True)
+    aps, held_by = np.zeros((len(labels), resamples)), np.zeros(len(labels))
+    for c, objects in enumerate(np.split(bootstrap.row[matches.object_image], starts[1:])):
+        rows = slice(*matches.offsets[labels[c] : labels[c] + 2])
+        hit, ignored = matches.hit[rows], matches.ignored[rows]
+        marked = np.count_nonzero(((hit | ignored) != 0) & (ignored != metric.everywhere))
+        holders, counts = np.unique(objects, return_counts=True)
+        held_by[c] = len(holders)
+        weighted_average_precision(
+            matches.scores[rows],
+            hit,
+            ignored,
+            bootstrap.row[matches.image[rows]],
+            bootstrap.weights,
+            np.einsum("i,ib->b", counts, bootstrap.weights[holders]),
+            len(metric.thresholds),
+            len(metric.recalls),
+            new_ranking(len(hit)),
+            np.empty((marked + 1, resamples)),
+            np.empty((3, resamples)),
+            aps[c],
+        )
+    return 100 * aps, held_by
+
+
+def resampled_f_scores(bootstrap: Bootstrap, matches: Matches, beta: float, cut: float | None) -> np.ndarray:
+    """(resamples,) the F score in points, with the cut held fixed."""
+    hits, kept = matches.count_above(cut, bootstrap.row[matches.image], bootstrap.groups)
+    objects = np.bincount(bootstrap.row[matches.object_image], minlength=bootstrap.groups)[:, None]
+    hits, kept, objects = (
+        np.einsum("gb,gt->bt", bootstrap.weights, counts) for counts in (hits, kept, objects)
+    )
+    return f_score(hits, kept, objects, beta)
+
+
+def resampling_errors(bootstrap: Bootstrap, matches: Matches, cut: float | None = None) -> np.ndarray:
+    """(resamples,) how far the metric strays from its mean, in points. ``cut`` is for an F score."""
+    if matches.metric.beta is None:
+        return unbiased_errors(*resampled_aps(bootstrap, matches))
+    return unbiased_errors(
+        resampled_f_scores(bootstrap, matches, matches.metric.beta, cut)[None], np.array([bootstrap.groups])
+    )

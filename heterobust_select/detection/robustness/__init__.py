@@ -1,0 +1,1 @@
+"""Attacks on detectors, and the vulnerability of a team."""

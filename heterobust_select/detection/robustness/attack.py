@@ -1,0 +1,253 @@
+"""Attacking one model of a pool, and running every model that can be run on the attacked images."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from ...data.display import number, summary_html
+from ...data.errors import InputError, count, some
+from ...data.progress import Progress
+from ...files.images import UnreadableImageError
+from ...inference.corruptions import check_destination, image_random, write_images
+from ...inference.images import ImageFile, ImageFolder, decode, encode_png, report_skipped, sample
+from ...inference.loading import check_installed
+from ...inference.plan import notice_change, spec_to_run
+from ...inference.predictor import Predictor
+from ...inference.runner import Checkpoints, Hardware, fingerprint, first_output, key_of
+from ...inference.spec import Spec
+from ...pool.location import PoolName
+from ...pool.manifest import CLEAN, ConditionRecord
+from ...pool.stored import StoredPool
+from ...pool.writing import changing, check_name
+from ..metrics.evaluator import Evaluator
+from ..running.runner import DetectorRunner
+from ..storage import DetectorPool
+from .tog import TARGETS, Tog, check_attackable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack:
+    """One victim under one or more attacks, each of which makes a condition.
+
+    Attributes:
+        named: The specs that the user typed, by model.
+        save_to: The folder for the attacked images. Several conditions get a subfolder each.
+    """
+
+    pool: PoolName
+    victim: str
+    images: Path
+    togs: Sequence[Tog]
+    named: Mapping[str, Spec]
+    exclude: Sequence[str]
+    trust_code: bool
+    hardware: Hardware
+    exif: str | None
+    limit: int | None
+    seed: int
+    save_to: Path | None
+    overwrite: bool
+
+    def condition(self, tog: Tog) -> str:
+        variant = f"-{tog.target}" if tog.kind == "mislabeling" and tog.target != TARGETS[0] else ""
+        return f"{tog.kind}{variant}-{tog.epsilon}-{self.victim}"
+
+    def run(self, progress: Progress) -> DetectorPool:
+        """Returns the pool with the new conditions. They are stored together, or not at all."""
+        pool = DetectorPool.require(StoredPool.open(self.pool))
+        specs = self._runnable(pool, progress)
+        files = self._sample(pool, self.exif or specs[self.victim].exif, progress)
+        for tog in self.togs:
+            self._check_free(pool, self.condition(tog), specs, progress)
+            if self.save_to:
+                check_destination(self._folder(self.save_to, tog), self.images, files, self.overwrite)
+
+        checkpoints = Checkpoints(self.pool, "attack", *map(self.condition, self.togs))
+        attacked = self._attacked_images(pool, specs[self.victim], files, checkpoints, progress)
+        runs = [
+            DetectorRunner(pool.truth, attacked[tog], self.hardware, checkpoints, progress).run(
+                name, spec, self.condition(tog)
+            )
+            for tog in self.togs
+            for name, spec in specs.items()
+        ]
+        if self.save_to:
+            for tog in self.togs:
+                write_images(self._folder(self.save_to, tog), attacked[tog], None, progress)
+        with changing(self.pool) as change:
+            for run in runs:
+                change.add(run, self.overwrite)
+            for tog in self.togs:
+                record = ConditionRecord(kind=tog.kind, victim=self.victim, level=tog.epsilon, seed=self.seed)
+                change.describe(self.condition(tog), record)
+        checkpoints.delete()
+        return DetectorPool.require(change.pool)
+
+    def _sample(self, pool: StoredPool, exif: str, progress: Progress) -> list[ImageFile]:
+        """A sample of the folder's images that have truth and a clean run of the victim."""
+        folder = ImageFolder(self.images, pool.truth, exif)
+        covered = set(pool.truth.ids_of(pool.covered([self.victim])))
+        files = [file for file in folder.with_truth if file.id in covered]
+        if not files:
+            raise InputError(
+                f"{self.images} has no image that '{self.victim}' ran on. Give the folder of its clean run."
+            )
+        return folder.inspect(sample(files, self.limit, self.seed), progress)
+
+    def _folder(self, top: Path, tog: Tog) -> Path:
+        # Without the victim's name, which may be any text.
+        return top if len(self.togs) == 1 else top / f"{tog.kind}-{tog.epsilon}"
+
+    def _runnable(self, pool: StoredPool, progress: Progress) -> dict[str, Spec]:
+        for name in (self.victim, *self.exclude):
+            pool.record(name)
+        specs, imported = {}, []
+        for name in dict.fromkeys([self.victim, *(name for name in pool.models if name not in self.exclude)]):
+            if name != self.victim and name not in self.named and pool.record(name).runner is None:
+                imported.append(name)
+                continue
+            try:
+                spec = spec_to_run(pool, name, self.named.get(name), self.trust_code)
+                check_installed(spec)
+                notice_change(pool, name, spec, progress)
+                specs[name] = spec
+            except InputError as error:
+                if name == self.victim or name in self.named:
+                    raise
+                progress.notice(f"'{name}' is left out. {error}")
+        if imported:
+            progress.notice(
+                f"Imported models cannot be run here: {some(imported)}. Run them on the images that "
+                "--save-images writes, and add the results with import --condition."
+            )
+        return specs
+
+    def _check_free(
+        self, pool: StoredPool, condition: str, specs: Mapping[str, Spec], progress: Progress
+    ) -> None:
+        check_name(condition, "condition")
+        if condition not in pool.conditions:
+            return
+        if not self.overwrite:
+            raise InputError(
+                f"Pool {pool.path} already has condition '{condition}'. Pass --replace to redo it."
+            )
+        if stale := [name for name in pool.models_under(condition) if name not in specs]:
+            progress.notice(
+                f"Under '{condition}', the detections of {some(stale)} come from the earlier images. "
+                "Run them on the new ones, and import those with --condition and --replace."
+            )
+
+    def _attacked_images(
+        self,
+        pool: StoredPool,
+        spec: Spec,
+        files: Sequence[ImageFile],
+        checkpoints: Checkpoints,
+        progress: Progress,
+    ) -> dict[Tog, list[ImageFile]]:
+        """Writes them as PNG checkpoints, so that only one model at a time has to be in memory."""
+        progress.start(f"Loading {self.victim}")
+        predictor = Predictor(spec, self.hardware.device)
+        victim = predictor.model
+        check_attackable(victim, self.victim)
+        allowed = self._false_labels(pool, predictor, progress)
+        key = key_of(
+            spec.stored(), predictor.info, self.seed, allowed, first_output(predictor, files, progress)
+        )
+        attacked: dict[Tog, list[ImageFile]] = {tog: [] for tog in self.togs}
+        problems = {}
+        pieces = {(tog, file): key_of(key, tog, fingerprint(file)) for tog in self.togs for file in files}
+        done = {piece for piece in pieces.values() if checkpoints.path(piece).is_file()}
+        if done:
+            progress.notice(f"Resuming the attack after {count(len(done), 'image')}.")
+        progress.start(f"Attacking {self.victim} on {victim.device}", len(pieces))
+        for (tog, file), piece in pieces.items():
+            try:
+                if piece not in done:
+                    pixels = tog.attack(
+                        victim, decode(file), file.path, image_random(self.seed, file.id), allowed
+                    )
+                    checkpoints.put(piece, encode_png(pixels))
+                attacked[tog].append(replace(file, path=str(checkpoints.path(piece))))
+            except UnreadableImageError as error:
+                problems[file.path] = error.cause
+            progress.advance()
+        report_skipped(problems, len(files), progress)
+        return attacked
+
+    def _false_labels(self, pool: StoredPool, predictor: Predictor, progress: Progress) -> list[int]:
+        """The labels to aim for: the truth's classes, since any other would make an object vanish."""
+        named = {label: text for label, text in predictor.model.classes.items() if text}
+        shared = [label for label, text in named.items() if pool.truth.classes.find(text) >= 0]
+        if any(tog.kind == "mislabeling" for tog in self.togs):
+            if len(named) < 2:
+                raise InputError(
+                    f"'{self.victim}' has one class, so it cannot mislabel. Use --kind vanishing."
+                )
+            if not predictor.model.offers("class_scores"):
+                progress.notice(
+                    f"'{self.victim}' has no class_scores(), so the false classes are drawn at random."
+                )
+        return shared if len(shared) > 1 else list(named)
+
+
+@dataclass(frozen=True)
+class AttackedModel:
+    """A model's mAP without and with the attack, on the ``images`` that it has under both."""
+
+    name: str
+    clean_map: float | None
+    map: float | None
+    images: int
+
+
+@dataclass(frozen=True)
+class AttackedCondition:
+    """The condition that one epsilon made, with every model that has detections under it."""
+
+    condition: str
+    epsilon: int
+    models: list[AttackedModel]
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """Headers and rows, as text."""
+        rows = [[m.name, f"{m.images:,}", number(m.clean_map), number(m.map)] for m in self.models]
+        return ["Model", "Images", "Clean mAP", "Attacked mAP"], rows
+
+    def _repr_html_(self) -> str:
+        return summary_html(f"Condition '{self.condition}'", [], *self.table())
+
+
+@dataclass(frozen=True)
+class AttackResult:
+    """``conditions`` has one entry for each epsilon."""
+
+    victim: str
+    conditions: list[AttackedCondition]
+
+    @property
+    def caveat(self) -> str:
+        return f"Only '{self.victim}' was attacked. This says nothing of an attack on a whole team."
+
+    def _repr_html_(self) -> str:
+        tables = "".join(condition._repr_html_() for condition in self.conditions)
+        return summary_html(f"Attack on '{self.victim}'", [self.caveat]) + tables
+
+
+def epsilon_levels(epsilon: int | Sequence[int]) -> list[int]:
+    levels: list[Any] = list(epsilon) if isinstance(epsilon, Iterable) else [epsilon]
+    if not levels or not all(isinstance(level, Real) and float(level).is_integer() for level in levels):
+        raise InputError(f"--epsilon is {epsilon!r}. Give whole 8-bit levels, such as 8 for 8/255.")
+    return list(dict.fromkeys(map(int, levels)))
+
+
+def attacked_model(pool: DetectorPool, name: str, condition: str, evaluator: Evaluator) -> AttackedModel:
+    def mean_ap(under: str) -> float | None:
+        return evaluator.match(pool.detections(name, under))[0].on(images).map()
+
+    has_clean = CLEAN in pool.record(name).runs and pool.covered([name], [CLEAN, condition]).any()
+    images = pool.covered([name], [CLEAN, condition] if has_clean else [condition])
+    return AttackedModel(name, mean_ap(CLEAN) if has_clean else None, mean_ap(condition), int(images.sum()))

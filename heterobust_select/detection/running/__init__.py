@@ -1,0 +1,1 @@
+"""Running detectors on images: into a pool, or as a deployed team."""

@@ -1,0 +1,117 @@
+"""Detectors and segmenters, behind checks on their output."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...data.arrays import as_array, column, coordinates
+from ...data.errors import InputError
+from ...data.limits import BOXES_PER_IMAGE
+from ...data.options import MIN_PIXELS
+from ...inference.model import SEE_DOCS, Model
+from ...inference.spec import Spec
+from ..data import ImageBoxes
+from ..formats.alignment import align
+from ..formats.raw import ReadOptions
+from ..formats.segmentation import background_of
+
+#: A softmax in 16 bits can round to just above 1.
+_HIGHEST_PROBABILITY = 1.001
+
+
+def mirrored(boxes: Any, width: int) -> Any:
+    """(N, 4) corners, as an array or a tensor, in the mirror image."""
+    swapped = boxes[:, [2, 1, 0, 3]]
+    swapped[:, ::2] = width - swapped[:, ::2]
+    return swapped
+
+
+class BoxModel(Model):
+    task = "detection"
+
+    @abstractmethod
+    def boxes(
+        self, output: Any, image: np.ndarray, background: str | None, min_pixels: int | None
+    ) -> ImageBoxes:
+        """The boxes of a checked output. The last two arguments are a segmenter's options."""
+
+    def as_bytes(self, output: Any, image: np.ndarray, spec: Spec) -> bytes:
+        """Rows of x1, y1, x2, y2, score, label."""
+        return (
+            np.column_stack(self.boxes(output, image, spec.background, spec.min_pixels))
+            .astype("<f8")
+            .tobytes()
+        )
+
+    def call(self, method: str, location: str, *arguments: Any) -> Any:
+        if self.is_flipped and method in ("loss", "class_scores"):
+            image, boxes, *rest = arguments
+            arguments = (image.flip(2), mirrored(boxes, image.shape[2]), *rest)
+        return super().call(method, location, *arguments)
+
+
+class DetectorModel(BoxModel):
+    kind, method = "detection", "detect"
+
+    def checked(self, output: Any, location: str) -> ImageBoxes:
+        if isinstance(output, Mapping) or len(output) != 3:
+            raise InputError(f"{location}: a result must be the tuple (boxes, scores, labels). {SEE_DOCS}")
+        boxes, scores, labels = map(as_array, output)
+        n = scores.size
+        BOXES_PER_IMAGE.check(n, location)
+        boxes = coordinates(boxes if boxes.size else boxes.reshape(0, 4), (n, 4), f"{location}: boxes")
+        labels = column(labels, np.float64, (n,), f"{location}: labels")
+        if unnamed := set(labels.tolist()) - set(self.classes):
+            raise InputError(f"{location}: label {min(unnamed):g} is not among its classes. Add it to them.")
+        return ImageBoxes(
+            boxes, column(scores, np.float64, (n,), f"{location}: scores"), labels.astype(np.int64)
+        )
+
+    def mirrored(self, output: ImageBoxes, width: int) -> ImageBoxes:
+        return output._replace(boxes=mirrored(output.boxes, width))
+
+    def boxes(
+        self, output: Any, image: np.ndarray, background: str | None, min_pixels: int | None
+    ) -> ImageBoxes:
+        return output
+
+
+class SegmenterModel(BoxModel):
+    """A semantic segmenter. Its boxes are those around the components of its map."""
+
+    kind, method = "segmentation", "segment"
+    channels_of = "segmenter"
+
+    def checked(self, output: Any, location: str) -> np.ndarray:
+        scores = as_array(output)
+        if scores.ndim != 3 or len(scores) != len(self.classes) or not scores.size:
+            raise InputError(
+                f"{location}: the scores have shape {scores.shape}, but ({len(self.classes)}, height, width) "
+                "was expected. Give one channel per class."
+            )
+        if not 0 <= scores.min() <= scores.max() <= _HIGHEST_PROBABILITY:
+            raise InputError(
+                f"{location}: the scores run from {scores.min():g} to {scores.max():g}. "
+                "Give probabilities: apply a softmax to logits."
+            )
+        return scores
+
+    def mirrored(self, output: np.ndarray, width: int) -> np.ndarray:
+        return output[..., ::-1]
+
+    def boxes(
+        self, output: Any, image: np.ndarray, background: str | None, min_pixels: int | None
+    ) -> ImageBoxes:
+        size, label = (image.shape[1], image.shape[0]), background_label(self.classes, background)
+        return ImageBoxes(*align(output, size, label, min_pixels or MIN_PIXELS))
+
+
+def background_label(classes: Mapping[int, str | None], background: str | None) -> int | None:
+    """A segmenter's label for no object."""
+    names = {label: name or "" for label, name in classes.items()}
+    return background_of(ReadOptions(class_names=names, background=background), len(names), 0)
+
+
+MODEL_KINDS = (DetectorModel, SegmenterModel)

@@ -1,0 +1,119 @@
+"""Running a detector or a segmenter over images, into detections for the pool."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from ...data.errors import InputError, count, some
+from ...data.options import MIN_PIXELS
+from ...inference.model import class_names
+from ...inference.predictor import ImageResult, LoadedModelInfo
+from ...inference.runner import ModelRunner, RunResult, median_cost
+from ...inference.spec import Spec
+from ...pool.manifest import CLEAN
+from ..data import BoxTruth, Detections, Reading, from_xyxy
+from ..metrics.evaluator import Evaluator
+from ..metrics.metric import get_ap_metric
+from ..storage import DetectorPool, NewDetections
+from .models import SegmenterModel, background_label
+
+
+@dataclass(frozen=True)
+class DetectorRunner(ModelRunner):
+    """Runs detectors and segmenters."""
+
+    truth: BoxTruth
+
+    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewDetections:
+        info, read = self.results(name, spec)
+        labels, known = _labels(spec, info)
+        detections = _detections(read, labels, known)
+        if foreign := int((self.truth.locate(detections)[1] < 0).sum()):
+            self.progress.notice(
+                f"'{name}': {count(foreign, 'detection')} of classes that the truth lacks will not count."
+            )
+        return NewDetections(
+            model=name,
+            detections=detections,
+            coverage=list(read),
+            exact=True,
+            source=spec.text,
+            reading=_reading(spec, info, labels),
+            condition=condition,
+            kind=info.kind,
+            cost=median_cost(read) if condition == CLEAN else None,
+            classes=known,
+            runner=spec.stored(),
+        )
+
+    @staticmethod
+    def check_metric(name: str) -> None:
+        get_ap_metric(name)
+
+    def result(self, pool: DetectorPool, name: str, condition: str, metric: str | None) -> RunResult:
+        found, covered = pool.detections(name, condition), pool.covered([name], [condition])
+        matches, _ = Evaluator(pool.truth, get_ap_metric(metric or pool.truth.metric)).match(found)
+        mean_ap = matches.on(covered).map()
+        return RunResult(
+            name=name,
+            condition=condition,
+            detections=len(found),
+            images=int(covered.sum()),
+            map=mean_ap,
+            cost=pool.record(name).cost,
+            path=pool.path,
+            value=mean_ap,
+            value_heading="mAP",
+        )
+
+    def check_model(self, name: str, spec: Spec, info: LoadedModelInfo) -> None:
+        known = _labels(spec, info)[1]
+        shared = set(self.truth.classes.find_all(known).tolist())
+        lacking = [text for i, text in enumerate(self.truth.class_names) if i not in shared]
+        if len(lacking) == len(self.truth.class_names):
+            raise InputError(
+                f"No class of '{name}' ({some(known, 4)}) is one of the truth's ({some(lacking, 4)}). "
+                "Give run --class-names a file with the truth's name for each label number, one per line."
+            )
+        if lacking:
+            self.progress.notice(
+                f"'{name}' does not know {len(lacking):,} of the truth's classes ({some(lacking, 4)}). "
+                "If it only spells them otherwise, give run --class-names."
+            )
+
+
+def _background(spec: Spec, info: LoadedModelInfo) -> int | None:
+    return background_label(info.classes, spec.background) if info.kind == SegmenterModel.kind else None
+
+
+def _labels(spec: Spec, info: LoadedModelInfo) -> tuple[dict[int, str | None], list[str]]:
+    """Each label's class, or None for one that gives no detections; and the distinct classes."""
+    background = _background(spec, info)
+    labels = {k: None if k == background else text for k, text in info.classes.items()}
+    return labels, list(dict.fromkeys(filter(None, labels.values())))
+
+
+def _detections(read: dict[str, ImageResult], labels: dict[int, str | None], known: list[str]) -> Detections:
+    tables = [np.frombuffer(found.rows, "<f8").reshape(-1, 6) for found in read.values()]
+    image, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.concatenate(tables)
+    position = {text: i for i, text in enumerate(known)}
+    positions = np.array([position[text] if text else -1 for text in labels.values()])
+    label = positions[np.searchsorted(list(labels), rows[:, 5])]
+    kept = label >= 0
+    return Detections(list(read), known, image[kept], label[kept], *from_xyxy(rows[kept, :4]), rows[kept, 4])
+
+
+def _reading(spec: Spec, info: LoadedModelInfo, labels: dict[int, str | None]) -> Reading:
+    reading = Reading(
+        numbering="the model's own numbers", labels={str(k): text for k, text in labels.items()}
+    )
+    if info.kind != SegmenterModel.kind:
+        return reading
+    channels, background = list(class_names(info.classes).values()), _background(spec, info)
+    return replace(
+        reading,
+        min_pixels=spec.min_pixels or MIN_PIXELS,
+        background=None if background is None else channels[background],
+        channels=channels,
+    )

@@ -1,0 +1,1 @@
+"""Scoring teams of detectors on a pool: in a search, and as deployed."""

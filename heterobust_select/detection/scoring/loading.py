@@ -1,0 +1,115 @@
+"""Reading the models of a comparison from the pool, calibrating them, and packing their boxes."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ...data.progress import Progress
+from ...kernels.threads import return_free_memory
+from ...scoring.comparison import Comparison
+from ..data import is_solid
+from ..fusion.calibration import Calibration
+from ..fusion.gather import Stack
+from ..metrics.evaluator import Evaluator, distinct_with_offsets
+from ..metrics.matches import Matches
+from ..storage import DetectorPool
+from .packed import PackedDetections
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# A model that is being loaded takes several times the memory of its packed boxes.
+_MOST_MODELS_AT_ONCE = 8
+
+#: Gives a model's calibration, from its position and its matches under the condition being loaded.
+Calibrator = Callable[[int, Matches], Calibration | None]
+
+
+class LoadedModels(NamedTuple):
+    """Every model under one condition."""
+
+    packed: PackedDetections
+    single_matches: list[Matches]  # each model's matches when it is on its own
+    calibrations: list[Calibration | None]
+    off_scale: list[str]  # the models with scores outside 0-1
+
+
+class _Model(NamedTuple):
+    matches: Matches
+    calibration: Calibration | None
+    cells: np.ndarray
+    boxes_per_cell: np.ndarray
+    boxes: np.ndarray
+    raw: np.ndarray
+    scores: np.ndarray
+
+
+def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """Like ``Executor.map``, but only a few results wait in memory at a time."""
+    with ThreadPoolExecutor(threads) as executor:
+        waiting: deque[Future[R]] = deque()
+        for item in items:
+            waiting.append(executor.submit(work, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def load_models(
+    comparison: Comparison,
+    evaluator: Evaluator,
+    condition: str,
+    floors: np.ndarray,
+    calibrator: Calibrator,
+    threads: int,
+    progress: Progress,
+) -> LoadedModels:
+    pool, names = DetectorPool.require(comparison.pool), comparison.models
+
+    def load(model: int) -> _Model:
+        detections = pool.detections(names[model], condition)
+        ranked = evaluator.rank(detections)
+        matches = evaluator.match(detections, ranked)[0]
+        calibration = calibrator(model, matches)
+        used = is_solid(detections.boxes)[ranked.rows] & comparison.images[matches.image]
+        cells, offsets = distinct_with_offsets(ranked.cells[used])
+        boxes, raw = detections.boxes.take(ranked.rows[used], axis=0), matches.scores[used]
+        scores = calibration(raw) if calibration else raw
+        return _Model(matches, calibration, cells, np.diff(offsets), boxes, raw, scores)
+
+    room = sum(pool.predictions_record(name, condition).rows for name in names)
+    boxes, raw, scores = np.empty((room, 4)), np.empty(room), np.empty(room)
+    single_matches, calibrations, off_scale, occupied, end = [], [], [], [], 0
+    models = _in_threads(load, range(len(names)), min(threads, _MOST_MODELS_AT_ONCE))
+    for name, model in zip(names, models, strict=True):
+        start, end = end, end + len(model.raw)
+        boxes[start:end], raw[start:end], scores[start:end] = model.boxes, model.raw, model.scores
+        single_matches.append(model.matches)
+        calibrations.append(model.calibration)
+        occupied.append((model.cells, model.boxes_per_cell))
+        if len(model.raw) and not 0 <= model.raw.min() <= model.raw.max() <= 1:
+            off_scale.append(name)
+        progress.advance()
+
+    return_free_memory()
+    cells, starts = _cell_starts(occupied)
+    labels, image = np.divmod(cells, evaluator.images)
+    stack = Stack(boxes[:end], raw[:end], scores[:end], starts, labels)
+    knows = np.column_stack([pool.known_classes(name) for name in names])
+    spans, share = evaluator.spans(cells), 1 / len(comparison.conditions)
+    packed = PackedDetections(evaluator, stack, image.astype(np.int32), spans, knows, floors, share)
+    return LoadedModels(packed, single_matches, calibrations, off_scale)
+
+
+def _cell_starts(occupied: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """From each model's cells and its number of boxes in them: all cells with a box, and ``Stack.starts``."""
+    cells = distinct_with_offsets(np.sort(np.concatenate([own for own, _ in occupied])))[0]
+    starts = np.zeros(len(occupied) * len(cells) + 1, np.int64)
+    counts = starts[1:].reshape(len(occupied), len(cells))
+    for model, (own, boxes_per_cell) in enumerate(occupied):
+        counts[model, np.searchsorted(cells, own)] = boxes_per_cell
+    return cells, np.cumsum(starts, out=starts)

@@ -1,0 +1,316 @@
+"""``fuse_files`` for detectors: reading the members' files, checking them against each other, and writing."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.errors import InputError, count, some, unknown
+from ...data.names import AMBIGUOUS, ImageIndex, image_order
+from ...data.progress import Progress
+from ...files.arguments import as_names, is_table
+from ...files.paths import suffix
+from ...files.writing import check_compression
+from ...teams.files import MemberFiles, MemberOutputs
+from ..data import Detections, Reading
+from ..formats.image_sizes import read_image_sizes
+from ..formats.raw import ImageSizes, RawBoxes
+from ..formats.writers import (
+    KAGGLE_DEFAULT,
+    Submission,
+    kaggle_fields,
+    read_submission,
+    write_box_table,
+    write_coco_results,
+    write_kaggle,
+)
+from ..importing.apply import recorded_layout
+from ..importing.image_ids import common_ids, refuse_collisions
+from ..importing.infer_boxes import BY_STEM
+from ..importing.recorded import apply_recorded, read_recorded
+from .checks import MemberSample, misreadings, truncated_scores_warning
+from .members import PASSED_OVER, DetectorMember, fuse_folds
+from .team import DetectorCascade, DetectorTeam
+
+#: An image surely has objects if it is in the quarter with a model's highest scores, or among its best ten.
+_SURE_SHARE, _FEWEST_SURE = 0.25, 10
+#: The share of those on which a model may find nothing. The real COCO, VOC and KAIST models reach 1.3%.
+#: One that gives only a few boxes per image misses whole images far more easily.
+_TOLERATED, _TOLERATED_IF_SPARSE, _SPARSE_BOXES = 0.05, 1 / 3, 5
+#: Fewer misses than this are never judged by their share.
+_FEWEST_MISSES = 5
+#: Consecutive images without detections are a gap if chance gives so many less often than this, and if
+#: they hold this share of the sure images: in a video, a model can miss one object for many frames.
+_GAP_CHANCE, _GAP_SHARE = 1e-4, 0.02
+OUT_FORMATS = ("coco", "table", "kaggle")
+_BY_SUFFIX = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "coco"),
+    **dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table"),
+}
+
+
+class _File(NamedTuple):
+    """One file of a member. ``sizes`` has a row for each of the detections' ``image_ids``."""
+
+    member: DetectorMember
+    location: str
+    detections: Detections
+    layout: str
+    sizes: np.ndarray
+
+
+class DetectorFiles(MemberFiles):
+    team: DetectorTeam
+
+    def output_format(self) -> str:
+        check_compression(self.out)
+        chosen, fields, filler = self.options.format, self.options.fields, self.options.filler
+        chosen = chosen or ("kaggle" if fields or filler else _BY_SUFFIX.get(suffix(os.fspath(self.out))))
+        if chosen is None:
+            raise InputError(
+                f"Cannot tell what to write to {os.fspath(self.out)}. End it in .json or .csv, or pass "
+                "--format."
+            )
+        if chosen not in OUT_FORMATS:
+            raise unknown("--format", chosen, OUT_FORMATS)
+        if fields is not None:
+            kaggle_fields(fields)
+            if chosen != "kaggle":
+                raise InputError("--fields orders a PredictionString. Pass --format kaggle, or leave it out.")
+        if filler is not None and chosen != "kaggle":
+            raise InputError("--filler is for a PredictionString. Pass --format kaggle, or leave it out.")
+        return chosen
+
+    def read(self, files: Mapping[str, Sequence[str]], progress: Progress) -> MemberOutputs:
+        team, ids, sizes = self.team, self.options.ids, self.options.sizes
+        if self.options.needs and isinstance(team, DetectorCascade):
+            team.require_first_stage(files)
+        members = team.present(files, self.options.allow_missing)
+        if idle := sorted(files.keys() - set(members)):
+            progress.notice(f"The files of {some(idle)} are not read: the team gives them a weight of 0.")
+        listing = ImageSizes() if sizes is None else read_image_sizes(sizes)
+        required = None if ids is None else self._sample.ids
+        used = {name: paths for name, paths in files.items() if name in members}
+        return _read_members(team, used, listing, required, progress)
+
+    def write(self, fused: Detections, images: list[str], threshold: float | None) -> int:
+        fused = fused if threshold is None else fused.take(fused.scores >= threshold)
+        class_ids = {name: number for number, name in self.team.classes.items()}
+        if self.format == "coco":
+            write_coco_results(self.out, fused, class_ids)
+        elif self.format == "table":
+            write_box_table(self.out, fused, class_ids, images)
+        else:
+            fields, filler = self.options.fields or KAGGLE_DEFAULT, self.options.filler or ""
+            write_kaggle(self.out, fused, class_ids, images, fields, filler, self._sample.header)
+        return len(fused)
+
+    @cached_property
+    def _sample(self) -> Submission:
+        ids = self.options.ids
+        return (
+            read_submission(ids) if is_table(ids) else Submission(list(dict.fromkeys(as_names("ids", ids))))
+        )
+
+
+def _read_members(
+    team: DetectorTeam,
+    paths: Mapping[str, Sequence[str]],
+    listing: ImageSizes,
+    required: Sequence[str] | None,
+    progress: Progress,
+) -> MemberOutputs:
+    """Read the files, and give notice of those that seem misread or incomplete.
+
+    Args:
+        required: Images that get a row in any case. They come first, and keep their spelling.
+    """
+    classes, loaded = list(team.classes.values()), []
+    progress.start("Reading", sum(map(len, paths.values())))
+    for member in map(team.member, sorted(paths)):
+        for path in paths[member.name]:
+            rows = read_recorded(path, member.reading, classes)
+            loaded.append((member, rows, _listed_as(rows, member.reading, listing)))
+            progress.advance()
+    spelled = [(rows.location, spellings) for _, rows, spellings in loaded]
+    ids = common_ids(spelled, list(listing.sizes), listing.has_ids)
+    # A second stage may cover only some images, so its spellings would stand among the first stage's.
+    if len(team.stages) > 1:
+        early = [(rows.location, own) for member, rows, own in loaded if member.name in team.stages[0]]
+        own_ids = common_ids(early, list(listing.sizes), listing.has_ids)
+        respelled = {ids[text]: own_ids[text] for _, spellings in early for text in spellings}
+        ids = {text: respelled.get(image, image) for text, image in ids.items()}
+    row_ids = sorted(set(ids.values()), key=image_order)
+    if required is not None:
+        mentioned = sorted({ids[text] for _, spellings in spelled for text in spellings}, key=image_order)
+        renamed = _as_required(mentioned, required, listing, progress)
+        ids = {text: renamed.get(image, image) for text, image in ids.items()}
+        row_ids = list(dict.fromkeys([*required, *renamed.values()]))
+
+    def notice(name: str, text: str) -> None:
+        progress.notice(f"{name}: {text}")
+
+    stated = ImageSizes({image: size for _, rows, _ in loaded for image, size in rows.sizes.items()})
+    files = []
+    for member, rows, spellings in loaded:
+        sizes, images = listing.sizes_of(spellings, stated.sizes_of(rows.images)), [ids[s] for s in spellings]
+        found = apply_recorded(rows, member.reading, classes, images, sizes, partial(notice, member.name))
+        size_of = dict(zip(images, sizes, strict=True))
+        sizes = np.array([size_of[image] for image in found.image_ids]).reshape(-1, 2)
+        files.append(_File(member, rows.location, found, recorded_layout(rows, member.reading), sizes))
+    outputs: dict[str, Detections] = {}
+
+    def add_stage(names: Sequence[str], images: Sequence[str] | None) -> None:
+        """Checks these members against each other and the earlier stage, on some images or on all."""
+        seen = [file for file in files if file.member.name in (*outputs, *names)]
+        if images is not None:
+            seen = [file._replace(detections=file.detections.on_images(images)) for file in seen]
+        for file, text in _misreadings(seen, row_ids):
+            if file.member.name in names:
+                is_fold = len(paths[file.member.name]) > 1
+                notice(file.member.name + (f" ({file.location})" if is_fold else ""), text)
+        for name in names:
+            folds = [file.detections for file in files if file.member.name == name]
+            outputs[name] = folds[0] if len(folds) == 1 else fuse_folds(folds, partial(notice, name))
+        shared = outputs if images is None else {name: one.on_images(images) for name, one in outputs.items()}
+        for name, text in _missing_images(shared, names):
+            notice(name, text)
+
+    going_on = None
+    if isinstance(team, DetectorCascade) and team.has_first_stage(paths):
+        add_stage(team.stages[0], None)
+        going_on = team.images_going_on(outputs)
+        add_stage([name for name in paths if name not in outputs], going_on)
+    else:
+        add_stage(list(paths), None)
+    return MemberOutputs(sorted(paths), outputs, row_ids, going_on)
+
+
+def _listed_as(rows: RawBoxes, reading: Reading, listing: ImageSizes) -> list[str]:
+    """The rows' images under the listing's ids, where it ties those to file names."""
+    if not listing.file_names:
+        return rows.images
+    ids = list(listing.sizes)
+    files = [listing.file_names.get(image, "") for image in ids]
+    named = [rows.file_names.get(image) or image for image in rows.images]
+    by_stem = reading.matching == BY_STEM and rows.format == reading.format
+    found = ImageIndex([] if by_stem else ids, files).find_all(rows.images)
+    if rows.file_names:
+        by_name = ImageIndex([], files).find_all(named)
+        found = np.where((by_name >= 0) | (by_name == AMBIGUOUS), by_name, found)
+    refuse_collisions(rows.location, named, found)
+    return [ids[i] if i >= 0 else text for text, i in zip(rows.images, found.tolist(), strict=True)]
+
+
+def _as_required(
+    images: list[str], required: Sequence[str], listing: ImageSizes, progress: Progress
+) -> dict[str, str]:
+    """Each image's spelling in ``required``, which may go by id or by file name. Others keep their own."""
+    index, exact = ImageIndex(required, []), set(required)
+    ways = [images, [listing.file_names.get(image) or image for image in images]]
+    named = max(ways, key=lambda way: ((index.find_all(way) >= 0).sum(), len(exact.intersection(way))))
+    found = index.find_all(named)
+    refuse_collisions("--ids", named, found)
+    if extra := [image for image, i in zip(images, found.tolist(), strict=True) if i < 0]:
+        progress.notice(
+            f"The inputs have {count(len(extra), 'image')} ({some(extra, 3)}) that the list of ids "
+            f"({some(required, 3)}) lacks. They are written too, and {len(images) - len(extra):,} of its "
+            f"{len(required):,} are in the inputs. Check that both are of the same images."
+        )
+    return {image: required[i] if i >= 0 else image for image, i in zip(images, found.tolist(), strict=True)}
+
+
+def _misreadings(files: Sequence[_File], images: Sequence[str]) -> Iterator[tuple[_File, str]]:
+    position, outputs = {image: i for i, image in enumerate(images)}, []
+    for member, _, found, layout, sizes in files:
+        image = np.array([position[image] for image in found.image_ids], np.int64)[found.image]
+        label = np.array([member.class_of(name) for name in found.class_names], np.int64)[found.label]
+        used = label != PASSED_OVER
+        boxes, scores, sizes = found.boxes[used], found.scores[used], sizes[found.image[used]]
+        outputs.append(MemberSample(member, image[used], label[used], boxes, scores, layout, sizes))
+    wrong = {problem.output: problem for problem in misreadings(outputs, len(images), complete=True)}
+    for i, file in enumerate(files):
+        if i in wrong:
+            yield file, wrong[i].text
+        found = file.detections
+        cut = truncated_scores_warning(
+            file.member, found.scores.min(initial=np.inf), len(found), len(found.image_ids)
+        )
+        if cut and not (i in wrong and wrong[i].kind == "scores"):
+            yield file, cut
+
+
+def _missing_images(outputs: Mapping[str, Detections], names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for name in names:
+        found, others = outputs[name], [theirs for other, theirs in outputs.items() if other != name]
+        their_ids = {image for theirs in others for image in theirs.image_ids}
+        if their_ids and len(found) and their_ids.isdisjoint(found.image_ids):
+            yield (
+                name,
+                f"none of its images ({some(found.image_ids, 3)}) is among the other members' "
+                f"({some(sorted(their_ids), 3)}). If they are the same images, pass --sizes with a COCO file "
+                "that ties ids to file names.",
+            )
+        elif (covered := coverage(found, others)).incomplete:
+            which = f" ({some(covered.missing, 3)})"
+            if covered.gap:
+                which = f", among them {len(covered.gap):,} in a row from image {covered.gap[0]}"
+            yield (
+                name,
+                f"it has no detections on {len(covered.missing):,} of the {covered.images:,} images on which "
+                f"the other members have some{which}. There it votes against every box. Check that its file "
+                "is complete, and that all files number the images alike.",
+            )
+
+
+class Coverage(NamedTuple):
+    """
+    Attributes:
+        images: How many images the other models have detections on.
+        missing: Those of them on which this model has none, in id order.
+        gap: Its longest run of missing images, if that cannot be chance.
+        incomplete: It was very probably not run on all the images.
+    """
+
+    images: int
+    missing: list[str]
+    gap: list[str]
+    incomplete: bool
+
+
+def coverage(own: Detections, others: Sequence[Detections]) -> Coverage:
+    """Compare the images of one model's detections with those of others, on the classes that it gives."""
+    counts = np.bincount(own.image, minlength=len(own.image_ids))
+    present = {own.image_ids[i] for i in np.flatnonzero(counts).tolist()}
+    classes = {own.class_names[i] for i in np.unique(own.label).tolist()}
+    seen, sure = set[str](), set[str]()
+    for other in others:
+        ranked = _images_by_top_score(other, classes or set(other.class_names))
+        seen.update(ranked)
+        sure.update(ranked[: max(int(_SURE_SHARE * len(ranked)), _FEWEST_SURE)])
+    ordered = sorted(seen, key=image_order)
+    runs = [list(run) for is_present, run in groupby(ordered, present.__contains__) if not is_present]
+    missing, gap = [image for run in runs for image in run], max(runs, key=len, default=[])
+    if not missing:
+        return Coverage(len(seen), [], [], False)
+
+    # The rate of misses outside the run, by Laplace's rule of succession.
+    rate = (len(missing) - len(gap) + 1) / (len(seen) - len(gap) + 2)
+    if len(seen) * rate ** len(gap) > _GAP_CHANCE or len(sure.intersection(gap)) < _GAP_SHARE * len(sure):
+        gap = []
+    misses = len(sure - present)
+    sparse = not present or np.median(counts[counts > 0]) < _SPARSE_BOXES
+    too_many = misses >= max((_TOLERATED_IF_SPARSE if sparse else _TOLERATED) * len(sure), _FEWEST_MISSES)
+    disjoint = bool(present) and present.isdisjoint(seen)
+    return Coverage(len(seen), missing, gap, bool(gap) or too_many or disjoint)
+
+
+def _images_by_top_score(found: Detections, classes: set[str]) -> list[str]:
+    """The images with a detection of these classes, the one with the highest score first."""
+    rows = np.array([name in classes for name in found.class_names], bool)[found.label]
+    top = np.full(len(found.image_ids), -np.inf)
+    np.maximum.at(top, found.image[rows], found.scores[rows])
+    return [found.image_ids[i] for i in np.argsort(-top, kind="stable")[: np.isfinite(top).sum()].tolist()]

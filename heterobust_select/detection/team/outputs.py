@@ -1,0 +1,214 @@
+"""One image's boxes: as a detector's library gives them, and as fusing returns them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...data.arrays import LARGEST_COORDINATE, as_array
+from ...data.errors import InputError, some
+from ...data.limits import MAX_TEAM_SIZE
+
+_EXPECTED = {
+    "boxes": "rows of four numbers",
+    "scores": "one number per box",
+    "labels": "one number or class name per box",
+}
+_KINDS = "expected (boxes, scores, labels), a dict of those, supervision's Detections or Ultralytics' Results"
+
+
+class ModelOutput(NamedTuple):
+    """N checked detections. ``boxes`` and ``scores`` are copies, so the caller may reuse its arrays.
+
+    Attributes:
+        names: Each box's class name, if the output has names beside its labels.
+        classes: The name of every label that the model can give, if the output tells.
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+    names: list[str] | None = None
+    classes: Mapping[int, str] | None = None
+
+
+def read_folds(output: Any, who: str) -> list[ModelOutput]:
+    """One output, or each in a list of them. ``who`` begins the messages: ``Member 'a'``."""
+    if not (isinstance(output, list | tuple) and output and all(map(_is_output, output))):
+        return [_read(output, who)]
+    if len(output) > MAX_TEAM_SIZE:
+        raise InputError(f"{who}: {len(output)} folds were given. At most {MAX_TEAM_SIZE} can be fused.")
+    if len({tuple(fold.orig_shape) for fold in output if hasattr(fold, "orig_shape")}) > 1:
+        raise InputError(f"{who}: a list stands for folds, but these are of different images. Give one's.")
+    return [_read(fold, who) for fold in output]
+
+
+def with_classes(output: ModelOutput, classes: Mapping[int, str], who: str) -> ModelOutput:
+    """The output, with its label numbers named."""
+    try:
+        return output._replace(names=[classes[label] for label in output.labels.tolist()], classes=classes)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{who}: the label {error} is not among its classes. Add it to them.") from error
+
+
+def _is_output(value: Any) -> bool:
+    """Tells a fold from a column of a triple. The scores are never a triple of sequences."""
+    if isinstance(value, np.ndarray):
+        return False
+    if isinstance(value, ModelOutput):
+        return True
+    if isinstance(value, Mapping):
+        return "boxes" in value
+    if isinstance(value, list | tuple):
+        return len(value) == 3 and all(isinstance(c, list | tuple) or getattr(c, "ndim", 0) for c in value)
+    return hasattr(value, "xyxy") or hasattr(value, "boxes")
+
+
+def _read(output: Any, who: str) -> ModelOutput:
+    if type(output) is tuple and len(output) == 3:
+        return _checked(who, *output)
+    # The libraries' types come before other sequences: those with three boxes would unpack like a triple.
+    if isinstance(output, ModelOutput):
+        return output
+    if isinstance(output, Mapping):  # torchvision, and transformers' post-processing
+        if lacking := [key for key in _EXPECTED if key not in output]:
+            raise InputError(f"{who}: {_KINDS}, but its dict lacks {some(lacking)}.")
+        return _checked(who, output["boxes"], output["scores"], output["labels"], output.get("text_labels"))
+    if hasattr(output, "confidence") and hasattr(output, "xyxy"):
+        return _from_supervision(output, who)
+    if hasattr(output, "orig_shape"):
+        return _from_ultralytics(output, who)
+    if isinstance(output, list) and all(isinstance(row, Mapping) and "box" in row for row in output):
+        return _from_pipeline(output, who)
+    try:
+        boxes, scores, labels = ((), (), ()) if output is None else output
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{who}: {_KINDS}: {error}") from error
+    return _checked(who, boxes, scores, labels)
+
+
+def _from_supervision(found: Any, who: str) -> ModelOutput:
+    if not len(found.xyxy):
+        return _checked(who, (), (), ())
+    names = found.data.get("class_name")
+    labels = names if found.class_id is None else found.class_id
+    if found.confidence is None or labels is None:
+        raise InputError(f"{who}: its Detections need a confidence, and a class_id or a class_name.")
+    return _checked(who, found.xyxy, found.confidence, labels, names)
+
+
+def _from_ultralytics(result: Any, who: str) -> ModelOutput:
+    """``Results`` or their ``boxes``. An oriented box counts as the upright one around it."""
+    holders = (result, getattr(result, "boxes", None), getattr(result, "obb", None))
+    found = next((holder for holder in holders if hasattr(holder, "conf")), None)
+    if found is None:
+        raise InputError(f"{who}: its Results have no boxes. Give those of a detector.")
+    output = _checked(who, found.xyxy, found.conf, found.cls)
+    return output if found is result else with_classes(output, result.names, who)
+
+
+def _from_pipeline(rows: Sequence[Mapping[str, Any]], who: str) -> ModelOutput:
+    """What transformers' object detection pipeline gives: a dict for each box."""
+    try:
+        boxes = [[row["box"][edge] for edge in ("xmin", "ymin", "xmax", "ymax")] for row in rows]
+        scores, names = [row["score"] for row in rows], [row["label"] for row in rows]
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{who}: {_KINDS}, or the rows of a transformers pipeline ({error!r}).") from error
+    return _checked(who, boxes, scores, names, names)
+
+
+def _checked(who: str, boxes: Any, scores: Any, labels: Any, names: Any = None) -> ModelOutput:
+    boxes, scores = _array(who, boxes, "boxes", np.float64), _array(who, scores, "scores", np.float64)
+    labels, n = _array(who, labels, "labels", None), scores.size
+    if n == boxes.size == labels.size == 0:
+        return ModelOutput(np.empty((0, 4)), np.empty(0), np.empty(0, np.int64))
+    if boxes.shape != (n, 4) or scores.shape != (n,) or labels.shape != (n,):
+        raise InputError(
+            f"{who}: boxes, scores and labels have shapes {boxes.shape}, {scores.shape} "
+            f"and {labels.shape}. They must be (N, 4), (N,) and (N,)."
+        )
+    if not (_is_usable(boxes.ravel()) and _is_usable(scores)):
+        raise InputError(f"{who}: a box or a score is NaN, infinite or far too large.")
+    if names is not None and np.shape(names) != (n,):
+        raise InputError(f"{who}: it has {n} boxes, but not as many class names. Give one for each box.")
+    return ModelOutput(boxes, scores, labels, None if names is None else np.asarray(names, str).tolist())
+
+
+def _array(who: str, values: Any, what: str, dtype: type | None) -> np.ndarray:
+    try:
+        array = as_array(values)
+        return array.astype(dtype, order="C") if dtype else array
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        raise InputError(
+            f"{who}: expected (boxes, scores, labels), but the {what} are not "
+            f"{_EXPECTED[what]} ({str(error).partition('.')[0]})."
+        ) from error
+
+
+def _is_usable(values: np.ndarray) -> bool:
+    """False for a NaN too, which argmin and argmax both point to. They are much quicker than min and max."""
+    lowest, highest = values.item(values.argmin()), values.item(values.argmax())
+    return -LARGEST_COORDINATE <= lowest <= highest <= LARGEST_COORDINATE
+
+
+class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
+    """The tuple ``(boxes, scores, labels)``, strongest first, with a few things more."""
+
+    def __new__(cls, columns: tuple[np.ndarray, np.ndarray, np.ndarray], *_: Any) -> "FusedBoxes":
+        return super().__new__(cls, columns)
+
+    def __init__(
+        self,
+        columns: tuple[np.ndarray, np.ndarray, np.ndarray],
+        class_names: Sequence[str],
+        positions: np.ndarray,
+        trace: Callable[[], np.ndarray],
+    ) -> None:
+        """``positions`` are the boxes' among ``class_names``. ``trace`` works out the sources."""
+        self._class_names, self._positions, self._trace = class_names, positions, trace
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return FusedBoxes, (tuple(self), self._class_names, self._positions, self.sources.copy)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(N, 4) x1, y1, x2, y2 in pixels."""
+        return self[0]
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self[1]
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self[2]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each box's class name."""
+        return [self._class_names[position] for position in self._positions.tolist()]
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """(N, members) the row of each member's output that a box was made from, or -1.
+
+        Of several rows of one member, it is the strongest. Folds are numbered on through their list.
+        """
+        return self._trace()
+
+    def to_supervision(self) -> Any:
+        """A ``supervision.Detections``, with ``class_name`` and ``sources`` in its ``data``."""
+        try:
+            from supervision import Detections
+        except ImportError as error:
+            raise InputError(f"to_supervision: {error}. Run: pip install supervision") from error
+        ids = self.labels if self.labels.dtype.kind == "i" else self._positions
+        data = {"class_name": np.array(self.names, str), "sources": self.sources}
+        return Detections(self.boxes, confidence=self.scores, class_id=ids, data=data)
+
+
+def strongest_first(scores: np.ndarray, threshold: float | None) -> np.ndarray:
+    """The rows with a score of at least ``threshold``."""
+    order = (-scores).argsort(kind="stable")
+    return order if threshold is None else order[: np.count_nonzero(scores >= threshold)]

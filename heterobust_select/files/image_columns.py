@@ -1,0 +1,105 @@
+"""Which columns of a table say what image a row is on."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.names import image_key, image_suffix
+from .table import Table
+from .text import whole_number
+
+FILE = ("filename", "imagename", "imagepath", "imgname", "imgpath", "filepath", "imagefile", "file", "path")
+FRAME = (
+    *("frame", "frameid", "frameindex", "frameidx", "framenumber", "framenum", "frameno", "videoframe"),
+    *("slice", "sliceindex", "page", "pagenumber", "tile", "tileid"),
+)
+IMAGE = ("imageid", "imgid", "image", "img", *FILE, *FRAME, "id")
+#: What a frame number or a file name may be unique within.
+_CLIP = re.compile(
+    r"(video|vid|clip|movie|seq|sequence|scene|cam|camera|recording|folder|dir|directory|split|subset"
+    r"|patient|study|series|volume|slide|doc|document)(id|uid|name|index|idx|number|no|path|file)?"
+)
+_SPLIT = ("split", "subset")
+_VIDEO_FILE = re.compile(r"\.(mp4|avi|mov|mkv|webm|mpe?g|m4v|pdf)$", re.IGNORECASE)
+
+
+class ImageColumn(NamedTuple):
+    """The distinct image ids, each row's position among them, and the columns that they are made of."""
+
+    ids: list[str]
+    codes: np.ndarray
+    columns: list[int]
+
+    def texts(self) -> list[str]:
+        return [self.ids[code] for code in self.codes.tolist()]
+
+
+def varies_within(codes: np.ndarray, table: Table, column: int) -> bool:
+    """Whether two rows of the same code have different values in a column. Empty cells do not count."""
+    values, filled = table.factorize(column, required=False)[1], ~table.blank(column)
+    last = np.zeros(len(codes) and codes.max() + 1, values.dtype)
+    last[codes[filled]] = values[filled]
+    return bool((last[codes] != values)[filled].any())
+
+
+def main_image_column(table: Table, class_keys: tuple[str, ...] = ()) -> int | None:
+    """``id`` may number the boxes and ``name`` may be the class, so those two are judged by their values."""
+    if (column := table.find(IMAGE[:-1])) is not None:
+        return column
+    for column in filter(table.holds_text, range(len(table.keys))):
+        if len(table) and all(map(image_suffix, table.factorize(column, required=False)[0])):
+            return column
+    name, label = table.find(["name"]), table.find([key for key in class_keys if key != "name"])
+    # As a class name, it would be the same wherever the other class column is.
+    if (
+        name is not None
+        and label is not None
+        and varies_within(table.factorize(label, False)[1], table, name)
+    ):
+        return name
+    return table.find(["id"])
+
+
+def image_column(table: Table, main: int, is_truth: bool = False) -> ImageColumn:
+    """The ids in column ``main``. Where that alone does not identify an image, they become ``clip/frame``."""
+    ids, codes = table.factorize(main)
+    is_frame = table.keys[main] in FRAME
+    clips = [i for i, key in enumerate(table.keys) if _CLIP.fullmatch(key) and i != main]
+    # A frame number goes with its clip, so that a model's file of one clip fits the truth of many.
+    named = [i for i in clips if is_frame and table.keys[i] not in _SPLIT and not table.blank(i).any()]
+    if is_truth:
+        named = [i for i in named if len(table.factorize(i)[0]) > 1]
+    columns = [i for i in clips if i in named or varies_within(codes, table, i)]
+    columns = [*sorted(columns, key=table.keys.__getitem__), main]
+    for frame in (i for i, key in enumerate(table.keys) if key in FRAME and i != main):
+        if varies_within(codes, table, frame) or (not is_frame and any(map(_VIDEO_FILE.search, ids[:1]))):
+            columns.append(frame)
+    if len(columns) > 1:
+        parts = [table.factorize(column) for column in columns]
+        distinct, codes = np.unique(np.column_stack([c for _, c in parts]), axis=0, return_inverse=True)
+        texts = [[_plain_number(text) for text in names] for names, _ in parts]
+        ids = ["/".join(names[i] for names, i in zip(texts, row, strict=True)) for row in distinct.tolist()]
+    return ImageColumn(ids, codes.ravel().astype(np.int32), columns)
+
+
+def _plain_number(text: str) -> str:
+    return text if whole_number(text) is None else str(whole_number(text))
+
+
+def file_names(table: Table, images: ImageColumn) -> tuple[dict[str, str], list[int]]:
+    """Each image's file name, and the column that holds it, if the table has one."""
+    column = table.find(FILE)
+    if column is None or (column in images.columns and len(images.columns) > 1):
+        return {}, []
+    names, codes = table.factorize(column, required=False)
+    found: dict[str, str] = {}
+    for pair in np.unique(images.codes.astype(np.int64) * len(names) + codes).tolist():
+        image, name = images.ids[pair // len(names)], names[pair % len(names)]
+        if name and image_key(found.setdefault(image, name)) != image_key(name):
+            raise InputError(
+                f"{table.location}: image '{image}' has the file names '{found[image]}' and '{name}'. Give "
+                f"each image its own id, or remove column '{table.headings[images.columns[-1]]}'."
+            )
+    return found, [column]

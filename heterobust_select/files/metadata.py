@@ -1,0 +1,151 @@
+"""The small tables beside the boxes: image ids, costs, groups and oracle tables.
+
+Each is read from a path, a DataFrame or an Arrow table.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.names import as_shown, merge_spellings
+from .archives import File
+from .coco_lists import Id, Lists
+from .delimited import Header, find_header, first_rows
+from .frames import Frame, Input, open_input
+from .image_columns import FRAME, IMAGE, image_column
+from .json import JsonFile, is_json
+from .table import Table, is_text, read_table, text_table
+from .text import as_id, normalize_heading, stripped_lines
+
+T = TypeVar("T")
+
+_MODEL = ("model", "modelname", "name", "detector", "member")
+_COST = ("cost", "costms", "latency", "latencyms", "ms", "time", "timems")
+#: Headings under which a higher number is better, where a cost has to be lower.
+_NOT_A_COST = re.compile(
+    r"fps|qps|\bips\b|hz\b|throughput|(frame.?|^)rate|/\s*s(ec(ond)?)?\b|per.?s(ec(ond)?)?\b|^speed$|speed.?up"
+    r"|^(m?ap|acc(uracy)?|f1|score|recall|precision)(?![a-z])"
+)
+_GROUP = ("group", "groupid", "video", "videoid", "patient", "patientid", "sequence", "scene", "clip")
+_ROW_ID = (*IMAGE, "", "index", "row", "object", "objectid", "sample", "sampleid", "unnamed0")
+
+
+def _is_delimited(header: Header | None) -> bool:
+    """A row that is a header only when split at spaces may as well be a name with a space in it."""
+    return header is not None and header.delimiter != " "
+
+
+def read_ids(ids: Input) -> list[str]:
+    """Image ids: one to a line, a table's image column, a JSON list, or the images of a COCO file."""
+    source = open_input(ids, "image ids")
+
+    def is_header(keys: list[str]) -> bool:
+        return any(key in IMAGE for key in keys)
+
+    if isinstance(source, File) and is_text(source) and is_json(source):
+        document = JsonFile(source)
+        found = document.as_type(Id) if document.is_list else [i.id for i in document.as_type(Lists).images]
+    elif isinstance(source, Frame) or not is_text(source) or _is_delimited(find_header(source, is_header)):
+        table = read_table(source, is_header, "an image_id column")
+        found = image_column(table, table.find(IMAGE) or 0).ids
+    else:
+        found = [line for line in stripped_lines(source.text) if line and not line.startswith("#")]
+    if not found:
+        raise InputError(f"{source.location} lists no images. Give one image id or file name to a line.")
+    return list(dict.fromkeys(map(as_id, found)))
+
+
+def _read_pairs(
+    source: File | Frame, keys: Sequence[str], values: Sequence[str], names: tuple[str, str]
+) -> tuple[Table, int, int]:
+    """A table with a column of keys and one of values, and those columns. Two columns need no header."""
+
+    def is_header(row: list[str]) -> bool:
+        return any(cell in keys for cell in row) and (any(cell in values for cell in row) or len(row) == 2)
+
+    if isinstance(source, File) and is_text(source) and not _is_delimited(find_header(source, is_header)):
+        for delimiter in "\t;, ":
+            rows = [row.headings for row in first_rows(source, delimiter)]
+            pairs = rows and all(len(row) == 2 and all(row) for row in rows)
+            if pairs and not is_header([normalize_heading(cell) for cell in rows[0]]):
+                return text_table(source, Header(0, delimiter, list(names))), 0, 1
+
+    def missing(row: list[str]) -> str:
+        lacking = [
+            name for name, usual in zip(names, (keys, values), strict=True) if not set(usual) & set(row)
+        ]
+        return "the column " + " and the column ".join(lacking)
+
+    table = read_table(source, is_header, missing, names[0])
+    key, value = table.find(keys) or 0, table.find(values)
+    return table, key, 1 - key if value is None else value
+
+
+def _typable(names: list[str]) -> list[str]:
+    """Without the no-break spaces and invisible marks that come with pasted text."""
+    return [name if name.isprintable() else as_shown(name) for name in names]
+
+
+def _by_key(table: Table, keys: list[str], value: int, values: list[T]) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for row, (name, entry) in enumerate(zip(keys, values, strict=True)):
+        if found.setdefault(name, entry) != entry:
+            where = table.where(row, value)
+            raise InputError(f"{where}: '{name}' is listed twice, with {found[name]} and {entry}. Keep one.")
+    return found
+
+
+def read_costs(costs: Input) -> dict[str, float]:
+    """Each model's cost, from a table with the columns ``model`` and ``cost``."""
+    table, model, cost = _read_pairs(open_input(costs, "costs"), _MODEL, _COST, ("model", "cost"))
+    if _NOT_A_COST.search(heading := table.headings[cost].strip().lower()):
+        raise InputError(
+            f"{table.location}: '{heading}' is not a cost, since more of it is better. Give a column named "
+            "cost, in which the cheaper model has the lower number: for a rate, 1000 / fps gives ms."
+        )
+    values = table.numbers([cost])[:, 0]
+    for row in np.flatnonzero(values < 0).tolist():
+        raise InputError(
+            f"{table.where(row, cost)}: it is {values[row]:g}. A cost is a number of at least 0."
+        )
+    return _by_key(table, _typable(table.texts(model)), cost, values.tolist())
+
+
+def read_groups(groups: Input) -> dict[str, str]:
+    """Each image's group, from a table with the columns ``image_id`` and ``group``."""
+    table, image, group = _read_pairs(open_input(groups, "groups"), IMAGE, _GROUP, ("image_id", "group"))
+    images = image_column(table, image)
+    # The group's own column tells images apart only where they go by frame number.
+    ids = table.texts(image) if group in images.columns and table.keys[image] not in FRAME else images.texts()
+    return _by_key(table, ids, group, merge_spellings(_typable(table.texts(group))))
+
+
+def _is_oracle_header(keys: list[str]) -> bool:
+    """Most of its cells are filled, which tells it from a title."""
+    return sum(key != "" for key in keys) > max(1, len(keys) // 2)
+
+
+def _is_row_id(table: Table, column: int) -> bool:
+    if table.keys[column] in _ROW_ID or table.headings[column].startswith("__index_level"):
+        return True
+    # More than four distinct values cannot all be spellings of 0 and 1.
+    return column == 0 and len(table.factorize(0, required=False)[0]) == len(table) > 4
+
+
+def read_oracle(oracle: Input) -> tuple[list[str], np.ndarray]:
+    """The classifiers' names, and (classifiers, objects) whether each is right."""
+    source = open_input(oracle, "correctness")
+    needed = "one column of 0 and 1 for each of two or more classifiers"
+    table = read_table(source, _is_oracle_header, needed, index=None)
+    columns = [column for column in range(len(table.keys)) if not _is_row_id(table, column)]
+    names = [table.headings[column] for column in columns]
+    if len(names) < 2 or not len(table):
+        raise InputError(f"{table.location} needs two or more classifiers as columns, and objects as rows.")
+    if len(set(names)) < len(names) or (is_text(source) and set(table.keys) <= {"0", "1", "true", "false"}):
+        raise InputError(
+            f"{table.location}: the first row must give each classifier its own name. Add or mend it."
+        )
+    return names, np.array([table.flags(column) for column in columns])

@@ -1,1 +1,0 @@
-"""The fixed rules for fusing boxes, and score calibration."""

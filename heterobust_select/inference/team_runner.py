@@ -1,0 +1,216 @@
+"""Running a deployed team on images: loading its members, and what ``predict`` asks of each task."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..data.display import summary_html
+from ..data.errors import InputError, count, some, unknown
+from ..data.progress import DeferredProgress, Progress
+from ..files.arguments import require_at_least
+from ..tasks import TASKS, of_every_task
+from ..teams.files import written
+from ..teams.team import BaseTeam, HowToRun, Outputs, Threshold
+from .devices import choose_device
+from .loading import check_installed, load_model
+from .members import LoadedMember, Members
+from .model import Model, Predict, as_model, kinds_offered, reraising
+from .sources import ImageFiles, ImageSource, Picture, VideoFrames
+from .spec import FORMS, Spec
+from .team_specs import MemberSource, TeamSpecs
+
+#: Takes one image, and what ``Team.fuse`` gave for it.
+Write = Callable[[Picture, Any], None]
+FUNCTION_REMEDY = "It gets one (H, W, 3) uint8 RGB array, and returns what Team.fuse takes for one image."
+
+
+class OutputFile(Protocol):
+    """Somewhere that ``predict`` writes to. ``growing`` is where it is until it is whole."""
+
+    growing: Path
+    targets: list[Path]
+
+    def opened(self) -> AbstractContextManager[Write]: ...
+
+
+class TeamRunner(ABC):
+    """Loads the members when they are first needed. Safe to share between threads."""
+
+    def __init__(self, team: BaseTeam, how: HowToRun) -> None:
+        self.team, self._device = team, how.device
+        runners = {member.name: member.runner or None for member in team.record.active_members}
+        self._specs = TeamSpecs(runners, how.models, how.folder, how.trust_code)
+        self._loaded: Members | None = None
+        self._loading = threading.Lock()
+
+    @abstractmethod
+    def from_model(self, name: str, model: Any, source: MemberSource) -> Predict:
+        """Runs a ``Model`` of this task, so that it gives what it gave when the team was chosen."""
+
+    @abstractmethod
+    def from_function(self, name: str, output: Any, location: str, flipped_width: int | None) -> Any:
+        """Checks what a plain function gave for one image, and mirrors it back if that image was mirrored."""
+
+    @abstractmethod
+    def output_files(
+        self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
+    ) -> list[OutputFile]: ...
+
+    def count_detections(self, fused: Any) -> int | None:
+        """Those of one image. None in a task that has none."""
+        return None
+
+    def turns_upright(self, exif: str | None) -> bool:
+        if exif not in (None, "apply", "ignore"):
+            raise unknown("--exif rule", str(exif), ("apply", "ignore"))
+        return self._specs.follow_exif if exif is None else exif == "apply"
+
+    def lowest_score(self, threshold: Threshold) -> float | None:
+        """0 keeps every box, also a lone member's negative ones."""
+        return self.team.resolve_threshold(threshold) or None
+
+    def run(
+        self, source: ImageSource, threshold: float | None, batch_size: int | None, progress: Progress
+    ) -> Generator[tuple[Picture, Outputs, Any], None, None]:
+        """Each image, with the outputs of the members that it needs, and those fused."""
+        require_at_least(1, batch_size=batch_size)
+        with self._loading:
+            self._loaded = members = self._loaded or self._load(progress)
+        progress.start("Predicting", source.length)
+        # Images are decoded in another thread, from which a warning could not point at the caller.
+        decoding = DeferredProgress(progress)
+        try:
+            for picture, outputs in members.run(source.pictures(decoding), self.team.needs, batch_size):
+                decoding.flush()
+                yield picture, outputs, self.team.fuse(outputs, threshold=threshold)
+                progress.advance()
+        finally:
+            decoding.flush()
+
+    def _load(self, progress: Progress) -> Members:
+        """A model and its flipped run share their weights."""
+        sources = self._specs.sources(progress)
+        for source in sources.values():
+            if isinstance(source.model, Spec):
+                check_installed(source.model)
+        models: dict[object, Model | None] = {}
+        loaded = {}
+        for name, source in sources.items():
+            progress.start(f"Loading {name}")
+            key = source.model if isinstance(source.model, Spec) else id(source.model)
+            if key not in models:
+                models[key] = _model(name, source, self._device)
+            loaded[name] = self._member(name, source, models[key])
+        return Members(loaded)
+
+    def _member(self, name: str, source: MemberSource, model: Model | None) -> LoadedMember:
+        def call_function(image: np.ndarray, location: str) -> Any:
+            with reraising(f"The function of '{name}' failed on {location}", FUNCTION_REMEDY):
+                output = source.model((image[:, ::-1] if source.flip else image).copy())
+            return self.from_function(name, output, location, image.shape[1] if source.flip else None)
+
+        if model is None:
+            return LoadedMember(lambda images, locations: list(map(call_function, images, locations)))
+        if model.task != self.team.task.name:
+            raise InputError(
+                f"{model.source} {TASKS[model.task].a_model}, but '{name}' {self.team.task.a_model}. "
+                "Give its model."
+            )
+        return LoadedMember(
+            self.from_model(name, model.flipped() if source.flip else model, source), model.device
+        )
+
+
+def _model(name: str, source: MemberSource, device: str | None) -> Model | None:
+    """None for a plain function."""
+    given, who = source.model, f"The model of '{name}'"
+    if isinstance(given, Spec):
+        return load_model(given, device)
+    if is_ultralytics(given):
+        # Called as a function, it would take the image for BGR, and cut its scores at 0.25.
+        stored, device = source.stored, choose_device(device)
+        spec = stored if stored and stored.kind == "ultralytics" else Spec(kind="ultralytics", target=name)
+        adapter = next(of_every_task("ultralytics")).Detector
+        with reraising(f"{who} failed", "Check its file, and the device."):
+            return as_model(adapter(given, replace(spec, target=name), device), who, device)
+    if kinds_offered(given):
+        return as_model(given, who, device or "cpu")
+    if callable(given):
+        return None
+    raise InputError(f"{who} is {given!r:.60}. Give a function of an image, or one of {FORMS}.")
+
+
+def is_ultralytics(model: Any) -> bool:
+    return any(kind.__module__ == "ultralytics.engine.model" for kind in type(model).__mro__)
+
+
+def write_predictions(
+    runner: TeamRunner,
+    results: Generator[tuple[Picture, Outputs, Any], None, None],
+    files: list[OutputFile],
+    progress: Progress,
+) -> tuple[int, int | None, dict[str, int]]:
+    """Returns the number of images, detections and each member's calls. A failure keeps what is done."""
+    done = 0
+    detections: int | None = None
+    calls = dict.fromkeys(runner.team.members, 0)
+    writers: list[Write] = []
+    try:
+        with closing(results), ExitStack() as opened:
+            for picture, outputs, fused in results:
+                # Opened only now, so that a run which fails at once leaves no file.
+                writers = writers or [opened.enter_context(file.opened()) for file in files]
+                for write in writers:
+                    write(picture, fused)
+                done += 1
+                if (found := runner.count_detections(fused)) is not None:
+                    detections = (detections or 0) + found
+                calls.update({name: calls[name] + 1 for name in outputs})
+    except (InputError, KeyboardInterrupt) as error:
+        if not done:
+            raise
+        where = some(file.growing for file in files)
+        kept = f"The {runner.team.task.gives} of the first {count(done, 'image')} are in {where}."
+        if isinstance(error, InputError):
+            raise InputError(f"{error} {kept}") from error
+        progress.notice(kept)
+        raise
+    return done, detections, calls
+
+
+@dataclass(frozen=True)
+class PredictResult:
+    """What ``predict_files`` wrote to ``out`` and ``draw``.
+
+    Attributes:
+        images: The images or frames that the team ran on, with those that gave no detections.
+        detections: None for a team of classifiers.
+        calls: On how many of them each member ran.
+        skipped: Why each unreadable image could not be read, by its name.
+    """
+
+    out: str
+    draw: str | None
+    images: int
+    detections: int | None
+    calls: dict[str, int]
+    threshold: float | None
+    skipped: dict[str, str]
+
+    def summary(self) -> str:
+        what, scores = written(self.images, self.detections, self.threshold)
+        drawn = f" They are drawn in {self.draw}." if self.draw else ""
+        skipped = f" Skipped {count(len(self.skipped), 'unreadable file')}." if self.skipped else ""
+        second = [name for name, calls in self.calls.items() if calls < self.images]
+        saved = f" {self.calls[second[0]]:,} of the images went on to {', '.join(second)}." if second else ""
+        return f"Wrote {what} to {self.out}{scores}.{drawn}{saved}{skipped}"
+
+    def _repr_html_(self) -> str:
+        return summary_html("Predictions", [self.summary()])

@@ -1,1 +1,0 @@
-"""Matching, average precision and the bootstrap."""

@@ -1,1 +1,0 @@
-"""Attacks, corruptions and vulnerability."""

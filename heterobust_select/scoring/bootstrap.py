@@ -1,0 +1,65 @@
+"""A paired bootstrap over images. Each task weighs its results with it, instead of scoring again."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+RESAMPLES = 400
+# Keeps these random numbers apart from those of the split, which has the same seed.
+_RANDOM_STREAM = 95
+_Z95 = NormalDist().inv_cdf(0.975)
+
+
+class Bootstrap:
+    """One set of image weights, so that everything that is scored with it is paired.
+
+    Args:
+        weights: (groups, resamples) how often each group of images counts.
+        row: Per image of the truth, its group's row of ``weights``.
+    """
+
+    def __init__(self, weights: np.ndarray, row: np.ndarray) -> None:
+        self.weights, self.row, self.groups = weights, row, len(weights)
+
+    @classmethod
+    def draw(cls, images: np.ndarray, groups: np.ndarray, seed: int) -> "Bootstrap":
+        """Resample the images of a mask. Images with the same number in ``groups`` share one weight.
+
+        The weights are exponential (Rubin's Bayesian bootstrap). Whole-number weights would often be 0,
+        and rare classes would vanish from a resample.
+        """
+        distinct, group = np.unique(groups[images], return_inverse=True)
+        row = np.zeros(len(images), np.int32)
+        row[images] = group
+        random = np.random.default_rng([seed, _RANDOM_STREAM])
+        return cls(random.exponential(size=(len(distinct), RESAMPLES)), row)
+
+    def sums(self, image: np.ndarray, keys: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+        """(resamples, size) for each key, the weighted sum of the values with that key."""
+        from scipy.sparse import csr_array
+
+        return (
+            csr_array((values.astype(float), (keys, self.row[image])), (size, self.groups)) @ self.weights
+        ).T
+
+    def groups_with(self, image: np.ndarray, keys: np.ndarray, size: int) -> np.ndarray:
+        """(size,) how many groups hold each key."""
+        return np.bincount(
+            np.unique(keys * np.int64(self.groups) + self.row[image]) // self.groups, minlength=size
+        )
+
+
+def unbiased_errors(terms: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(resamples,) how far the mean of (terms, resamples) strays. Each term rests on so many ``groups``.
+
+    Exponential weights give a mean of n values (n - 1) / (n + 1) of its true variance. Rare classes have a
+    small n and make most of mAP's variance, so each term is scaled back up by its own n.
+    """
+    n = np.maximum(groups, 2)[:, None]
+    return ((terms - terms.mean(axis=1, keepdims=True)) * np.sqrt((n + 1) / (n - 1))).mean(axis=0)
+
+
+def interval(difference: float, resampled: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of a measured difference, from its resamples."""
+    half = _Z95 * float(resampled.std(ddof=1))
+    return difference - half, difference + half

@@ -1,0 +1,106 @@
+"""A deployed cascade: a first stage on every image, and the full team where that is in doubt."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Container
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..data.errors import InputError, count, some
+from .team import BaseTeam, Outputs, Threshold
+
+
+class Cascade(BaseTeam):
+    """Comes before a task's team among a class's bases. That team is the full one.
+
+    An image that does not go on gets the first stage's answer even if the other members' outputs are at hand,
+    so the result is the same whoever ran the members. Without a first-stage member, every image goes on.
+    """
+
+    first: BaseTeam
+
+    @abstractmethod
+    def first_stage(self, outputs: Outputs) -> Any:
+        """The first stage's fused output, from the outputs of its members alone."""
+
+    @abstractmethod
+    def doubt(self, early: Any) -> np.ndarray:
+        """(images,) how unsure the first stage is of each image of its fused output."""
+
+    @abstractmethod
+    def second_stage(self, outputs: Outputs, early: Any, going_on: np.ndarray) -> Any:
+        """The first stage's fused output, with the full team's in its place on the images of a mask."""
+
+    @cached_property
+    def second(self) -> list[str]:
+        return [name for name in self.members if name not in self.first.members]
+
+    @property
+    def stages(self) -> list[list[str]]:
+        return [list(self.first.members), list(self.second)]
+
+    def has_first_stage(self, names: Container[str]) -> bool:
+        return all(name in names for name in self.first.members)
+
+    def require_first_stage(self, names: Container[str]) -> None:
+        if lacking := [name for name in self.first.members if name not in names]:
+            raise InputError(
+                f"No output was given for {some(lacking)}, of the first stage. It decides which images go on."
+            )
+
+    def route(self, outputs: Outputs) -> tuple[Any, np.ndarray]:
+        """The first stage's fused output, and a mask of its images that go on."""
+        early = self.first_stage({name: outputs[name] for name in self.first.members})
+        return early, self.doubt(early) > self.record.cascade.cut
+
+    def needs(self, outputs: Outputs) -> list[str]:
+        """For a batch, the second stage is needed if any of its images goes on."""
+        absent = self.absent(outputs)
+        if of_first := [name for name in absent if name not in self.second]:
+            return of_first
+        return absent if absent and self.route(outputs)[1].any() else []
+
+    def present(self, outputs: Outputs, allow_missing: bool) -> list[str]:
+        """Whether the second stage is needed shows only when the first is fused."""
+        may_lack = set(self.absent(outputs)) <= set(self.second)
+        return super().present(outputs, allow_missing or may_lack)
+
+    def combine(
+        self, outputs: Outputs, allow_missing: bool = False, notice: Callable[[str], None] | None = None
+    ) -> Any:
+        present = self.present(outputs, allow_missing)
+        if not self.has_first_stage(present):
+            return super().combine(outputs, allow_missing, notice)
+        early, going_on = self.route(outputs)
+        if not going_on.any():
+            return early
+        missing = self.absent(outputs)
+        if missing and not allow_missing:
+            images = "this image" if len(going_on) == 1 else count(int(going_on.sum()), "image")
+            raise InputError(
+                f"The first stage is in doubt about {images}, so the output of {some(missing)} is needed "
+                "there. `fuse --needs` lists such images, and Team.needs tells of one. To go without, pass "
+                "--allow-missing (allow_missing=True in Python)."
+            )
+        if missing and notice:
+            notice(self.without_members_notice(present))
+        if missing == self.second:
+            return early
+        return self.second_stage({name: outputs[name] for name in present}, early, going_on)
+
+    def resolve_threshold(self, threshold: Threshold, present: Container[str] | None = None) -> float | None:
+        """One threshold serves both stages, whoever is present."""
+        return super().resolve_threshold(threshold)  # type: ignore[safe-super]
+
+    def without_members_notice(self, present: Container[str]) -> str:
+        if [name for name in self.members if name not in present] != self.second:
+            return super().without_members_notice(present)
+        return (
+            f"Without {some(self.second)}, the first stage answers where it is in doubt too. The team's "
+            "reported figures no longer hold."
+        )
+
+    def description(self) -> list[str]:
+        first, second = (" + ".join(stage) for stage in self.stages)
+        return [*super().description(), f"A cascade: {first} on every image, and {second} where in doubt."]
