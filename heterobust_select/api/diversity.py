@@ -27,9 +27,11 @@ _ROWS_DISPLAYED = 5
 
 
 class Diversity:
-    """
-    Attributes:
-        details: What ``diversity --json`` prints, as typed records.
+    """The diversity of every team and pair. ``details`` has what ``diversity --json`` prints, as records.
+
+    Example:
+        >>> len(measure_diversity("coco", max_size=2).pairs)
+        66
     """
 
     def __init__(self, details: DiversityReport) -> None:
@@ -77,6 +79,10 @@ def measure_diversity(
         pool: A pool, or else what ``oracle`` takes.
         oracle: A DataFrame, Arrow table or file with a column for each classifier: 1 where it is right.
         calibrate: Compare ``min_score`` with calibrated scores.
+
+    Example:
+        >>> measure_diversity("zoo").teams.members[0]
+        ['a', 'b']
     """
     if (pool is None) == (oracle is None):
         raise InputError("Give either --pool or --oracle.")

@@ -23,6 +23,13 @@ def download_truth(pool: str, *, url: str | None = None, progress: bool | Progre
 
     Args:
         url: A mirror of the official file. The checksum must still match.
+
+    Example:
+        >>> download_truth("coco").shared_images  # doctest: +SKIP
+        1000
+        >>> download_truth("voc")
+        Traceback (most recent call last):
+        heterobust_select.data.errors.InputError: Unknown pool to download 'voc'. Choose from: coco.
     """
     if pool not in OFFICIAL_TRUTH:
         raise unknown("pool to download", pool, OFFICIAL_TRUTH)

@@ -44,6 +44,10 @@ def fuse_files(
         sizes: The images or a list of their sizes: for inputs in 0-1, and for a row for every image.
         threshold: Leave out fused boxes below this score. ``"auto"`` is the operating threshold.
         needs: From the files of a cascade's first stage, write the ids of the images that go on.
+
+    Example:
+        >>> fuse_files("team.json", {"a": "a.json", "b": "b.json"}, "fused.json").images
+        12
     """
     files = paths_by_member(inputs)
     refuse_overwriting([as_path("out", out)], [team, ids, sizes, *chain(*files.values())])

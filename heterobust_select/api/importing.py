@@ -55,6 +55,11 @@ def import_files(
             A list under one name holds that model's folds.
         costs: Each model's cost: a mapping, or a table with the columns ``model`` and ``cost``.
         cost_unit: The unit of all costs in the pool, such as ``ms``. It is shown beside them.
+
+    Example:
+        >>> imported = import_files("mine", "truth.json", {"a": "a.json"}, costs={"a": 12})
+        >>> imported.models[0].name, imported.images
+        ('a', 12)
     """
     options = ImportOptions(**keywords_for(ImportOptions, locals()))
     with reporting(progress) as shown:

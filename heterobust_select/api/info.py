@@ -14,7 +14,12 @@ from ..scoring.comparison import near_copies_among
 
 
 def list_pools() -> list[ListedPool]:
-    """Every pool that has a name: the user's own, and the bundled ones."""
+    """Every pool that has a name: the user's own, and the bundled ones.
+
+    Example:
+        >>> [pool.name for pool in list_pools()]
+        ['coco', 'zoo']
+    """
     result = []
     for name, path in sorted(named_pools().items()):
         listed = ListedPool(name=name, path=str(path), bundled=path.parent == bundled_folder())
@@ -28,7 +33,12 @@ def list_pools() -> list[ListedPool]:
 
 @checked
 def describe_pool(pool: PoolLike) -> PoolInfo:
-    """A pool's contents, and whatever handicaps a model or hints at a misread file."""
+    """A pool's contents, and whatever handicaps a model or hints at a misread file.
+
+    Example:
+        >>> describe_pool("coco").images
+        16
+    """
     stored = stored_pool(pool)
     truth, health = stored.truth, health_of(stored)
     problems: list[str] = []

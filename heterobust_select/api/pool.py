@@ -29,6 +29,12 @@ class Pool:
     """A zoo's truth, and each model's predictions and per-object correctness.
 
     It always shows what is on disk now, whoever changed it.
+
+    Example:
+        >>> pool = Pool.create("mine", truth="truth.json")
+        >>> imported = pool.add("a", "a.json", cost=12)
+        >>> pool.models
+        ['a']
     """
 
     def __init__(self, stored: StoredPool) -> None:
@@ -185,10 +191,12 @@ class Pool:
 
     @property
     def name(self) -> str:
+        """The name of its folder."""
         return self._stored.name
 
     @property
     def path(self) -> Path:
+        """Its folder."""
         return stored_pool(self).path
 
     @property

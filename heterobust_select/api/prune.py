@@ -36,10 +36,12 @@ from .pool import Pool
 
 
 class Pruning:
-    """The models to keep, and why the others can go.
+    """The models to keep, and why the others can go. ``details`` has ``prune.json`` as typed records.
 
-    Attributes:
-        details: ``prune.json`` as typed records: ``details.holdout_loss``.
+    Example:
+        >>> pruning = prune_pool("coco", max_size=2)
+        >>> pruning.save("small").models == pruning.keep
+        True
     """
 
     def __init__(self, details: PruningReport, pool: StoredPool) -> None:
@@ -47,10 +49,12 @@ class Pruning:
 
     @property
     def keep(self) -> list[str]:
+        """The names of the models to keep."""
         return self.details.keep
 
     @property
     def drop(self) -> list[str]:
+        """The names of those that can go."""
         return list(self.reasons)
 
     @property
@@ -118,6 +122,10 @@ def prune_pool(
     """Find the fewest models that still make a team within ``tolerance`` points of the best.
 
     The other keywords are those of ``select_team``. Nothing is tuned, and the pool is never changed.
+
+    Example:
+        >>> len(prune_pool("coco", max_size=2, tolerance=0).keep)
+        2
     """
     if not (math.isfinite(tolerance) and tolerance >= 0):
         raise InputError(f"--tolerance is {tolerance}. It is in points of the metric, and at least 0.")

@@ -50,6 +50,10 @@ def score_team(
         only: Score on these images.
         official: Add pycocotools' 12 figures.
         save: Write the team's output there: COCO results, or for classifiers a table.
+
+    Example:
+        >>> round(score_team("zoo", ["a", "b"], fusion="wbf").map, 1)
+        100.0
     """
     stored = stored_pool(pool)
     compared = ComparisonOptions(metric, max_dets, as_names("classes", classes), condition=condition)

@@ -45,7 +45,13 @@ _TEAMS_DISPLAYED = 10
 
 
 class Selection:
-    """The recommended team, and all that was measured."""
+    """The recommended team, and all that was measured.
+
+    Example:
+        >>> result = select_team("coco", max_size=2, tune=False)
+        >>> result.team.members == result.recommended.members
+        True
+    """
 
     def __init__(
         self,
@@ -94,11 +100,12 @@ class Selection:
 
     @property
     def operating_point(self) -> OperatingPoint | None:
-        """None for classifiers."""
+        """The threshold for production, with its precision and recall. None for classifiers."""
         return self.details.operating_point
 
     @property
     def warnings(self) -> list[str]:
+        """Whatever may make the figures mean less than they seem to."""
         return self.details.warnings
 
     @cached_property
@@ -134,6 +141,9 @@ def write_report(result: Selection, folder: PathLike) -> Path | None:
 
     Returns:
         Where the report and team files that were there are now kept, or None if none was replaced.
+
+    Example:
+        >>> write_report(select_team("zoo"), "reports/zoo")
     """
     if not isinstance(result, Selection):
         raise InputError(f"result is a {type(result).__name__}. Give what select_team returned.")
@@ -206,6 +216,10 @@ def select_team(
 
     Raises:
         InputError: For an option or a pool that cannot be used.
+
+    Example:
+        >>> select_team("coco", max_size=2, max_cost=300, tune=False).recommended.cost <= 300
+        True
     """
     settings = settings_of(locals())
     stored = stored_pool(pool)

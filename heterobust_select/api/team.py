@@ -23,7 +23,17 @@ if TYPE_CHECKING:
 
 
 class Team:
-    """Members, and how they are run and fused. It can be pickled, and shared between threads."""
+    """Members, and how they are run and fused. It can be shared between threads, and pickled.
+
+    To store a team, ``save`` it: its file opens in every later release.
+
+    Example:
+        >>> team = Team.load("team.json", trust_code=True)
+        >>> found = ([[10, 10, 40, 40]], [0.9], ["car"])
+        >>> boxes, scores, labels = team.fuse({"a": found, "b": found})
+        >>> team.predict("images/1.png").names
+        ['car']
+    """
 
     def __init__(self, record: TeamRecord, how: HowToRun | None = None) -> None:
         self._deployed = team_of(record)
@@ -70,6 +80,7 @@ class Team:
 
     @checked
     def save(self, path: PathLike) -> None:
+        """Write the team file, which is all that ``load`` needs."""
         write_file(as_path("path", path), self._deployed.record.encode())
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:

@@ -7,7 +7,13 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input or usage. The message names the place, the cause and the remedy."""
+    """Bad input or usage. The message names the place, the cause and the remedy.
+
+    Example:
+        >>> Pool.open("no-such-pool")
+        Traceback (most recent call last):
+        heterobust_select.data.errors.InputError: Unknown pool 'no-such-pool'. ...
+    """
 
     def __init__(self, *args: object) -> None:
         super().__init__(*args)

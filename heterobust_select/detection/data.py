@@ -238,3 +238,15 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             f"{hint}Give its labels as they were imported ({self.numbering}), from {min(numbered)} to "
             f"{max(numbered)}: {examples}. Or give {names}"
         )
+
+
+def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The IoU of (..., 4) corners that broadcast. An inverted or empty box overlaps nothing."""
+    shared = _area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
+    union = _area(a[..., :2], a[..., 2:]) + _area(b[..., :2], b[..., 2:]) - shared
+    return np.divide(shared, union, out=np.zeros(shared.shape), where=shared > 0)
+
+
+def _area(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    sides = np.maximum(end - start, 0)
+    return sides[..., 0] * sides[..., 1]

@@ -25,6 +25,13 @@ class FusedClasses(NamedTuple):
         probabilities: (N, C), with columns in the order of ``Team.classes``.
 
     A team of one member has no more than its member gives, so the last two may be None.
+
+    Example:
+        >>> pool = Pool.create(None, truth=["cat", "dog"])
+        >>> for name in "ab":
+        ...     imported = pool.add(name, [[0.9, 0.1], [0.3, 0.7]])
+        >>> select_team(pool, require=["a", "b"]).team.fuse({"a": [0.2, 0.8], "b": [0.4, 0.6]}).names
+        ['dog']
     """
 
     labels: np.ndarray

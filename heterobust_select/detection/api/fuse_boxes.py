@@ -43,6 +43,11 @@ def fuse_boxes(
         threshold: Fused boxes with a lower score are left out.
         classes: For each model, the names of its label numbers, or None. A model abstains on the classes
             that it lacks. Ultralytics' results bring their own.
+
+    Example:
+        >>> first, second = ([[0, 0, 10, 10]], [0.8], [3]), ([[2, 0, 12, 10]], [0.8], [3])
+        >>> fuse_boxes([first, second], fusion="wbf").boxes.tolist()
+        [[1.0, 0.0, 11.0, 10.0]]
     """
     if fusion == LEARNED:
         raise InputError("A learned fusion needs labelled images. Use select_team, and its team's fuse.")

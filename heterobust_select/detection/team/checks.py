@@ -10,6 +10,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from ...data.options import BoxFormat
+from ..data import box_iou
 from ..formats.layouts import LAYOUT_WORDS, to_boxes
 from .members import DetectorMember
 
@@ -284,14 +285,6 @@ def _look_for(own: TopBoxes, other: TopBoxes, images: np.ndarray) -> Agreement:
     cells = np.rint(boxes / (_SAME_PLACE * np.abs(boxes).max() or 1.0)).astype(np.int8)
     distinct = np.unique(cells.view(np.int32), return_index=True)[1]
     image, rank = image[distinct], rank[distinct]
-    meets = _iou(boxes[distinct, None], other.boxes[image]) >= _SAME_OBJECT
+    meets = box_iou(boxes[distinct, None], other.boxes[image]) >= _SAME_OBJECT
     same_class = meets & (other.labels[image] == own.labels[image, rank, None])
     return Agreement(len(image), int(meets.any(axis=1).sum()), int(same_class.any(axis=1).sum()))
-
-
-def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = np.moveaxis(a, -1, 0), np.moveaxis(b, -1, 0)
-    width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
-    shared = width * np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
-    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
-    return np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0)

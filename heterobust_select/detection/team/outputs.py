@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ...data.arrays import LARGEST_COORDINATE, as_array
 from ...data.errors import InputError, some
 from ...data.limits import MAX_TEAM_SIZE
+
+if TYPE_CHECKING:
+    import supervision
 
 _EXPECTED = {
     "boxes": "rows of four numbers",
@@ -153,7 +156,13 @@ def _is_usable(values: np.ndarray) -> bool:
 
 
 class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
-    """The tuple ``(boxes, scores, labels)``, strongest first, with a few things more."""
+    """One image's fused boxes: the tuple ``(boxes, scores, labels)``, strongest first, and a few things more.
+
+    Example:
+        >>> fused = fuse_boxes([([[0, 0, 10, 10]], [0.8], ["car"]), ([], [], [])])
+        >>> fused.names, fused.sources.tolist()
+        (['car'], [[0, -1]])
+    """
 
     def __new__(cls, columns: tuple[np.ndarray, np.ndarray, np.ndarray], *_: Any) -> "FusedBoxes":
         return super().__new__(cls, columns)
@@ -178,10 +187,12 @@ class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
 
     @property
     def scores(self) -> np.ndarray:
+        """(N,) falling."""
         return self[1]
 
     @property
     def labels(self) -> np.ndarray:
+        """(N,) the truth's class ids, or from ``fuse_boxes`` the labels that it was given."""
         return self[2]
 
     @cached_property
@@ -197,15 +208,15 @@ class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
         """
         return self._trace()
 
-    def to_supervision(self) -> Any:
+    def to_supervision(self) -> "supervision.Detections":
         """A ``supervision.Detections``, with ``class_name`` and ``sources`` in its ``data``."""
         try:
-            from supervision import Detections
+            import supervision
         except ImportError as error:
             raise InputError(f"to_supervision: {error}. Run: pip install supervision") from error
         ids = self.labels if self.labels.dtype.kind == "i" else self._positions
         data = {"class_name": np.array(self.names, str), "sources": self.sources}
-        return Detections(self.boxes, confidence=self.scores, class_id=ids, data=data)
+        return supervision.Detections(self.boxes, confidence=self.scores, class_id=ids, data=data)
 
 
 def strongest_first(scores: np.ndarray, threshold: float | None) -> np.ndarray:
