@@ -1,5 +1,8 @@
 import json
 import os
+import shutil
+import subprocess
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,12 +10,14 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
+from heterobust_select import run_model, select_team
 from heterobust_select.api.importing import import_files
 from heterobust_select.commands.main import main
 from heterobust_select.importing.download import OFFICIAL_TRUTH
 from heterobust_select.pool.stored import StoredPool
-
-from . import cases
+from tests.helpers import cases, cells, scene
+from tests.helpers.paths import ROOT
+from tests.helpers.running import Scenes, write_scenes
 
 
 @pytest.fixture(autouse=True)
@@ -99,3 +104,58 @@ def real_voc(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("real") / "voc"
     import_files(folder, data / "voc/Annotations.tar.gz", sorted(data.glob("voc/zoo/*.parquet")))
     return StoredPool.open(folder)
+
+
+@pytest.fixture
+def put(tmp_path):
+    return lambda name, content: scene.save(tmp_path / name, content)
+
+
+@pytest.fixture
+def add(cli, put):
+    """Import into the pool ./p, which starts with the scene's truth unless another is given."""
+
+    def run(*arguments, truth=None):
+        truth = truth or put("truth.json", scene.truth())
+        return cli("import", "--pool", "./p", "--truth", truth, "--json", *arguments)
+
+    return run
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    (tmp_path / "images").mkdir()
+    write_scenes(tmp_path / "images", truth := tmp_path / "truth.json", 20)
+    code = Path(shutil.copy(cells.__file__, tmp_path / "cells.py"))
+    return Scenes(tmp_path / "images", truth, code, tmp_path / "pool")
+
+
+@pytest.fixture
+def team_file(scenes, tmp_path, monkeypatch):
+    """A team of ``cells.Shaky`` and its flipped run, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    run_model(scenes.pool, "a", f"{scenes.code}:Shaky", images=scenes.images, truth=scenes.truth, flip=True)
+    select_team(scenes.pool, tune=False).team.save("team.json")
+    return "team.json"
+
+
+@pytest.fixture
+def process():
+    """Run select-team in a process of its own, in which the packages in ``without`` are missing."""
+
+    def run(*arguments, without=()):
+        script = (
+            f"import sys; sys.path.insert(0, {str(ROOT)!r}); sys.modules.update(dict.fromkeys({without!r}))\n"
+            "from heterobust_select.commands.main import main; main()"
+        )
+        command = [sys.executable, "-c", script, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+    return run
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    """The file in which ``cells.Watched`` notes each call."""
+    monkeypatch.setenv("CELLS_LOG", str(tmp_path / "calls.log"))
+    return tmp_path / "calls.log"

@@ -27,8 +27,7 @@ from heterobust_select import (
     select_team,
     write_report,
 )
-
-from .scenarios import COSTS, KINDS, MEMBERS, SCENARIOS, SIDE, Scenario
+from tests.helpers.scenarios import COSTS, KINDS, MEMBERS, SCENARIOS, SIDE, Scenario
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

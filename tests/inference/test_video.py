@@ -1,0 +1,129 @@
+"""``predict`` on video."""
+
+import json
+import tracemalloc
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from heterobust_select import Team, predict_files
+from tests.helpers.detector_teams import assert_same
+from tests.helpers.running import predict, written
+
+av = pytest.importorskip("av")
+
+
+def write_video(path, frames, codec="ffv1", pixel_format="bgr0", times=None, sound=0, turn=0, **options):
+    """Lossless by default, at 10 frames a second. ``times`` are in tenths, and ``sound`` is in seconds."""
+    with av.open(str(Path(path).absolute()), "w", options=options) as container:
+        stream = container.add_stream(codec, 10)
+        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixel_format
+        if turn:
+            stream.set_display_rotation(turn)
+        audio = container.add_stream("aac", 8000, layout="mono") if sound else None
+        for pixels, time in zip(frames, times or range(len(frames)), strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels, np.uint8), "rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 10)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+        if audio:
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound), np.float32), "fltp", "mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            container.mux([*audio.encode(silence), *audio.encode()])
+    return path
+
+
+@pytest.fixture
+def frames(scenes):
+    return [scenes.pixels(f"{number:04}.png") for number in range(1, 21)]
+
+
+def test_a_lossless_video_gives_the_boxes_of_its_images(cli, scenes, team_file, frames):
+    assert predict(cli, scenes.images, "--trust-code", "--threshold", 0).code == 0
+    images = written()
+    clip = write_video("12:30.mkv", frames, sound=4)
+    result = predict(cli, clip, "--trust-code", "--threshold", 0, "--batch-size", 8, "--json").json
+    assert result["images"] == 20 and len(images) == result["detections"] > 60
+    for image, frame in zip(images, written(), strict=True):
+        assert (frame["image_id"] + 1, frame["time"]) == (image["image_id"], frame["image_id"] / 10)
+        assert all(frame[field] == image[field] for field in ("bbox", "score", "category_id"))
+
+
+def test_a_phones_turned_video_is_set_upright(scenes, team_file, frames):
+    team = Team.load(team_file, trust_code=True)
+    clip = write_video("phone.mov", [np.rot90(frames[0])], "png", "rgb24", turn=-90)
+    assert_same(team.predict(clip)[0], team.predict(scenes.images / "0001.png"))
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm"])
+def test_the_drawn_video_has_every_frame_at_its_time(team_file, frames, suffix):
+    times = [0, 1, 2, 5, 9]
+    clip = write_video(
+        "odd.mkv", [np.pad(f, ((0, 1), (0, 1), (0, 0)), "edge") for f in frames[:5]], times=times
+    )
+    predict_files(team_file, clip, "boxes.json", draw=f"drawn{suffix}", trust_code=True)
+    with av.open(f"drawn{suffix}") as container:
+        drawn = list(container.decode(video=0))
+    assert [frame.time for frame in drawn] == pytest.approx(np.divide(times, 10))
+    assert all(np.ptp(frame.to_ndarray(format="rgb24"), axis=2).max() > 80 for frame in drawn)  # colour
+    assert len(Team.load(team_file, trust_code=True).predict(f"drawn{suffix}")) == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("clip.mkv", {}),
+        ("clip.avi", {}),
+        ("clip.mp4", {"codec": "mpeg4", "pixel_format": "yuv420p", "movflags": "faststart"}),
+    ],
+)
+def test_a_video_that_is_cut_short_is_an_error_that_keeps_all_output(cli, team_file, frames, name, settings):
+    noise = np.random.default_rng(0).integers(-4, 5, (20, *frames[0].shape))
+    content = Path(write_video(name, list(frames + noise) * 3, **settings)).read_bytes()
+    assert predict(cli, name, "--trust-code", "--draw", "drawn.mp4", "--json").json["images"] == 60
+    earlier = {path: Path(path).read_bytes() for path in ("boxes.json", "drawn.mp4")}
+    Path(name).write_bytes(content[: len(content) * 2 // 3])
+    failed = predict(cli, name, "--trust-code", "--draw", "drawn.mp4", "--batch-size", 7)
+    assert (
+        failed.code == 2 and f"{name} is damaged after" in failed.err and "boxes.partial.json" in failed.err
+    )
+    assert all(Path(path).read_bytes() == before for path, before in earlier.items())
+    with av.open("drawn.partial.mp4") as container:
+        kept = len(list(container.decode(video=0)))
+    assert 20 < kept < 45 and f"after {kept} frames" in failed.err
+    assert written("boxes.partial.json")[:20] == json.loads(earlier["boxes.json"])[:20]
+
+
+def test_damage_that_ffmpeg_passes_over_is_told(cli, team_file):
+    noise = list(np.random.default_rng(0).integers(0, 256, (40, 48, 64, 3)))
+    content = Path(write_video("clip.mkv", noise, cluster_size_limit="1")).read_bytes()
+    with av.open("clip.mkv") as container:
+        start = [packet.pos for packet in container.demux()][20]
+
+    def zeroed(first, last):
+        Path("clip.mkv").write_bytes(content[:first] + bytes(last - first) + content[last:])
+        return predict(cli, "clip.mkv", "--trust-code")
+
+    in_pixels, in_structure = zeroed(start + 900, start + 910), zeroed(start - 20, start + 10)
+    assert in_pixels.code == 0 and "painted over" in in_pixels.err
+    assert in_structure.code == 2 and "may lack frames" in in_structure.err
+
+
+def test_a_file_that_is_no_video_is_refused(cli, team_file):
+    Path("clip.mp4").write_bytes(bytes(range(256)) * 9)
+    refused = predict(cli, "clip.mp4", "--trust-code")
+    assert refused.code == 2 and "clip.mp4 is damaged, or is not a video" in refused.err
+    assert not Path("boxes.json").exists()
+
+
+def test_ten_times_the_frames_need_no_more_memory(team_file, frames):
+    team, peaks = Team.load(team_file, trust_code=True), []
+    for times in (2, 1, 10):  # The first loads the members, and fills the sample that fusing checks.
+        clip = write_video("clip.mkv", [np.tile(frame, (4, 3, 1)) for frame in frames] * times)
+        tracemalloc.start()
+        predict_files(team, clip, "boxes.json", threshold=0)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
