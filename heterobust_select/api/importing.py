@@ -6,12 +6,11 @@ from ..data.keywords import checked, keywords_for
 from ..data.options import MIN_PIXELS
 from ..data.progress import Progress
 from ..files.arguments import ArrayInput, CostsLike
-from ..files.class_names import ClassNames
-from ..files.frames import Input
+from ..files.metadata import ClassNames
 from ..files.paths import PathLike
-from ..importing.flow import import_into
+from ..files.table import Input
+from ..importing.flow import Imported, import_into
 from ..importing.importer import ImportOptions
-from ..importing.summary import Imported
 from ..pool.manifest import CLEAN
 from ..pool.stored import PoolLike, pool_location
 from ..report.progress import reporting

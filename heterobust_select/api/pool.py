@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..files.arguments import ArrayInput
-    from ..files.class_names import ClassNames
-    from ..files.frames import Input
-    from ..importing.summary import Imported
+    from ..files.metadata import ClassNames
+    from ..files.table import Input
+    from ..importing.flow import Imported
     from ..inference.runner import RunResult
 
 

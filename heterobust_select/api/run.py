@@ -8,7 +8,7 @@ from ..data.errors import InputError, some
 from ..data.keywords import checked, keywords_for
 from ..data.progress import Progress
 from ..files.arguments import as_path, require_at_least
-from ..files.class_names import ClassNames, read_class_names
+from ..files.metadata import ClassNames, read_class_names
 from ..files.paths import PathLike
 from ..importing.flow import record_milliseconds
 from ..importing.importer import source_of

@@ -10,7 +10,7 @@ from ..report.text import console, say, table
 from .console import JsonOption, PoolOption, print_json, progress, split_names
 
 if TYPE_CHECKING:
-    from ..importing.summary import Imported
+    from ..importing.flow import Imported
 
 
 def _text(metavar: str, description: str, *flags: str) -> Any:

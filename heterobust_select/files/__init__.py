@@ -1,1 +1,1 @@
-"""From a path or a URL to bytes, text, JSON, tables and images, and writing files safely."""
+"""From a path to bytes, text, JSON, tables and images, and writing files safely."""

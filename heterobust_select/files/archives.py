@@ -19,7 +19,7 @@ from typing import IO, Any
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
 from .paths import COMPRESSED, PathLike, is_visible, matching_paths, suffix, walk
-from .text import decode
+from .text import decode_text
 
 Opener = Callable[[], IO[bytes]]
 
@@ -44,7 +44,7 @@ class File:
 
     @cached_property
     def text(self) -> str:
-        return decode(self.content, self.location)
+        return decode_text(self.content, self.location)
 
 
 def stem(name: str) -> str:

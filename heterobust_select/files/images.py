@@ -15,6 +15,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVI
 _EXIF_ORIENTATION = 0x0112
 #: The EXIF orientations that swap width and height.
 QUARTER_TURNS = (5, 6, 7, 8)
+Size = tuple[float, float]
 
 
 class UnreadableImageError(InputError):

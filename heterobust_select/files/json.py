@@ -1,20 +1,24 @@
-"""JSON and JSON Lines, decoded into typed records."""
+"""JSON and JSON Lines, decoded into typed records, such as a COCO file's lists of images and classes."""
 
 import json
 import os
 import re
 from contextlib import suppress
 from itertools import accumulate
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from ..data.errors import InputError
 from ..data.limits import JSON_DEPTH
 from .archives import File
+from .images import Size
+from .text import as_id
 
 _START = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*([\[\]{"0-9-]|$))""")
 _NOT_BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"?|[^\[\]{}"]+')
+Id = int | str | float
+Number = Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
 
 
 def is_json(file: File) -> bool:
@@ -85,3 +89,35 @@ class JsonFile:
     def _check_depth(self) -> None:
         steps = (1 if bracket in "[{" else -1 for bracket in _NOT_BRACKETS.sub("", self.text))
         JSON_DEPTH.check(max(accumulate(steps), default=0), self.location)
+
+
+class _CocoImage(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    width: float | None = None
+    height: float | None = None
+
+
+class _CocoCategory(msgspec.Struct, gc=False):
+    id: Number
+    name: Id | None = None
+
+
+class CocoLists(msgspec.Struct, kw_only=True):
+    """What an annotation file says besides its annotations."""
+
+    images: list[_CocoImage] = []
+    categories: list[_CocoCategory] = []
+
+    def class_names(self, location: str) -> dict[int, str] | None:
+        names = {c.id: as_id(c.id if c.name in (None, "") else c.name) for c in self.categories}
+        if len({(c.id, c.name) for c in self.categories}) > len(names):
+            raise InputError(f"{location}: two categories share an id. Give each its own.")
+        return names or None
+
+    def file_names(self) -> dict[str, str]:
+        return {as_id(image.id): as_id(image.file_name) for image in self.images if image.file_name}
+
+    def sizes(self) -> dict[str, Size]:
+        sizes = {as_id(image.id): (image.width or 0, image.height or 0) for image in self.images}
+        return {image: size for image, size in sizes.items() if 0 < size[0] < 1e9 and 0 < size[1] < 1e9}

@@ -1,25 +1,29 @@
-"""The small tables beside the boxes: image ids, costs, groups and oracle tables.
+"""The small lists beside the predictions: class names, image ids, costs, groups and oracle tables.
 
-Each is read from a path, a DataFrame or an Arrow table.
+Each table is read from a path, a DataFrame or an Arrow table.
 """
 
+import os
 import re
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
+import yaml
 
 from ..data.errors import InputError
 from ..data.names import as_shown, merge_spellings
-from .archives import File
-from .coco_lists import Id, Lists
+from .archives import File, read_file
 from .delimited import Header, find_header, first_rows
-from .frames import Frame, Input, open_input
-from .image_columns import FRAME, IMAGE, image_column
-from .json import JsonFile, is_json
-from .table import Table, is_text, read_table, text_table
-from .text import as_id, normalize_heading, stripped_lines
+from .headings import FRAME, IMAGE, image_column
+from .json import CocoLists, Id, JsonFile, is_json
+from .paths import PathLike, suffix
+from .table import Frame, Input, Table, is_text, open_input, read_table, text_table
+from .text import as_id, normalize_heading, stripped_lines, whole_number
 
+_MOST_CLASSES = 1_000_000
+#: A file of class names, the names in label order, or the names by number.
+ClassNames = PathLike | Sequence[str] | Mapping[int, str]
 T = TypeVar("T")
 
 _MODEL = ("model", "modelname", "name", "detector", "member")
@@ -31,6 +35,54 @@ _NOT_A_COST = re.compile(
 )
 _GROUP = ("group", "groupid", "video", "videoid", "patient", "patientid", "sequence", "scene", "clip")
 _ROW_ID = (*IMAGE, "", "index", "row", "object", "objectid", "sample", "sampleid", "unnamed0")
+
+
+def read_yaml(file: File) -> dict[Any, Any]:
+    try:
+        # Every scalar stays text, so that a class called "no" or "on" keeps its name.
+        document = yaml.load(file.text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(
+            f"{file.location} is not valid YAML ({' '.join(str(error).split())}). Mend it."
+        ) from error
+    if not isinstance(document, dict):
+        raise InputError(f"{file.location} has no 'names'. Give a YOLO data.yaml.")
+    return document
+
+
+def class_names_in(file: File) -> dict[int, str]:
+    """Names by number: one to a line from 0, a JSON list or map, COCO categories, or a ``data.yaml``."""
+    names: Any
+    if suffix(file.name) in (".yaml", ".yml"):
+        settings = read_yaml(file)
+        classes = min(whole_number(str(settings.get("nc"))) or 0, _MOST_CLASSES)
+        names = settings.get("names") or [f"class_{i}" for i in range(classes)]  # as Ultralytics calls them
+    elif is_json(file):
+        document = JsonFile(file)
+        names = document.plain()
+        if isinstance(names, dict) and "categories" in names:
+            names = document.as_type(CocoLists).class_names(file.location)
+        elif isinstance(names, dict):
+            names = names.get("id2label", names.get("names", names))
+    else:
+        names = {i: name for i, name in enumerate(stripped_lines(file.text.lstrip())) if name}
+    return _numbered(names, file.location)
+
+
+def _numbered(names: Any, location: str) -> dict[int, str]:
+    listed = enumerate(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
+    table = {
+        whole_number(str(n)): name for n, name in (names.items() if isinstance(names, Mapping) else listed)
+    }
+    if not table or None in table or not all(isinstance(name, str | int) for name in table.values()):
+        raise InputError(f"{location} holds no list of class names. Give one name to a line, in label order.")
+    return {number: as_id(name) for number, name in table.items() if number is not None}
+
+
+def read_class_names(names: ClassNames) -> dict[int, str]:
+    if isinstance(names, str | os.PathLike):
+        return class_names_in(read_file(names))
+    return _numbered(names, "class_names")
 
 
 def _is_delimited(header: Header | None) -> bool:
@@ -47,7 +99,9 @@ def read_ids(ids: Input) -> list[str]:
 
     if isinstance(source, File) and is_text(source) and is_json(source):
         document = JsonFile(source)
-        found = document.as_type(Id) if document.is_list else [i.id for i in document.as_type(Lists).images]
+        found = (
+            document.as_type(Id) if document.is_list else [i.id for i in document.as_type(CocoLists).images]
+        )
     elif isinstance(source, Frame) or not is_text(source) or _is_delimited(find_header(source, is_header)):
         table = read_table(source, is_header, "an image_id column")
         found = image_column(table, table.find(IMAGE) or 0).ids

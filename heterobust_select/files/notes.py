@@ -3,15 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ..data.errors import InputError
-
-UPRIGHT_HULL = "polygons and rotated boxes are read as the upright boxes around them."
-HAS_SCORES = "its boxes have scores, as a model's have. Check that it is the truth, and not predictions."
-WAY_IN = (
-    "Convert it to a table with one box to a row, and the columns image_id, label, x1, y1, x2, y2 and for "
-    "detections score: a CSV or Parquet file, or in Python a DataFrame."
-)
-
 
 @dataclass
 class Notes:
@@ -38,15 +29,3 @@ class Notes:
         """Note those of ``names`` that were neither read nor skipped for another reason."""
         seen = {*read, *(name for skipped in self.skipped.values() for name in skipped)}
         self.skip(reason, (name for name in names if name not in seen))
-
-
-def unknown_format(location: str, found: str) -> InputError:
-    return InputError(f"{location}: its format is not known ({found}). {WAY_IN}")
-
-
-def rotated_boxes(location: str, evidence: str) -> InputError:
-    """Tools differ in an angle's unit, direction and pivot, so none is assumed."""
-    return InputError(
-        f"{location}: its boxes are rotated ({evidence}), and only upright boxes are scored. Give the "
-        "upright boxes around them without the angle, or a table of their corners x1, y1, ... x4, y4."
-    )

@@ -1,8 +1,10 @@
-"""CSV, TSV, Parquet and tables in memory, as named columns."""
+"""CSV, TSV, Parquet, a pandas DataFrame or an Arrow table, as named columns without any rows of totals."""
 
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +13,87 @@ import pyarrow.parquet as pq
 
 from ..data.errors import InputError, some
 from ..data.limits import INPUT_BYTES
-from .archives import File
+from .archives import File, read_file
 from .arrow import to_arrow, to_mask, to_numpy
 from .delimited import Header, IsHeader, find_header, first_rows, read_columns
-from .frames import Frame, frame_columns
+from .paths import PathLike
 from .text import as_id, normalize_heading, parse_numbers, require_finite, whole_number
 
+if TYPE_CHECKING:
+    import pandas as pd
 #: The apostrophe that keeps a spreadsheet from running a cell as a formula.
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")
 
 
 #: A number of pixels below 20,000, with a dot between the thousands.
 _GROUPED_BY_DOT = r"^-?(1[0-9]|[1-9])\.[0-9]{3}$"
+#: As English, German, French, Spanish, Italian, Dutch, Chinese and Japanese spreadsheets label such a row.
+_TOTAL = r"(grand |sub ?)?totals?|sum|summe|gesamt|(gesamt)?ergebnis|total général|totale|totaal|合计|合計"
+_STATISTIC = r"mean|average|avg|count|overall"
+#: The figure may stand in the same cell: "Total: 300".
+_END = r"\s*(:.*)?"
+_MOST_ROWS = 4
+
+
+class Frame(NamedTuple):
+    """``location`` names the table in messages."""
+
+    data: Any
+    location: str
+
+
+#: What a user may give for a table.
+Input: TypeAlias = "PathLike | pd.DataFrame | pa.Table | Frame"
+
+
+def as_input(value: Input, what: str) -> str | Frame:
+    """A path as text, or a table in memory. ``what`` says what it holds, such as ``costs``."""
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Frame):
+        return value
+    if hasattr(value, "to_frame"):  # a Series
+        value = value.to_frame()
+    if not hasattr(value, "__arrow_c_stream__"):
+        raise InputError(f"{what} is a {type(value).__name__}. Give a path, a DataFrame or an Arrow table.")
+    return Frame(value, f"The table of {what}")
+
+
+def location_of(source: str | Frame) -> str:
+    return source if isinstance(source, str) else source.location
+
+
+def open_input(value: Input, what: str) -> File | Frame:
+    source = as_input(value, what)
+    return read_file(source) if isinstance(source, str) else source
+
+
+def frame_columns(data: Any, with_index: bool) -> tuple[list[str], list[pa.Array]]:
+    """The headings and columns. ``with_index``, a DataFrame's index levels follow as columns.
+
+    A level without a name gets an empty heading if it holds text. If it holds numbers, it only counts rows.
+    """
+    if not hasattr(data, "iloc"):
+        table = data if isinstance(data, pa.Table) else pa.table(data)  # which imports pandas
+        return table.column_names, [column.combine_chunks() for column in table.columns]
+    columns = [(str(heading), values) for heading, values in data.items()]
+    for level, name in enumerate(data.index.names if with_index else ()):
+        values = data.index.get_level_values(level)
+        heading = "" if name is None and values.inferred_type in ("string", "categorical") else name
+        if heading is not None and heading not in data.columns:
+            columns.append((str(heading), values))
+    return [heading for heading, _ in columns], [_to_arrow(values) for _, values in columns]
+
+
+def _to_arrow(values: Any) -> pa.Array:
+    try:
+        array = pa.array(values, from_pandas=True)
+        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    except (pa.ArrowException, OverflowError, TypeError):
+        # Mixed types, paths or tensors: each cell becomes the text that a CSV file would hold.
+        cells = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in values)
+        texts = ["" if missing else str(cell) for cell, missing in zip(cells, values.isna(), strict=True)]
+        return pa.array(texts, pa.string())
 
 
 def is_text(source: File | Frame) -> bool:
@@ -226,3 +297,30 @@ def _read_parquet(file: File) -> Table:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise InputError(f"{file.location} is a damaged Parquet file ({error}). Export it again.") from error
+
+
+def says_total(text: str) -> bool:
+    return bool(re.fullmatch(f"({_TOTAL}){_END}", text, re.IGNORECASE))
+
+
+def _sums_up(table: Table, row: int, image: int, class_keys: Collection[str]) -> bool:
+    """Whether the row's image, or its first cell, is a word like "Total" that the column has nowhere else."""
+    cells = [column[row].as_py() for column in table.columns]
+    filled = [column for column, cell in enumerate(cells) if cell not in (None, "")]
+    # In a column of classes the word may be a class, unless the row lacks an image.
+    first = [column for column in filled[:1] if table.keys[column] not in class_keys or image not in filled]
+    return any(
+        re.fullmatch(f"({_TOTAL}|{_STATISTIC}){_END}", str(cells[column]), re.IGNORECASE)
+        and table.texts(column, required=False).count(cells[column]) == 1
+        for column in (image, *first)
+    )
+
+
+def drop_totals(table: Table, image: int, class_keys: Collection[str]) -> None:
+    """Drop the last rows if they sum the table up, and list them as skipped. ``image`` is a column."""
+    end = len(table)
+    while end > max(1, len(table) - _MOST_ROWS) and _sums_up(table, end - 1, image, class_keys):
+        end -= 1
+    if end < len(table):
+        table.skipped["rows of totals"] = [table.row_name(row) for row in range(end, len(table))]
+        table.keep(np.arange(len(table)) < end)

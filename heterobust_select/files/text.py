@@ -20,7 +20,7 @@ _SPACED = re.compile(r"(?<=[0-9])[ '](?=[0-9]{3}(?![0-9]))")
 _PLAIN = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
-def decode(content: bytes, location: str, encodings: Sequence[str] = ()) -> str:
+def decode_text(content: bytes, location: str, encodings: Sequence[str] = ()) -> str:
     """The text of a file in one of these encodings, by default in any form of Unicode or in Windows-1252."""
     # A sample of one character leaves the library nothing to guess from, so valid UTF-8 always wins.
     match = charset_normalizer.from_bytes(

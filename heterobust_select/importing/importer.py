@@ -12,11 +12,10 @@ from ..data.options import MIN_PIXELS
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.arguments import is_table
-from ..files.class_names import ClassNames, read_class_names
-from ..files.frames import Frame, Input, as_input, location_of
-from ..files.metadata import read_ids
+from ..files.metadata import ClassNames, read_class_names, read_ids
 from ..files.notes import Notes
 from ..files.paths import PathLike
+from ..files.table import Frame, Input, as_input, location_of
 from ..files.text import as_id
 from ..pool.health import Problem
 from ..pool.manifest import CLEAN

@@ -9,7 +9,7 @@ from heterobust_select.data.errors import InputError
 from heterobust_select.detection.formats.image_sizes import read_image_sizes
 from heterobust_select.detection.formats.truth import read_truth
 from heterobust_select.files import metadata as lists
-from heterobust_select.files.class_names import read_class_names
+from heterobust_select.files.metadata import read_class_names
 from heterobust_select.files.text import parse_numbers
 from tests.helpers import scene
 

@@ -12,7 +12,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from heterobust_select.detection.importing.label_maps import COCO_CLASSES
+from heterobust_select.detection.importing.infer_labels import COCO_CLASSES
 
 NAMES = COCO_CLASSES
 POSITION = {class_id: i for i, class_id in enumerate(NAMES)}

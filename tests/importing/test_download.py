@@ -18,7 +18,7 @@ import pytest
 
 from heterobust_select import InputError, Pool, download_truth, import_files
 from heterobust_select.data.progress import Progress
-from heterobust_select.files import download
+from heterobust_select.importing import download
 from heterobust_select.importing.download import OFFICIAL_TRUTH, STAGING
 from heterobust_select.pool.location import bundled_folder, user_folder
 from heterobust_select.pool.stored import StoredPool

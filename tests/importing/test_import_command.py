@@ -3,7 +3,7 @@
 import pytest
 
 from heterobust_select.detection.formats.truth import read_truth
-from heterobust_select.detection.importing.label_maps import COCO_CLASSES
+from heterobust_select.detection.importing.infer_labels import COCO_CLASSES
 from heterobust_select.pool.stored import StoredPool
 from tests.helpers import scene
 from tests.helpers.replies import only_map, refused

@@ -12,7 +12,19 @@ from ...data.errors import InputError, some
 from ...files.notes import Notes
 from ...files.table import Table
 from ...files.text import whole_number
-from . import columns as roles
+from .columns import (
+    CLASS_NAME,
+    CLASS_NUMBER,
+    CONFIDENCE,
+    PREDICTED,
+    TRUE,
+    boxes_refused,
+    find_id_columns,
+    has_boxes,
+    image_ids,
+    is_aside,
+    is_fractional,
+)
 
 #: Says whether a label or a heading can stand for a class.
 IsClass = Callable[[str], bool]
@@ -84,7 +96,7 @@ def _class_columns(table: Table, columns: list[int], is_class: IsClass) -> list[
     def is_zero_or_one(column: int) -> bool:
         return {whole_number(text) for text in table.factorize(column, required=False)[0]} <= {0, 1}
 
-    fractional = {i for i in columns if roles.is_fractional(table, i)}
+    fractional = {i for i in columns if is_fractional(table, i)}
     numeric = [i for i in columns if i in fractional or is_zero_or_one(i)]
     if len(numeric) < 2:
         return []
@@ -107,7 +119,7 @@ def _class_columns(table: Table, columns: list[int], is_class: IsClass) -> list[
 
 
 def _holds_classes(table: Table, column: int, is_class: IsClass) -> bool:
-    if roles.is_fractional(table, column):
+    if is_fractional(table, column):
         return False
     labels, codes = table.factorize(column, required=False)
     return bool(np.array([is_class(label) for label in labels])[codes].mean() >= 0.5)
@@ -117,9 +129,7 @@ def _model_columns(table: Table, columns: list[int], is_class: IsClass) -> dict[
     """The columns with one model's labels each, and that of its confidence, as in ``vit`` and
     ``vit_conf``."""
     stems = {i: _ROLE.sub("", table.keys[i]) for i in columns}
-    confidences = {
-        stems[i]: i for i in columns if stems[i] != table.keys[i] and roles.is_fractional(table, i)
-    }
+    confidences = {stems[i]: i for i in columns if stems[i] != table.keys[i] and is_fractional(table, i)}
     return {i: confidences.get(stems[i]) for i in columns if _holds_classes(table, i, is_class)}
 
 
@@ -129,12 +139,12 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
     Args:
         beside_truth: The table is the truth's own: its label column is no model, and it may hold none.
     """
-    if roles.has_boxes(
+    if has_boxes(
         [key for key, heading in zip(table.keys, table.headings, strict=True) if not is_class(heading)]
     ):
-        raise roles.boxes_refused(table.location)
-    id_columns = roles.id_columns(table)
-    ids = roles.image_ids(table, id_columns)
+        raise boxes_refused(table.location)
+    id_columns = find_id_columns(table)
+    ids = image_ids(table, id_columns)
     lists = [i for i in range(len(table.keys)) if table.holds_lists(i)]
     free = [
         i
@@ -145,17 +155,17 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
     def find(keys: tuple[str, ...]) -> int | None:
         return next((i for key in keys for i in free if table.keys[i] == key), None)
 
-    labelling = {*roles.TRUE, *roles.PREDICTED, *roles.CLASS_NUMBER, *roles.CLASS_NAME, *roles.CONFIDENCE}
+    labelling = {*TRUE, *PREDICTED, *CLASS_NUMBER, *CLASS_NAME, *CONFIDENCE}
     others = [
         i
         for i in free
-        if not (table.keys[i] in labelling or roles.is_aside(table.headings[i]))
-        or (is_class(table.headings[i]) and roles.is_fractional(table, i))
+        if not (table.keys[i] in labelling or is_aside(table.headings[i]))
+        or (is_class(table.headings[i]) and is_fractional(table, i))
     ]
-    predicted = find(roles.PREDICTED)
+    predicted = find(PREDICTED)
     # One that is empty throughout is still found, and then refused.
-    confidence = next((i for key in roles.CONFIDENCE for i, own in enumerate(table.keys) if own == key), None)
-    plain = None if beside_truth else find((*roles.CLASS_NUMBER, *roles.CLASS_NAME))
+    confidence = next((i for key in CONFIDENCE for i, own in enumerate(table.keys) if own == key), None)
+    plain = None if beside_truth else find((*CLASS_NUMBER, *CLASS_NAME))
 
     def noted(used: dict[str, list[int]]) -> Notes:
         used = {"image": id_columns[:1] if ids else []} | used
@@ -195,14 +205,14 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
         ]
     if beside_truth:
         return []
-    single = [i for i in free if i in others or table.keys[i] not in roles.TRUE] or free
+    single = [i for i in free if i in others or table.keys[i] not in TRUE] or free
     column = next((i for i in (predicted, plain) if i is not None), single[0] if len(single) == 1 else None)
     if column is None:
         raise InputError(
             f"{table.location} needs a column for each class, a column named prediction, or a column of the "
             f"truth's labels for each model. Its columns are: {some((h[:30] for h in table.headings), 20)}."
         )
-    if roles.is_fractional(table, column):  # The probability of the second of two classes.
+    if is_fractional(table, column):  # The probability of the second of two classes.
         return [
             RawOutputs(table.location, None, ids, _numbers(table, [column]), notes=noted({"score": [column]}))
         ]

@@ -1,34 +1,153 @@
-"""The truth for classifiers: a table of ids and labels, an array, or a folder for each class."""
+"""The truth for classifiers: a table, an array or a folder for each class, and numbering its classes."""
 
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...data.arrays import plain_array
 from ...data.errors import InputError, some
-from ...data.names import class_key, image_suffix
+from ...data.names import class_key, distinct_names, image_suffix, match_names
 from ...files.archives import Source, open_source
 from ...files.arrays import holds_arrays, read_arrays
-from ...files.frames import Frame
-from ...files.image_columns import FILE
+from ...files.headings import FILE
 from ...files.notes import Notes
 from ...files.paths import suffix
-from ...files.table import Table
+from ...files.table import Frame, Table, drop_totals, says_total
 from ...files.text import whole_number
-from ...files.totals import drop_totals
-from . import columns as roles
-from .arrays import CLASSES, IDS, factorize_labels, find_array, texts_of
-from .files import Arrays, ClassInput, class_inputs
-from .header import open_table
-from .labels import RawLabels, numbers_of
+from ..data import ACCURACY, ClassTruth
+from .columns import (
+    CLASS_NAME,
+    CLASS_NUMBER,
+    CONFIDENCE,
+    TRUE,
+    boxes_refused,
+    find_id_columns,
+    has_boxes,
+    image_ids,
+    is_fraction,
+    is_fractional,
+    is_missing,
+    open_table,
+)
+from .outputs import CLASSES, IDS, Arrays, ClassInput, class_inputs, factorize_labels, find_array, texts_of
 
+#: If more than this share of the labels are numbers, the others are damaged cells.
+_MOSTLY = 0.95
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")
-_LABEL = (*roles.TRUE, *roles.CLASS_NUMBER, *roles.CLASS_NAME)
+_LABEL = (*TRUE, *CLASS_NUMBER, *CLASS_NAME)
 #: Folders of these names divide a data set, and are no classes.
 _SPLITS = {"train", "val", "valid", "validation", "test", "images", "train2017", "val2017"}
+
+
+@dataclass
+class RawLabels:
+    """``labels`` are distinct, and ``codes`` has each row's position among them. ``table`` is their
+    source."""
+
+    location: str
+    ids: list[str] | None
+    labels: list[str]
+    codes: np.ndarray
+    notes: Notes
+    names: dict[int, str] | None = None
+    file_names: list[str] | None = None
+    table: Table | None = None
+
+
+def numbers_of(labels: list[str]) -> list[int] | None:
+    """None unless every label is a whole number."""
+    numbers = [number for number in map(whole_number, labels) if number is not None]
+    return numbers if len(numbers) == len(labels) else None
+
+
+def shifted_to(names: Mapping[int, str], numbers: list[int], location: str) -> dict[int, str]:
+    """A list of names, which starts at 0, under the numbers of labels, which may start at 1."""
+    for shift in (0, 1) if min(numbers) > 0 else (0,):
+        if all(number - shift in names for number in numbers):
+            return {number + shift: name for number, name in names.items()}
+    raise InputError(
+        f"{location}: its labels run from {min(numbers)} to {max(numbers)}, but the class names are numbered "
+        f"{min(names)} to {max(names)}. Give one name for each class."
+    )
+
+
+def _refuse_strays(raw: RawLabels) -> None:
+    """A damaged cell must not become a class of its own."""
+    is_number = np.array([whole_number(label) is not None for label in raw.labels])
+    among_numbers = is_number[raw.codes].mean() > _MOSTLY
+    for code, label in enumerate(raw.labels):
+        if is_fraction(label) or is_missing(label) or (among_numbers and not is_number[code]):
+            raise InputError(
+                f"{raw.location}, row {int((raw.codes == code).argmax()) + 1}: '{label[:40]}' is no class. "
+                "Give every image a whole number, or every image a name."
+            )
+
+
+def _refuse_total(raw: RawLabels) -> None:
+    """In the column of classes, "Total" may as well be a rare class."""
+    last = raw.labels[raw.codes[-1]]
+    if raw.table is not None and says_total(last) and (raw.codes == raw.codes[-1]).sum() == 1:
+        raise InputError(
+            f"{raw.location}, {raw.table.row_name(len(raw.codes) - 1)}: '{last[:40]}' looks like a row of "
+            "totals. Remove it. If it is a class, import the truth by itself, with --class-names."
+        )
+
+
+def _one_spelling(raw: RawLabels) -> list[str]:
+    """In a table, a rarer spelling is the class of a commoner one. ``a`` and ``A`` stay two classes."""
+    times = dict(zip(raw.labels, np.bincount(raw.codes).tolist(), strict=True))
+    commonest = {class_key(label): label for label in sorted(raw.labels, key=times.__getitem__)}
+    usual = [commonest[class_key(label)] for label in raw.labels]
+    if raw.table is None:
+        return raw.labels
+    return [
+        other if len(label) > 1 and times[label] < times[other] else label
+        for label, other in zip(raw.labels, usual, strict=True)
+    ]
+
+
+def build_class_truth(raw: RawLabels, class_names: Mapping[int, str] | None = None) -> ClassTruth:
+    """Without numbers or ``class_names``, classes are numbered alphabetically, as most libraries do."""
+    names, numbers = class_names or raw.names, numbers_of(raw.labels)
+    if numbers is not None:
+        classes = (
+            distinct_names(shifted_to(names, numbers, raw.location))
+            if names
+            else {n: str(n) for n in numbers}
+        )
+    else:
+        if not names:
+            _refuse_total(raw)
+        _refuse_strays(raw)
+        spelled = _one_spelling(raw)
+        own = dict(enumerate(sorted(set(spelled))))
+        classes = distinct_names(names) if names else own
+        matched = match_names(own, classes)
+        if lacking := [name for number, name in own.items() if number not in matched]:
+            raise InputError(
+                f"{raw.location}: the class names lack {some(lacking, 5)}, or have it twice. Mend them."
+            )
+        by_name = {name: matched[number] for number, name in own.items()}
+        numbers = [by_name[name] for name in spelled]
+    rows, ids = np.arange(len(raw.codes)), np.array(sorted(classes))
+    if len(ids) < 2:
+        raise InputError(
+            f"{raw.location} has one class only. Give labels of two or more, or all in --class-names."
+        )
+    return ClassTruth(
+        metric=ACCURACY,
+        image_ids=raw.ids or [str(row) for row in rows.tolist()],
+        file_names=raw.file_names or [""] * len(rows),
+        class_ids=ids,
+        class_names=[classes[number] for number in ids.tolist()],
+        object_ids=rows,
+        image=rows,
+        label=np.searchsorted(ids, numbers)[raw.codes],
+    )
 
 
 def _class_folders(source: Source) -> dict[str, str]:
@@ -100,9 +219,9 @@ def _names_beside(table: Table, column: int, labels: list[str], codes: np.ndarra
 
 
 def _from_table(table: Table) -> RawLabels:
-    if roles.has_boxes(table.keys):
-        raise roles.boxes_refused(table.location)
-    id_columns = roles.id_columns(table)
+    if has_boxes(table.keys):
+        raise boxes_refused(table.location)
+    id_columns = find_id_columns(table)
     free = [i for i in range(len(table.keys)) if i not in id_columns and not table.blank(i).all()]
     fitting = [i for key in _LABEL for i in free if table.keys[i] == key] or (free if len(free) == 1 else [])
     if (
@@ -114,7 +233,7 @@ def _from_table(table: Table) -> RawLabels:
     ):
         id_columns = free[:1]
         drop_totals(table, id_columns[0], _LABEL)
-    ids = roles.image_ids(table, id_columns)
+    ids = image_ids(table, id_columns)
     used, names = {"image": id_columns[:1] if ids else []}, None
     if fitting:
         # Beside a column of names, one of numbers gives the classes' ids.
@@ -186,16 +305,12 @@ def is_class_truth(truth: object) -> bool:
 def _has_labels_alone(table: Table) -> bool:
     """Any column of fractions might be a box's, under a heading that is not known."""
     if (
-        roles.has_boxes(table.keys)
+        has_boxes(table.keys)
         or not set(table.keys) & set(_LABEL) - {"y"}
         or {"x", "left", "w"} & set(table.keys)
     ):
         return False
     return (
-        not any(
-            roles.is_fractional(table, i)
-            for i in range(len(table.keys))
-            if table.keys[i] not in roles.CONFIDENCE
-        )
+        not any(is_fractional(table, i) for i in range(len(table.keys)) if table.keys[i] not in CONFIDENCE)
         or len(table.keys) == 1
     )

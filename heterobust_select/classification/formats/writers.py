@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 
 from ...data.errors import InputError
-from ...files.frames import Input, open_input
 from ...files.paths import PathLike, suffix
+from ...files.table import Input, open_input
 from ...files.text import whole_number
 from ...files.writing import check_compression, spreadsheet_text, write_bytes, write_rows
 from ..data import ClassOutputs
-from .header import open_table
+from .columns import open_table
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table"),

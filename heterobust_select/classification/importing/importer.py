@@ -9,19 +9,17 @@ from ...data.errors import InputError
 from ...data.options import MIN_PIXELS
 from ...data.progress import Progress
 from ...files.paths import suffix, walk
-from ...importing.importer import Importer, ImportOptions, NewTruth, ReadModel, read_ran_on
+from ...importing.importer import Importer, ImportOptions, NewTruth, ReadModel, read_ran_on, source_of
 from ...pool.manifest import CLEAN
 from ...pool.stored import StoredPool
 from ...pool.writing import Change
 from ..data import refuse_box_options
-from ..formats.files import ClassInput, class_inputs
-from ..formats.labels import RawLabels, build_class_truth, numbers_of
+from ..formats.outputs import Arrays, ClassInput, class_inputs, named_outputs
 from ..formats.table import RawOutputs, table_outputs
-from ..formats.truth import is_class_truth, read_raw_labels
+from ..formats.truth import RawLabels, build_class_truth, is_class_truth, numbers_of, read_raw_labels
 from ..storage import ClassifierPool, NewOutputs, OutputsRecord
 from .infer import ClassifierReader
 from .numbering import ClassMatcher
-from .rows import class_source, named_outputs
 
 
 class ClassifierImporter(Importer):
@@ -136,3 +134,7 @@ class ClassifierImporter(Importer):
         run = pool.record(name).runs.get(self.options.condition) if name in pool.models else None
         is_truths_file = source == pool.manifest.truth.source and source not in ("array", "DataFrame")
         return is_truths_file and run is not None and run.source == source
+
+
+def class_source(inputs: Iterable[ClassInput]) -> str:
+    return ", ".join("array" if isinstance(given, Arrays) else source_of([given]) for given in inputs)

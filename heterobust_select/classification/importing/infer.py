@@ -1,13 +1,14 @@
-"""From a classifier's files to outputs that are ready to be stored."""
+"""From a classifier's raw outputs to those that are stored: each row's image, and each label's class."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.errors import InputError, count, some, unknown
-from ...data.names import ClassIndex, lookup
+from ...data.names import AMBIGUOUS, ClassIndex, lookup
 from ...files.text import whole_number
 from ...importing.importer import ReadModel
 from ...pool.health import Problem
@@ -21,19 +22,77 @@ from ..data import (
     from_matrix,
     scale_of_confidence,
 )
-from ..formats.columns import is_missing
-from ..formats.labels import numbers_of, shifted_to
+from ..formats.columns import is_missing, is_row_count
+from ..formats.outputs import refuse_repeats
 from ..formats.table import RawOutputs
+from ..formats.truth import numbers_of, shifted_to
 from ..storage import NewOutputs
 from .numbering import ClassMatcher, Meaning
-from .rows import Rows, match_rows
 
 #: The values of ``--format``.
-FORMS: tuple[OutputForm, ...] = ("probabilities", "logits", "scores")
+OUTPUT_FORMS: tuple[OutputForm, ...] = ("probabilities", "logits", "scores")
 _NOT_SUMMING = (
     "the rows lie in 0-1 but do not sum to 1, as after a sigmoid, so they are scaled to. If they are logits, "
     "pass --format logits."
 )
+
+
+class RowImages(NamedTuple):
+    """Each row's id, spelled as the truth does if it has the image, and its position there or -1."""
+
+    ids: list[str]
+    image: np.ndarray
+    by_position: bool
+    notices: list[str]
+
+
+def _by_position(
+    raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None, notices: list[str]
+) -> RowImages:
+    if ran_on and len(raw) == len(ran_on):
+        return RowImages(ran_on, truth.images.find_all(ran_on), True, notices)
+    if len(raw) == len(truth):
+        return RowImages([truth.image_ids[i] for i in truth.image.tolist()], truth.image, True, notices)
+    if raw.matrix is not None and raw.matrix.shape[1] == len(truth):
+        raise InputError(
+            f"{raw.location} has the shape {raw.matrix.shape}: it is transposed. Give one row for each image "
+            "and one column for each class."
+        )
+    listed = f" and --ran-on lists {len(ran_on):,}" if ran_on else ""
+    raise InputError(
+        f"{raw.location} has {count(len(raw), 'row')}, but the truth has "
+        f"{count(len(truth), 'image')}{listed}. "
+        "Without ids, rows are matched by position. Give one row for each image, add an id column, or list "
+        "the rows' images in --ran-on."
+    )
+
+
+def match_rows(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) -> RowImages:
+    """By id, or by position in the truth's file, or in ``ran_on`` if that is as long."""
+    if raw.ids is None:
+        return _by_position(raw, truth, ran_on, [])
+    image = truth.images.find_all(raw.ids)
+    in_order = [truth.image_ids[i] for i in truth.image.tolist()]
+    only_counts = is_row_count(raw.ids) or (is_row_count(in_order) and (image < 0).all())
+    if (image < 0).any() and len(raw) == len(truth) and only_counts:
+        notice = (
+            f"its ids ({some(raw.ids, 2)}) are not the truth's ({some(in_order, 2)}), and one of the two "
+            "only counts rows, so rows are matched by position."
+        )
+        return _by_position(raw, truth, None, [notice])
+    if (image == AMBIGUOUS).any():
+        raise InputError(
+            f"{raw.location}: image '{raw.ids[int((image == AMBIGUOUS).argmax())]}' fits several of the "
+            "truth's. Give its full path, as the truth has it."
+        )
+    if (image < 0).all():
+        raise InputError(
+            f"{raw.location}: none of its images ({some(raw.ids, 3)}) is among the truth's "
+            f"({some(in_order, 3)}). Use the truth's ids, or remove the column to match rows by position."
+        )
+    ids = [truth.image_ids[i] if i >= 0 else text for text, i in zip(raw.ids, image.tolist(), strict=True)]
+    refuse_repeats(ids, raw.ids, raw.location)
+    return RowImages(ids, image, False, [])
 
 
 @dataclass(frozen=True)
@@ -48,8 +107,8 @@ class ClassifierReader:
     scale: float | None = None
 
     def __post_init__(self) -> None:
-        if self.form not in (None, *FORMS):
-            raise unknown("--format for classifiers", str(self.form), FORMS)
+        if self.form not in (None, *OUTPUT_FORMS):
+            raise unknown("--format for classifiers", str(self.form), OUTPUT_FORMS)
         if self.scale is not None and not 1e-9 <= self.scale <= 1e9:
             raise InputError(f"--score-scale is {self.scale}. Give a positive number, such as 100.")
 
@@ -101,7 +160,7 @@ class ClassifierReader:
             self, class_names=dict(zip(numbers or range(len(clean.labels)), clean.classes, strict=True))
         )
 
-    def _problems(self, name: str, rows: Rows, reading: ClassReading) -> Iterator[Problem]:
+    def _problems(self, name: str, rows: RowImages, reading: ClassReading) -> Iterator[Problem]:
         yield from (Problem(name, text) for text in rows.notices)
         without_truth = int((rows.image < 0).sum())
         uncovered = 0 if self.ran_on else len(self._truth) - len(rows.ids) + without_truth
@@ -126,7 +185,7 @@ class ClassifierReader:
             yield Problem(name, text, f"the truth lacks some of their classes. {effect}", f"{len(more):,}")
 
     def _by_number(
-        self, numbers: list[int], said: np.ndarray, rows: Rows, is_complete: bool, has_more: bool
+        self, numbers: list[int], said: np.ndarray, rows: RowImages, is_complete: bool, has_more: bool
     ) -> Meaning | None:
         true = lookup(self._truth.by_image, rows.image, -1)
         return self.matcher.by_number(numbers, said[true >= 0], true[true >= 0], is_complete, has_more)
@@ -142,7 +201,9 @@ class ClassifierReader:
             )
         return meaning
 
-    def _matrix(self, raw: RawOutputs, matrix: np.ndarray, rows: Rows) -> tuple[ClassOutputs, ClassReading]:
+    def _matrix(
+        self, raw: RawOutputs, matrix: np.ndarray, rows: RowImages
+    ) -> tuple[ClassOutputs, ClassReading]:
         width = max(matrix.shape[1], 2)
         headings = raw.headings if raw.headings and len(raw.headings) == width else None
         numbers = numbers_of(headings) if headings else None
@@ -169,7 +230,7 @@ class ClassifierReader:
         if meaning is None or (matrix.shape[1] == 1 and len(self._truth.class_names) > 2):
             raise self.matcher.wrong_columns(matrix.shape, raw.location)
         form, scale = form_of(matrix, raw.location)
-        form, scale = next((f for f in FORMS if f == self.form), form), self.scale or scale
+        form, scale = next((f for f in OUTPUT_FORMS if f == self.form), form), self.scale or scale
         labels = list(own.values()) if own and len(set(own.values())) == width else list(map(str, numbers))
         reading = ClassReading(
             form=form,
@@ -199,7 +260,7 @@ class ClassifierReader:
             classes={n: truth.class_names[i] if i >= 0 else name for (n, name), i in pairs}
         )
 
-    def _top_class(self, raw: RawOutputs, rows: Rows) -> tuple[ClassOutputs, ClassReading]:
+    def _top_class(self, raw: RawOutputs, rows: RowImages) -> tuple[ClassOutputs, ClassReading]:
         numbers, spelled = numbers_of(raw.labels), raw.labels
         if numbers is None:
             meaning = self._of_names(raw)

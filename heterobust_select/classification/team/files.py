@@ -15,6 +15,7 @@ from ...files.paths import PathLike, suffix
 from ...teams.files import FuseOptions, MemberFiles, MemberOutputs
 from ..data import ClassOutputs, refuse_box_options
 from ..formats.columns import is_row_count
+from ..formats.outputs import named_outputs, refuse_repeats
 from ..formats.table import RawOutputs
 from ..formats.writers import (
     SampleSubmission,
@@ -23,7 +24,6 @@ from ..formats.writers import (
     write_classes,
     write_submission,
 )
-from ..importing.rows import named_outputs, refuse_repeats
 from .team import ClassifierCascade, ClassifierTeam
 
 

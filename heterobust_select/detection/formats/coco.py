@@ -9,12 +9,11 @@ import msgspec
 import numpy as np
 
 from ...data.errors import InputError, some
-from ...files.coco_lists import Id, Lists
-from ...files.json import JsonFile
-from ...files.notes import HAS_SCORES, Notes, rotated_boxes
+from ...files.json import CocoLists, Id, JsonFile
+from ...files.notes import Notes
 from ...files.text import as_id, require_finite, whole_number
-from .layouts import in_stated_layout
-from .raw import RawBoxes, RawTruth, factorize
+from .layouts import in_stated_layout, rotated_boxes
+from .raw import HAS_SCORES, RawBoxes, RawTruth, factorize
 
 Box = tuple[float, float, float, float]
 Flag = bool | float | None
@@ -27,7 +26,7 @@ _ANGLES = ("rotation", "angle", "theta")
 _ROTATED = re.compile(rf'"({"|".join(_ANGLES)})"\s*:\s*"?-?[0.]*[1-9]')
 
 
-class _Row(msgspec.Struct, gc=False, kw_only=True):
+class _CocoRow(msgspec.Struct, gc=False, kw_only=True):
     """``bbox_mode`` is Detectron2's."""
 
     image_id: Id
@@ -37,12 +36,12 @@ class _Row(msgspec.Struct, gc=False, kw_only=True):
     bbox_format: Id | None = None
 
 
-class Result(_Row, gc=False, kw_only=True):
+class _CocoResult(_CocoRow, gc=False, kw_only=True):
     score: float
     file_name: str | None = None
 
 
-class Annotation(_Row, gc=False, kw_only=True):
+class _CocoAnnotation(_CocoRow, gc=False, kw_only=True):
     id: Id | None = None
     category_name: Id | None = None
     area: float | None = None
@@ -51,8 +50,8 @@ class Annotation(_Row, gc=False, kw_only=True):
     difficult: Any = None
 
 
-class _Annotated(Lists, kw_only=True):
-    annotations: list[Annotation]
+class _Annotated(CocoLists, kw_only=True):
+    annotations: list[_CocoAnnotation]
 
 
 def _refuse_rotated(document: JsonFile) -> None:
@@ -67,7 +66,7 @@ def _refuse_rotated(document: JsonFile) -> None:
             raise rotated_boxes(document.location, f"'{found[1]}' is not 0")
 
 
-def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: Lists) -> RawBoxes:
+def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: CocoLists) -> RawBoxes:
     location, notes = document.location, Notes()
     values = np.fromiter(chain.from_iterable([r.bbox for r in records]), np.float64, 4 * len(records))
     images, image = factorize([r.image_id for r in records], (image.id for image in lists.images))
@@ -121,24 +120,24 @@ class _Shape(msgspec.Struct):
     image_id: Id | None = None
 
 
-def records_of(document: JsonFile, kind: Any) -> tuple[list[Any], Lists]:
+def records_of(document: JsonFile, kind: Any) -> tuple[list[Any], CocoLists]:
     """The results in a list, in JSON Lines, or under ``annotations``."""
     if document.is_list:
-        return document.as_type(kind), Lists()
+        return document.as_type(kind), CocoLists()
     if document.as_type(_Shape).image_id is not None:  # JSON Lines of one line
-        return [document.as_type(kind)], Lists()
-    whole = msgspec.defstruct("Results", [("annotations", list[kind])], bases=(Lists,), kw_only=True)
+        return [document.as_type(kind)], CocoLists()
+    whole = msgspec.defstruct("Results", [("annotations", list[kind])], bases=(CocoLists,), kw_only=True)
     found = document.as_type(whole)
     return found.annotations, found
 
 
 def read_results(document: JsonFile) -> RawBoxes:
     _refuse_rotated(document)
-    first, kind = document.first_row("annotations"), Result
+    first, kind = document.first_row("annotations"), _CocoResult
     field = next((key for key in _NAME_FIELDS if isinstance(first.get(key), str)), None)
     if field:
         named = [("own_name", Id | None, msgspec.field(default=None, name=field))]
-        kind = msgspec.defstruct("Result", named, bases=(Result,), kw_only=True, gc=False)  # type: ignore[assignment]
+        kind = msgspec.defstruct("Result", named, bases=(_CocoResult,), kw_only=True, gc=False)  # type: ignore[assignment]
     records, lists = records_of(document, kind)
     rows = _rows(document, records, np.array([r.score for r in records], np.float64), lists)
     rows.notes.used["score"] = "score"
@@ -148,7 +147,7 @@ def read_results(document: JsonFile) -> RawBoxes:
         rows.notes.used["file name"] = "file_name"
     if field and not rows.class_names:
         _use_row_names(rows, [record.own_name for record in records], field)
-    used = {*Result.__struct_fields__, *rows.notes.used["class"].split(", ")}
+    used = {*_CocoResult.__struct_fields__, *rows.notes.used["class"].split(", ")}
     rows.notes.skip("fields that are not used", (key for key in first if key.lower() not in used))
     return rows
 
@@ -156,7 +155,7 @@ def read_results(document: JsonFile) -> RawBoxes:
 def read_coco_truth(document: JsonFile) -> RawTruth:
     _refuse_rotated(document)
     location, found = document.location, document.as_type(_Annotated)
-    records: list[Annotation] = found.annotations
+    records: list[_CocoAnnotation] = found.annotations
     rows = _rows(document, records, np.ones(len(records)), found)
     listed = Counter(image for image, _ in {(as_id(i.id), i.file_name) for i in found.images})
     if repeated := [image for image, times in listed.items() if times > 1]:

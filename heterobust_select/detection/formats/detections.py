@@ -8,26 +8,29 @@ from itertools import islice
 from ...data.errors import InputError, some
 from ...data.names import ClassIndex
 from ...files.archives import File, Source, open_source, read_file, stem
-from ...files.frames import Frame
 from ...files.json import JsonFile, is_json
-from ...files.notes import unknown_format
 from ...files.paths import PathLike, suffix
-from ...files.table import is_text
+from ...files.table import Frame, is_text
 from ...files.text import normalize_heading
-from .box_columns import ANGLE
-from .box_table import has_header, read_box_table
-from .box_text import read_text
 from .coco import read_results
-from .json_rows import as_frame, is_for_one_image, read_image_json, unknown_json
-from .lines import NO_BOXES, box_files, split_lines
-from .raw import RawBoxes, ReadOptions
+from .raw import RawBoxes, ReadOptions, unknown_format
+from .table import (
+    ANGLE,
+    as_frame,
+    has_header,
+    is_for_one_image,
+    read_box_table,
+    read_image_json,
+    unknown_json,
+)
+from .text import NO_BOXES, box_files, read_text, split_lines
 from .voc import is_xml
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv", ".parquet", ".pq")
 _ARRAYS = (".npz", ".npy")
 #: The kind of files that each ``--format`` takes. The others take one file.
-_KINDS = {
+_FILE_KINDS = {
     **dict.fromkeys(("yolo", "text", "devkit"), "lines"),
     **dict.fromkeys(("score-maps", "label-maps"), "maps"),
     "image-json": "image-json",
@@ -89,7 +92,7 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     if not options.format and not document.is_list and is_for_one_image(document):
         return read_image_json([file], file.location)
     if options.format == "rle" or (masks_only and not options.format):
-        from .coco_rle import read_rle
+        from .segmentation import read_rle
 
         return read_rle(document, options, classes)
     keys = set(map(normalize_heading, document.first_row()))
@@ -105,7 +108,7 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
 
 def _choose_files(source: Source, forced: str | None) -> tuple[str, list[str]]:
     kinds = _files_by_kind(source)
-    kind = _KINDS.get(forced, "file") if forced else next(iter(kinds), "")
+    kind = _FILE_KINDS.get(forced, "file") if forced else next(iter(kinds), "")
     if not (names := kinds.get(kind)):
         if forced:
             raise InputError(f"{source.location} holds no {forced} output. Check --format.")
@@ -159,7 +162,7 @@ def read_detections(path: PathLike | Frame, options: ReadOptions, classes: Seque
     if isinstance(path, Frame):
         return read_box_table(path)
     with open_source(path) as source:
-        kind, names = _KINDS.get(options.format or "", "file"), source.names
+        kind, names = _FILE_KINDS.get(options.format or "", "file"), source.names
         if not source.single:
             kind, names = _choose_files(source, options.format)
         files = source.read(names, together=kind != "maps")

@@ -5,15 +5,13 @@ from collections.abc import Iterable
 from ...data.errors import InputError
 from ...data.names import image_suffix
 from ...files.archives import File, Source, open_source
-from ...files.coco_lists import Lists, Size
-from ...files.frames import Frame, Input, as_input
-from ...files.image_columns import IMAGE, file_names, image_column
-from ...files.images import open_image, upright_size
-from ...files.json import JsonFile, is_json
-from ...files.table import is_text, read_table
+from ...files.headings import IMAGE, file_names, image_column
+from ...files.images import Size, open_image, upright_size
+from ...files.json import CocoLists, JsonFile, is_json
+from ...files.table import Frame, Input, as_input, is_text, read_table
 from ...files.text import as_id
-from .box_table import HEIGHT, WIDTH
 from .raw import ImageSizes
+from .table import IMAGE_HEIGHT, IMAGE_WIDTH
 
 
 def measure(source: Source, names: Iterable[str]) -> dict[str, Size]:
@@ -26,11 +24,11 @@ def measure(source: Source, names: Iterable[str]) -> dict[str, Size]:
 
 
 def _is_header(keys: list[str]) -> bool:
-    return all(any(key in keys for key in wanted) for wanted in (IMAGE, WIDTH, HEIGHT))
+    return all(any(key in keys for key in wanted) for wanted in (IMAGE, IMAGE_WIDTH, IMAGE_HEIGHT))
 
 
 def _missing(keys: list[str]) -> str:
-    wanted = {"image_id": IMAGE, "width": WIDTH, "height": HEIGHT}
+    wanted = {"image_id": IMAGE, "width": IMAGE_WIDTH, "height": IMAGE_HEIGHT}
     return "the column " + " and ".join(name for name, usual in wanted.items() if not set(usual) & set(keys))
 
 
@@ -48,7 +46,7 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
     if not (is_text(file) and is_json(file)):
         return _from_table(file)
     document = JsonFile(file)
-    lists = Lists() if document.is_list else document.as_type(Lists)
+    lists = CocoLists() if document.is_list else document.as_type(CocoLists)
     if not lists.images:
         raise InputError(f"{file.location} has no 'images'. Give a COCO file, a table or a folder of images.")
     unsized: dict[str, Size] = {as_id(image.id): (0, 0) for image in lists.images}
@@ -57,7 +55,7 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
 
 def _from_table(source: File | Frame) -> ImageSizes:
     table = read_table(source, _is_header, _missing)
-    columns = [table.find(keys) or 0 for keys in (WIDTH, HEIGHT)]
+    columns = [table.find(keys) or 0 for keys in (IMAGE_WIDTH, IMAGE_HEIGHT)]
     values = table.numbers(columns)
     if (values <= 0).any():
         row, side = divmod(int((values <= 0).argmax()), 2)

@@ -1,13 +1,13 @@
-"""What a box's four numbers can mean."""
+"""What a box's four numbers can mean: their layout, their units, and the resized input that they are in."""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.errors import InputError
 from ...data.options import BoxFormat
-from ...files.notes import rotated_boxes
 from ..data import from_xywh, from_xyxy
 
 LAYOUT_WORDS = {
@@ -25,6 +25,8 @@ _STATED: dict[str, BoxFormat] = {
 }
 #: A box in 0-1 may reach past the image's edge, up to this.
 LARGEST_SHARE = 2
+UPRIGHT_HULL = "polygons and rotated boxes are read as the upright boxes around them."
+RESIZING_KINDS = ("stretch", "letterbox", "longest", "shortest")
 
 
 def looks_normalized(values: np.ndarray) -> bool:
@@ -64,3 +66,50 @@ def in_stated_layout(
     for layout in set(layouts.values()):
         corners[stated == layout] = to_boxes(values[stated == layout], layout)[0]
     return "xyxy", corners
+
+
+def rotated_boxes(location: str, evidence: str) -> InputError:
+    """Tools differ in an angle's unit, direction and pivot, so none is assumed."""
+    return InputError(
+        f"{location}: its boxes are rotated ({evidence}), and only upright boxes are scored. Give the "
+        "upright boxes around them without the angle, or a table of their corners x1, y1, ... x4, y4."
+    )
+
+
+class Resizing(NamedTuple):
+    """``stretch`` fills the input. ``letterbox`` fits the image into it and centres it. ``longest`` and
+    ``shortest`` scale that side of the image to the size, and leave it in the top left corner."""
+
+    kind: str
+    width: int
+    height: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Resizing":
+        found = re.fullmatch(r"([a-z]+):([1-9][0-9]{0,5})(?:x([1-9][0-9]{0,5}))?", text.strip().lower())
+        if not found or found[1] not in RESIZING_KINDS or (found[3] and found[1] in ("longest", "shortest")):
+            raise InputError(
+                f"--resized is '{text}'. Give stretch:640, letterbox:640, longest:640 or shortest:800 with "
+                "the model's own size. The first two also take WIDTHxHEIGHT."
+            )
+        return cls(found[1], int(found[2]), int(found[3] or found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.width}" + ("" if self.width == self.height else f"x{self.height}")
+
+    def undo(
+        self, values: np.ndarray, layout: str, normalized: bool, image_sizes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """``(boxes, sizes)`` in the image's pixels. ``image_sizes`` has a row for each box, 0 if unknown.
+
+        Args:
+            normalized: The values are shares of the input, not its pixels.
+        """
+        target, images = np.array([self.width, self.height], float), np.where(image_sizes > 0, image_sizes, 1)
+        gain = target / images
+        if self.kind != "stretch":
+            gain = (np.max if self.kind == "shortest" else np.min)(gain, axis=1, keepdims=True) * np.ones(2)
+        padding = (target - images * gain) / 2 if self.kind == "letterbox" else np.zeros_like(gain)
+        frame = images * gain if self.kind == "shortest" else np.broadcast_to(target, gain.shape)
+        boxes, sizes = to_boxes(values, layout, frame if normalized else None)
+        return (boxes - np.tile(padding, 2)) / np.tile(gain, 2), sizes / gain

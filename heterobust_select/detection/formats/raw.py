@@ -9,10 +9,10 @@ import numpy as np
 from ...data.errors import InputError, unknown
 from ...data.names import ImageIndex, lookup
 from ...data.options import MIN_PIXELS, BoxFormat
-from ...files.coco_lists import Size
+from ...files.images import Size
 from ...files.notes import Notes
 from ...files.text import as_id
-from .resizing import Resizing
+from .layouts import Resizing
 
 FORMATS = (
     "coco",
@@ -29,6 +29,11 @@ FORMATS = (
 
 #: The label of every row of a table that has no class column.
 NO_LABEL = "object"
+HAS_SCORES = "its boxes have scores, as a model's have. Check that it is the truth, and not predictions."
+WAY_IN = (
+    "Convert it to a table with one box to a row, and the columns image_id, label, x1, y1, x2, y2 and for "
+    "detections score: a CSV or Parquet file, or in Python a DataFrame."
+)
 
 
 @dataclass(frozen=True)
@@ -154,3 +159,7 @@ def factorize(values: Sequence[Hashable], listed: Iterable[Hashable] = ()) -> tu
     distinct = dict.fromkeys(listed) | dict.fromkeys(values)
     position = {value: texts.setdefault(as_id(value), len(texts)) for value in distinct}
     return list(texts), np.fromiter(map(position.__getitem__, values), np.int32, len(values))
+
+
+def unknown_format(location: str, found: str) -> InputError:
+    return InputError(f"{location}: its format is not known ({found}). {WAY_IN}")

@@ -1,26 +1,78 @@
-"""A segmenter's output as files: score maps and label maps."""
+"""A segmenter's output as detections: score maps, label maps and COCO's run-length masks.
+
+By Algorithm 2, each connected component of a class is one detection.
+"""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Annotated, NamedTuple
 
+import msgspec
 import numpy as np
+from scipy import ndimage
 
 from ...data.errors import InputError, some, unknown
 from ...data.limits import INPUT_BYTES
 from ...data.names import class_key
+from ...data.options import MIN_PIXELS
 from ...files.archives import File, stem, unzipped
 from ...files.arrays import read_array
-from ...files.images import open_image
+from ...files.images import Size, open_image
+from ...files.json import Id, JsonFile
 from ...files.paths import suffix
-from ...files.text import whole_number
-from .alignment import align_labels
-from .lines import image_names
+from ...files.text import as_id, require_finite, whole_number
+from .coco import records_of
 from .raw import RawBoxes, ReadOptions, factorize
+from .text import image_names
 
+_EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 _KEYS = ("scores", "probs", "probabilities", "logits", "softmax", "labels", "mask", "arr_0")
 _BACKGROUND = ("background", "bg", "void", "unlabeled", "unlabelled")
 #: Label maps mark pixels without a class with this.
 _VOID = 255
+_Side = Annotated[int, msgspec.Meta(gt=0, lt=2**24)]
+
+
+def components(mask: np.ndarray, scores: np.ndarray | None, min_pixels: int) -> tuple[np.ndarray, np.ndarray]:
+    """The outer edges (N, 4) of a mask's large components, and the mean of ``scores`` (or 1) over each."""
+    parts, number = ndimage.label(mask, _EIGHT_NEIGHBOURS)
+    part = parts[mask] - 1
+    pixels = np.bincount(part, minlength=number)
+    large = np.flatnonzero(pixels >= min_pixels)
+    if not len(large):
+        return np.empty((0, 4)), np.empty(0)
+    spans = ndimage.find_objects(parts)
+    edges = [(spans[i][1].start, spans[i][0].start, spans[i][1].stop, spans[i][0].stop) for i in large]
+    sums = pixels if scores is None else np.bincount(part, scores[mask].astype(np.float64), number)
+    return np.array(edges, np.float64), sums[large] / pixels[large]
+
+
+def align_labels(
+    labels: np.ndarray, scores: np.ndarray | None, skipped: tuple[int | None, ...], min_pixels: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """``(xyxy, scores, classes)`` in the pixels of an (H, W) map. ``scores`` is (C, H, W), if known."""
+    present, pixels = np.unique(labels, return_counts=True)
+    classes = [int(c) for c in present[pixels >= min_pixels] if c not in skipped]
+    found = [components(labels == c, None if scores is None else scores[c], min_pixels) for c in classes]
+    return (
+        np.concatenate([np.empty((0, 4)), *(edges for edges, _ in found)]),
+        np.concatenate([np.empty(0), *(means for _, means in found)]),
+        np.repeat(np.array(classes, np.int64), [len(means) for _, means in found]),
+    )
+
+
+def align(
+    scores: np.ndarray, image: Size, background: int | None = 0, min_pixels: int = MIN_PIXELS
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """``(xyxy, scores, channels)`` from (C, H, W) probabilities that are stretched over the image.
+
+    Args:
+        image: The image's width and height.
+        background: The channel that gives no detections, if there is one.
+        min_pixels: The smallest component, in the map's pixels.
+    """
+    edges, means, channels = align_labels(scores.argmax(axis=0), scores, (background,), min_pixels)
+    return edges * np.tile(np.divide(image, scores.shape[:0:-1]), 2), means, channels
 
 
 class Components(NamedTuple):
@@ -173,3 +225,72 @@ def read_maps(
             "are named. Give one name for each channel."
         )
     return boxes_of_maps("score-maps" if channels else "label-maps", location, maps, channels, background)
+
+
+class _Runs(msgspec.Struct):
+    size: tuple[_Side, _Side]
+    counts: str | list[Annotated[int, msgspec.Meta(ge=0, lt=2**48)]]
+
+
+class _Mask(msgspec.Struct):
+    image_id: Id
+    category_id: Id
+    segmentation: _Runs
+    score: float = 1.0
+
+
+def _lengths(text: str) -> np.ndarray:
+    """COCO's compressed run lengths, or a negative one if the text is damaged.
+
+    A character is 48 plus six bits: five of the number, and 32 if more follow. In a number's last character
+    16 is the sign. From the fourth run on, the number is the difference from the run two back.
+    """
+    codes = np.frombuffer(text.encode(errors="replace"), np.uint8).astype(np.int64) - 48
+    if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
+        return np.array([-1])
+    last = np.flatnonzero(codes & 32 == 0)
+    first = np.append(0, last[:-1] + 1)
+    digits = last - first + 1
+    if digits.max() > 9:
+        return np.array([-1])
+    lengths = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - np.repeat(first, digits)), first)
+    lengths -= (codes[last] >> 4 & 1) << 5 * digits
+    for start in (1, 2):
+        lengths[start::2] = np.cumsum(lengths[start::2])
+    return lengths
+
+
+def _decode(runs: _Runs, where: str) -> np.ndarray:
+    # pycocotools' decoder accepts counts that are cut short, and has no way to read their sum.
+    height, width = runs.size
+    INPUT_BYTES.check(8 * height * width, where)
+    lengths = _lengths(runs.counts) if isinstance(runs.counts, str) else np.array(runs.counts, np.int64)
+    if (lengths < 0).any() or sum(lengths.tolist()) != height * width:
+        raise InputError(f"{where}: the counts do not fill a mask of {height} x {width}. Export it again.")
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(width, height).T
+
+
+def _around(mask: np.ndarray) -> np.ndarray:
+    x, y = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
+    return np.array([[x[0], y[0], x[-1] + 1, y[-1] + 1]] if len(x) else [], np.float64).reshape(-1, 4)
+
+
+def read_rle(document: JsonFile, options: ReadOptions, classes: int) -> RawBoxes:
+    """One mask for each image and class is a semantic segmenter's. Several are instances, one box each."""
+    masks, lists = records_of(document, _Mask)
+    require_finite(
+        np.array([mask.score for mask in masks]), lambda i: f"{document.location}, row {i + 1}, score"
+    )
+    own = lists.class_names(document.location)
+    background = background_of(replace(options, class_names=options.class_names or own), None, classes, None)
+    instances = len({(mask.image_id, mask.category_id) for mask in masks}) < len(masks)
+    maps = []
+    for row, mask in enumerate(masks, 1):
+        pixels, label = _decode(mask.segmentation, f"{document.location}, row {row}"), as_id(mask.category_id)
+        edges = _around(pixels) if instances else components(pixels, None, options.min_pixels)[0]
+        if background is not None and whole_number(label) == background:
+            edges = edges[:0]
+        found = (edges, np.full(len(edges), mask.score), np.array([label] * len(edges), object))
+        maps.append(Components(as_id(mask.image_id), pixels.shape[::-1], *found))
+    rows = boxes_of_maps("rle", document.location, maps, None, background)
+    return replace(rows, class_names=own, file_names=lists.file_names(), sizes=lists.sizes())

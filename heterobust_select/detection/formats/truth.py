@@ -1,29 +1,35 @@
-"""Truth in any format, told apart by content."""
+"""Truth in any format, told apart by content, and from its rows to class ids, image sizes and pixels."""
 
 import re
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 
-from ...data.errors import InputError, some
-from ...data.names import image_suffix
+import numpy as np
+
+from ...data.errors import InputError, count, some
+from ...data.names import ClassIndex, as_shown, class_key, image_suffix
+from ...data.options import BoxFormat
 from ...files.archives import File, Source, open_source, stem
-from ...files.box_headings import SCORE
-from ...files.frames import Frame, Input, as_input
+from ...files.headings import SCORE
 from ...files.json import JsonFile, is_json
-from ...files.notes import unknown_format
 from ...files.paths import suffix
-from ...files.table import is_text
-from ...files.text import normalize_heading
-from ..data import BoxTruth
-from .box_table import has_header, read_table_truth
+from ...files.table import Frame, Input, as_input, is_text
+from ...files.text import normalize_heading, whole_number
+from ..data import BoxTruth, is_solid
 from .coco import read_coco_truth
-from .json_rows import as_frame, unknown_json
-from .lines import box_files
-from .objects import build_truth
-from .raw import RawTruth
+from .layouts import LAYOUT_WORDS, looks_normalized, to_boxes
+from .raw import ImageSizes, RawBoxes, RawTruth, unknown_format
+from .table import as_frame, has_header, read_table_truth, unknown_json
+from .text import box_files
 from .voc import is_xml, read_voc_truth
 from .yolo import YAML, read_yolo_config, read_yolo_truth
 
 _WHOLE_FILES = (".json", ".csv", ".tsv", ".parquet", ".pq")
+#: A box leaves its image if it ends this far past the edge. More than the second share of boxes doing so
+#: is worth a notice.
+_OVERSHOOT, _LEAVING_SHARE = 1.1, 0.1
+#: Without image sizes, this many boxes that all could be corners are no chance.
+_BOXES_TO_JUDGE = 30
 
 
 def read_truth(truth: Input, notice: Callable[[str], None] | None = None) -> BoxTruth:
@@ -100,3 +106,123 @@ def _read_file(file: File, has_class_names: bool) -> RawTruth:
             "'annotations' and 'categories': pass that as --truth."
         )
     return read_table_truth(as_frame(document.plain(), file.location))
+
+
+def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
+    """The classes by id, and the id of each of the rows' labels."""
+    numbers = [whole_number(label) for label in rows.labels]
+    if None not in numbers and (names or rows.format != "voc"):
+        ids = [number for number in numbers if number is not None]
+        if lacking := sorted(set(ids) - set(names or ids)):
+            raise InputError(
+                f"{rows.location}: objects have the class {some(lacking)}, which the list of classes lacks. "
+                "Add it to the list, or remove those objects."
+            )
+        return dict(sorted((names or {i: str(i) for i in ids}).items())), np.array(ids, np.int64)
+    labels = list(map(as_shown, rows.labels))
+    classes = dict(names or enumerate(sorted(set(labels)), 1))
+    found = ClassIndex(list(map(as_shown, classes.values()))).find_all(labels)
+    if unlisted := [label for label, position in zip(labels, found, strict=True) if position < 0]:
+        raise InputError(f"{rows.location}: the list of classes lacks {some(unlisted)}. Add them to it.")
+    return classes, np.array(list(classes), np.int64)[found]
+
+
+def build_truth(
+    raw: RawTruth,
+    class_names: dict[int, str] | None = None,
+    sizes: ImageSizes | None = None,
+    box_format: BoxFormat | None = None,
+    ignore_flag: bool = False,
+) -> tuple[BoxTruth, list[str]]:
+    """The truth, and the notices about it. The file's own class names and image sizes win over those given.
+
+    Where boxes are in 0-1 and no size is known, every image is 1 x 1, which leaves each IoU as it is.
+    """
+    rows, area, object_ids = raw.rows, raw.area, raw.object_ids
+    if not len(rows):
+        raise InputError(
+            f"{rows.location} holds no objects. Give the labelled boxes of the validation images."
+        )
+    classes, ids = _classes(rows, rows.class_names or class_names)
+    image_sizes, scale = rows.image_sizes(sizes or ImageSizes()), None
+    if looks_normalized(rows.values):
+        unsized = image_sizes.min(axis=1) <= 0
+        if unsized.all():
+            image_sizes[:] = 1
+        elif unsized[rows.image].any():
+            lacking = [rows.images[i] for i in np.unique(rows.image[unsized[rows.image]])]
+            raise InputError(
+                f"{rows.location}: boxes are in 0-1, and the size of these images is unknown: "
+                f"{some(lacking)}. Pass --sizes with a folder or table that has them all."
+            )
+        scale, area = image_sizes[rows.image], None
+    boxes, extents = to_boxes(rows.values, box_format or rows.box_format, scale)
+    if object_ids is None or len(np.unique(object_ids)) < len(rows):
+        object_ids = np.arange(1, len(rows) + 1)
+    class_ids, times = np.array(list(classes), np.int64), Counter(classes.values())
+    order, box_areas = np.argsort(class_ids), extents.prod(axis=1)
+    crowd, difficult, ignore = (
+        np.zeros(len(rows), bool) if flags is None else flags
+        for flags in (raw.crowd, raw.difficult, raw.ignore)
+    )
+    try:
+        truth = BoxTruth(
+            metric="voc07" if rows.format == "voc" else "coco",
+            image_ids=rows.images,
+            file_names=[rows.file_names.get(image, "") for image in rows.images],
+            image_sizes=image_sizes,
+            class_ids=class_ids,
+            # Some exporters list a class's parent under the same name.
+            class_names=[n if times[n] == 1 else _distinct_name(i, classes, ids) for i, n in classes.items()],
+            object_ids=object_ids,
+            image=rows.image,
+            label=order[np.searchsorted(class_ids[order], ids)][rows.label],
+            boxes=boxes,
+            sizes=extents,
+            area=box_areas if area is None else np.where(np.isnan(area), box_areas, area),
+            crowd=crowd | ignore if ignore_flag else crowd,
+            difficult=difficult,
+        )
+    except InputError as error:
+        raise InputError(f"{rows.location}: {error}") from error
+    notices = [*rows.notes.notices, *_doubts(truth, rows, box_format or rows.box_format)]
+    if flagged := int((ignore & truth.counted).sum()):
+        notices.append(
+            f"{count(flagged, 'object')} marked to be ignored must be found like any other, as in "
+            "pycocotools. With --ignore-flag they count neither for nor against a model."
+        )
+    elif ignore_flag and not ignore.any():
+        notices.append("no object is marked 'ignore', so --ignore-flag changes nothing.")
+    return truth, [f"The truth: {notice}" for notice in notices]
+
+
+def _distinct_name(class_id: int, classes: dict[int, str], used: np.ndarray) -> str:
+    """Of classes that share a name, the first that has objects keeps it."""
+    name = classes[class_id]
+    keeper = next((i for i, other in classes.items() if other == name and i in used), None)
+    return name if class_id == keeper else f"{name} ({class_id})"
+
+
+def _doubts(truth: BoxTruth, rows: RawBoxes, layout: BoxFormat) -> Iterator[str]:
+    """Signs that the truth is misread or mislabelled, for which the models would otherwise be blamed."""
+    override = "If that is wrong, import the truth alone with --box-format"
+    read_as = f"They are read as {LAYOUT_WORDS[layout]}. {override}"
+    if inverted := np.flatnonzero((truth.sizes < 0).any(axis=1)).tolist():
+        first = truth.image_ids[truth.image[inverted[0]]]
+        yield (
+            f"{count(len(inverted), 'inverted box')} of {len(truth):,}, the first on image {first}. No "
+            f"detection can match such a box. {read_as}."
+        )
+    sizes = truth.image_sizes[truth.image]
+    leaving = ((truth.boxes[:, 2:] > _OVERSHOOT * sizes) & (sizes > 0)).any(axis=1)
+    could_be_corners = layout != "xyxy" and is_solid(rows.values).all()
+    if leaving.mean() > _LEAVING_SHARE:
+        remedy = f"{read_as} xyxy" if could_be_corners else "Check its image sizes and its box layout"
+        yield f"{int(leaving.sum()):,} of {len(truth):,} boxes reach far past their image. {remedy}."
+    elif could_be_corners and not sizes.any() and len(truth) >= _BOXES_TO_JUDGE:
+        yield f"all its boxes would also pass as corners. {read_as} xyxy."
+    alike = defaultdict(list)
+    for position in np.unique(truth.label).tolist():
+        alike[class_key(truth.class_names[position])].append(repr(truth.class_names[position]))
+    if groups := [" and ".join(names) for names in alike.values() if len(names) > 1]:
+        yield f"{some(groups, 4)} are separate classes. If they are meant as one, spell them alike."

@@ -11,10 +11,11 @@ from defusedxml import DefusedXmlException
 
 from ...data.errors import InputError
 from ...files.archives import File, stem
-from ...files.coco_lists import Size
-from ...files.notes import Notes, rotated_boxes, unknown_format
-from ...files.text import as_id, decode, parse_numbers
-from .raw import RawBoxes, RawTruth, factorize
+from ...files.images import Size
+from ...files.notes import Notes
+from ...files.text import as_id, decode_text, parse_numbers
+from .layouts import rotated_boxes
+from .raw import RawBoxes, RawTruth, factorize, unknown_format
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!(?i:utf))([\w-]+)""")
 _CAPITAL_IN_TAG = re.compile(r"</[^>A-Z]*[A-Z]")
@@ -29,7 +30,9 @@ def is_xml(file: File) -> bool:
 def _parse(file: File) -> ElementTree.Element:
     # The parser itself refuses a declared encoding of several bytes to a character, such as GBK.
     declared = _DECLARED.match(file.content)
-    text = (decode(file.content, file.location, [declared[1].decode()]) if declared else file.text).lstrip()
+    text = (
+        decode_text(file.content, file.location, [declared[1].decode()]) if declared else file.text
+    ).lstrip()
     try:
         # Entities need a DOCTYPE. Without one, the parser written in C is as safe and far faster.
         root = (defusedxml.ElementTree if "<!DOCTYPE" in text else ElementTree).fromstring(text)

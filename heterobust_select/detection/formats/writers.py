@@ -12,11 +12,10 @@ import numpy as np
 
 from ...data.errors import InputError, some, unknown
 from ...files.delimited import find_header
-from ...files.frames import Frame, Input, open_input
-from ...files.image_columns import IMAGE
+from ...files.headings import IMAGE
 from ...files.metadata import read_ids
 from ...files.paths import PathLike, suffix
-from ...files.table import is_text, read_table
+from ...files.table import Frame, Input, is_text, open_input, read_table
 from ...files.writing import spreadsheet_text, write_bytes, write_rows
 from ..data import Detections, ImageBoxes
 

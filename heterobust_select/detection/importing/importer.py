@@ -16,8 +16,8 @@ from ...data.options import BoxFormat
 from ...data.progress import Progress
 from ...files.archives import read_file
 from ...files.arguments import as_names
-from ...files.frames import Frame, Input, as_input
 from ...files.notes import Notes
+from ...files.table import Frame, Input, as_input
 from ...importing.importer import Importer, ImportOptions, NewTruth, ReadModel, read_ran_on, source_of
 from ...importing.model_names import expand_pattern
 from ...pool.health import Problem
@@ -27,10 +27,9 @@ from ...pool.writing import Change, check_name
 from ..data import BoxTruth, Detections, Reading
 from ..formats.detections import is_one_output, read_detections
 from ..formats.image_sizes import read_image_sizes
-from ..formats.objects import build_truth
+from ..formats.layouts import Resizing
 from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
-from ..formats.resizing import Resizing
-from ..formats.truth import read_raw_truth
+from ..formats.truth import build_truth, read_raw_truth
 from ..formats.yolo import YAML, read_yolo_config
 from ..storage import DetectionsRecord, DetectorPool, NewDetections
 from .apply import describe

@@ -10,13 +10,12 @@ from ...data.errors import InputError, count, some
 from ...data.names import image_key, nameless
 from ...files.notes import Notes
 from ..data import BoxTruth, Detections, Reading
-from ..formats.box_text import SAVE_CONF
 from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
+from ..formats.text import SAVE_CONF
 from .apply import detections_from, no_sizes
 from .image_ids import refuse_collisions
-from .infer_boxes import BY_FILE_NAME, BY_ID, infer_box_format
+from .infer_boxes import BY_FILE_NAME, BY_ID, better_resizing, infer_box_format
 from .infer_labels import infer_label_map
-from .resized import better_resizing
 
 #: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
 _PERCENT = (20, 100)

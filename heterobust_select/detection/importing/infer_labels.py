@@ -1,6 +1,6 @@
-"""Deciding what a file's labels mean."""
+"""The ways in which models number classes, and deciding which of them a file's labels follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,26 @@ from ..data import BoxTruth, Reading
 from ..formats.raw import NO_LABEL, RawBoxes, ReadOptions
 from .agreement import TruthSample, sign_test
 from .infer_boxes import BoxReading
-from .label_maps import LabelMap, label_maps
 
+# fmt: off
+_COCO = (
+    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light",
+    "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow",
+    "elephant", "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag", "tie", "suitcase", "frisbee",
+    "skis", "snowboard", "sports ball", "kite", "baseball bat", "baseball glove", "skateboard", "surfboard",
+    "tennis racket", "bottle", "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple",
+    "sandwich", "orange", "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch",
+    "potted plant", "bed", "dining table", "toilet", "tv", "laptop", "mouse", "remote", "keyboard",
+    "cell phone", "microwave", "oven", "toaster", "sink", "refrigerator", "book", "clock", "vase",
+    "scissors", "teddy bear", "hair drier", "toothbrush",
+)
+_VOC = (
+    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable",
+    "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor",
+)
+# fmt: on
+_COCO_IDS = [i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+COCO_CLASSES = dict(zip(_COCO_IDS, _COCO, strict=True))
 #: The key of the label map that the same model was read with earlier.
 _AS_BEFORE = "as before"
 #: The share of objects whose class a label map must get right to overrule the ids, or an earlier reading.
@@ -21,6 +39,56 @@ _FLOOR, _FLOOR_OVER_PRIOR = 0.25, 0.6
 #: A label is confused if this many, and this share, of its boxes lie on one other class. That is
 #: reported once confused labels concern the last share of all objects found.
 _FEWEST_CONFUSED, _CONFUSED_SHARE, _AFFECTED_SHARE = 4, 0.8, 0.05
+
+
+class LabelMap(NamedTuple):
+    """``key`` is its value for ``--labels``. ``own`` says that the names are the model's, not the truth's."""
+
+    key: str
+    words: str
+    names: dict[int, str]
+    own: bool = False
+
+
+def _shifted(names: dict[int, str], by: int) -> dict[int, str]:
+    return {number + by: name for number, name in names.items() if number + by >= 0}
+
+
+def _counted(key: str, whose: str, names: Iterable[str], own: bool = False) -> list[LabelMap]:
+    table = dict(enumerate(names))
+    return [
+        LabelMap(
+            f"{key}{first}", f"{whose} numbered {first}-{len(table) - 1 + first}", _shifted(table, first), own
+        )
+        for first in (0, 1)
+    ]
+
+
+def _variants(whose: str, names: dict[int, str], own: bool) -> list[LabelMap]:
+    return [
+        LabelMap("ids", f"{whose} class ids", names, own),
+        *_counted("from", f"{whose} classes", (names[number] for number in sorted(names)), own),
+        LabelMap("ids-1", f"{whose} class ids minus 1", _shifted(names, -1), own),
+        LabelMap("ids+1", f"{whose} class ids plus 1", _shifted(names, 1), own),
+    ]
+
+
+def label_maps(truth: BoxTruth, own: dict[int, str] | None) -> list[LabelMap]:
+    """Every numbering that a model might use, the class ids first. ``own`` is its own list of classes."""
+    if own:
+        return _variants("the model's", own, True)
+    names = truth.class_names
+    digits = {number: name for name in names if (number := whole_number(name)) is not None}
+    return [
+        *_variants("the truth's", dict(zip(truth.class_ids.tolist(), names, strict=True)), False),
+        LabelMap("names", "names", digits),
+        LabelMap("coco91", "COCO's class ids 1-90", COCO_CLASSES, True),
+        LabelMap("coco91-1", "COCO's class ids minus 1", _shifted(COCO_CLASSES, -1), True),
+        *_counted("coco80-from", "COCO's classes", _COCO, True),
+        *_counted("voc20-from", "VOC's classes", _VOC, True),
+        *_counted("listed-from", "the truth's classes in file order,", names),
+        *_counted("sorted-from", "the truth's classes in name order,", sorted(names)),
+    ]
 
 
 class LabelReading(NamedTuple):

@@ -13,9 +13,8 @@ from ...data.options import MIN_PIXELS
 from ...inference.model import SEE_DOCS, Model
 from ...inference.spec import Spec
 from ..data import ImageBoxes
-from ..formats.alignment import align
 from ..formats.raw import ReadOptions
-from ..formats.segmentation import background_of
+from ..formats.segmentation import align, background_of
 
 #: A softmax in 16 bits can round to just above 1.
 _HIGHEST_PROBABILITY = 1.001

@@ -27,10 +27,9 @@ from ..formats.writers import (
     write_coco_results,
     write_kaggle,
 )
-from ..importing.apply import recorded_layout
+from ..importing.apply import apply_recorded, read_recorded, recorded_layout
 from ..importing.image_ids import common_ids, refuse_collisions
 from ..importing.infer_boxes import BY_STEM
-from ..importing.recorded import apply_recorded, read_recorded
 from .checks import MemberSample, misreadings, truncated_scores_warning
 from .members import PASSED_OVER, DetectorMember, fuse_folds
 from .team import DetectorCascade, DetectorTeam

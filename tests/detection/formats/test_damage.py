@@ -19,7 +19,7 @@ from heterobust_select.detection.formats.truth import read_truth
 from heterobust_select.detection.importing.infer import infer_reading
 from heterobust_select.files import archives as sources
 from heterobust_select.files import metadata as lists
-from heterobust_select.files.class_names import read_class_names
+from heterobust_select.files.metadata import read_class_names
 from tests.helpers import scene
 from tests.helpers.replies import refused
 from tests.helpers.samples import DETECTIONS, LABELS, MAPS, TRUTHS, npy, parquet, png

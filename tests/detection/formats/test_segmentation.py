@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from heterobust_select.detection.formats.alignment import align
 from heterobust_select.detection.formats.detections import read_detections
 from heterobust_select.detection.formats.raw import ReadOptions
+from heterobust_select.detection.formats.segmentation import align
 from heterobust_select.pool.stored import StoredPool
 from tests.helpers.replies import only_map, refused
 from tests.helpers.samples import BOXES, LABELS, MAPS, SCORES, TRUTH, npy, png, rle

@@ -10,12 +10,7 @@ import pytest
 from heterobust_select import InputError, Team
 from heterobust_select.detection.team.teamfile import DetectorRecord, DetectorTeamRecord
 from heterobust_select.teams.teamfile import ClassRecord
-from tests.detection.team.mistakes import (
-    MISTAKES,
-    READING,
-    make_team,
-    output,
-)
+from tests.detection.team.mistakes import MISTAKES, READING, make_team, output
 
 
 def warnings_of(team, change=None, member="a", images=range(40)):

@@ -1,4 +1,7 @@
-"""Which columns of a table say what image a row is on."""
+"""Which columns of a table say what image a row is on, and which hold a box and its score.
+
+Those of a box also show that a table holds no classes.
+"""
 
 import re
 from typing import NamedTuple
@@ -7,6 +10,7 @@ import numpy as np
 
 from ..data.errors import InputError
 from ..data.names import image_key, image_suffix
+from ..data.options import BoxFormat
 from .table import Table
 from .text import whole_number
 
@@ -23,6 +27,22 @@ _CLIP = re.compile(
 )
 _SPLIT = ("split", "subset")
 _VIDEO_FILE = re.compile(r"\.(mp4|avi|mov|mkv|webm|mpe?g|m4v|pdf)$", re.IGNORECASE)
+_CORNERS = ("x0 y0 x1 y1", "x1 y1 x2 y2", "xmin ymin xmax ymax", "minx miny maxx maxy")
+_ORIGINS = ("x y", "x1 y1", "xmin ymin", "left top", "x0 y0")
+_CENTRES = ("cx cy", "xc yc", "xcenter ycenter", "centerx centery", "xcentre ycentre")
+_LAYOUTS: list[tuple[BoxFormat, str]] = [
+    *(("xyxy", names) for names in ("x0 y0 x1 y1 x2 y2 x3 y3", "x1 y1 x2 y2 x3 y3 x4 y4")),
+    *(("xyxy", names) for names in (*_CORNERS, "left top right bottom", "xtl ytl xbr ybr")),
+    *(("cxcywh", f"{centre} {size}") for size in ("w h", "width height") for centre in _CENTRES),
+    *(("xywh", f"{origin} {size}") for size in ("w h", "width height") for origin in _ORIGINS),
+]  # fmt: skip
+#: Columns with all of a box's numbers in one cell.
+_PACKED: dict[str, BoxFormat] = {
+    **dict.fromkeys(("bbox", "box", "boxes", "bboxes"), "xywh"),
+    **dict.fromkeys(("poly", "polygon"), "xyxy"),
+    **dict.fromkeys(("rbox", "obb", "xywhr"), "cxcywh"),
+}
+SCORE = ("score", "confidence", "conf", "scores", "probability", "prob", "confidencescore")
 
 
 class ImageColumn(NamedTuple):
@@ -103,3 +123,25 @@ def file_names(table: Table, images: ImageColumn) -> tuple[dict[str, str], list[
                 f"each image its own id, or remove column '{table.headings[images.columns[-1]]}'."
             )
     return found, [column]
+
+
+class BoxColumns(NamedTuple):
+    """``keys`` are four columns, eight for the corners of a rotated box, or one with a list in each cell."""
+
+    layout: BoxFormat
+    keys: list[str]
+
+
+_CHOICES = [
+    *(
+        BoxColumns(layout, [prefix + name for name in names.split()])
+        for prefix in ("bbox", "box", "bb", "")
+        for layout, names in _LAYOUTS
+    ),
+    *(BoxColumns(layout, [key]) for key, layout in _PACKED.items()),
+]
+
+
+def box_columns(keys: list[str]) -> BoxColumns | None:
+    present = set(keys)
+    return next((columns for columns in _CHOICES if present.issuperset(columns.keys)), None)

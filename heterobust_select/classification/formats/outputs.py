@@ -1,0 +1,244 @@
+"""A classifier's outputs in any form, told apart by content: arrays, tables, and the folds of one model."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...data.arrays import plain_array
+from ...data.errors import InputError, some
+from ...files.archives import File, open_source, stem
+from ...files.arrays import UNNAMED, holds_arrays, pickled, read_arrays
+from ...files.notes import Notes
+from ...files.paths import suffix
+from ...files.table import Frame, as_input
+from ...files.text import as_id, normalize_heading
+from .columns import CLASS_NUMBER, CONFIDENCE, ID, PREDICTED, TRUE, boxes_refused, has_boxes, open_table
+from .table import IsClass, RawOutputs, table_outputs
+
+_MATRIX = (
+    *("probs", "probabilities", "proba", "prob", "softmax", "logits", "scores", "outputs", "output"),
+    *PREDICTED,
+)
+IDS = ("imageids", "ids", "filenames", "files", "paths", "images", "indices", *ID)
+#: The names of the two arrays in ``(labels, confidence)``.
+PAIR = ("prediction", "confidence")
+CLASSES = ("classes", "classnames", "columns")
+_CONFIDENCE = ("confidences", *CONFIDENCE)
+_OUTPUT_FILES = (".npy", ".npz", ".csv", ".tsv", ".parquet", ".pq", ".json", ".jsonl")
+
+
+def factorize_labels(values: np.ndarray, location: str) -> tuple[list[str], np.ndarray]:
+    """The distinct labels of (N,) as text, and each row's position among them."""
+    missing = values == "" if values.dtype.kind == "U" else ~np.isfinite(values)
+    if missing.any():
+        raise InputError(
+            f"{location}, row {int(missing.argmax()) + 1}: the label is NaN or missing. Mend it."
+        )
+    distinct, codes = np.unique(values, return_inverse=True)
+    return [as_id(label) for label in distinct.tolist()], codes.astype(np.int32)
+
+
+def texts_of(values: np.ndarray, rows: int, location: str) -> list[str]:
+    if values.shape != (rows,):
+        raise InputError(
+            f"{location} has the shape {values.shape}, but ({rows},) was expected. Save it again."
+        )
+    return [as_id(value) for value in values.tolist()]
+
+
+def find_array(arrays: Mapping[str, np.ndarray], keys: tuple[str, ...], dimensions: int) -> str | None:
+    """The name of the first array of so many dimensions that is called by one of these keys."""
+    fitting = {normalize_heading(name): name for name in arrays if arrays[name].ndim == dimensions}
+    return next((fitting[key] for key in keys if key in fitting), None)
+
+
+def _one_model(values: np.ndarray, location: str, name: str | None) -> RawOutputs:
+    values = values[:, 0] if values.ndim == 3 and values.shape[1] == 1 else values
+    values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
+    if values.ndim not in (1, 2) or not values.size or (values.ndim == 2 and values.dtype.kind == "U"):
+        raise InputError(
+            f"{location} has the shape {values.shape}. Give (images, classes) probabilities or logits, or "
+            "(images,) labels."
+        )
+    if values.ndim == 2:
+        return RawOutputs(location, name, matrix=values)
+    if values.dtype.kind == "f" and (values != values.round())[np.isfinite(values)].any():
+        return RawOutputs(location, name, matrix=values[:, None])
+    labels, codes = factorize_labels(values, location)
+    return RawOutputs(location, name, labels=labels, codes=codes)
+
+
+def array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
+    """One model from arrays with the usual names, or else one model for each array."""
+    arrays = {name: plain_array(values, location) for name, values in given.items()}
+    if has_boxes([normalize_heading(name) for name in arrays]) or "boxes" in arrays:
+        raise boxes_refused(location)
+    ids, classes = find_array(arrays, IDS, 1), find_array(arrays, CLASSES, 1)
+    confidence = find_array(arrays, _CONFIDENCE, 1)
+    main = find_array(arrays, _MATRIX, 2) or find_array(arrays, PREDICTED, 1)
+    aside = {*TRUE, *CLASS_NUMBER}
+    free = [name for name in arrays if name not in (ids, classes, confidence) and arrays[name].ndim]
+    names = [main] if main else [name for name in free if normalize_heading(name) not in aside] or free[:1]
+    if not names and confidence:
+        names, confidence = [confidence], None
+    if not names:
+        raise InputError(f"{location} holds no outputs, only {some(arrays)}. Add an array named probs.")
+    several, models = len(names) > 1, []
+    for name in names:
+        raw = _one_model(
+            arrays[name], f"{location}, '{name}'" if several else location, name if several else None
+        )
+        if tuple(arrays) == PAIR and (raw.matrix is not None or not confidence):
+            raise InputError(
+                f"{location} is a pair. Give (labels, confidence), in that order, each (images,)."
+            )
+        used = {"image": ids, "outputs": some(names, 3)}
+        if ids:
+            raw.ids = texts_of(arrays[ids], len(raw), f"{location}, '{ids}'")
+        if classes and raw.matrix is not None and raw.matrix.shape[1] > 1:
+            raw.headings, used["classes"] = (
+                texts_of(arrays[classes], raw.matrix.shape[1], f"{location}, '{classes}'"),
+                classes,
+            )
+        if confidence and raw.matrix is None and not several:
+            if arrays[confidence].shape != (len(raw),) or arrays[confidence].dtype.kind == "U":
+                raise InputError(
+                    f"{location}: '{confidence}' needs one number for each label. Save it again."
+                )
+            raw.confidence, used["confidence"] = arrays[confidence], confidence
+        raw.notes = Notes({role: what for role, what in used.items() if what and what != UNNAMED})
+        raw.notes.skip("arrays", (other for other in arrays if other not in (*names, *used.values())))
+        models.append(raw)
+    return models
+
+
+class Arrays(NamedTuple):
+    """Arrays in memory, by name, as an ``.npz`` has them."""
+
+    arrays: Mapping[str, Any]
+    location: str
+
+
+ClassInput = str | Frame | Arrays
+
+
+def _is_file_or_table(value: object) -> bool:
+    return (
+        isinstance(value, str | os.PathLike | Frame)
+        or hasattr(value, "__arrow_c_stream__")
+        or hasattr(value, "iloc")
+    )
+
+
+def _are_folds(value: object) -> bool:
+    """Whether a list holds files or tables, and not labels or the two columns of a top-1 output."""
+    if not isinstance(value, list | tuple) or not value or not all(map(_is_file_or_table, value)):
+        return False
+    if all(isinstance(part, str) for part in value):
+        return len(value) == 1 or any(
+            suffix(part) in _OUTPUT_FILES or os.path.isfile(part) for part in value[:2]
+        )
+    return not all(hasattr(part, "to_frame") for part in value)
+
+
+def _named_arrays(value: Any) -> Mapping[str, Any] | None:
+    if isinstance(value, Mapping):
+        if all(np.isscalar(entry) for entry in value.values()):
+            return {"ids": list(value), "labels": list(value.values())}
+        return None if "annotations" in value else {str(name): entry for name, entry in value.items()}
+    if isinstance(value, tuple) and len(value) == 2 and not np.isscalar(value[0]):
+        return dict(zip(PAIR, value, strict=True))
+    return {UNNAMED: value} if isinstance(value, list | tuple) or hasattr(value, "__array__") else None
+
+
+def class_inputs(value: Any, what: str, is_truth: bool = False) -> list[ClassInput]:
+    """One input, or a model's folds. ``what`` says what it holds, such as ``truth``."""
+    if isinstance(value, Arrays):
+        return [value]
+    if not is_truth and _are_folds(value):
+        return [one for part in value for one in class_inputs(part, what)]
+    if not _is_file_or_table(value) and (arrays := _named_arrays(value)) is not None:
+        return [Arrays(arrays, f"The array of {what}")]
+    if hasattr(value, "to_frame") and value.name is None:  # a Series
+        value = value.rename("label")
+    return [as_input(value, what)]
+
+
+def _of_file(file: File, is_class: IsClass) -> list[RawOutputs]:
+    if holds_arrays(file):
+        return array_outputs(read_arrays(file), file.location)
+    return table_outputs(open_table(file), is_class)
+
+
+def read_outputs(given: ClassInput, is_class: IsClass) -> Iterator[RawOutputs]:
+    """The models of one input, one at a time. Each file of a folder, pattern or archive is a model."""
+    if isinstance(given, Arrays):
+        yield from array_outputs(*given)
+    elif isinstance(given, Frame):
+        yield from table_outputs(open_table(given), is_class)
+    else:
+        with open_source(given) as source:
+            if source.ending(".pkl"):
+                raise pickled(source.location)
+            names = source.names if len(source.names) == 1 else source.ending(*_OUTPUT_FILES)
+            if not names and {suffix(name) for name in source.names} & {".txt", ".xml"}:
+                raise boxes_refused(source.location)
+            if not names:
+                raise InputError(
+                    f"{source.location} holds no arrays or tables. Give .npy, .npz, CSV or Parquet."
+                )
+            for name in names:
+                for raw in _of_file(source.one(name), is_class):
+                    raw.name = raw.name or (stem(name) if len(names) > 1 else None)
+                    yield raw
+
+
+def refuse_repeats(ids: Sequence[str], spellings: Sequence[str], location: str) -> None:
+    first: dict[str, int] = {}
+    for row, image in enumerate(ids):
+        if first.setdefault(image, row) != row:
+            raise InputError(
+                f"{location}: rows {first[image] + 1} ('{spellings[first[image]]}') and {row + 1} "
+                f"('{spellings[row]}') are about the same image. Give each image one row, and its own id."
+            )
+
+
+def _joined(folds: Sequence[RawOutputs]) -> RawOutputs:
+    """Several files of one model, each on other images."""
+    first, location = folds[0], some((fold.location for fold in folds), 3)
+    if len(folds) == 1:
+        return first
+    if any(fold.ids is None for fold in folds):
+        raise InputError(f"{location} are folds of one model, and need ids to be joined. Add an id column.")
+    shapes = {
+        (None if f.matrix is None else f.matrix.shape[1], tuple(f.headings or ()), f.confidence is None)
+        for f in folds
+    }
+    if len(shapes) > 1:
+        raise InputError(f"{location} are folds of one model, but have different columns. Save them alike.")
+    ids = [image for fold in folds for image in fold.ids or ()]
+    refuse_repeats(ids, ids, location)
+    whole = replace(first, location=location, ids=ids)
+    if first.matrix is not None:
+        return replace(whole, matrix=np.concatenate([fold.matrix for fold in folds]))
+    labels, codes = np.unique(
+        np.concatenate([np.array(f.labels)[f.codes] for f in folds]), return_inverse=True
+    )
+    confidence = None if first.confidence is None else np.concatenate([fold.confidence for fold in folds])
+    return replace(whole, labels=labels.tolist(), codes=codes.astype(np.int32), confidence=confidence)
+
+
+def named_outputs(
+    name: str, inputs: Sequence[ClassInput], is_class: IsClass
+) -> Iterator[tuple[str, RawOutputs]]:
+    """The models of the inputs given under one name. Several models in one input keep their own names."""
+    if len(inputs) == 1:
+        yield from ((raw.name or name, raw) for raw in read_outputs(inputs[0], is_class))
+        return
+    folds: dict[str, list[RawOutputs]] = {}
+    for raw in (raw for given in inputs for raw in read_outputs(given, is_class)):
+        folds.setdefault(raw.name or name, []).append(raw)
+    yield from ((model, _joined(parts)) for model, parts in folds.items())

@@ -1,0 +1,419 @@
+"""Tables with one box to a row, Kaggle submissions with one image to a row, and JSON rows as tables."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...data.errors import InputError, some
+from ...data.options import BoxFormat
+from ...files.archives import File
+from ...files.delimited import find_header
+from ...files.headings import (
+    FRAME,
+    IMAGE,
+    SCORE,
+    BoxColumns,
+    ImageColumn,
+    box_columns,
+    file_names,
+    image_column,
+    main_image_column,
+    varies_within,
+)
+from ...files.images import Size
+from ...files.json import JsonFile
+from ...files.notes import Notes
+from ...files.table import Frame, Table, drop_totals, read_table
+from ...files.text import normalize_heading, parse_numbers, whole_number
+from .layouts import UPRIGHT_HULL, in_stated_layout, rotated_boxes
+from .raw import HAS_SCORES, NO_LABEL, WAY_IN, RawBoxes, RawTruth, factorize, unknown_format
+from .text import NUMERIC_FIELD, image_names
+
+_CLASS_NAME = (
+    "classname",
+    "categoryname",
+    "labelname",
+    "label",
+    "name",
+    "class",
+    "category",
+    "labels",
+    "cls",
+)
+_CLASS_NUMBER = (
+    "categoryid",
+    "classid",
+    "labelid",
+    "catid",
+    "classindex",
+    "classidx",
+    "class",
+    "cls",
+    "label",
+)
+IMAGE_WIDTH, IMAGE_HEIGHT = (
+    ("imagewidth", "imgwidth", "imgw", "width"),
+    ("imageheight", "imgheight", "imgh", "height"),
+)
+#: The truth's optional columns of 0 and 1.
+_FLAG_COLUMNS = {
+    "crowd": ("iscrowd", "crowd", "isgroupof"),
+    "difficult": ("difficult", "isdifficult"),
+    "ignore": ("ignore", "ignored", "isignore", "ignoreflag"),
+}
+#: A table with several values in one of these holds more than one model's output or one set of labels.
+_MIXED = ("model", "modelname", "detector", "annotator", "annotatorid", "radid", "split", "subset")
+#: A table of this many rows is not expected to have exactly one box on each image.
+_FEWEST_TO_DOUBT_IDS = 10
+LAYOUT_KEYS = ("bboxmode", "boxmode", "bboxformat", "boxformat")
+ANGLE = re.compile(
+    r"(bbox|box|bb|obb|attributes)?(angle|theta|rotation|rot)(angle)?(in)?(deg|degrees|rad|radians)?"
+    r"|deg|degrees|rad|radians"
+)
+#: These may as well be the camera's or an object's direction in space.
+_MAYBE_ANGLE = re.compile(r".*(angle|theta|rotat|orient|yaw).*|[ar]|phi")
+PREDICTIONS = "predictionstring"
+#: The orders that competitions use, the likeliest first. The layout of the box is judged by the truth.
+_ORDERS = (
+    *("label score box", "score label box", "label box score", "box score label", "box label score"),
+    *("score box", "box score"),
+)
+
+
+def is_box_header(keys: list[str]) -> bool:
+    return PREDICTIONS in keys or box_columns(keys) is not None
+
+
+def has_header(file: File) -> bool:
+    return find_header(file, is_box_header) is not None
+
+
+def _open_table(source: File | Frame) -> Table:
+    advice = f"Its format is not known otherwise. {WAY_IN}"
+    return read_table(source, is_box_header, "the box (x1,y1,x2,y2 or x,y,w,h or bbox)", advice=advice)
+
+
+def read_box_table(source: File | Frame) -> RawBoxes:
+    table = _open_table(source)
+    if box_columns(table.keys) is None:
+        return read_prediction_strings(table)
+    if (score := table.find(SCORE)) is None:
+        raise InputError(
+            f"{table.location} has no score column. Add one, or if this is truth, pass it as --truth. "
+            f"Its columns are: {some(table.headings, 40)}."
+        )
+    return _read_rows(table, score, {})
+
+
+def read_table_truth(source: File | Frame) -> RawTruth:
+    table = _open_table(source)
+    optional = {"area": ("area",), **_FLAG_COLUMNS}
+    columns = {role: column for role, keys in optional.items() if (column := table.find(keys)) is not None}
+    rows = _read_rows(table, None, columns)
+    if (score := table.find(SCORE)) is not None and len(table.factorize(score, required=False)[0]) > 2:
+        rows.notes.notices.append(HAS_SCORES)
+    area = columns.pop("area", None)
+    return RawTruth(
+        rows,
+        area=None if area is None or table.blank(area).any() else table.numbers([area])[:, 0],
+        **{role: table.flags(column, required=False) for role, column in columns.items()},
+    )
+
+
+def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) -> RawBoxes:
+    """The rows with a box, which are all that ``table`` keeps. Without ``score``, they are truth."""
+    notes, box = Notes(), box_columns(table.keys)
+    if box is None:
+        raise InputError(f"{table.location} holds predictions, not truth. {WAY_IN}")
+    if (main := main_image_column(table, _CLASS_NAME + _CLASS_NUMBER)) is None:
+        raise InputError(
+            f"{table.location} lacks a column for the image. Name it image_id, file_name or frame. "
+            f"Its columns are: {some(table.headings, 40)}."
+        )
+    drop_totals(table, main, _CLASS_NAME + _CLASS_NUMBER)
+    images = image_column(table, main, is_truth=score is None)
+    names, name_columns = file_names(table, images)
+    sizes, size_columns = _image_sizes(table, images, box.keys)
+
+    # A row with an image and no box says that the image has none.
+    numeric = [column for key in box.keys if (column := table.find([key])) is not None]
+    boxed = ~np.all([table.blank(column) for column in numeric + ([] if score is None else [score])], axis=0)
+    if not boxed.all():
+        notes.used["images without boxes"] = f"{int((~boxed).sum()):,} rows"
+        table.keep(boxed)
+    boxes = read_boxes(table, box, score, notes)
+
+    name, number = (
+        table.find([key for key in keys if key != table.keys[main]]) for keys in (_CLASS_NAME, _CLASS_NUMBER)
+    )
+    class_columns = [column for column in dict.fromkeys([name, number]) if column is not None]
+    labels, label = table.factorize(class_columns[0]) if class_columns else ([NO_LABEL], np.zeros(len(table)))
+    class_names = None
+    if score is None and len(class_columns) == 2:
+        class_names = _names_by_number(labels, label, table.texts(class_columns[1], required=False))
+    if class_names:
+        numbers = {text: number for number, text in class_names.items()}
+        labels = [str(numbers[text]) for text in labels]
+
+    roles = {
+        "image": images.columns,
+        "file name": [column for column in name_columns if column not in images.columns],
+        "class": class_columns if class_names else class_columns[:1],
+        "score": [] if score is None else [score],
+        "box": boxes.columns,
+        "image size": size_columns,
+        **{role: [column] for role, column in more_columns.items()},
+    }
+    notes.used |= {role: ", ".join(table.headings[c] for c in cs) for role, cs in roles.items() if cs}
+    used = {column for columns in roles.values() for column in columns}
+    _note_unused(
+        table, [c for c in range(len(table.keys)) if c not in used], main, images.codes[boxed], notes
+    )
+    return RawBoxes(
+        format="table",
+        location=table.location,
+        images=images.ids,
+        labels=labels,
+        image=images.codes[boxed],
+        label=label.astype(np.int32),
+        values=boxes.values,
+        scores=boxes.scores,
+        box_format=boxes.layout,
+        file_names=names,
+        sizes=sizes,
+        class_names=class_names,
+        notes=notes,
+    )
+
+
+def _names_by_number(names: list[str], codes: np.ndarray, numbers: list[str]) -> dict[int, str] | None:
+    """The class names by number, if each has exactly one."""
+    pairs = {(whole_number(text), names[i]) for i, text in set(zip(codes.tolist(), numbers, strict=True))}
+    table = {number: name for number, name in pairs if number is not None}
+    return table if len(pairs) == len(table) == len(names) else None
+
+
+def _image_sizes(table: Table, images: ImageColumn, taken: list[str]) -> tuple[dict[str, Size], list[int]]:
+    """The image sizes in columns that are not ``taken`` by the box, and those columns."""
+    width, height = (
+        table.find([key for key in keys if key not in taken]) for keys in (IMAGE_WIDTH, IMAGE_HEIGHT)
+    )
+    if width is None or height is None or table.blank(width).any() or table.blank(height).any():
+        return {}, []
+    values, sizes = table.numbers([width, height]), np.zeros((len(images.ids), 2))
+    sizes[images.codes] = values
+    if (sizes[images.codes] != values).any():  # they vary within an image, so they are the boxes' sizes
+        return {}, []
+    found = zip(images.ids, sizes.tolist(), strict=True)
+    return {image: (w, h) for image, (w, h) in found if w > 0 and h > 0}, [width, height]
+
+
+def _note_unused(table: Table, unused: list[int], main: int, image: np.ndarray, notes: Notes) -> None:
+    """List the unused columns and rows, with a notice for each column that may have mattered."""
+    notes.skip_all(table.skipped)
+    notes.skip("columns that are not used", filter(None, (table.headings[column] for column in unused)))
+    for column in unused:
+        if table.holds_lists(column):
+            continue
+        heading, values = table.headings[column], table.factorize(column, required=False)[0]
+        if table.keys[column] in _MIXED and len(values) > 1:
+            notes.notices.append(
+                f"column '{heading}' has several values ({some(values, 3)}), and all their rows are read "
+                "together. If they do not belong together, give each its own table."
+            )
+        elif table.keys[main] in FRAME and table.holds_text(column) and varies_within(image, table, column):
+            is_class = table.keys[column] in _CLASS_NAME
+            if not is_class and any(re.search(r"[^\W\deE]", text) for text in values):
+                notes.notices.append(
+                    f"column '{heading}' is not used, and differs within one {table.headings[main]}. If it "
+                    "tells clips apart, name it video: frames of the same number are now one image."
+                )
+    if table.keys[main] == "id" and len(np.unique(image)) == len(image) >= _FEWEST_TO_DOUBT_IDS:
+        notes.notices.append(
+            f"column '{table.headings[main]}' is read as the image, but no two rows share one. If it numbers "
+            "the boxes, name the column of the images image_id."
+        )
+
+
+class TableBoxes(NamedTuple):
+    """``columns`` are those that were used for the boxes."""
+
+    layout: BoxFormat
+    values: np.ndarray
+    scores: np.ndarray
+    columns: list[int]
+
+
+def read_boxes(table: Table, found: BoxColumns, score: int | None, notes: Notes) -> TableBoxes:
+    """The boxes and scores, which share a decimal mark. Without a ``score`` column, each score is 1."""
+    columns, scored = [table.keys.index(key) for key in found.keys], [] if score is None else [score]
+    if len(columns) == 1:
+        values, scores = table.lists(columns[0]), table.numbers(scored) if scored else np.empty((0, 0))
+    else:
+        values, scores = np.hsplit(table.numbers(columns + scored), [len(columns)])
+    layout = found.layout
+    if values.shape[1] == 5:
+        raise rotated_boxes(table.location, f"'{table.headings[columns[0]]}' has five numbers")
+    if values.shape[1] > 4:
+        points = values.reshape(len(values), values.shape[1] // 2, 2)
+        layout, values = "xyxy", np.hstack([points.min(axis=1), points.max(axis=1)])
+        notes.notices.append(UPRIGHT_HULL)
+    else:
+        _check_upright(table, notes)
+        if (stated := table.find(LAYOUT_KEYS)) is not None:
+            layout, values = in_stated_layout(values, table.texts(stated, False), layout, table.location)
+            columns.append(stated)
+    return TableBoxes(layout, values, scores[:, 0] if scored else np.ones(len(values)), columns)
+
+
+def _check_upright(table: Table, notes: Notes) -> None:
+    for column, key in enumerate(table.keys):
+        if not (ANGLE.fullmatch(key) or _MAYBE_ANGLE.fullmatch(key)) or table.holds_lists(column):
+            continue
+        texts = table.factorize(column, required=False)[0]
+        if any(re.fullmatch(r"[-+\u2212]?[0.,]*[1-9][-+0-9.,eE]*\s*(°|deg|rad)?", text) for text in texts):
+            if ANGLE.fullmatch(key):
+                raise rotated_boxes(table.location, f"column '{table.headings[column]}' is not 0")
+            notes.notices.append(
+                f"column '{table.headings[column]}' is not used. If it rotates the boxes, they are misread: "
+                "give the upright boxes around them."
+            )
+
+
+class _Split(NamedTuple):
+    order: str
+    row: np.ndarray
+    labels: list[str]
+    scores: np.ndarray
+    values: np.ndarray
+
+
+def _split_strings(table: Table, column: int, strings: list[list[str]], order: str) -> _Split | None:
+    """The strings' detections under one order of fields, or None if it does not fit."""
+    fields = order.replace("box", "box box box box").split()
+    if any(len(words) % len(fields) for words in strings):
+        return None
+    row = np.repeat(np.arange(len(strings)), [len(words) // len(fields) for words in strings])
+    cells = np.array([word for words in strings for word in words], object).reshape(-1, len(fields))
+    labels = cells[:, fields.index("label")].tolist() if "label" in fields else [NO_LABEL] * len(row)
+    if any(NUMERIC_FIELD.fullmatch(label) and whole_number(label) is None for label in set(labels)):
+        return None
+    numeric = cells[:, [fields.index("score"), *(i for i, name in enumerate(fields) if name == "box")]]
+    numbers = parse_numbers(numeric.ravel().tolist(), lambda i: table.where(row[i // 5], column)).reshape(
+        -1, 5
+    )
+    return _Split(order, row, labels, numbers[:, 0], numbers[:, 1:])
+
+
+def read_prediction_strings(table: Table) -> RawBoxes:
+    column, main = table.keys.index(PREDICTIONS), main_image_column(table)
+    if main is None:  # Competitions name the id as they like. A column without a name counts the rows.
+        main = next((i for i, key in enumerate(table.keys) if key and i != column), None)
+    if main is None:
+        raise InputError(f"{table.location} lacks a column for the image. Name it image_id.")
+    strings = [text.split() for text in table.texts(column, required=False)]
+    splits: list[_Split] = []
+    for order in _ORDERS:
+        with suppress(InputError):
+            splits += filter(None, [_split_strings(table, column, strings, order)])
+        if splits and ((splits[-1].scores >= 0) & (splits[-1].scores <= 1)).all():
+            splits = splits[-1:]
+            break
+    if not splits:
+        _refuse_strings(table, column, strings)
+    found, images, notes = splits[0], image_column(table, main), Notes()
+    notes.used = {"image": table.headings[main], table.headings[column]: found.order}
+    unused = (h for i, h in enumerate(table.headings) if h and i not in (column, *images.columns))
+    notes.skip("columns that are not used", unused)
+    labels, label = factorize(found.labels)
+    return RawBoxes(
+        format="kaggle",
+        location=table.location,
+        images=images.ids,
+        labels=labels,
+        image=images.codes[found.row],
+        label=label,
+        values=found.values,
+        scores=found.scores,
+        box_format="xyxy" if "label" in found.order else "xywh",
+        notes=notes,
+    )
+
+
+def _refuse_strings(table: Table, column: int, strings: list[list[str]]) -> None:
+    """Name the odd row if most rows fit an order, and otherwise the format."""
+    for order, width in (("label score box", 6), ("score box", 5)):
+        odd = [row for row, words in enumerate(strings) if len(words) % width]
+        if not odd:
+            _split_strings(table, column, strings, order)  # raises for a word that is not a number
+        elif 2 * len(odd) < sum(map(bool, strings)):
+            where, words = table.where(odd[0], column), len(strings[odd[0]])
+            raise InputError(
+                f"{where}: {words} words, but each detection has {width}. Mend or remove the row."
+            )
+    raise unknown_format(table.location, "each detection in its strings is not a label, a score and a box")
+
+
+def as_frame(rows: Any, location: str) -> Frame:
+    import pandas as pd
+
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise unknown_json(rows, location)
+    nested = any(isinstance(value, dict) for row in rows[:1] for value in row.values())
+    frame = pd.json_normalize(rows) if nested else pd.DataFrame(rows)
+    if not is_box_header([normalize_heading(key) for key in frame.columns]):
+        raise unknown_json(rows, location)
+    return Frame(frame, location)
+
+
+def unknown_json(document: Any, location: str) -> InputError:
+    first = document[0] if isinstance(document, list) and document else document
+    return unknown_format(
+        location, f"JSON with the keys {some(first)}" if isinstance(first, dict) else "JSON"
+    )
+
+
+def is_for_one_image(document: JsonFile) -> bool:
+    """Whether it has scores, and leaves it to its file name to say which image they are of."""
+    if document.is_list:
+        keys = set(map(normalize_heading, document.first_row()))
+        return bool(keys & set(SCORE)) and not keys & set(IMAGE[:-1])
+    return '"annotations"' not in document.text and bool(_parallel_lists(document.plain()))
+
+
+def _parallel_lists(fields: Any) -> dict[str, list[Any]]:
+    """The fields that have one entry for each score, as in ``{"labels": [], "scores": [], "bboxes": []}``."""
+    lists = {k: v for k, v in fields.items() if isinstance(v, list)} if isinstance(fields, dict) else {}
+    return lists if any(normalize_heading(key) in SCORE for key in lists) else {}
+
+
+def read_image_json(files: Iterable[File], location: str) -> RawBoxes:
+    """One file to an image: a list of detections, or lists side by side as mmdetection writes them."""
+    names: list[str] = []
+    owners, rows = [], []
+    for file in files:
+        found = JsonFile(file).plain()
+        if lists := _parallel_lists(found):
+            lists.pop("masks", None)
+            if len(set(map(len, lists.values()))) > 1:
+                raise InputError(f"{file.location}: {some(lists)} differ in length. Export it again.")
+            found = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+        if not isinstance(found, list) or not all(isinstance(row, dict) for row in found):
+            raise unknown_json(found, file.location)
+        rows += found
+        owners += [len(names)] * len(found)
+        names.append(file.name)
+    images = image_names(names)
+    frame = as_frame(rows or [dict.fromkeys(("bbox", "score"))], location).data[: len(rows)]
+    if set(IMAGE[:-1]) & set(map(normalize_heading, frame.columns)):
+        return read_box_table(Frame(frame, location))
+    read = read_box_table(Frame(frame.assign(image_id=[images[i] for i in owners]), location))
+    read.notes.used["image"] = "the file's name"
+    # mmdetection and torchvision write corners.
+    layout = "xyxy" if read.notes.used["box"] in ("bboxes", "boxes") else read.box_format
+    images, position = factorize(read.images, images)
+    return replace(read, format="image-json", images=images, image=position[read.image], box_format=layout)
