@@ -11,6 +11,7 @@ import typer
 
 from ..data.errors import InputError
 from ..data.version import __version__
+from ..kernels import before_large_jobs
 
 #: Each command's module, which has a function ``command``. Modules import the library only when run.
 COMMANDS = {
@@ -30,6 +31,7 @@ COMMANDS = {
 }
 
 _NEW_OBJECTS_PER_COLLECTION = 200_000
+_M_ARENA_MAX = -8  # from malloc.h
 
 _HELP = """Pick the few detectors or classifiers worth running together, measure the gain, and run them.
 
@@ -55,10 +57,21 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+def _keep_one_heap() -> None:
+    """Otherwise glibc keeps what a thread has freed for that thread alone, which in a large search adds up to
+    gigabytes. It cannot be undone, so the library leaves it to its host."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     if argv is None:
         _collect_garbage_rarely()
+        before_large_jobs.append(_keep_one_heap)
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if arguments[0] == "--version":
         print(f"select-team {__version__}")

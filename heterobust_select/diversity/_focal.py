@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..kernels.bits import popcount
 from ..kernels.compiling import helper, kernel
+from ..kernels.intrinsics import popcount
 
 #: A focal model whose scores differ by less than this over all teams tells them apart by rounding only.
 FLAT = 1e-12

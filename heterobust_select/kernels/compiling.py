@@ -72,16 +72,19 @@ class _ExpendableCache(FunctionCache):
     """numba's cache on disk, where a damaged file or a full disk only means compiling again."""
 
     def load_overload(self, *arguments: Any) -> Any:
-        # The public method first imports the whole compiler, which takes half a second. Compiled code needs
-        # none of it, if it does without numba's runtime.
         try:
-            if _NO_RUNTIME and hasattr(self, "_load_overload"):
-                return self._load_overload(*arguments)
-            return super().load_overload(*arguments)
+            return self._load(*arguments)
         except Exception:  # unpickling a damaged file raises errors of many kinds
             with suppress(OSError):
                 self.flush()
             return None
+
+    def _load(self, *arguments: Any) -> Any:
+        # The public method first imports the whole compiler, which code without numba's runtime does not
+        # need. That takes 0.2 to 0.4 s, a tenth of the bundled run (benchmarks/speed.py shortcuts).
+        if _NO_RUNTIME and hasattr(self, "_load_overload"):
+            return self._load_overload(*arguments)
+        return super().load_overload(*arguments)
 
     def save_overload(self, *arguments: Any) -> None:
         with suppress(Exception):
@@ -92,9 +95,11 @@ def kernel(function: F) -> F:
     """Compile a function that Python calls. Cached on disk where there is a folder to write to."""
     dispatcher = numba.njit(**_OPTIONS)(function)
     if folder := _cache_folder():
-        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+        before = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = folder
         try:
-            dispatcher._cache = _ExpendableCache(function)  # what cache=True does, with the stock class
+            # What cache=True does with the stock class. It is private, so pyproject.toml caps numba.
+            dispatcher._cache = _ExpendableCache(function)
         finally:
             numba.config.CACHE_DIR = before
     return cast(F, dispatcher)
@@ -120,7 +125,7 @@ class _Scratch:
 
     def __init__(self) -> None:
         self.arrays: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # the buffer, and the latest view of it
-        self.arrangements: dict[str, tuple[object, Any]] = {}  # the key, and what was made for it
+        self.workspaces: dict[str, tuple[object, Any]] = {}  # the key, and what was made for it
 
 
 _all_scratch: weakref.WeakSet[_Scratch] = weakref.WeakSet()
@@ -152,10 +157,10 @@ def scratch(name: str, dtype: type, *shape: int) -> np.ndarray:
 
 def cached_workspace(name: str, key: object, make: Callable[[], T]) -> T:
     """Scratch arrays that would be slow to ask for one by one. This thread makes them anew for a new key."""
-    arrangements = _local.scratch.arrangements
-    made = arrangements.get(name)
+    workspaces = _local.scratch.workspaces
+    made = workspaces.get(name)
     if made is None or made[0] != key:
-        made = arrangements[name] = key, make()
+        made = workspaces[name] = key, make()
     return cast(T, made[1])
 
 
@@ -163,4 +168,4 @@ def forget_scratch() -> None:
     """Free every thread's scratch memory. An array that is in use lives on until that use ends."""
     with _all_scratch_lock:
         for each in _all_scratch:
-            each.arrays, each.arrangements = {}, {}
+            each.arrays, each.workspaces = {}, {}

@@ -5,14 +5,15 @@ import numpy as np
 from .compiling import helper, kernel, scratch, unsigned
 
 #: Sorting n keys needs arrays of this many times n entries.
-SORT_ROOM = 4
+SORT_WORKSPACE = 4
 _FEW = 10
 _ALL_BUT_SIGN, _INFINITY_PLACE = 0x7FFF_FFFF_FFFF_FFFF, 0x7FF0_0000_0000_0000
 
 
-def sorting_room(n: int) -> tuple[np.ndarray, np.ndarray]:
+def sorting_workspace(n: int) -> tuple[np.ndarray, np.ndarray]:
     """This thread's keys and items, for sorting up to ``n``."""
-    return scratch("sort.keys", np.float64, SORT_ROOM * n), scratch("sort.items", np.int64, SORT_ROOM * n)
+    size = SORT_WORKSPACE * n
+    return scratch("sort.keys", np.float64, size), scratch("sort.items", np.int64, size)
 
 
 @helper

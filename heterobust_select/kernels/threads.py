@@ -10,13 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
+from . import before_large_jobs
 from .compiling import forget_scratch
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_M_ARENA_MAX = -8  # from malloc.h
 
 _local = threading.local()
 
@@ -31,9 +31,9 @@ class Workers(ThreadPoolExecutor):
 
     def __init__(self, threads: int, large_jobs: int | None = None) -> None:
         super().__init__(threads, initializer=self._enrol)
-        if large_jobs is not None and _GLIBC:
-            # Otherwise glibc keeps what a thread has freed for that thread alone, which adds up to gigabytes.
-            _GLIBC.mallopt(_M_ARENA_MAX, 1)
+        if large_jobs is not None:
+            for prepare in before_large_jobs:
+                prepare()
         self.threads, self._large_jobs = threads, large_jobs
 
     def _enrol(self) -> None:

@@ -1,5 +1,8 @@
 """The pieces that kernels share, and the threads that run them."""
 
+import platform
+import subprocess
+import sys
 import threading
 
 import numba
@@ -7,7 +10,7 @@ import numpy as np
 import pytest
 
 from heterobust_select.kernels.compiling import aligned, forget_scratch, scratch
-from heterobust_select.kernels.products import TILE, multiply
+from heterobust_select.kernels.intrinsics import TILE, multiply
 from heterobust_select.kernels.sorting import cut_for
 from heterobust_select.kernels.threads import Workers, in_parallel
 
@@ -85,3 +88,34 @@ def test_forgotten_scratch_memory_stays_with_its_user_and_is_not_handed_out_agai
     assert scratch("test", np.int64, 3) is before
     forget_scratch()
     assert not np.shares_memory(scratch("test", np.int64, 3), before)
+
+
+SEARCH_AND_WATCH = """
+import sys
+from heterobust_select import select_team
+from heterobust_select.commands.main import main
+from heterobust_select.tasks import TASKS
+TASKS["detection"].load("search").large_jobs = staticmethod(lambda *_: {large_jobs})
+sys.addaudithook(lambda event, details: event == "ctypes.dlsym" and print("looked up", details[1]))
+{search}
+"""
+AS_A_COMMAND = "sys.argv[1:] = '--pool coco --max-size 2 --budget 2 --no-tune'.split(); main()"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc has the setting.")
+@pytest.mark.parametrize(
+    ("search", "large_jobs", "changes_it"),
+    [
+        ("select_team('coco', max_size=2, budget=2, tune=False)", 2, False),
+        (AS_A_COMMAND, 2, True),
+        (AS_A_COMMAND, None, False),
+    ],
+    ids=["library", "large command", "small command"],
+)
+def test_only_the_command_changes_the_allocator_and_only_for_a_large_search(
+    tmp_path, search, large_jobs, changes_it
+):
+    code = SEARCH_AND_WATCH.format(search=search, large_jobs=large_jobs)
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert ("looked up mallopt" in done.stdout) == changes_it

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.bits import lowest_bit, popcount
 from ...kernels.compiling import helper, kernel, scratch, signed, unsigned
-from ...kernels.sorting import SORT_ROOM, sort_falling
+from ...kernels.intrinsics import lowest_bit, popcount
+from ...kernels.sorting import SORT_WORKSPACE, sort_falling
 from ..metrics.overlap import BoxIndex, box_at, clear, find_overlaps, high, iou, put, set_box, stored
 from .gather import Batch, Trace
 
@@ -138,7 +138,7 @@ def find_edges(
                 others = others if member == batch.member[unsigned(start + others)] else slot
                 near = find_overlaps(index, others, box, threshold)
                 put(index, slot, box)
-                if listed + SORT_ROOM * (n + near) > len(out.ends):
+                if listed + SORT_WORKSPACE * (n + near) > len(out.ends):
                     n += near
                     continue
                 for k in range(near):
@@ -146,7 +146,7 @@ def find_edges(
                     if overlap >= threshold:
                         out.iou[at], out.ends[at] = overlap, (start + slot) << 32 | (start + index.found[k])
                         n += 1
-            if listed + SORT_ROOM * n > len(out.ends):
+            if listed + SORT_WORKSPACE * n > len(out.ends):
                 return cell, listed, n
             sort_falling(out.iou[listed:], out.ends[listed:], signed(n))
         cell, listed = cell + 1, listed + n

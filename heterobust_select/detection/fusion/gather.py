@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.bits import lowest_bit
 from ...kernels.compiling import ONE, helper, kernel, scratch, unsigned
+from ...kernels.intrinsics import lowest_bit
 from ..metrics.overlap import box_at, set_box
 
 

@@ -9,7 +9,7 @@ from ...data.errors import InputError, unknown
 from ...data.limits import OVERLAPS
 from ...data.options import DEFAULT_FUSION, LEARNED, FusionOptions
 from ...kernels.compiling import scratch
-from ...kernels.sorting import sorting_room
+from ...kernels.sorting import sorting_workspace
 from ...teams.team import Fusion
 from ..metrics.overlap import new_box_index
 from . import _nms, _wbf
@@ -82,7 +82,7 @@ def _run_wbf(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) ->
 def _run_nms(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
     index = new_box_index(largest)
     if fusion.iou is None:
-        _nms.soft_nms(batch, index, scratch("sums", np.float64, largest), *sorting_room(largest), trace)
+        _nms.soft_nms(batch, index, scratch("sums", np.float64, largest), *sorting_workspace(largest), trace)
     else:
         _nms.nms(batch, fusion.iou, index, trace)
 
@@ -114,7 +114,7 @@ def edge_lists(batch: Batch, largest: int, threshold: float) -> Iterator[tuple[i
     cell, limit, index = 0, OVERLAPS.value, new_box_index(largest)
     room = max(_USUAL_EDGES_PER_BOX * largest, min(_USUAL_EDGES, limit))
     while cell < len(batch.voters):
-        out, first = Edges(*sorting_room(room)), cell
+        out, first = Edges(*sorting_workspace(room)), cell
         cell, n, needed = find_edges(batch, first, threshold, index, out)
         if cell > first:
             yield first, cell, Edges(out.iou[:n], out.ends[:n])

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.bits import lowest_bit
 from ...kernels.compiling import ONE, cached_workspace, helper, kernel, scratch, signed, unsigned
-from ...kernels.sorting import bucket_shift, ordinal, sort_falling, sorting_room
+from ...kernels.intrinsics import lowest_bit
+from ...kernels.sorting import bucket_shift, ordinal, sort_falling, sorting_workspace
 from .overlap import high
 
 _BUCKETS = 16  # per marked detection, so that most are empty
@@ -28,7 +28,9 @@ class Ranking(NamedTuple):
 
 
 def new_ranking(detections: int) -> Ranking:
-    return Ranking(*sorting_room(detections + 1), scratch("ap.index", np.int32, _BUCKETS * detections + 3))
+    return Ranking(
+        *sorting_workspace(detections + 1), scratch("ap.index", np.int32, _BUCKETS * detections + 3)
+    )
 
 
 class ApRoom(NamedTuple):

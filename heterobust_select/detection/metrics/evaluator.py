@@ -9,7 +9,7 @@ import numpy as np
 from ...data.names import lookup
 from ...data.truth import Correctness
 from ...kernels.compiling import scratch
-from ...kernels.sorting import sorting_room
+from ...kernels.sorting import sorting_workspace
 from ..data import BoxTruth, Detections
 from .matches import Matches
 from .matching import LARGEST_AREA, Matcher, MatchScratch, Objects, Outcome, match_cells
@@ -73,7 +73,7 @@ class Evaluator:
     def matcher(self, largest: int) -> Matcher:
         """For ``match_cells`` on this thread, in cells of at most ``largest`` detections."""
         room = MatchScratch(
-            *sorting_room(largest),
+            *sorting_workspace(largest),
             scratch("match.overlaps", np.float64, self._most_objects),
             scratch("match.taken", np.int64, self._most_objects),
         )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.bits import lowest_bit
 from ...kernels.compiling import helper, kernel, signed, unsigned
+from ...kernels.intrinsics import lowest_bit
 from ...kernels.sorting import cut_for, sort_falling
 from .overlap import (
     Box,

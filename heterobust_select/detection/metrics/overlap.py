@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.bits import LANES, lowest_bit, overlap_bits
 from ...kernels.compiling import helper, scratch, unsigned
+from ...kernels.intrinsics import LANES, lowest_bit, overlap_bits
 
 Box = tuple[float, float, float, float]
 

@@ -7,7 +7,7 @@ from heterobust_select.detection.metrics.evaluator import Evaluator
 from heterobust_select.detection.metrics.matches import resampled_aps, resampling_errors
 from heterobust_select.detection.metrics.metric import METRICS, get_metric
 from heterobust_select.detection.metrics.overlap import CROWDED
-from heterobust_select.kernels.sorting import sort_falling, sorting_room
+from heterobust_select.kernels.sorting import sort_falling, sorting_workspace
 from heterobust_select.scoring.bootstrap import Bootstrap
 from tests.helpers import cases, naive
 
@@ -139,7 +139,7 @@ def test_the_sort_is_stable_on_any_keys(n):
     random = np.random.default_rng(n)
     bunched = np.append(1 + 1e-9 * random.random(max(n - 2, 0)), [1e300, -1e300])[:n]
     for values in (random.random(n), random.normal(size=n).round(1), np.zeros(n), bunched):
-        keys, items = sorting_room(n)
+        keys, items = sorting_workspace(n)
         keys[:n], items[:n] = values, np.arange(n)
         sort_falling(keys, items, n)
         assert items[:n].tolist() == np.argsort(-values, kind="stable").tolist()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.compiling import helper, kernel, unsigned
-from ....kernels.products import multiply
+from ....kernels.intrinsics import multiply
 from ...metrics.overlap import high, low
 
 #: Rows that go through the network together, in training and in prediction.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ....kernels.compiling import aligned, scratch
-from ....kernels.products import TILE
+from ....kernels.intrinsics import TILE
 from ...metrics.matches import Matches
 from ._network import BATCH, HUBER, Activations, Examples, Gradients, Parameters, predict, train
 from .record import LARGEST_FEATURE, NetworkRecord
