@@ -19,6 +19,21 @@ SAMPLE = 8
 #: The team of four that one-team figures are for. It has fewer boxes than the average team of four.
 FOUR = ["picodet_s", "yolo11n", "yolo26n", "yolov5n"]
 
+#: Each shortcut, and code that turns it off.
+SHORTCUTS = {
+    "loading kernels without the compiler": "compiling._ExpendableCache._load = FunctionCache.load_overload",
+    "caching compiled templates": "page._CompiledTemplates = lambda folder: None",
+    "copying journal entries": "journal._BatchedFile.ends_with_team_of = lambda self, size: False",
+}
+_BEFORE_EITHER_SIDE = """
+from heterobust_select.commands.main import _collect_garbage_rarely
+_collect_garbage_rarely()
+from numba.core.caching import FunctionCache
+from heterobust_select.kernels import compiling
+from heterobust_select.report import page
+from heterobust_select.search import journal
+"""
+
 
 def _warm() -> None:
     for fusion in ("learned", "wbf"):
@@ -97,6 +112,23 @@ def whole_run() -> None:
     show("Whole runs", ["", "seconds", "CPU seconds", "peak MB"], rows)
 
 
+def shortcuts() -> None:
+    """What a whole command would take longer without each shortcut. Medians over turns, in CPU seconds."""
+    jobs = {
+        "the bundled run": (9, ("--pool", "coco")),
+        "all teams of the bundled pool": (3, ("--pool", "coco", "--max-size", 12, *PLAIN)),
+    }
+    rows = []
+    for job, (turns, arguments) in jobs.items():
+        sides = ["", *SHORTCUTS.values()] * (turns + 1)
+        runs = [command(*arguments, first=_BEFORE_EITHER_SIDE + code) for code in sides]
+        # The first turn fills the caches.
+        with_all, *without = np.reshape([run.cpu_seconds for run in runs], (turns + 1, -1))[1:].T
+        for name, seconds in zip(SHORTCUTS, without, strict=True):
+            rows.append([job, name, median(with_all), median(seconds - with_all), median(seconds / with_all)])
+    show("Shortcuts", ["job", "shortcut", "with it", "more without it", "ratio"], rows)
+
+
 def diversity() -> None:
     random = np.random.default_rng(0)
     correct = random.normal(size=37_000) + random.normal(size=(100, 37_000)) > 0
@@ -145,4 +177,4 @@ def deployment() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([per_team, whole_run, diversity, deployment])
+    run_parts([per_team, whole_run, shortcuts, diversity, deployment])
