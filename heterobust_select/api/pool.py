@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..data import defaults
 from ..data.errors import InputError
 from ..data.keywords import checked, keywords_for
-from ..data.options import MIN_PIXELS
+from ..data.options import DEFAULT_SEED, MIN_PIXELS
 from ..data.progress import Progress
 from ..pool.location import PoolName, TemporaryFolder, existing_folder
 from ..pool.manifest import CLEAN
@@ -160,7 +159,7 @@ class Pool:
         corrupt: str | None = None,
         condition: str | None = None,
         save_images: Path | str | None = None,
-        seed: int = defaults.SEED,
+        seed: int = DEFAULT_SEED,
         scheduler: str | None = None,
         trust_code: bool = False,
         replace: bool = False,

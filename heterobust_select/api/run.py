@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from ..data import defaults
 from ..data.errors import InputError, some
 from ..data.keywords import checked, keywords_for
+from ..data.options import DEFAULT_SEED
 from ..data.progress import Progress
 from ..files.arguments import as_path, require_at_least
 from ..files.metadata import ClassNames, read_class_names
@@ -55,7 +55,7 @@ def run_model(
     corrupt: str | None = None,
     condition: str | None = None,
     save_images: PathLike | None = None,
-    seed: int = defaults.SEED,
+    seed: int = DEFAULT_SEED,
     scheduler: str | None = None,
     trust_code: bool = False,
     replace: bool = False,
@@ -92,7 +92,7 @@ def run_models(
     corrupt: str | None = None,
     condition: str | None = None,
     save_images: PathLike | None = None,
-    seed: int = defaults.SEED,
+    seed: int = DEFAULT_SEED,
     scheduler: str | None = None,
     trust_code: bool = False,
     replace: bool = False,

@@ -1,1 +1,1 @@
-"""One file per command: parse, call the library, print."""
+"""The command line. A command declares its flags, calls one public function, and prints the result."""

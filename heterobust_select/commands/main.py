@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
+from pkgutil import resolve_name
 
 import typer
 
@@ -13,21 +13,21 @@ from ..data.errors import InputError
 from ..data.version import __version__
 from ..kernels import before_large_jobs
 
-#: Each command's module, which has a function ``command``. Modules import the library only when run.
+#: Each command's module and function. A command imports the library only when it is run.
 COMMANDS = {
-    "search": "search",
-    "import": "import_",
-    "download": "download",
-    "info": "info",
-    "remove": "remove",
-    "score": "score",
-    "diversity": "diversity",
-    "prune": "prune",
-    "fuse": "fuse",
-    "run": "run",
-    "predict": "predict",
-    "attack": "attack",
-    "vulnerability": "vulnerability",
+    "search": "choosing:search",
+    "import": "pools:import_",
+    "download": "pools:download",
+    "info": "pools:info",
+    "remove": "pools:remove",
+    "score": "choosing:score",
+    "diversity": "choosing:diversity",
+    "prune": "choosing:prune",
+    "fuse": "deploying:fuse",
+    "run": "running:run",
+    "predict": "deploying:predict",
+    "attack": "running:attack",
+    "vulnerability": "running:vulnerability",
 }
 
 _NEW_OBJECTS_PER_COLLECTION = 200_000
@@ -46,7 +46,7 @@ def build_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help=_HELP)(lambda: None)
     for name in names:
-        app.command(name)(import_module(f".{COMMANDS[name]}", __package__).command)
+        app.command(name)(resolve_name(f"{__package__}.{COMMANDS[name]}"))
     return app
 
 

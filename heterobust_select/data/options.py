@@ -14,9 +14,20 @@ from .limits import MAX_TEAM_SIZE
 
 T = TypeVar("T")
 
-DEFAULT_MAX_SIZE, DEFAULT_FUSION, DEFAULT_STRATEGY = 4, "consensus", "optuna"
+DEFAULT_MAX_SIZE = 4
+DEFAULT_FUSION = "consensus"
+DEFAULT_STRATEGY = "optuna"
+DEFAULT_SEED = 0
 LEARNED = "learned"
-PRUNE_BUDGET, PRUNE_TOLERANCE = 3000, 0.2
+PRUNE_BUDGET = 3000
+PRUNE_TOLERANCE = 0.2
+#: TOG's budget and step size in 8-bit levels, its number of steps, and the class that mislabeling aims for.
+ATTACK_EPSILON = 8
+ATTACK_STEP_SIZE = 2.0
+ATTACK_STEPS = 10
+ATTACK_TARGET = "least-likely"
+#: The AP metrics that every help of --metric names. The last two stand for any IoU, and any range of them.
+AP_METRICS = ("coco", "voc07", "voc12", "ap50", "ap75", "ap@0.4", "ap@0.5:0.75:0.05")
 #: The smallest component of a segmenter's map that becomes a detection, unless the user says otherwise.
 MIN_PIXELS = 200
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
@@ -62,7 +73,7 @@ class ComparisonOptions(_Options):
 
     metric: str | None = option(
         None,
-        "coco, voc07, voc12, ap50, ap75, ap@0.4, ap@0.5:0.75:0.05, f1, f2 or f2@0.3:0.8:0.05. "
+        f"{', '.join(AP_METRICS)}, f1, f2 or f2@0.3:0.8:0.05. "
         "For classifiers: accuracy, balanced-accuracy, macro-f1 or log-loss. "
         "Default: the truth's own kind.",
         "NAME",
@@ -176,7 +187,7 @@ class SearchOptions(_Options):
     )
     budget: int = option(200, "How many distinct teams to score.", "N", 1)
     timeout: float | None = option(None, "Report the best so far after this many seconds.", "S", 0)
-    seed: int = option(0, "Seeds every random choice.", "N", 0)
+    seed: int = option(DEFAULT_SEED, "Seeds every random choice.", "N", 0)
     tune: bool | None = option(
         None, "Tune the finalists' weights and IoU, and try to learn their fusion. Default: yes."
     )

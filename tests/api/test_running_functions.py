@@ -2,28 +2,29 @@
 
 import inspect
 from dataclasses import asdict
-from importlib import import_module
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 
 import heterobust_select
 from heterobust_select import InputError, Pool, attack_model, measure_vulnerability, run_model
+from heterobust_select.commands.main import COMMANDS
 
 
 @pytest.mark.parametrize(
     ("command", "function", "renamed"),
     [
-        ("run", "run_model", {"model"}),
-        ("run", "run_models", {"model"}),
+        ("run", "run_model", {"models"}),
+        ("run", "run_models", set()),
         ("predict", "predict_files", set()),
-        ("attack", "attack_model", {"model", "epsilon"}),
-        ("vulnerability", "measure_vulnerability", {"model"}),
-        ("fuse", "fuse_files", {"out_format"}),
+        ("attack", "attack_model", {"epsilon"}),
+        ("vulnerability", "measure_vulnerability", set()),
+        ("fuse", "fuse_files", set()),
     ],
 )
 def test_every_option_is_a_keyword_with_the_same_default(command, function, renamed):
-    options = inspect.signature(import_module(f"heterobust_select.commands.{command}").command).parameters
+    options = inspect.signature(resolve_name(f"heterobust_select.commands.{COMMANDS[command]}")).parameters
     keywords = inspect.signature(getattr(heterobust_select, function)).parameters
     for name in options.keys() - renamed - {"as_json"}:
         assert options[name].default == keywords[name].default, name

@@ -22,7 +22,7 @@ from heterobust_select import (
     score_team,
     select_team,
 )
-from heterobust_select.commands import diversity, prune, score, search
+from heterobust_select.commands.choosing import diversity, prune, score, search
 from heterobust_select.data.options import OPTIONS, SearchOptions
 from heterobust_select.search.strategies import STRATEGIES
 from tests.helpers import cases, naive
@@ -43,7 +43,7 @@ def test_a_commands_flags_and_their_defaults_are_its_functions_keywords(command,
             name: None if p.default == () else p.default for name, p in parameters.items() if name not in but
         }
 
-    assert defaults(command.command, ONLY_IN_THE_TERMINAL) == defaults(function, ONLY_IN_PYTHON)
+    assert defaults(command, ONLY_IN_THE_TERMINAL) == defaults(function, ONLY_IN_PYTHON)
 
 
 def test_every_option_reaches_the_search(world):

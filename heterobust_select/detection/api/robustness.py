@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from ...data import defaults
 from ...data.errors import InputError
 from ...data.keywords import checked
+from ...data.options import ATTACK_EPSILON, ATTACK_STEP_SIZE, ATTACK_STEPS, ATTACK_TARGET, DEFAULT_SEED
 from ...data.progress import Progress
 from ...files.arguments import as_names, as_path, require_at_least
 from ...files.paths import PathLike
@@ -30,10 +30,10 @@ def attack_model(
     *,
     images: PathLike,
     kind: str,
-    epsilon: int | Sequence[int] = defaults.EPSILON,
-    steps: int = defaults.STEPS,
-    step_size: float = defaults.STEP_SIZE,
-    target: str = defaults.TARGET,
+    epsilon: int | Sequence[int] = ATTACK_EPSILON,
+    steps: int = ATTACK_STEPS,
+    step_size: float = ATTACK_STEP_SIZE,
+    target: str = ATTACK_TARGET,
     limit: int | None = None,
     save_images: PathLike | None = None,
     models: Mapping[str, str] | None = None,
@@ -42,7 +42,7 @@ def attack_model(
     device: str | None = None,
     batch_size: int | None = None,
     exif: str | None = None,
-    seed: int = defaults.SEED,
+    seed: int = DEFAULT_SEED,
     replace: bool = False,
     metric: str | None = None,
     progress: bool | Progress = False,
@@ -100,7 +100,7 @@ def measure_vulnerability(
     trust_code: bool = False,
     device: str | None = None,
     exif: str | None = None,
-    seed: int = defaults.SEED,
+    seed: int = DEFAULT_SEED,
     progress: bool | Progress = False,
 ) -> TeamVulnerability:
     """Measure how far a small change of the image can move the mean loss of a team's members.

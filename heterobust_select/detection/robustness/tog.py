@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...data import defaults
 from ...data.arrays import as_array
 from ...data.errors import InputError, unknown
+from ...data.options import ATTACK_EPSILON, ATTACK_STEP_SIZE, ATTACK_STEPS, ATTACK_TARGET
 from ...inference.devices import reproducible, without_tf32
 from ...inference.model import Model, reraising
 
@@ -23,10 +23,10 @@ class Tog:
     """``epsilon`` and ``step_size`` are in 8-bit levels. Mislabeling aims for the ``target`` class."""
 
     kind: str
-    epsilon: int = defaults.EPSILON
-    steps: int = defaults.STEPS
-    step_size: float = defaults.STEP_SIZE
-    target: str = defaults.TARGET
+    epsilon: int = ATTACK_EPSILON
+    steps: int = ATTACK_STEPS
+    step_size: float = ATTACK_STEP_SIZE
+    target: str = ATTACK_TARGET
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
