@@ -17,7 +17,7 @@ from ensemble_boxes import weighted_boxes_fusion
 from PIL import Image
 
 from heterobust_select import Team, fuse_boxes, predict_files, run_models, select_team
-from heterobust_select.inference.loading import load_model
+from heterobust_select.inference.model import load_model
 from heterobust_select.inference.spec import parse_spec
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool

@@ -31,7 +31,9 @@ def predict_files(
     trust_code: bool = False,
     progress: bool | Progress = False,
 ) -> PredictResult:
-    """Run a team and write its boxes as it goes. The keywords are the options of ``select-team predict``.
+    """Run a team on images or a video, and write its boxes or classes to a file.
+
+    The keywords are the options of ``select-team predict``. After a failure, the images done are kept.
 
     Args:
         team: A team, or its file.
@@ -40,6 +42,10 @@ def predict_files(
         draw: An image, a folder or a video, as ``source`` is, on which the boxes are drawn.
         models, device, trust_code: As for ``Team.load``.
         threshold, batch_size, exif: As for ``Team.predict``.
+
+    Example:
+        >>> predict_files("team.json", "images", "boxes.json", trust_code=True).calls
+        {'a': 12, 'b': 12}
     """
     loaded = team if isinstance(team, Team) else Team.load(as_path("team", team))
     runner = loaded.with_models(models, device=device, trust_code=trust_code)._runner
@@ -50,9 +56,8 @@ def predict_files(
     inputs = [file.path for file in images.files] if isinstance(images, ImageFiles) else [images.path]
     refuse_overwriting((path for file in files for path in file.targets), [team, *inputs])
     with reporting(progress) as shown:
-        done, detections, calls = write_predictions(
-            runner, runner.run(images, lowest, batch_size, shown), files, shown
-        )
+        results = runner.run(images, lowest, batch_size, shown)
+        done, detections, calls = write_predictions(runner, results, files, shown)
     skipped = images.skipped if isinstance(images, ImageFiles) else {}
     return PredictResult(
         os.fspath(out), os.fspath(draw) if draw else None, done, detections, calls, lowest, skipped

@@ -24,7 +24,8 @@ from ..inference.plan import (
     pool_before,
     truth_to_run_on,
 )
-from ..inference.runner import Checkpoints, Hardware, ModelRunner, RunResult
+from ..inference.predictor import Hardware
+from ..inference.runner import Checkpoints, ModelRunner, RunResult
 from ..inference.spec import names_text
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..pool.stored import PoolLike, pool_location
@@ -62,11 +63,18 @@ def run_model(
     metric: str | None = None,
     progress: bool | Progress = False,
 ) -> RunResult:
-    """``run_models`` for one model. Under ``flip``, the result is that of its flipped run.
+    """Run one model on images, and store its predictions in a pool.
+
+    The keywords are those of ``run_models``. Under ``flip``, the result is that of the flipped run.
 
     Args:
         name: The model's name in the pool. By default it is named after its weights, its file or its id.
         spec: Such as ``ultralytics:best.pt``. None runs the pool's ``name`` again.
+
+    Example:
+        >>> result = run_model("mine", "small", "detector.py:load", images="images", truth="truth.json")
+        >>> result.name, result.images
+        ('small', 12)
     """
     return run_models(models=[(name, spec)], **keywords_for(run_models, locals()))[-1]
 
@@ -99,7 +107,7 @@ def run_models(
     metric: str | None = None,
     progress: bool | Progress = False,
 ) -> list[RunResult]:
-    """Run models on images, and store their detections. The pool changes only when a model is done.
+    """Run models on images, and store their predictions. The pool changes only when a model is done.
 
     The keywords are the options of ``select-team run``: see docs/models.md.
 
@@ -109,10 +117,19 @@ def run_models(
         truth: A file that starts the pool, or replaces its truth.
         flip: Also run each model on mirrored images, as the model ``NAME-flip``.
         corrupt: ``KIND:LEVEL``, such as ``blur:2``.
+
+    Returns:
+        For each run, its ``name``, ``condition``, ``images``, ``cost`` and ``value``: an mAP or an accuracy.
+
+    Example:
+        >>> results = run_models("zoo", ["a", "b"], images="images", corrupt="blur:2", trust_code=True)
+        >>> [(result.name, result.condition) for result in results]
+        [('a', 'blur-2'), ('b', 'blur-2')]
     """
     require_at_least(1, min_pixels=min_pixels, batch_size=batch_size, limit=limit)
     require_at_least(0, seed=seed)
-    target, folder = pool_location(pool), image_folder(images, truth)
+    target = pool_location(pool)
+    folder = image_folder(images, truth)
     save_to = None if save_images is None else as_path("save_images", save_images)
     corruption = None if corrupt is None else Corruption.parse(corrupt, seed)
     if save_to and not corruption:
@@ -121,9 +138,7 @@ def run_models(
     record = ConditionRecord(kind=corruption.kind, level=corruption.level, seed=seed) if corruption else None
     options = {
         "weights": None if weights is None else os.path.abspath(as_path("weights", weights)),
-        "class_names": None
-        if class_names is None
-        else names_text(read_class_names(class_names), "--class-names"),
+        "class_names": None if class_names is None else names_text(read_class_names(class_names)),
         "size": None if size is None else str(size),
         "half": half,
         "background": background,
@@ -145,11 +160,11 @@ def run_models(
                 check_free(unchanged, name, condition, record, replace)
                 if name in before.models and condition != CLEAN:
                     notice_change(before, name, spec, shown)
-        labelled = truth_to_run_on(before, truth, shown)
-        runner_class: type[ModelRunner] = TASKS[labelled.task].load("runner")
-        runner_class.check_metric(metric or labelled.metric)
+        pool_truth = truth_to_run_on(before, truth, shown)
+        runner_class: type[ModelRunner] = TASKS[pool_truth.task].load("runner")
+        runner_class.check_metric(metric or pool_truth.metric)
         rules = dict.fromkeys(spec.exif for _, spec in todo)
-        files = {rule: files_to_run_on(folder, labelled, rule, limit, shown) for rule in rules}
+        files = {rule: files_to_run_on(folder, pool_truth, rule, limit, shown) for rule in rules}
         if save_to:
             check_destination(save_to, folder, files[todo[0].spec.exif], replace)
 
@@ -157,15 +172,14 @@ def run_models(
         results: list[RunResult] = []
         for name, spec in todo:
             checkpoints = Checkpoints(target, "run", name, condition)
-            runner = runner_class(
-                labelled, files[spec.exif], hardware, checkpoints, shown, corruption, before
-            )
+            own_files = files[spec.exif]
+            runner = runner_class(pool_truth, own_files, hardware, checkpoints, shown, corruption, before)
             found = runner.run(name, spec, condition)
             if save_to and not results:
-                write_images(save_to, files[spec.exif], corruption, shown)
+                write_images(save_to, own_files, corruption, shown)
             with changing(target) as change:
                 if truth is not None and not results:
-                    change.set_truth(labelled, source_of([as_path("truth", truth)]))
+                    change.set_truth(pool_truth, source_of([as_path("truth", truth)]))
                 check_free(change, name, condition, record, replace)  # Another run may have ended meanwhile.
                 change.add(found, replace)
                 notices = [] if found.cost is None else record_milliseconds(change, name)

@@ -170,13 +170,13 @@ def running_models() -> Iterator[Progress]:
 
 def named_specs(typed: Sequence[str] | None) -> dict[str, str]:
     """The specs in ``--model NAME=SPEC`` options, by name."""
-    from ..inference.spec import FORMS, split_name
+    from ..inference.spec import SPEC_FORMS, split_name
 
     specs = {}
     for text in typed or ():
         name, spec = split_name(text)
         if name is None or spec is None:
-            raise InputError(f"--model is '{text}'. Write NAME=SPEC, where SPEC is {FORMS}.")
+            raise InputError(f"--model is '{text}'. Write NAME=SPEC, where SPEC is {SPEC_FORMS}.")
         specs[name] = spec
     return specs
 

@@ -5,6 +5,7 @@ import io
 import math
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +16,9 @@ from scipy.ndimage import gaussian_filter
 
 from ..data.errors import InputError, unknown
 from ..data.progress import Progress
+from ..files.images import UnreadableImageError
 from ..files.writing import write_file
-from .images import ImageFile, Transform, encode_png
-from .predictor import ImageResult, prepare
+from .images import ImageFile, Transform, decode_image, encode_png
 
 #: Low light: the display's gamma, and the photons that a white pixel catches at full exposure.
 _GAMMA, _PHOTONS = 2.2, 10_000
@@ -54,7 +55,7 @@ class _Kind(NamedTuple):
     whole: bool = False
 
 
-KINDS = {
+CORRUPTIONS = {
     "noise": _Kind(_noise, 255, "the largest change of a value, in whole 8-bit levels", whole=True),
     "blur": _Kind(_blur, 100, "the Gaussian's standard deviation in pixels"),
     "low-light": _Kind(_low_light, 16, "the stops of light that are lost"),
@@ -64,6 +65,8 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Corruption:
+    """A ``Transform`` that applies one of ``CORRUPTIONS`` at a level."""
+
     kind: str
     level: float
     seed: int
@@ -73,9 +76,9 @@ class Corruption:
         """From ``KIND:LEVEL``."""
         typed, _, number = text.partition(":")
         name = typed.strip().lower().replace("_", "-").replace("lowlight", "low-light")
-        if name not in KINDS:
-            raise unknown("corruption", typed, KINDS)
-        kind = KINDS[name]
+        if name not in CORRUPTIONS:
+            raise unknown("corruption", typed, CORRUPTIONS)
+        kind = CORRUPTIONS[name]
         try:
             level = float(number)
         except ValueError:
@@ -92,7 +95,7 @@ class Corruption:
         return f"{self.kind}-{self.level:g}"
 
     def __call__(self, image: np.ndarray, image_id: str) -> np.ndarray:
-        changed = KINDS[self.kind].apply(image, self.level, image_random(self.seed, image_id))
+        changed = CORRUPTIONS[self.kind].apply(image, self.level, image_random(self.seed, image_id))
         return np.rint(changed).clip(0, 255).astype(np.uint8)
 
 
@@ -127,7 +130,8 @@ def write_images(
     """Under their own names, already in the truth's frame, and without EXIF data."""
     progress.start("Saving the images", len(files))
     for file in files:
-        pixels = prepare(file, transform)
-        if not isinstance(pixels, ImageResult):
+        with suppress(UnreadableImageError):  # The run has reported it.
+            pixels = decode_image(file)
+            pixels = transform(pixels, file.id) if transform else pixels
             write_file(_destination(folder, file), encode_png(pixels))
         progress.advance()

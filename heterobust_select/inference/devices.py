@@ -1,8 +1,9 @@
-"""Whether torch is there, and where and how it computes."""
+"""Whether a model's libraries are there, where and how torch computes, and how their failures are told."""
 
 import os
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
@@ -11,7 +12,7 @@ from importlib.util import find_spec
 from ..data.errors import InputError
 
 TORCH_PACKAGES = ("torch", "torchvision", "transformers", "timm")
-INSTALL_TORCH = 'Install the torch extra: pip install ".[torch]" in a clone of heterobust-select.'
+_INSTALL_TORCH = 'Install the torch extra: pip install ".[torch]" in a clone of heterobust-select.'
 #: What to do about other packages that are missing. Ultralytics is left to the user, for its licence.
 _REMEDIES = {
     "av": 'Install the video extra: pip install ".[video]" in a clone of heterobust-select.',
@@ -28,10 +29,12 @@ _OUT_OF_MEMORY = re.compile(
     r"|not enough memory|resource_?exhausted|bad[ _]alloc",
     re.IGNORECASE,
 )
+#: Characters kept of another library's error message.
+_LONGEST_CAUSE = 400
 
 
 def _remedy(package: str) -> str:
-    return _REMEDIES.get(package, INSTALL_TORCH)
+    return _REMEDIES.get(package, _INSTALL_TORCH)
 
 
 def require(purpose: str, *packages: str) -> None:
@@ -72,10 +75,10 @@ def choose_device(wanted: str | None) -> str:
 def without_tf32(device: str) -> Iterator[None]:
     """By default, CUDA convolutions round 32-bit numbers to TF32's ten bits of mantissa."""
     torch = sys.modules.get("torch")
-    switches = (
-        [torch.backends.cudnn, torch.backends.cuda.matmul] if torch and device.startswith("cuda") else []
-    )
-    allowed = [switch for switch in switches if switch.allow_tf32]
+    if not (torch and device.startswith("cuda")):
+        yield
+        return
+    allowed = [switch for switch in (torch.backends.cudnn, torch.backends.cuda.matmul) if switch.allow_tf32]
     for switch in allowed:
         switch.allow_tf32 = False
     try:
@@ -94,7 +97,8 @@ def reproducible(device: str) -> Iterator[None]:
         yield
         return
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS's own setting for this
-    benchmark, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    benchmark = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = False
     torch.use_deterministic_algorithms(True, warn_only=True)
     try:
         yield
@@ -103,11 +107,11 @@ def reproducible(device: str) -> Iterator[None]:
         torch.backends.cudnn.benchmark = benchmark
 
 
-def is_out_of_memory(error: BaseException) -> bool:
+def _is_out_of_memory(error: BaseException) -> bool:
     """Also where a library has wrapped the failure in an error of its own."""
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"):
         return True
-    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
+    return error.__cause__ is not None and _is_out_of_memory(error.__cause__)
 
 
 def release_memory() -> None:
@@ -117,3 +121,27 @@ def release_memory() -> None:
             torch.cuda.empty_cache()
         elif torch.backends.mps.is_available():
             torch.mps.empty_cache()
+
+
+class OutOfMemoryError(InputError):
+    """The model ran out of memory. A smaller batch may fit."""
+
+
+@contextmanager
+def reraising(what: str, remedy: str, file: str | None = None) -> Iterator[None]:
+    """Turn a failure of a model's code into an InputError that names its last line in ``file``."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in TORCH_PACKAGES:
+            raise InputError(f"{what}: {error.name} is not installed. {_INSTALL_TORCH}") from error
+        if _is_out_of_memory(error):
+            raise OutOfMemoryError(f"{what}: out of memory. Lower --size, or change --device.") from error
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
+        location = f" at {file}, line {lines[-1]}" if lines else ""
+        cause = " ".join(str(error).split())[:_LONGEST_CAUSE].rstrip(".")
+        raise InputError(f"{what}{location} ({type(error).__name__}: {cause}). {remedy}") from error

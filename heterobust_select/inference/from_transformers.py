@@ -7,12 +7,15 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from ..data.errors import InputError
+from ..tasks import of_every_task
 from .devices import require_recent
 from .networks import TorchModel, read_weights, refuse_unfilled
 from .spec import Spec
 
 
 class WithProcessor(TorchModel):
+    """A module, with the image processor that makes its inputs."""
+
     def __init__(self, module: Any, processor: Any, device: str = "cpu", half: bool = False) -> None:
         super().__init__(module, module.config.id2label, device, half)
         self.processor = processor
@@ -42,21 +45,26 @@ def classifier_class(config: Any) -> Any:
     return next(iter(named or (classes if has_no_other_use else ())), None)
 
 
-def read_config(spec: Spec) -> Any:
+def for_any_task(spec: Spec, device: str) -> WithProcessor:
+    """The adapter of the first task that has one for the checkpoint."""
     require_recent(spec.text, "torch")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    return transformers.AutoConfig.from_pretrained(spec.target, trust_remote_code=False)
+    config = transformers.AutoConfig.from_pretrained(spec.target, trust_remote_code=False)
+    for adapters in of_every_task("hf"):
+        if adapter := adapters.build(spec, config, device):
+            return adapter
+    raise InputError(
+        f"{spec.text} is a '{config.model_type}' model, which transformers offers neither as an object "
+        "detector, nor as a semantic segmenter or a classifier. Choose another, or wrap it in a factory."
+    )
 
 
 def load_pretrained(spec: Spec, config: Any, architecture: Any) -> tuple[Any, Any]:
     """The torch module, and its image processor."""
     if spec.names:
-        if len(spec.names) != config.num_labels and not spec.weights:
-            raise InputError(
-                f"--class-names lists {len(spec.names)} classes, but {spec.text} has {config.num_labels}. "
-                "Give one line per label number."
-            )
+        if not spec.weights:
+            spec.check_class_count(config.num_labels)
         config.id2label = dict(enumerate(spec.names))
     # Own weights go through from_pretrained too: only it converts the key names that save_pretrained writes.
     module, report = architecture.from_pretrained(

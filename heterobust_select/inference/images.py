@@ -26,7 +26,8 @@ EXIF_RULES = ("auto", "apply", "ignore")
 
 @dataclass(frozen=True)
 class ImageFile:
-    """
+    """An image on disk, and how it is decoded.
+
     Attributes:
         id: The truth's id; for an image without truth, ``name``.
         name: Its path within the folder of images.
@@ -49,13 +50,18 @@ class ImageFile:
             raise UnreadableImageError(f"Cannot read {self.path}: {cause}", cause) from error
 
 
+def name_within(folder: Path, path: Path) -> str:
+    """An ``ImageFile.name``. Bytes that are not UTF-8 are spelled out."""
+    return os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+
+
 def header(path: str) -> tuple[tuple[int, int], int]:
     """The stored width and height, and the EXIF orientation."""
     with open_image(path, path) as image:
         return image.size, orientation(image)
 
 
-def decode(file: ImageFile, content: bytes | None = None) -> np.ndarray:
+def decode_image(file: ImageFile, content: bytes | None = None) -> np.ndarray:
     """(H, W, 3) uint8. The file is read unless its ``content`` is given."""
     with open_image(file.read() if content is None else content, file.path) as stored:
         return rgb_pixels(upright(stored) if file.upright else stored, file.size)
@@ -94,17 +100,19 @@ class ImageFolder:
     def __init__(self, folder: Path, truth: Truth, exif: str = "auto") -> None:
         if exif not in EXIF_RULES:
             raise unknown("--exif rule", exif, EXIF_RULES)
-        folder, paths = (os.path.isfile(folder) and images_of_truth(folder)) or (folder, walk(folder))
+        listed = images_of_truth(folder) if os.path.isfile(folder) else None
+        folder, paths = listed or (folder, walk(folder))
         if not os.path.isdir(folder):
             raise InputError(f"{folder} is not a folder. Give --images the folder that holds the images.")
-        self.path, sizes = folder, truth.drawn_sizes
+        self.path = folder
+        sizes = truth.drawn_sizes
         # Only positions can show that the truth was made on images as they are stored.
         self._exif = "apply" if sizes is None and exif == "auto" else exif
         sizes = np.zeros((len(truth.image_ids), 2)) if sizes is None else sizes
         found: dict[int, ImageFile] = {}
         self.without_truth: list[ImageFile] = []
         for path in (path for path in paths if image_suffix(path.name)):
-            name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+            name = name_within(folder, path)
             i = truth.images.find(name)
             if i == AMBIGUOUS:  # The truth's file names may begin above the folder.
                 i = truth.images.find(Path(os.path.abspath(path)).as_posix())
@@ -143,10 +151,8 @@ class ImageFolder:
                 if self._exif == "auto" and upright is None and orientation > 1:
                     undecided.append(len(settled))
                 file = replace(file, upright=self._exif != "ignore" if upright is None else upright)
-                if file.size not in (
-                    None,
-                    stored[::-1] if file.upright and orientation in QUARTER_TURNS else stored,
-                ):
+                decoded = stored[::-1] if file.upright and orientation in QUARTER_TURNS else stored
+                if file.size not in (None, decoded):
                     resized.append(file.name)
             settled.append(file)
             progress.advance()
@@ -154,9 +160,8 @@ class ImageFolder:
             upright = self._mostly_upright()
             for i in undecided:
                 settled[i] = replace(settled[i], upright=upright)
-            choice, other = (
-                ("applied", "ignore") if upright else ("ignored, as for the other images", "apply")
-            )
+            choice = "applied" if upright else "ignored, as for the other images"
+            other = "ignore" if upright else "apply"
             progress.notice(
                 f"The truth's sizes do not tell if it follows the EXIF orientation of "
                 f"{count(len(undecided), 'image')} ({some((settled[i].name for i in undecided), 3)}). "
@@ -197,4 +202,8 @@ def report_skipped(problems: Mapping[str, str], total: int, progress: Progress) 
         causes = some((f"{path} ({cause})" for path, cause in problems.items()), 3)
         raise InputError(f"No image can be read: {causes}. Check the files in --images.")
     for path, cause in problems.items():
-        progress.notice(f"Skipped {path}: {cause.rstrip('.')}.")
+        progress.notice(skipped_notice(path, cause))
+
+
+def skipped_notice(path: str, cause: str) -> str:
+    return f"Skipped {path}: {cause.rstrip('.')}."

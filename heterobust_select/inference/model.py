@@ -1,61 +1,41 @@
-"""A model behind checks on its output. docs/models.md says what a model has to offer.
+"""Loading a model from its spec, and running it behind checks on its output.
 
-In short: ``classes``; ``detect``, ``segment`` or ``classify``; and for attacks ``loss`` and ``class_scores``.
+docs/models.md says what a model has to offer. In short: ``classes``; ``detect``, ``segment`` or ``classify``;
+and for attacks ``loss`` and ``class_scores``.
 """
 
 import copy
+import hashlib
+import inspect
+import os
+import sys
 import time
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain
-from typing import Any, ClassVar
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from ..data.errors import InputError, count
+from ..data.errors import InputError, count, unknown
 from ..data.names import nameless
-from ..tasks import of_every_task
-from .devices import INSTALL_TORCH, TORCH_PACKAGES, is_out_of_memory, release_memory, without_tf32
+from ..tasks import Part, of_every_task
+from .devices import OutOfMemoryError, choose_device, release_memory, require, reraising, without_tf32
 from .spec import Spec
 
-#: The built-in adapters keep detections above this score. A higher cut would handicap them.
-MIN_SCORE = 0.01
-
-
 SEE_DOCS = "See docs/models.md for what a model must offer."
-#: Characters kept of another library's error message.
-_LONGEST_CAUSE = 400
 #: From RGB images and what to call them in messages, to an output for each.
 Predict = Callable[[Sequence[np.ndarray], Sequence[str]], list[Any]]
 
 #: On a CPU, larger batches are no faster, and hide the time per image.
 _CPU_BATCH, _ACCELERATOR_BATCH = 1, 8
-
-
-class OutOfMemoryError(InputError):
-    """The model ran out of memory. A smaller batch may fit."""
-
-
-@contextmanager
-def reraising(what: str, remedy: str, file: str | None = None) -> Iterator[None]:
-    """Turn a failure of a model's code into an InputError that names its last line in ``file``."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name in TORCH_PACKAGES:
-            raise InputError(f"{what}: {error.name} is not installed. {INSTALL_TORCH}") from error
-        if is_out_of_memory(error):
-            raise OutOfMemoryError(f"{what}: out of memory. Lower --size, or change --device.") from error
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
-        ]
-        location = f" at {file}, line {lines[-1]}" if lines else ""
-        cause = " ".join(str(error).split())[:_LONGEST_CAUSE].rstrip(".")
-        raise InputError(f"{what}{location} ({type(error).__name__}: {cause}). {remedy}") from error
+#: What each library's models need. A task that can run them has a part of that name.
+_PACKAGES = {
+    "hf": ("torch", "torchvision", "transformers"),
+    "torchvision": ("torch", "torchvision"),
+    "ultralytics": ("ultralytics", "torch", "torchvision"),
+}
 
 
 class Model(ABC):
@@ -111,33 +91,39 @@ class Model(ABC):
 
     def predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
         """Each image's checked output. ``locations`` are for messages."""
+        predict = on_mirror_images(self._predict, self.mirrored) if self.is_flipped else self._predict
+        return predict(images, locations)
+
+    def _predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
         others = f" or the {count(len(locations) - 1, 'image')} after it" if locations[1:] else ""
         # Copies, because a model may write into its input.
-        copies = [(image[:, ::-1] if self.is_flipped else image).copy() for image in images]
-        outputs = self.call(self.method, locations[0] + others, copies)
+        outputs = self.call(self.method, locations[0] + others, [image.copy() for image in images])
         problem = f"{self.source}: {self.method}() gave something else than a list of results"
         with reraising(problem, SEE_DOCS, self._file):
             outputs = list(outputs)
             if len(outputs) != len(images):
                 raise ValueError(f"{count(len(outputs), 'result')} for {count(len(images), 'image')}")
-            outputs = [
-                self.checked(one, f"{self.source} on {at}")
-                for one, at in zip(outputs, locations, strict=True)
-            ]
-        if not self.is_flipped:
-            return outputs
-        return [self.mirrored(one, image.shape[1]) for one, image in zip(outputs, images, strict=True)]
+            return list(map(self.checked, outputs, (f"{self.source} on {at}" for at in locations)))
 
 
-def kinds_offered(inner: Any) -> list[type[Model]]:
-    """The kinds of model whose method an object has, in the order of their tasks."""
-    kinds = chain.from_iterable(of_every_task("models"))
-    return [kind for kind in kinds if callable(getattr(inner, kind.method, None))]
+def on_mirror_images(predict: Predict, mirrored: Callable[[Any, int], Any]) -> Predict:
+    """The flipped run of a model or a function. ``mirrored`` turns an output back, given the width."""
+
+    def flipped(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
+        outputs = predict([image[:, ::-1] for image in images], locations)
+        return [mirrored(output, image.shape[1]) for output, image in zip(outputs, images, strict=True)]
+
+    return flipped
+
+
+def model_kinds() -> list[type[Model]]:
+    """In the order of their tasks."""
+    return [kind for kinds in of_every_task("models") for kind in kinds]
 
 
 def as_model(inner: Any, source: str, device: str = "cpu", file: str | None = None) -> Model:
     """The first task wins: a detector may well have a method of its own by the name of classify."""
-    kinds = kinds_offered(inner)
+    kinds = [kind for kind in model_kinds() if callable(getattr(inner, kind.method, None))]
     if not kinds or sum(kind.task == kinds[0].task for kind in kinds) > 1:
         raise InputError(
             f"{source} must give an object with either detect() or segment(), or for a classifier "
@@ -146,7 +132,7 @@ def as_model(inner: Any, source: str, device: str = "cpu", file: str | None = No
     return kinds[0](inner, source, device, file)
 
 
-def class_names(classes: Mapping[int, str | None]) -> dict[int, str]:
+def label_names(classes: Mapping[int, str | None]) -> dict[int, str]:
     """A name for every label, also for those that have none."""
     return {label: name or nameless(label) for label, name in classes.items()}
 
@@ -166,21 +152,89 @@ def _classes(names: Any, source: str) -> dict[int, str | None]:
     return {int(label): str(names[label]) if names[label] else None for label in sorted(names)}
 
 
-def usual_batch(device: str) -> int:
-    return _CPU_BATCH if device == "cpu" else _ACCELERATOR_BATCH
+def check_installed(spec: Spec) -> None:
+    if spec.kind != "factory":
+        require(spec.text, *_PACKAGES[spec.kind])
+
+
+def load_model(spec: Spec, device: str | None = None) -> Model:
+    """This runs a factory's or a checkpoint's code: the caller has made sure that the user wants it."""
+    check_installed(spec)
+    spec.paths()
+    model = _from_factory(spec, device) if spec.kind == "factory" else _built_in(spec, choose_device(device))
+    return model.flipped() if spec.flip else model
+
+
+def _built_in(spec: Spec, device: str) -> Model:
+    remedy = "Check the name and the network. Without one, give a local folder to hf:, or --weights."
+    if spec.kind == "ultralytics":
+        remedy = (
+            "Check the file, and install the runtime for its format, such as onnxruntime or ai-edge-litert."
+        )
+    with reraising(f"Cannot load {spec.text}", remedy):
+        if spec.kind == "hf":
+            from .from_transformers import for_any_task
+
+            inner = for_any_task(spec, device)
+        else:
+            inner = next(of_every_task(cast(Part, spec.kind))).build(spec, device)
+    return as_model(inner, spec.text, device)
+
+
+def _from_factory(spec: Spec, device: str | None) -> Model:
+    with reraising(f"Cannot load {spec.text}", "Mend the factory, or install what it imports.", spec.target):
+        module = _execute(Path(spec.target))
+        factory: Any = getattr(module, spec.function or "", None)
+        if not callable(factory):
+            own = [
+                k for k, value in vars(module).items() if getattr(value, "__module__", 0) == module.__name__
+            ]
+            raise InputError(f"{spec.target}: {unknown('factory', spec.function or '', own)}")
+        parameters = inspect.signature(factory).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        required = [key for key, parameter in parameters.items() if parameter.default is parameter.empty]
+        if spec.edges and spec.edges[1]:
+            raise InputError(f"--size is '{spec.size}', but a factory takes one number. Give only that.")
+        given = {"weights": spec.weights, "size": spec.edges and spec.edges[0], "half": spec.half}
+        options: dict[str, Any] = {key: value for key, value in given.items() if value}
+        if "device" in parameters or device not in (None, "cpu"):
+            options["device"] = choose_device(device)
+        for key in (*given, "device"):
+            if key in options and key not in parameters and not takes_any:
+                raise InputError(f"{spec.text} has no parameter '{key}'. Add one, or leave out --{key}.")
+            if key in required and key not in options:
+                raise InputError(f"{spec.text} needs --{key}. Give it, or give that parameter a default.")
+        inner = factory(**options)
+        if spec.names:
+            inner.classes = spec.names
+        return as_model(inner, spec.text, options.get("device", "cpu"), spec.target)
+
+
+def _execute(path: Path) -> ModuleType:
+    """Run the file as Python runs a script: it can import its neighbours, and is never read from a cache."""
+    module = ModuleType(f"heterobust_factory_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))
+    exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    return module
 
 
 class Batches:
-    """``size`` is halved whenever memory runs out."""
+    """Runs images ``size`` at a time, which is halved whenever memory runs out."""
 
-    def __init__(self, predict: Predict, size: int) -> None:
-        self._predict, self.size = predict, size
+    def __init__(self, predict: Predict, device: str, size: int | None) -> None:
+        self._predict = predict
+        self.size = size or (_CPU_BATCH if device == "cpu" else _ACCELERATOR_BATCH)
 
     def run(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> Iterator[tuple[Any, float]]:
         """Each image's output, and its share of its batch's milliseconds."""
         done = 0
         while done < len(images):
-            batch, start, outputs = images[done : done + self.size], time.perf_counter(), None
+            batch = images[done : done + self.size]
+            start = time.perf_counter()
+            outputs = None
             try:
                 outputs = self._predict(batch, locations[done : done + self.size])
             except OutOfMemoryError:

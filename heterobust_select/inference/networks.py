@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from ..data.errors import InputError, some
-from .devices import require_recent
-from .model import reraising
+from .devices import require_recent, reraising
 
 T = TypeVar("T")
+#: The built-in adapters keep detections above this score. A higher cut would handicap them.
+MIN_SCORE = 0.01
 
 
 class TorchModel:

@@ -22,8 +22,8 @@ from ..pool.stored import StoredPool
 from ..pool.writing import Change, check_name
 from .corruptions import Corruption
 from .images import ImageFile, ImageFolder
-from .loading import check_installed
-from .spec import FORMS, Spec, parse_spec, refuse_untrusted, split_name
+from .model import check_installed
+from .spec import SPEC_FORMS, Spec, parse_spec, refuse_untrusted, split_name
 
 FLIP_SUFFIX = "-flip"
 
@@ -35,7 +35,8 @@ class PlannedRun(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
-    """
+    """Turns the models that the user named into runs.
+
     Attributes:
         pool: The pool as it is, or None if the runs start it.
         options: Fields of ``Spec`` that the user gave. They hold for every model.
@@ -75,7 +76,7 @@ class Planner:
         if self.pool and name in self.pool.models and (spec is None or self.condition != CLEAN):
             spec = spec_to_run(self.pool, name, spec, self.trust_code)
         if spec is None:
-            raise InputError(f"'{name}' is neither a model of the pool nor a spec. Give {FORMS}.")
+            raise InputError(f"'{name}' is neither a model of the pool nor a spec. Give {SPEC_FORMS}.")
         spec = replace(spec, **self.options)
         check_installed(spec)
         spec.paths()  # Refuses missing files.
@@ -105,13 +106,14 @@ def stored_spec(pool: StoredPool, name: str) -> Spec | None:
 
 def spec_to_run(pool: StoredPool, name: str, named: Spec | None, trust_code: bool) -> Spec:
     """The spec that the user ``named`` or else the stored one, with the options of the model's clean run."""
-    stored, quoted = stored_spec(pool, name), shlex.quote(name)
+    stored = stored_spec(pool, name)
+    quoted = shlex.quote(name)
     if named is not None:
         return stored.named_again(named) if stored else named
     if stored is None:
         raise InputError(
             f"'{name}' was imported from a file, so the pool cannot run it. "
-            f"Say how with --model {quoted}=SPEC, where SPEC is {FORMS}."
+            f"Say how with --model {quoted}=SPEC, where SPEC is {SPEC_FORMS}."
         )
     if not trust_code:
         refuse_untrusted(name, stored)
@@ -141,15 +143,14 @@ def specs_by_name(pool: StoredPool, models: Mapping[str, str] | None) -> dict[st
 
 
 def names_and_specs(models: Any) -> list[tuple[str | None, str | None]]:
-    listed = (
-        models.items() if isinstance(models, Mapping) else [models] if isinstance(models, str) else models
-    )
-    pairs = (
-        [split_name(m) if isinstance(m, str) else m for m in listed] if isinstance(listed, Iterable) else []
-    )
-    for pair in pairs or [None]:
-        if not (isinstance(pair, tuple) and len(pair) == 2 and all(isinstance(p, str | None) for p in pair)):
-            raise InputError(f"models is {models!r:.80}. It must be a list of [NAME=]SPEC, or specs by name.")
+    def is_pair(pair: object) -> bool:
+        return isinstance(pair, tuple) and len(pair) == 2 and all(isinstance(p, str | None) for p in pair)
+
+    listed = [models] if isinstance(models, str) or not isinstance(models, Iterable) else models
+    listed = models.items() if isinstance(models, Mapping) else listed
+    pairs = [split_name(model) if isinstance(model, str) else model for model in listed]
+    if not pairs or not all(map(is_pair, pairs)):
+        raise InputError(f"models is {models!r:.80}. It must be a list of [NAME=]SPEC, or specs by name.")
     return pairs
 
 
@@ -195,7 +196,8 @@ def check_free(
     """Refuse to overwrite a run unasked, or to give a condition other pixels than its models have seen."""
     if not replace:
         change.check_free(name, condition)
-    pool, before = change.pool, change.manifest.conditions.get(condition)
+    pool = change.pool
+    before = change.manifest.conditions.get(condition)
     if record and before and before.kind and before != record:
         others = [other for other in pool.models if other != name and condition in pool.record(other).runs]
         if others:

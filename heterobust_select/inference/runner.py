@@ -4,8 +4,8 @@ import hashlib
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,10 +22,8 @@ from ..pool.location import PoolName, folder_to_write, is_pool, user_folder
 from ..pool.manifest import CLEAN
 from ..pool.stored import NewPredictions, StoredPool
 from ..tasks import TASKS
-from .devices import release_memory
 from .images import ImageFile, Transform, report_skipped
-from .predictor import ImageResult, LoadedModelInfo, Predictor
-from .remote import RemotePredictor, on_cluster
+from .predictor import Hardware, ImageResult, LoadedModelInfo, Predictor, RemotePredictor, load_predictor
 from .spec import Spec
 
 #: Images per checkpoint and per task of a cluster. Fixed chunks give the same batches however a run goes.
@@ -80,11 +78,6 @@ class Checkpoints:
     def path(self, key: str) -> Path:
         return self._folder / key
 
-    def get(self, key: str) -> bytes | None:
-        with suppress(OSError):
-            return self.path(key).read_bytes()
-        return None
-
     def put(self, key: str, content: bytes) -> None:
         write_file(self.path(key), content)
 
@@ -92,24 +85,6 @@ class Checkpoints:
         shutil.rmtree(self._folder, ignore_errors=True)
         with suppress(OSError):
             self._folder.parent.rmdir()
-
-
-@dataclass(frozen=True)
-class Hardware:
-    """Where and how a model is run. None picks the default."""
-
-    device: str | None = None
-    batch: int | None = None
-    scheduler: str | None = None
-
-    @contextmanager
-    def loaded(self, spec: Spec) -> Iterator[Predictor | RemotePredictor]:
-        if self.scheduler is None:
-            release_memory()
-            yield Predictor(spec, self.device, self.batch)
-        else:
-            with on_cluster(self.scheduler, spec, self.device, self.batch) as predictor:
-                yield predictor
 
 
 @dataclass(frozen=True)
@@ -139,14 +114,22 @@ class ModelRunner(ABC):
     @abstractmethod
     def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions: ...
 
-    @abstractmethod
     def result(self, pool: Any, name: str, condition: str, metric: str | None) -> RunResult:
-        """What to say of a run once it is stored."""
+        """What to say of a run once it is stored. By default, its value is the one that the pool keeps."""
+        return RunResult(
+            name=name,
+            condition=condition,
+            images=int(pool.covered([name], [condition]).sum()),
+            cost=pool.record(name).cost,
+            path=pool.path,
+            value=pool.predictions_record(name, condition).value,
+            value_heading=TASKS[self.truth.task].value_heading,
+        )
 
     def results(self, name: str, spec: Spec) -> tuple[LoadedModelInfo, dict[str, ImageResult]]:
         """What the model gives on each readable image, by the image's id."""
         self.progress.start(f"Loading {name}")
-        with self.hardware.loaded(spec) as predictor:
+        with load_predictor(spec, self.hardware) as predictor:
             info = predictor.info
             if info.task != self.truth.task:
                 own, wanted = TASKS[info.task], TASKS[self.truth.task]
@@ -158,9 +141,8 @@ class ModelRunner(ABC):
             first = first_output(predictor, self.files, self.progress)
             results = self._results(name, predictor, key_of(spec.stored(), info, self.transform, first))
         pairs = list(zip(self.files, results, strict=True))
-        report_skipped(
-            {f.path: found.problem for f, found in pairs if found.problem}, len(pairs), self.progress
-        )
+        problems = {file.path: found.problem for file, found in pairs if found.problem}
+        report_skipped(problems, len(pairs), self.progress)
         read = {file.id: found for file, found in pairs if not found.problem}
         if (smallest := min(found.batch for found in read.values())) < info.batch:
             self.progress.notice(f"'{name}' ran out of memory, so its batch went down to {smallest}.")
@@ -172,15 +154,15 @@ class ModelRunner(ABC):
         keys = [key_of(key, [fingerprint(file) for file in chunk]) for chunk in chunks]
         done: dict[int, list[ImageResult]] = {}
         for i, chunk_key in enumerate(keys):
-            with suppress(msgspec.DecodeError):
-                done[i] = msgspec.msgpack.decode(
-                    self.checkpoints.get(chunk_key) or b"", type=list[ImageResult]
-                )
+            with suppress(OSError, msgspec.DecodeError):
+                saved = self.checkpoints.path(chunk_key).read_bytes()
+                done[i] = msgspec.msgpack.decode(saved, type=list[ImageResult])
         self.progress.start(f"Running {name} on {predictor.info.device}", len(self.files))
         if resumed := sum(map(len, done.values())):
             self.progress.notice(f"Resuming '{name}' after {count(resumed, 'image')}.")
             self.progress.advance(resumed)
-        todo, saving = [i for i in range(len(chunks)) if i not in done], True
+        todo = [i for i in range(len(chunks)) if i not in done]
+        saving = True
         for position, results in predictor.run([chunks[i] for i in todo], self.transform):
             done[todo[position]] = results
             # An unreadable image is tried again: mending its permissions does not change its fingerprint.
@@ -200,8 +182,9 @@ class ModelRunner(ABC):
         return True
 
 
-def median_cost(results: dict[str, ImageResult]) -> float:
-    return float(np.median([found.ms for found in results.values()]))
+def median_cost(results: dict[str, ImageResult], condition: str) -> float | None:
+    """The milliseconds per image. Only a clean run sets a model's cost."""
+    return float(np.median([found.ms for found in results.values()])) if condition == CLEAN else None
 
 
 def first_output(

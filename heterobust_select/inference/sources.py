@@ -14,13 +14,14 @@ from ..data.names import image_key, image_order, image_suffix
 from ..data.progress import Progress
 from ..files.images import UnreadableImageError, upright
 from ..files.paths import walk
-from .images import ImageFile, decode, rgb_pixels
+from .images import ImageFile, decode_image, name_within, rgb_pixels, skipped_notice
 from .video import READ_SUFFIXES, VideoFile
 
 
 @dataclass(frozen=True)
 class Picture:
-    """
+    """One decoded image or frame.
+
     Attributes:
         id: The frame's number, the position in a list, or what is left of a file's name: see ``_files``.
         location: What messages call it.
@@ -56,7 +57,7 @@ class ImageList:
         for i, image in enumerate(self._images):
             if isinstance(image, str | os.PathLike):
                 file = ImageFile(str(i), os.fspath(image), os.fspath(image), upright=self._upright)
-                yield Picture(file.id, file.path, decode(file))
+                yield Picture(file.id, file.path, decode_image(file))
             else:
                 yield Picture(str(i), f"image {i + 1}", self._pixels(image))
 
@@ -93,12 +94,12 @@ class ImageFiles:
     def pictures(self, progress: Progress) -> Iterator[Picture]:
         for file in self.files:
             try:
-                yield Picture(file.id, file.path, decode(file), file)
+                yield Picture(file.id, file.path, decode_image(file), file)
             except UnreadableImageError as error:
                 if not self.is_folder:
                     raise
                 self.skipped[file.name] = error.cause
-                progress.notice(f"Skipped {file.path}: {error.cause.rstrip('.')}.")
+                progress.notice(skipped_notice(file.path, error.cause))
                 progress.advance()
         if len(self.skipped) == self.length:
             raise InputError(f"No image in {self.path} can be read ({some(self.skipped, 3)}). Check them.")
@@ -106,10 +107,10 @@ class ImageFiles:
 
 def _files(paths: list[Path], folder: Path, turn_upright: bool) -> list[ImageFile]:
     """In id order. An id is the name's stem, without leading zeros, or the whole name if stems repeat."""
-    files = []
-    for path in paths:
-        name = os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
-        files.append(ImageFile(image_key(name), name, str(path), upright=turn_upright))
+    names = {path: name_within(folder, path) for path in paths}
+    files = [
+        ImageFile(image_key(name), name, str(path), upright=turn_upright) for path, name in names.items()
+    ]
     if len({file.id for file in files}) < len(files):
         files = [replace(file, id=file.name) for file in files]
     return sorted(files, key=lambda file: image_order(file.id))

@@ -20,13 +20,14 @@ _FACTORY = re.compile(r"(.+\.py):(\w+)", re.DOTALL)
 _LIBRARY = re.compile(r"(hf|torchvision|ultralytics):(.+)", re.DOTALL)
 #: A spec holds one line for each label number up to the highest.
 _MOST_LABELS = 100_000
-FORMS = "ultralytics:FILE, hf:ID, torchvision:NAME or file.py:factory"
+SPEC_FORMS = "ultralytics:FILE, hf:ID, torchvision:NAME or file.py:factory"
 #: The exports that hold only a graph and its weights. Checkpoints are pickles, and engines can hold plugins.
 _WITHOUT_CODE = (".onnx", ".tflite")
 
 
 class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """
+    """A model, and the options that it is run with.
+
     Attributes:
         target: A hub id or folder, a torchvision name, or a file. Paths are absolute.
         size: ``SHORTEST`` or ``SHORTEST:LONGEST``.
@@ -81,6 +82,14 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             return not (self.target.lower().endswith(_WITHOUT_CODE) and os.path.isfile(self.target))
         return self.kind == "factory"
 
+    def check_class_count(self, classes: int, alternative: str = "") -> None:
+        """Refuse ``names`` that are not as many as the model's classes."""
+        if self.names and len(self.names) != classes:
+            raise InputError(
+                f"--class-names lists {len(self.names)} classes, but {self.text} has {classes}. "
+                f"Give one line per label number{alternative}."
+            )
+
     def named_again(self, named: "Spec") -> "Spec":
         """The spec that the user ``named`` in place of this stored one, with the options that still apply."""
         if (self.kind, self.function) == (named.kind, named.function):
@@ -118,10 +127,10 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return {**msgspec.to_builtins(self), "digest": self.digest()}
 
 
-def names_text(names: dict[int, str], location: object) -> str:
+def names_text(names: dict[int, str]) -> str:
     """Class names by label number, as ``Spec.class_names`` holds them."""
-    if not 0 <= min(names) <= max(names) < _MOST_LABELS:
-        raise InputError(f"{location}: label numbers must lie between 0 and {_MOST_LABELS:,}. Mend them.")
+    if min(names) < 0 or max(names) >= _MOST_LABELS:
+        raise InputError(f"--class-names: label numbers must lie between 0 and {_MOST_LABELS:,}. Mend them.")
     return "\n".join(names.get(label, "").replace("\n", " ") for label in range(max(names) + 1))
 
 
@@ -153,7 +162,7 @@ def parse_spec(text: str) -> Spec:
         return Spec(kind="hf", target=os.path.abspath(folder) if local else found[2])
     if found := _FACTORY.fullmatch(text):
         return Spec(kind="factory", target=os.path.abspath(os.path.expanduser(found[1])), function=found[2])
-    raise InputError(f"'{text}' does not say how to run a model. Give {FORMS}.")
+    raise InputError(f"'{text}' does not say how to run a model. Give {SPEC_FORMS}.")
 
 
 def refuse_untrusted(name: str, stored: Spec, hint: str = "") -> None:

@@ -1,10 +1,13 @@
-"""Running a deployed team on images: loading its members, and what ``predict`` asks of each task."""
+"""Running a deployed team on images: loading its members, batching their work, and writing what they find."""
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,17 +21,29 @@ from ..files.arguments import require_at_least
 from ..tasks import TASKS, of_every_task
 from ..teams.files import written
 from ..teams.team import BaseTeam, HowToRun, Outputs, Threshold
-from .devices import choose_device
-from .loading import check_installed, load_model
-from .members import LoadedMember, Members
-from .model import Model, Predict, as_model, kinds_offered, reraising
+from .devices import choose_device, reraising
+from .model import (
+    Batches,
+    Model,
+    Predict,
+    as_model,
+    check_installed,
+    load_model,
+    model_kinds,
+    on_mirror_images,
+)
 from .sources import ImageFiles, ImageSource, Picture, VideoFrames
-from .spec import FORMS, Spec
+from .spec import SPEC_FORMS, Spec
 from .team_specs import MemberSource, TeamSpecs
 
 #: Takes one image, and what ``Team.fuse`` gave for it.
 Write = Callable[[Picture, Any], None]
 FUNCTION_REMEDY = "It gets one (H, W, 3) uint8 RGB array, and returns what Team.fuse takes for one image."
+#: The members still to run on an image with these outputs.
+Needs = Callable[[Outputs], Sequence[str]]
+#: Images wait for a cascade's second stage to have a full batch, but only until this many batches of images
+#: are held in memory.
+_MOST_BATCHES_WAITING = 8
 
 
 class OutputFile(Protocol):
@@ -41,12 +56,12 @@ class OutputFile(Protocol):
 
 
 class TeamRunner(ABC):
-    """Loads the members when they are first needed. Safe to share between threads."""
+    """Runs a team, whose members it loads when they are first needed. Safe to share between threads."""
 
     def __init__(self, team: BaseTeam, how: HowToRun) -> None:
         self.team, self._device = team, how.device
         runners = {member.name: member.runner or None for member in team.record.active_members}
-        self._specs = TeamSpecs(runners, how.models, how.folder, how.trust_code)
+        self._specs = TeamSpecs(runners, how)
         self._loaded: Members | None = None
         self._loading = threading.Lock()
 
@@ -55,13 +70,17 @@ class TeamRunner(ABC):
         """Runs a ``Model`` of this task, so that it gives what it gave when the team was chosen."""
 
     @abstractmethod
-    def from_function(self, name: str, output: Any, location: str, flipped_width: int | None) -> Any:
-        """Checks what a plain function gave for one image, and mirrors it back if that image was mirrored."""
+    def from_function(self, name: str, output: Any, location: str) -> Any:
+        """Checks what a plain function gave for one image."""
 
     @abstractmethod
     def output_files(
         self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
     ) -> list[OutputFile]: ...
+
+    def mirrored(self, output: Any, width: int) -> Any:
+        """What ``from_function`` gave, as it is in the mirror image. By default it holds no positions."""
+        return output
 
     def count_detections(self, fused: Any) -> int | None:
         """Those of one image. None in a task that has none."""
@@ -94,7 +113,7 @@ class TeamRunner(ABC):
         finally:
             decoding.flush()
 
-    def _load(self, progress: Progress) -> Members:
+    def _load(self, progress: Progress) -> "Members":
         """A model and its flipped run share their weights."""
         sources = self._specs.sources(progress)
         for source in sources.values():
@@ -110,45 +129,133 @@ class TeamRunner(ABC):
             loaded[name] = self._member(name, source, models[key])
         return Members(loaded)
 
-    def _member(self, name: str, source: MemberSource, model: Model | None) -> LoadedMember:
+    def _member(self, name: str, source: MemberSource, model: Model | None) -> "LoadedMember":
         def call_function(image: np.ndarray, location: str) -> Any:
             with reraising(f"The function of '{name}' failed on {location}", FUNCTION_REMEDY):
-                output = source.model((image[:, ::-1] if source.flip else image).copy())
-            return self.from_function(name, output, location, image.shape[1] if source.flip else None)
+                output = source.model(image.copy())
+            return self.from_function(name, output, location)
+
+        def predict(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
+            return list(map(call_function, images, locations))
 
         if model is None:
-            return LoadedMember(lambda images, locations: list(map(call_function, images, locations)))
+            return LoadedMember(on_mirror_images(predict, self.mirrored) if source.flip else predict)
         if model.task != self.team.task.name:
             raise InputError(
                 f"{model.source} {TASKS[model.task].a_model}, but '{name}' {self.team.task.a_model}. "
                 "Give its model."
             )
-        return LoadedMember(
-            self.from_model(name, model.flipped() if source.flip else model, source), model.device
-        )
+        model = model.flipped() if source.flip else model
+        return LoadedMember(self.from_model(name, model, source), model.device)
 
 
 def _model(name: str, source: MemberSource, device: str | None) -> Model | None:
     """None for a plain function."""
-    given, who = source.model, f"The model of '{name}'"
+    given = source.model
+    who = f"The model of '{name}'"
     if isinstance(given, Spec):
         return load_model(given, device)
     if is_ultralytics(given):
         # Called as a function, it would take the image for BGR, and cut its scores at 0.25.
-        stored, device = source.stored, choose_device(device)
+        stored = source.stored
+        device = choose_device(device)
         spec = stored if stored and stored.kind == "ultralytics" else Spec(kind="ultralytics", target=name)
         adapter = next(of_every_task("ultralytics")).Detector
         with reraising(f"{who} failed", "Check its file, and the device."):
             return as_model(adapter(given, replace(spec, target=name), device), who, device)
-    if kinds_offered(given):
+    if any(hasattr(given, kind.method) for kind in model_kinds()):
         return as_model(given, who, device or "cpu")
     if callable(given):
         return None
-    raise InputError(f"{who} is {given!r:.60}. Give a function of an image, or one of {FORMS}.")
+    raise InputError(f"{who} is {given!r:.60}. Give a function of an image, or one of {SPEC_FORMS}.")
 
 
 def is_ultralytics(model: Any) -> bool:
     return any(kind.__module__ == "ultralytics.engine.model" for kind in type(model).__mro__)
+
+
+@dataclass(frozen=True)
+class LoadedMember:
+    predict: Predict
+    device: str = "cpu"
+
+
+class Members:
+    """Loaded members. Threads take turns, since few models can be shared between them."""
+
+    def __init__(self, loaded: Mapping[str, LoadedMember]) -> None:
+        self._loaded = loaded
+        self._lock = threading.Lock()
+
+    def run(
+        self, pictures: Iterator[Picture], needs: Needs, batch_size: int | None = None
+    ) -> Iterator[tuple[Picture, Outputs]]:
+        """Each picture, in order, with the outputs of the members that it needed."""
+        batches = {name: Batches(own.predict, own.device, batch_size) for name, own in self._loaded.items()}
+        size = max(own.size for own in batches.values())
+        waiting = deque[_Image]()
+        for group, is_last in _read_ahead(pictures, size):
+            waiting.extend(_Image(picture, {}, needs({})) for picture in group)
+            wait_for_full_batches = not is_last and len(waiting) < _MOST_BATCHES_WAITING * size
+            with self._lock:
+                _run_needed(waiting, batches, needs, wait_for_full_batches)
+            while waiting and not waiting[0].needed:
+                done = waiting.popleft()
+                yield done.picture, done.outputs
+
+
+@dataclass
+class _Image:
+    picture: Picture
+    outputs: dict[str, Any]
+    needed: Sequence[str]
+
+
+def _run_needed(
+    images: Iterable[_Image], batches: Mapping[str, Batches], needs: Needs, wait_for_full_batches: bool
+) -> None:
+    """Asks again after each round, since what is needed may depend on what was found."""
+    while True:
+        served: dict[int, _Image] = {}
+        for name, member in batches.items():
+            asking = [image for image in images if name in image.needed]
+            if wait_for_full_batches:
+                asking = asking[: len(asking) - len(asking) % member.size]
+            pictures = [image.picture for image in asking]
+            found = member.run([one.pixels for one in pictures], [one.location for one in pictures])
+            for image, (output, _) in zip(asking, found, strict=True):
+                image.outputs[name] = output
+                served[id(image)] = image
+        if not served:
+            return
+        for image in served.values():
+            image.needed = needs(image.outputs)
+
+
+def _read_ahead(pictures: Iterator[Picture], size: int) -> Iterator[tuple[list[Picture], bool]]:
+    """Groups of pictures, each with whether it is the last. A thread decodes the next group meanwhile.
+
+    An error comes after all the pictures before it.
+    """
+
+    def take() -> tuple[list[Picture], InputError | None]:
+        group = []
+        try:
+            for picture in islice(pictures, size):
+                group.append(picture)
+        except InputError as error:
+            return group, error
+        return group, None
+
+    with ThreadPoolExecutor(1) as decoder:
+        group, error = take()
+        while len(group) == size:
+            following = decoder.submit(take)
+            yield group, False
+            group, error = following.result()
+    yield group, True
+    if error:
+        raise error
 
 
 def write_predictions(

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError, some
 from ..data.progress import Progress
-from .spec import FORMS, Spec, parse_spec, refuse_untrusted
+from ..teams.team import HowToRun
+from .spec import SPEC_FORMS, Spec, parse_spec, refuse_untrusted
 
 
 @dataclass(frozen=True)
 class MemberSource:
-    """
+    """What one member is loaded from.
+
     Attributes:
         model: A ``Spec`` without ``flip``, or the caller's own object.
         stored: How the member ran when the team was chosen; None if it was imported.
@@ -33,17 +35,10 @@ class MemberSource:
 
 @dataclass(frozen=True)
 class TeamSpecs:
-    """
-    Attributes:
-        runners: What the team file holds for each member, or None for an imported one.
-        given: The caller's specs and objects, by member.
-        folder: Where the team file lies.
-    """
+    """The team file's ``runners`` by member, None for an imported one, and ``how`` the caller runs them."""
 
     runners: Mapping[str, Mapping[str, Any] | None]
-    given: Mapping[str, Any] = field(default_factory=dict)
-    folder: str | None = None
-    trust_code: bool = False
+    how: HowToRun
 
     def stored(self, name: str) -> Spec | None:
         if (runner := self.runners[name]) is None:
@@ -69,17 +64,17 @@ class TeamSpecs:
         if lacking := [name for name, model in given.items() if model is None and not self.runners[name]]:
             raise InputError(
                 f"The team file does not say how to run {some(map(repr, lacking))}, whose detections were "
-                f"imported. Give --model {shlex.quote(lacking[0])}=SPEC, where SPEC is {FORMS}. "
+                f"imported. Give --model {shlex.quote(lacking[0])}=SPEC, where SPEC is {SPEC_FORMS}. "
                 "In Python, models= also takes any function of an image."
             )
         return {name: self._source(name, model, progress) for name, model in given.items()}
 
     def _given(self, name: str) -> Any:
         """What is given for a model also serves its flipped run, and the other way round."""
-        if name in self.given or (own := self.stored(name)) is None:
-            return self.given.get(name)
+        if name in self.how.models or (own := self.stored(name)) is None:
+            return self.how.models.get(name)
         twins = [other for other in self.runners if self.stored(other) == replace(own, flip=not own.flip)]
-        return next((self.given[twin] for twin in twins if twin in self.given), None)
+        return next((self.how.models[twin] for twin in twins if twin in self.how.models), None)
 
     def _source(self, name: str, given: Any, progress: Progress) -> MemberSource:
         stored = self.stored(name)
@@ -93,7 +88,7 @@ class TeamSpecs:
         digest = (self.runners[name] or {}).get("digest")
         spec = stored.named_again(named) if named else stored
         spec = self._located(name, spec, digest, may_move_target=given is None)
-        if given is None and not self.trust_code:
+        if given is None and not self.how.trust_code:
             refuse_untrusted(name, spec, " (in Python, trust_code= or models= of Team.load or with_models)")
         # A model on a hub has no files here, so its name has to tell.
         if spec.digest() != digest or (not spec.paths() and spec.text != stored.text):
@@ -107,7 +102,7 @@ class TeamSpecs:
     def _located(self, name: str, spec: Spec, digest: object, may_move_target: bool) -> Spec:
         """The spec with its files where they are now. Of several places, one with the right files wins."""
         written = {key: path for key, path in spec.local().items() if may_move_target or key != "target"}
-        home = Path(self.folder or Path.cwd())
+        home = Path(self.how.folder or Path.cwd())
         as_written = {key: os.path.abspath(home / os.path.expanduser(path)) for key, path in written.items()}
         places = [
             replace(spec, **{key: _under(base, path) or path for key, path in as_written.items()})
@@ -122,7 +117,7 @@ class TeamSpecs:
         missing = next(path for path in places[0].local().values() if not os.path.exists(path))
         raise InputError(
             f"'{name}' needs {missing}, which does not exist. Put it beside the team file, or say where it "
-            f"is: --model {shlex.quote(name)}=SPEC, where SPEC is {FORMS}."
+            f"is: --model {shlex.quote(name)}=SPEC, where SPEC is {SPEC_FORMS}."
         )
 
 

@@ -33,7 +33,8 @@ _REMEDY = "Copy or export it again."
 
 
 class VideoFile:
-    """
+    """A video that is read frame by frame.
+
     Attributes:
         rate: Frames per second.
         length: The number of frames, if the file states it.
@@ -48,7 +49,9 @@ class VideoFile:
 
     def frames(self, notice: Callable[[str], None]) -> Iterator[tuple[np.ndarray, float]]:
         """Each frame as a player shows it, in RGB, with its seconds from the first."""
-        self._decoded, first, end = 0, None, 0.0
+        self._decoded = 0
+        first = None
+        end = 0.0
         complaints: dict[str, str] = {}
         with self._opened() as (container, stream):
             # Sound may outlast the pictures, so every stream counts towards the file's length.
@@ -60,7 +63,8 @@ class VideoFile:
                     first = seconds if first is None else first
                     self._decoded += 1
                     yield _upright(frame), seconds - first
-            stated, kind = _stated_seconds(container, stream), container.format.name
+            stated = _stated_seconds(container, stream)
+            kind = container.format.name
         if not self._decoded:
             raise self._damaged("it has no frames")
         if end + _SLACK_FRAMES / self.rate < stated:
@@ -97,7 +101,8 @@ def _decoded_packets(
     """
     from av import logging
 
-    packets, stream.thread_count = container.demux(), 1  # What other threads log is not captured.
+    packets = container.demux()
+    stream.thread_count = 1  # What other threads log is not captured.
     level, skips_repeats = logging.get_level(), logging.get_skip_repeated()
     logging.set_level(logging.ERROR)
     logging.set_skip_repeated(False)
@@ -134,7 +139,9 @@ def writing_video(path: Path, suffix: str, rate: Fraction) -> Iterator[Callable[
     """A function that adds a frame at its time in seconds. The file plays even if the block fails."""
     import av
 
-    codec, tick, last = CODECS[suffix], Fraction(1, _TICKS_PER_SECOND), -1
+    codec = CODECS[suffix]
+    tick = Fraction(1, _TICKS_PER_SECOND)
+    last = -1
 
     def add(image: Image.Image, seconds: float) -> None:
         nonlocal last

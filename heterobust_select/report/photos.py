@@ -11,7 +11,7 @@ from ..analysis.result import Example, Gallery
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..files.images import UnreadableImageError
-from ..inference.images import ImageFolder, decode
+from ..inference.images import ImageFolder, decode_image
 
 # A crop's side is this many times its object's, at least so many pixels of the image, and is shown this wide.
 _SURROUNDINGS, _SMALLEST_CROP, _PIXELS = 1.8, 64, 440
@@ -46,7 +46,7 @@ class Photos:
         """The example with its crop, or None if its image cannot be read."""
         (file,) = self._folder.inspect([self._files[example.image_id]], self._progress)
         try:
-            image = Image.fromarray(decode(file))
+            image = Image.fromarray(decode_image(file))
         except UnreadableImageError as error:
             self._progress.notice(f"The gallery leaves out {file.path}: {error.cause}")
             return None

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from heterobust_select import InputError, predict_files, select_team
-from heterobust_select.inference.members import LoadedMember, Members
 from heterobust_select.inference.sources import Picture
+from heterobust_select.inference.team_runner import LoadedMember, Members
 from tests.helpers import cases
 from tests.helpers import classifier_cascades as classifiers
 from tests.helpers.detector_cascades import COSTS, OPTIONS, held_out_map, images_going_on, zoo_of

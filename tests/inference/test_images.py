@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from heterobust_select.inference.images import ImageFile, decode
+from heterobust_select.inference.images import ImageFile, decode_image
 from heterobust_select.pool.stored import StoredPool
 
 #: How a camera stores an upright scene under each EXIF orientation.
@@ -71,7 +71,7 @@ def test_exif_can_be_ignored(cli, scenes):
 def test_every_mode_becomes_rgb(tmp_path, mode, colour, suffix, expected):
     path = tmp_path / f"image.{suffix}"
     Image.new(mode, (12, 8), colour).save(path)
-    pixels = decode(ImageFile("1", path.name, str(path)))
+    pixels = decode_image(ImageFile("1", path.name, str(path)))
     assert (pixels.shape, pixels.dtype) == ((8, 12, 3), np.uint8)
     assert np.abs(pixels - np.array(expected)).max() <= 1
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from heterobust_select import run_model
-from heterobust_select.inference.loading import load_model
+from heterobust_select.inference.model import load_model
 from heterobust_select.inference.spec import Spec
 from tests.helpers.cells import CLASSES, Shaky
 

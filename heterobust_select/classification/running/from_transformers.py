@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from ...data.errors import InputError
-from ...inference.from_transformers import WithProcessor, classifier_class, load_pretrained, read_config
+from ...inference.from_transformers import WithProcessor, classifier_class, load_pretrained
 from ...inference.networks import by_shape
 from ...inference.spec import Spec
 
@@ -25,8 +25,7 @@ class Classifier(WithProcessor):
         return by_shape(items, (pixels.shape for pixels in items), run)
 
 
-def build(spec: Spec, device: str) -> Classifier | None:
-    config = read_config(spec)
+def build(spec: Spec, config: Any, device: str) -> Classifier | None:
     if not (architecture := classifier_class(config)):
         return None
     if config.problem_type in ("multi_label_classification", "regression"):

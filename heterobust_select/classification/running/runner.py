@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.errors import InputError, some
-from ...inference.model import class_names
+from ...inference.model import label_names
 from ...inference.predictor import LoadedModelInfo
 from ...inference.runner import ModelRunner, RunResult, median_cost
 from ...inference.spec import Spec
@@ -27,20 +27,13 @@ class ClassifierRunner(ModelRunner):
         info, results = self.results(name, spec)
         probabilities = np.array([np.frombuffer(found.rows, "<f4") for found in results.values()])
         raw = RawOutputs(f"'{name}'", ids=list(results), matrix=probabilities)
-        reader = ClassifierReader(
-            ClassMatcher(
-                self.truth, self.pool.other_classes if isinstance(self.pool, ClassifierPool) else []
-            ),
-            condition,
-            list(results),
-            self._names(name, info),
-            "probabilities",
-        )
+        others = self.pool.other_classes if isinstance(self.pool, ClassifierPool) else []
+        matcher = ClassMatcher(self.truth, others)
+        reader = ClassifierReader(matcher, condition, list(results), self._names(name, info), "probabilities")
         read = reader.read(name, raw, spec.text)
         for notice in merged(read.problems):
             self.progress.notice(notice.text)
-        cost = median_cost(results) if condition == CLEAN else None
-        return replace(read.predictions, cost=cost, runner=spec.stored())
+        return replace(read.predictions, cost=median_cost(results, condition), runner=spec.stored())
 
     @staticmethod
     def check_metric(name: str) -> None:
@@ -52,26 +45,19 @@ class ClassifierRunner(ModelRunner):
     def result(self, pool: ClassifierPool, name: str, condition: str, metric: str | None) -> RunResult:
         for notice in health_of(pool).notices([name], condition):
             self.progress.notice(notice.text)
-        return RunResult(
-            name=name,
-            condition=condition,
-            images=int(pool.covered([name], [condition]).sum()),
-            cost=pool.record(name).cost,
-            path=pool.path,
-            value=pool.predictions_record(name, condition).value,
-            value_heading="Accuracy",
-        )
+        return super().result(pool, name, condition, metric)
 
     def check_model(self, name: str, spec: Spec, info: LoadedModelInfo) -> None:
         if self._names(name, info) is None:
             self.progress.notice(
-                f"No class of '{name}' ({some(class_names(info.classes).values(), 3)}) has a name of the "
+                f"No class of '{name}' ({some(label_names(info.classes).values(), 3)}) has a name of the "
                 f"truth's ({some(self.truth.class_names, 3)}), so they are matched by their order."
             )
 
     def _names(self, name: str, info: LoadedModelInfo) -> dict[int, str] | None:
         """The model's class names. None if only their order can match them to the truth's names."""
-        names, truth = class_names(info.classes), self.truth
+        names = label_names(info.classes)
+        truth = self.truth
         if ClassMatcher(truth).by_name(names, True, f"'{name}'"):
             return names
         if not truth.has_class_names and len(names) >= len(truth.class_names):

@@ -10,7 +10,7 @@ import numpy as np
 from ...data.errors import InputError, some
 from ...data.names import distinct_names, match_names
 from ...files.writing import GrowingFile
-from ...inference.model import Model, Predict, class_names
+from ...inference.model import Model, Predict, label_names
 from ...inference.sources import ImageFiles, Picture, VideoFrames, place_column
 from ...inference.team_runner import FUNCTION_REMEDY, OutputFile, TeamRunner, Write
 from ...inference.team_specs import MemberSource
@@ -23,7 +23,8 @@ from ..team.team import ClassifierTeam, FusedClasses
 
 def _positions(model: Model, member: ClassifierMember, team: ClassifierTeam) -> np.ndarray:
     """The team's position of each of the model's classes: by name, or else as the member was imported."""
-    own, reading = distinct_names(class_names(model.classes)), member.reading
+    own = distinct_names(label_names(model.classes))
+    reading = member.reading
     by_name = match_names(own, dict(enumerate(team.classes.values())))
     if len(by_name) == len(own) == len(set(reading.classes)):
         return np.array([by_name[number] for number in own])
@@ -41,7 +42,8 @@ class ClassifierTeamRunner(TeamRunner):
 
     def from_model(self, name: str, model: Model, source: MemberSource) -> Predict:
         member = self.team.member(name)
-        positions, form = _positions(model, member, self.team), member.reading.form
+        positions = _positions(model, member, self.team)
+        form = member.reading.form
 
         def predict(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[ClassOutputs]:
             # In single precision, as ``run`` stores them.
@@ -55,7 +57,7 @@ class ClassifierTeamRunner(TeamRunner):
 
         return predict
 
-    def from_function(self, name: str, output: Any, location: str, flipped_width: int | None) -> ClassOutputs:
+    def from_function(self, name: str, output: Any, location: str) -> ClassOutputs:
         outputs = self.team.member(name).read(output)
         if len(outputs.label) != 1:
             raise InputError(

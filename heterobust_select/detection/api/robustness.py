@@ -10,14 +10,14 @@ from ...files.arguments import as_names, as_path, require_at_least
 from ...files.paths import PathLike
 from ...inference.devices import require
 from ...inference.images import ImageFolder, sample
-from ...inference.loading import load_model
+from ...inference.model import load_model
 from ...inference.plan import spec_to_run, specs_by_name
-from ...inference.runner import Hardware
+from ...inference.predictor import Hardware
 from ...pool.stored import PoolLike, pool_location, stored_pool
 from ...report.progress import reporting
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_ap_metric
-from ..robustness.attack import Attack, AttackedCondition, AttackResult, attacked_model, epsilon_levels
+from ..robustness.attack import Attack, AttackResult, epsilon_levels
 from ..robustness.tog import Tog, check_attackable
 from ..robustness.vulnerability import TeamVulnerability, member_gradients, vulnerability
 from ..storage import DetectorPool
@@ -55,6 +55,11 @@ def attack_model(
         kind: ``vanishing`` or ``mislabeling``.
         epsilon: The largest change of a value, in whole 8-bit levels. Each of several makes a condition.
         models: A spec by model name, for a stored factory or an imported model.
+
+    Example:
+        >>> result = attack_model("zoo", "a", images="images", kind="vanishing", limit=2, trust_code=True)
+        >>> result.conditions[0].condition
+        'vanishing-8-a'
     """
     require_at_least(1, steps=steps, limit=limit, batch_size=batch_size)
     require_at_least(0, seed=seed)
@@ -78,15 +83,8 @@ def attack_model(
         overwrite=replace,
     )
     with reporting(progress) as shown:
-        after, conditions = attack.run(shown), []
-        evaluator = Evaluator(after.truth, chosen_metric)
-        for tog in togs:
-            condition = attack.condition(tog)
-            scores = [
-                attacked_model(after, name, condition, evaluator) for name in after.models_under(condition)
-            ]
-            conditions.append(AttackedCondition(condition, tog.epsilon, scores))
-    return AttackResult(victim, conditions)
+        after = attack.run(shown)
+        return attack.result(after, Evaluator(after.truth, chosen_metric))
 
 
 @checked
@@ -110,22 +108,27 @@ def measure_vulnerability(
     Args:
         team: The members' names. Each member needs a loss.
         models: A spec by model name, for a stored factory or an imported model.
+
+    Example:
+        >>> result = measure_vulnerability("zoo", ["a", "b"], images="images", trust_code=True)
+        >>> result.members, result.images
+        (['a', 'b'], 12)
     """
     require_at_least(1, limit=limit)
     require_at_least(0, seed=seed)
     stored = DetectorPool.require(stored_pool(pool))  # first, since installing torch would not help there
-    truth, members = stored.truth, sorted(as_names("team", team))
+    members = sorted(as_names("team", team))
     require("vulnerability", "torch")
     named = specs_by_name(stored, models)
     if not members:
         raise InputError("--team is empty. Name its members.")
     specs = {name: spec_to_run(stored, name, named.get(name), trust_code) for name in members}
     with reporting(progress) as shown:
-        folder = ImageFolder(as_path("images", images), truth, exif or specs[members[0]].exif)
-        files, loaded = folder.inspect(sample(folder.with_truth, limit, seed), shown), {}
+        folder = ImageFolder(as_path("images", images), stored.truth, exif or specs[members[0]].exif)
+        files = folder.inspect(sample(folder.with_truth, limit, seed), shown)
+        loaded = {}
         for name, spec in specs.items():
             shown.start(f"Loading {name}")
             loaded[name] = load_model(spec, device)
             check_attackable(loaded[name], name)
-        figures = vulnerability(member_gradients(members, loaded, truth, files, shown))
-    return TeamVulnerability(members=members, **vars(figures))
+        return vulnerability(member_gradients(members, loaded, stored.truth, files, shown), members)

@@ -11,11 +11,11 @@ from ...data.errors import InputError, count, some
 from ...data.progress import Progress
 from ...files.images import UnreadableImageError
 from ...inference.corruptions import check_destination, image_random, write_images
-from ...inference.images import ImageFile, ImageFolder, decode, encode_png, report_skipped, sample
-from ...inference.loading import check_installed
+from ...inference.images import ImageFile, ImageFolder, decode_image, encode_png, report_skipped, sample
+from ...inference.model import check_installed
 from ...inference.plan import notice_change, spec_to_run
-from ...inference.predictor import Predictor
-from ...inference.runner import Checkpoints, Hardware, fingerprint, first_output, key_of
+from ...inference.predictor import Hardware, Predictor
+from ...inference.runner import Checkpoints, fingerprint, first_output, key_of
 from ...inference.spec import Spec
 from ...pool.location import PoolName
 from ...pool.manifest import CLEAN, ConditionRecord
@@ -66,13 +66,10 @@ class Attack:
 
         checkpoints = Checkpoints(self.pool, "attack", *map(self.condition, self.togs))
         attacked = self._attacked_images(pool, specs[self.victim], files, checkpoints, progress)
-        runs = [
-            DetectorRunner(pool.truth, attacked[tog], self.hardware, checkpoints, progress).run(
-                name, spec, self.condition(tog)
-            )
-            for tog in self.togs
-            for name, spec in specs.items()
-        ]
+        runs = []
+        for tog in self.togs:
+            runner = DetectorRunner(pool.truth, attacked[tog], self.hardware, checkpoints, progress)
+            runs += [runner.run(name, spec, self.condition(tog)) for name, spec in specs.items()]
         if self.save_to:
             for tog in self.togs:
                 write_images(self._folder(self.save_to, tog), attacked[tog], None, progress)
@@ -84,6 +81,14 @@ class Attack:
                 change.describe(self.condition(tog), record)
         checkpoints.delete()
         return DetectorPool.require(change.pool)
+
+    def result(self, pool: DetectorPool, evaluator: Evaluator) -> "AttackResult":
+        conditions = []
+        for tog in self.togs:
+            condition = self.condition(tog)
+            models = [_scored(pool, name, condition, evaluator) for name in pool.models_under(condition)]
+            conditions.append(AttackedCondition(condition, tog.epsilon, models))
+        return AttackResult(self.victim, conditions)
 
     def _sample(self, pool: StoredPool, exif: str, progress: Progress) -> list[ImageFile]:
         """A sample of the folder's images that have truth and a clean run of the victim."""
@@ -150,13 +155,12 @@ class Attack:
     ) -> dict[Tog, list[ImageFile]]:
         """Writes them as PNG checkpoints, so that only one model at a time has to be in memory."""
         progress.start(f"Loading {self.victim}")
-        predictor = Predictor(spec, self.hardware.device)
+        predictor = Predictor(spec, Hardware(self.hardware.device))
         victim = predictor.model
         check_attackable(victim, self.victim)
         allowed = self._false_labels(pool, predictor, progress)
-        key = key_of(
-            spec.stored(), predictor.info, self.seed, allowed, first_output(predictor, files, progress)
-        )
+        first = first_output(predictor, files, progress)
+        key = key_of(spec.stored(), predictor.info, self.seed, allowed, first)
         attacked: dict[Tog, list[ImageFile]] = {tog: [] for tog in self.togs}
         problems = {}
         pieces = {(tog, file): key_of(key, tog, fingerprint(file)) for tog in self.togs for file in files}
@@ -167,9 +171,8 @@ class Attack:
         for (tog, file), piece in pieces.items():
             try:
                 if piece not in done:
-                    pixels = tog.attack(
-                        victim, decode(file), file.path, image_random(self.seed, file.id), allowed
-                    )
+                    random = image_random(self.seed, file.id)
+                    pixels = tog.attack(victim, decode_image(file), file.path, random, allowed)
                     checkpoints.put(piece, encode_png(pixels))
                 attacked[tog].append(replace(file, path=str(checkpoints.path(piece))))
             except UnreadableImageError as error:
@@ -223,7 +226,7 @@ class AttackedCondition:
 
 @dataclass(frozen=True)
 class AttackResult:
-    """``conditions`` has one entry for each epsilon."""
+    """What ``attack_model`` stored: one of ``conditions`` for each epsilon."""
 
     victim: str
     conditions: list[AttackedCondition]
@@ -244,7 +247,7 @@ def epsilon_levels(epsilon: int | Sequence[int]) -> list[int]:
     return list(dict.fromkeys(map(int, levels)))
 
 
-def attacked_model(pool: DetectorPool, name: str, condition: str, evaluator: Evaluator) -> AttackedModel:
+def _scored(pool: DetectorPool, name: str, condition: str, evaluator: Evaluator) -> AttackedModel:
     def mean_ap(under: str) -> float | None:
         return evaluator.match(pool.detections(name, under))[0].on(images).map()
 

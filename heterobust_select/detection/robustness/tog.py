@@ -9,10 +9,10 @@ import numpy as np
 from ...data.arrays import as_array
 from ...data.errors import InputError, unknown
 from ...data.options import ATTACK_EPSILON, ATTACK_STEP_SIZE, ATTACK_STEPS, ATTACK_TARGET
-from ...inference.devices import reproducible, without_tf32
-from ...inference.model import Model, reraising
+from ...inference.devices import reproducible, reraising, without_tf32
+from ...inference.model import Model
 
-KINDS = ("vanishing", "mislabeling")
+ATTACK_KINDS = ("vanishing", "mislabeling")
 TARGETS = ("least-likely", "runner-up")
 #: Mislabeling aims at the victim's clean detections from this score up.
 TARGET_SCORE = 0.3
@@ -20,7 +20,7 @@ TARGET_SCORE = 0.3
 
 @dataclass(frozen=True)
 class Tog:
-    """``epsilon`` and ``step_size`` are in 8-bit levels. Mislabeling aims for the ``target`` class."""
+    """One attack. ``epsilon`` and ``step_size`` are in 8-bit levels. Mislabeling aims for ``target``."""
 
     kind: str
     epsilon: int = ATTACK_EPSILON
@@ -29,8 +29,8 @@ class Tog:
     target: str = ATTACK_TARGET
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise unknown("attack", self.kind, KINDS)
+        if self.kind not in ATTACK_KINDS:
+            raise unknown("attack", self.kind, ATTACK_KINDS)
         if self.target not in TARGETS:
             raise unknown("target", self.target, TARGETS)
         if not 1 <= self.epsilon <= 255:

@@ -14,8 +14,7 @@ from torchvision.ops import FrozenBatchNorm2d
 from torchvision.transforms.v2 import functional
 
 from ...data.errors import InputError, unknown
-from ...inference.model import MIN_SCORE
-from ...inference.networks import TorchModel, by_shape, edges, read_weights, refuse_unfilled
+from ...inference.networks import MIN_SCORE, TorchModel, by_shape, edges, read_weights, refuse_unfilled
 from ...inference.spec import Spec
 from .losses import Attackable, RawPredictions
 
@@ -63,7 +62,8 @@ class Detector(TorchModel, Attackable):
         if self._two_stage:
             return self._second_stage(batch, features, frame)
         levels = list(features.values())
-        head, anchors = module.head(levels), module.anchor_generator(batch, levels)[0]
+        head = module.head(levels)
+        anchors = module.anchor_generator(batch, levels)[0]
         # FCOS's coder has only decode(), which takes what the others' decode_single() does.
         decode = getattr(module.box_coder, "decode_single", module.box_coder.decode)
         boxes = decode(head["bbox_regression"][0], anchors) / frame
@@ -135,12 +135,8 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
     names = spec.names or published.meta["categories"]
     if spec.weights:
         module = with_weights(spec.target, spec.weights, len(names))
-    elif len(names) != len(published.meta["categories"]):
-        raise InputError(
-            f"--class-names lists {len(names)} classes, but {spec.text} has "
-            f"{len(published.meta['categories'])}. Give one line per label number, or your own --weights."
-        )
     else:
+        spec.check_class_count(len(published.meta["categories"]), ", or your own --weights")
         module = models.get_model(spec.target, weights=published, progress=False)
     if spec.target in segmenters:
         module.aux_classifier = None

@@ -9,9 +9,8 @@ from transformers.models.auto import modeling_auto
 
 from ...data.errors import InputError
 from ...inference.devices import require_recent
-from ...inference.from_transformers import WithProcessor, classifier_class, load_pretrained, read_config
-from ...inference.model import MIN_SCORE
-from ...inference.networks import by_shape, edges
+from ...inference.from_transformers import WithProcessor, classifier_class, load_pretrained
+from ...inference.networks import MIN_SCORE, by_shape, edges
 from ...inference.spec import Spec
 from .losses import Attackable, RawPredictions
 
@@ -44,7 +43,8 @@ class Detector(WithProcessor, Attackable):
         inputs, (high, wide) = self.inputs(image.cpu() * 255)
         with _WithoutDetach():
             outputs = self.module(**inputs)
-        logits, boxes = outputs.logits[0], box_convert(outputs.pred_boxes[0], "cxcywh", "xyxy")
+        logits = outputs.logits[0]
+        boxes = box_convert(outputs.pred_boxes[0], "cxcywh", "xyxy")
         # A softmax head has one column more than there are classes.
         background = len(self.classes) if logits.shape[1] > len(self.classes) else None
         return RawPredictions(
@@ -64,8 +64,7 @@ class Segmenter(WithProcessor):
         return by_shape(items, (inputs["pixel_values"].shape for inputs in items), run)
 
 
-def build(spec: Spec, device: str) -> Detector | Segmenter | None:
-    config = read_config(spec)
+def build(spec: Spec, config: Any, device: str) -> Detector | Segmenter | None:
     detector = modeling_auto.MODEL_FOR_OBJECT_DETECTION_MAPPING.get(type(config), None)
     segmenter = modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING.get(type(config), None)
     if not detector and (not segmenter or classifier_class(config)):

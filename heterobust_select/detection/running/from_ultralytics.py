@@ -15,8 +15,7 @@ from torch.nn import functional
 
 from ...data.errors import InputError
 from ...inference.devices import require_recent
-from ...inference.model import MIN_SCORE
-from ...inference.networks import by_shape
+from ...inference.networks import MIN_SCORE, by_shape
 from ...inference.spec import Spec
 
 _TASKS_WITH_BOXES = ("detect", "segment", "pose", "obb")
@@ -55,7 +54,9 @@ def _contained() -> Iterator[None]:
     """
     os.environ.setdefault("YOLO_OFFLINE", "1")  # It would send usage statistics,
     os.environ.setdefault("YOLO_AUTOINSTALL", "0")  # and install whatever package a file asks for.
-    logger, threads, opener = logging.getLogger("ultralytics"), torch.get_num_threads(), Image.open
+    logger = logging.getLogger("ultralytics")
+    threads = torch.get_num_threads()
+    opener = Image.open
 
     def is_warning(record: logging.LogRecord) -> bool:
         return record.levelno >= logging.WARNING
@@ -70,7 +71,7 @@ def _contained() -> Iterator[None]:
 
 
 class Detector:
-    """``yolo`` is an ``ultralytics.YOLO``."""
+    """The adapter for ``yolo``, an ``ultralytics.YOLO``."""
 
     def __init__(self, yolo: Any, spec: Spec, device: str, limits: Limits = _USUAL_LIMITS) -> None:
         if yolo.task not in _TASKS_WITH_BOXES:
@@ -93,12 +94,8 @@ class Detector:
         self._takes_batches = isinstance(yolo.model, torch.nn.Module)
         with _contained():
             self.detect([np.zeros((64, 64, 3), np.uint8)])  # An export is loaded on first use.
+        spec.check_class_count(len(yolo.names))
         self.classes = dict(enumerate(spec.names)) if spec.names else yolo.names
-        if len(self.classes) != len(yolo.names):
-            raise InputError(
-                f"--class-names lists {len(self.classes)} classes, but {spec.text} has {len(yolo.names)}. "
-                "Give one line per label number."
-            )
 
     def detect(self, images: list[np.ndarray]) -> list[Any]:
         def run(group: list[np.ndarray]) -> list[Any]:
@@ -125,13 +122,15 @@ class AttackableDetector(Detector):
 
         network = YOLO(self._file).model.float().eval().requires_grad_(False).to(self.device)
         # The box terms would only weaken an attack.
-        network.args, network.criterion = get_cfg(overrides={"box": 0.0, "dfl": 0.0}), None
+        network.args = get_cfg(overrides={"box": 0.0, "dfl": 0.0})
+        network.criterion = None
         return network
 
     def loss(self, image: torch.Tensor, boxes: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """Ultralytics' own classification loss, on the image letterboxed as predict() does it."""
         size = self._options.get("imgsz") or self.yolo.overrides.get("imgsz") or _DEFAULT_SIZE
-        scale, stride = np.max(size) / max(image.shape[1:]), int(self._network.stride.max())
+        scale = np.max(size) / max(image.shape[1:])
+        stride = int(self._network.stride.max())
         height, width = (max(round(side * scale), 1) for side in image.shape[1:])
         across, down = -width % stride, -height % stride
         left, top = across // 2, down // 2

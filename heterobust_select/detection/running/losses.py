@@ -88,7 +88,8 @@ def _match(found: RawPredictions, boxes: Tensor) -> tuple[Tensor, Tensor]:
     matched = best >= MATCH_IOU
     # An object that nothing overlaps enough still gets its closest prediction.
     closest = overlap.argmax(0)
-    matched[closest], objects[closest] = True, torch.arange(len(boxes), device=boxes.device)
+    matched[closest] = True
+    objects[closest] = torch.arange(len(boxes), device=boxes.device)
     return matched.nonzero()[:, 0], objects[matched]
 
 

@@ -1,6 +1,5 @@
 """Detectors and segmenters, behind checks on their output."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,21 +27,20 @@ def mirrored(boxes: Any, width: int) -> Any:
 
 
 class BoxModel(Model):
+    """A model whose output is boxes, or can be turned into them."""
+
     task = "detection"
 
-    @abstractmethod
     def boxes(
         self, output: Any, image: np.ndarray, background: str | None, min_pixels: int | None
     ) -> ImageBoxes:
         """The boxes of a checked output. The last two arguments are a segmenter's options."""
+        return output
 
     def as_bytes(self, output: Any, image: np.ndarray, spec: Spec) -> bytes:
         """Rows of x1, y1, x2, y2, score, label."""
-        return (
-            np.column_stack(self.boxes(output, image, spec.background, spec.min_pixels))
-            .astype("<f8")
-            .tobytes()
-        )
+        found = self.boxes(output, image, spec.background, spec.min_pixels)
+        return np.column_stack(found).astype("<f8").tobytes()
 
     def call(self, method: str, location: str, *arguments: Any) -> Any:
         if self.is_flipped and method in ("loss", "class_scores"):
@@ -64,17 +62,11 @@ class DetectorModel(BoxModel):
         labels = column(labels, np.float64, (n,), f"{location}: labels")
         if unnamed := set(labels.tolist()) - set(self.classes):
             raise InputError(f"{location}: label {min(unnamed):g} is not among its classes. Add it to them.")
-        return ImageBoxes(
-            boxes, column(scores, np.float64, (n,), f"{location}: scores"), labels.astype(np.int64)
-        )
+        scores = column(scores, np.float64, (n,), f"{location}: scores")
+        return ImageBoxes(boxes, scores, labels.astype(np.int64))
 
     def mirrored(self, output: ImageBoxes, width: int) -> ImageBoxes:
         return output._replace(boxes=mirrored(output.boxes, width))
-
-    def boxes(
-        self, output: Any, image: np.ndarray, background: str | None, min_pixels: int | None
-    ) -> ImageBoxes:
-        return output
 
 
 class SegmenterModel(BoxModel):
@@ -103,7 +95,8 @@ class SegmenterModel(BoxModel):
     def boxes(
         self, output: Any, image: np.ndarray, background: str | None, min_pixels: int | None
     ) -> ImageBoxes:
-        size, label = (image.shape[1], image.shape[0]), background_label(self.classes, background)
+        size = (image.shape[1], image.shape[0])
+        label = background_label(self.classes, background)
         return ImageBoxes(*align(output, size, label, min_pixels or MIN_PIXELS))
 
 

@@ -1,13 +1,13 @@
 """Running a detector or a segmenter over images, into detections for the pool."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
 from ...data.errors import InputError, count, some
 from ...data.options import MIN_PIXELS
-from ...inference.model import class_names
+from ...inference.model import label_names
 from ...inference.predictor import ImageResult, LoadedModelInfo
 from ...inference.runner import ModelRunner, RunResult, median_cost
 from ...inference.spec import Spec
@@ -42,7 +42,7 @@ class DetectorRunner(ModelRunner):
             reading=_reading(spec, info, labels),
             condition=condition,
             kind=info.kind,
-            cost=median_cost(read) if condition == CLEAN else None,
+            cost=median_cost(read, condition),
             classes=known,
             runner=spec.stored(),
         )
@@ -52,20 +52,11 @@ class DetectorRunner(ModelRunner):
         get_ap_metric(name)
 
     def result(self, pool: DetectorPool, name: str, condition: str, metric: str | None) -> RunResult:
-        found, covered = pool.detections(name, condition), pool.covered([name], [condition])
+        found = pool.detections(name, condition)
         matches, _ = Evaluator(pool.truth, get_ap_metric(metric or pool.truth.metric)).match(found)
-        mean_ap = matches.on(covered).map()
-        return RunResult(
-            name=name,
-            condition=condition,
-            detections=len(found),
-            images=int(covered.sum()),
-            map=mean_ap,
-            cost=pool.record(name).cost,
-            path=pool.path,
-            value=mean_ap,
-            value_heading="mAP",
-        )
+        mean_ap = matches.on(pool.covered([name], [condition])).map()
+        stored = super().result(pool, name, condition, metric)
+        return replace(stored, detections=len(found), map=mean_ap, value=mean_ap, value_heading="mAP")
 
     def check_model(self, name: str, spec: Spec, info: LoadedModelInfo) -> None:
         known = _labels(spec, info)[1]
@@ -96,7 +87,8 @@ def _labels(spec: Spec, info: LoadedModelInfo) -> tuple[dict[int, str | None], l
 
 def _detections(read: dict[str, ImageResult], labels: dict[int, str | None], known: list[str]) -> Detections:
     tables = [np.frombuffer(found.rows, "<f8").reshape(-1, 6) for found in read.values()]
-    image, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.concatenate(tables)
+    image = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    rows = np.concatenate(tables)
     position = {text: i for i, text in enumerate(known)}
     positions = np.array([position[text] if text else -1 for text in labels.values()])
     label = positions[np.searchsorted(list(labels), rows[:, 5])]
@@ -110,8 +102,9 @@ def _reading(spec: Spec, info: LoadedModelInfo, labels: dict[int, str | None]) -
     )
     if info.kind != SegmenterModel.kind:
         return reading
-    channels, background = list(class_names(info.classes).values()), _background(spec, info)
-    return replace(
+    channels = list(label_names(info.classes).values())
+    background = _background(spec, info)
+    return structs.replace(
         reading,
         min_pixels=spec.min_pixels or MIN_PIXELS,
         background=None if background is None else channels[background],

@@ -1,19 +1,43 @@
-"""Running a team of detectors, so that each member gives what ``Team.fuse`` takes."""
+"""Running a team of detectors, and where ``predict`` puts its boxes: in a file, and drawn on the images."""
 
+import colorsys
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
+from ...data.errors import InputError
+from ...files.writing import GrowingFile, prepare_folder, replacing
 from ...inference.model import Predict
-from ...inference.sources import ImageFiles, VideoFrames
+from ...inference.sources import ImageFiles, Picture, VideoFrames, place_column
 from ...inference.spec import Spec
-from ...inference.team_runner import OutputFile, TeamRunner, is_ultralytics
+from ...inference.team_runner import OutputFile, TeamRunner, Write, is_ultralytics
 from ...inference.team_specs import MemberSource
+from ...inference.video import CODECS, writing_video
+from ..data import ImageBoxes
+from ..formats.writers import STREAMS
 from ..team.outputs import FusedBoxes, ModelOutput, read_folds, with_classes
 from ..team.team import DetectorTeam
-from .models import BoxModel, mirrored
-from .output_files import DetectionsFile, DrawnImages, DrawnVideo
+from .models import BoxModel, SegmenterModel, background_label, mirrored
+
+_IMAGE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
+_QUALITY = 92
+Rectangle = tuple[float, float, float, float]
+Colour = tuple[int, ...]
+
+#: The height of the text and the width of the lines: their share of the image's longer side, and at least.
+_TEXT_SHARE, _SMALLEST_TEXT = 1 / 60, 12
+_LINE_SHARE, _THINNEST_LINE = 1 / 450, 2
+#: Steps of the golden angle give neighbouring labels very different hues.
+_HUE_STEP = 0.381966
+#: Light enough for black text at every hue.
+_LIGHTNESS = 0.7
 
 
 class DetectorTeamRunner(TeamRunner):
@@ -23,6 +47,8 @@ class DetectorTeamRunner(TeamRunner):
         """Classes go by name, since an imported file may have numbered them otherwise than the model does."""
         reading = self.team.member(name).reading
         background = source.stored.background if source.stored else None
+        if isinstance(model, SegmenterModel):
+            background_label(model.classes, background)  # Refuses an unknown one before any image is run.
         classes = {label: text for label, text in model.classes.items() if text}
         is_built_in = isinstance(source.model, Spec) and source.model.kind != "factory"
         # The built-in models give probabilities, even if the member was imported with percentages.
@@ -35,13 +61,11 @@ class DetectorTeamRunner(TeamRunner):
 
         return lambda images, locations: list(map(read, model.predict(images, locations), images))
 
-    def from_function(
-        self, name: str, output: Any, location: str, flipped_width: int | None
-    ) -> list[ModelOutput]:
-        folds = read_folds(output, f"Member '{name}' on {location}")
-        if flipped_width is None:
-            return folds
-        return [fold._replace(boxes=mirrored(fold.boxes, flipped_width)) for fold in folds]
+    def from_function(self, name: str, output: Any, location: str) -> list[ModelOutput]:
+        return read_folds(output, f"Member '{name}' on {location}")
+
+    def mirrored(self, output: list[ModelOutput], width: int) -> list[ModelOutput]:
+        return [fold._replace(boxes=mirrored(fold.boxes, width)) for fold in output]
 
     def output_files(
         self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
@@ -55,3 +79,125 @@ class DetectorTeamRunner(TeamRunner):
 
     def count_detections(self, fused: FusedBoxes) -> int:
         return len(fused.scores)
+
+
+def _suffix_among(kinds: Mapping[str, object], path: Path, option: str) -> str:
+    if path.suffix.lower() not in kinds or os.path.isdir(path):
+        raise InputError(f"{option} is {path}. Give a file that ends in one of {', '.join(kinds)}.")
+    return path.suffix.lower()
+
+
+class DetectionsFile(GrowingFile):
+    def __init__(self, path: Path, source: ImageFiles | VideoFrames, class_names: Mapping[int, str]) -> None:
+        self.suffix = _suffix_among(STREAMS, path, "--out")
+        super().__init__(path)
+        self._class_names = class_names
+        self._extra_field = place_column(source)
+
+    @contextmanager
+    def opened(self) -> Iterator[Write]:
+        def write(picture: Picture, fused: FusedBoxes) -> None:
+            stream.add(picture.id, picture.place, ImageBoxes(*fused))
+            file.flush()
+
+        with self.writing() as path, path.open("wb") as file:
+            stream = STREAMS[self.suffix](file, self.suffix, self._class_names, self._extra_field)
+            try:
+                yield write
+            finally:
+                stream.finish()
+
+
+class DrawnVideo(GrowingFile):
+    def __init__(self, path: Path, source: VideoFrames) -> None:
+        self.suffix = _suffix_among(CODECS, path, "--draw")
+        super().__init__(path)
+        self._rate = source.rate
+
+    @contextmanager
+    def opened(self) -> Iterator[Write]:
+        with self.writing() as path, writing_video(path, self.suffix, self._rate) as add:
+            yield lambda picture, fused: add(_drawn(picture, fused), picture.seconds or 0.0)
+
+
+class DrawnImages:
+    """One image's file, or a folder in which each image keeps its name."""
+
+    def __init__(self, path: Path, source: ImageFiles) -> None:
+        self.growing = path
+        if not source.is_folder and path.suffix.lower() in _IMAGE_FORMATS:
+            self._paths = {source.files[0].name: path}
+        elif os.path.isfile(path) or (
+            path.suffix.lower() in (*_IMAGE_FORMATS, *CODECS) and not path.is_dir()
+        ):
+            one = "" if source.is_folder else f", or a file that ends in one of {', '.join(_IMAGE_FORMATS)}"
+            raise InputError(f"--draw is {path}. For {source.path}, give a folder{one}.")
+        else:
+            self._paths = {file.name: path / _drawable(file.name) for file in source.files}
+        self.targets = list(self._paths.values())
+        prepare_folder(self.targets[0].parent)
+
+    @contextmanager
+    def opened(self) -> Iterator[Write]:
+        def write(picture: Picture, fused: FusedBoxes) -> None:
+            path = self._paths[picture.file.name if picture.file else picture.id]
+            with replacing(path) as file:
+                _drawn(picture, fused).save(file, _IMAGE_FORMATS[path.suffix.lower()], quality=_QUALITY)
+
+        yield write
+
+
+def _drawable(name: str) -> str:
+    return name if Path(name).suffix.lower() in _IMAGE_FORMATS else f"{name}.png"
+
+
+def _drawn(picture: Picture, fused: FusedBoxes) -> Image.Image:
+    return draw_boxes(picture.pixels, *fused, fused.names)
+
+
+def draw_boxes(
+    pixels: np.ndarray, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, names: Sequence[str]
+) -> Image.Image:
+    """Boxes come strongest first. A label that would cover a stronger box's label is left out."""
+    image = Image.fromarray(pixels)
+    canvas = ImageDraw.Draw(image)
+    longer = max(image.size)
+    font = _font(max(round(longer * _TEXT_SHARE), _SMALLEST_TEXT))
+    line = max(round(longer * _LINE_SHARE), _THINNEST_LINE)
+    corners = np.sort(boxes.reshape(-1, 2, 2).clip(0, np.subtract(image.size, 1)), axis=1).reshape(-1, 4)
+    colours = list(map(_colour, labels.tolist()))
+    for box, colour in zip(corners[::-1].tolist(), colours[::-1], strict=True):
+        canvas.rectangle(box, outline=colour, width=line)
+
+    taken: list[Rectangle] = []
+    for box, colour, name, score in zip(corners.tolist(), colours, names, scores.tolist(), strict=True):
+        text = f"{' '.join(name.split())} {score:.2f}"
+        size = font.getlength(text) + 2 * line, sum(font.getmetrics())
+        if place := _free_place(box, size, image.size, taken):
+            taken.append(place)
+            canvas.rectangle(place, fill=colour)
+            canvas.text((place[0] + line, place[1]), text, "black", font)
+    return image
+
+
+def _free_place(
+    box: Rectangle, size: tuple[float, float], frame: tuple[int, int], taken: list[Rectangle]
+) -> Rectangle | None:
+    """Along the box's top edge or else its bottom edge, outside or inside, and within the frame."""
+    width, height = size
+    for top in (box[1] - height, box[1], box[3], box[3] - height):
+        for start in (box[0], box[2] - width):
+            x, y = max(min(start, frame[0] - width), 0), max(min(top, frame[1] - height), 0)
+            if not any(x < x2 and x1 < x + width and y < y2 and y1 < y + height for x1, y1, x2, y2 in taken):
+                return x, y, x + width, y + height
+    return None
+
+
+def _colour(label: int) -> Colour:
+    return tuple(round(255 * part) for part in colorsys.hls_to_rgb(label * _HUE_STEP % 1, _LIGHTNESS, 1))
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's, which has far more alphabets than Pillow's own."""
+    return ImageFont.truetype(str(resources.files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), size)

@@ -14,7 +14,7 @@ from heterobust_select.detection.formats.image_sizes import read_image_sizes
 from heterobust_select.detection.formats.truth import read_truth
 from heterobust_select.detection.storage import NewDetections
 from heterobust_select.files.metadata import read_costs, read_groups
-from heterobust_select.inference.images import ImageFile, decode
+from heterobust_select.inference.images import ImageFile, decode_image
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.pool.writing import changing
 from tests.helpers import scene
@@ -191,7 +191,7 @@ def test_an_image_is_measured_as_it_is_decoded(put, kind, orientation):
     Image.new("RGB", (64, 48)).save(stream, kind, exif=exif)
     path = put(f"images/a.{kind.lower()}", stream.getvalue())
     (measured,) = read_image_sizes(path.parent).sizes.values()
-    decoded = np.shape(decode(ImageFile("a", "a", str(path))))[1::-1]
+    decoded = np.shape(decode_image(ImageFile("a", "a", str(path))))[1::-1]
     assert measured == decoded == ((48, 64) if orientation > 4 else (64, 48))
 
 

@@ -20,7 +20,7 @@ from msgspec.structs import replace  # noqa: E402
 from heterobust_select import InputError  # noqa: E402
 from heterobust_select.detection.robustness.tog import Tog, gradient  # noqa: E402
 from heterobust_select.detection.running import from_torchvision  # noqa: E402
-from heterobust_select.inference.loading import load_model  # noqa: E402
+from heterobust_select.inference.model import load_model  # noqa: E402
 from heterobust_select.inference.spec import Spec  # noqa: E402
 from heterobust_select.pool.stored import StoredPool  # noqa: E402
 from tests.helpers import cells, tiny  # noqa: E402

@@ -16,7 +16,7 @@ from heterobust_select import InputError  # noqa: E402
 from heterobust_select.detection.robustness import tog  # noqa: E402
 from heterobust_select.detection.running import from_torchvision  # noqa: E402
 from heterobust_select.inference import devices  # noqa: E402
-from heterobust_select.inference.loading import load_model  # noqa: E402
+from heterobust_select.inference.model import load_model  # noqa: E402
 from heterobust_select.inference.spec import Spec  # noqa: E402
 from tests.helpers import cells, tiny  # noqa: E402
 from tests.helpers.paths import ROOT  # noqa: E402

@@ -15,8 +15,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from heterobust_select import InputError, Pool, Team, predict_files, run_models, score_team, select_team
-from heterobust_select.inference.members import LoadedMember, Members
 from heterobust_select.inference.sources import Picture
+from heterobust_select.inference.team_runner import LoadedMember, Members
 from tests.helpers import naive
 from tests.helpers.cells import Cells, Shaky
 from tests.helpers.detector_teams import assert_same

@@ -10,7 +10,7 @@ from PIL import Image
 
 from heterobust_select import InputError, Team, run_models, select_team
 from heterobust_select.detection.robustness import tog
-from heterobust_select.inference.loading import load_model
+from heterobust_select.inference.model import load_model
 from heterobust_select.inference.spec import Spec, parse_spec
 from tests.helpers import naive
 from tests.helpers.cells import CLASSES
