@@ -19,6 +19,22 @@ from tests.helpers import cases, cells, scene
 from tests.helpers.paths import ROOT
 from tests.helpers.running import Scenes, write_scenes
 
+MARK_OF_FIXTURE = {"data": "real_data", "browser": "browser", "ultralytics": "torch"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture in MARK_OF_FIXTURE.keys() & item.fixturenames:
+            item.add_marker(MARK_OF_FIXTURE[fixture])
+        if not any(map(item.get_closest_marker, ("slow", *MARK_OF_FIXTURE.values()))):
+            item.add_marker("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("torch"):
+        pytest.importorskip("torch")
+
 
 @pytest.fixture(autouse=True)
 def own_pool_folder(tmp_path_factory, monkeypatch):

@@ -7,6 +7,7 @@ import pickletools
 import re
 import shutil
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -249,6 +250,13 @@ class TestSearchAndScore:
             score_team(zoo.pool, team_file, save=team_file)
         assert team_file.read_bytes() == chosen.file.read_bytes()
 
+    @only_fixed_teams
+    def test_score_does_not_save_over_its_list_of_images(self, zoo, team, few, out):
+        out.write_text(listed := "".join(f"{image}\n" for image in few))
+        with pytest.raises(InputError, match="one of the inputs"):
+            score_team(zoo.pool, team, only=out, save=out)
+        assert out.read_text() == listed
+
     @pytest.mark.parametrize("fusion", [None, "learned"])
     def test_weights_are_kept(self, zoo, fusion):
         score = score_team(zoo.pool, ["large", "small"], fusion=fusion, weights=[9, 1])
@@ -270,6 +278,18 @@ class TestSearchAndScore:
 
 
 class TestSaving:
+    def test_changing_what_a_team_tells_does_not_change_the_team(self, chosen, team, scenario, few, tmp_path):
+        stages, expected = deepcopy(team.stages), answers(scenario, Team.load(chosen.file), few)
+        team.members.reverse()
+        team.members.pop()
+        team.classes.clear()
+        team.stages[0].clear()
+        team.needs({}).clear()
+        assert (team.members, team.classes, team.stages) == (MEMBERS, scenario.classes, stages)
+        assert_same(answers(scenario, team, few), expected)
+        team.save(tmp_path / "after.json")
+        assert (tmp_path / "after.json").read_bytes() == chosen.file.read_bytes()
+
     def test_a_saved_team_fuses_and_saves_the_same(self, chosen, team, scenario, few, tmp_path):
         chosen.result.team.save(tmp_path / "found.json")
         team.save(tmp_path / "loaded.json")
@@ -375,6 +395,15 @@ class TestFusing:
         with pytest.raises(InputError, match=missing):
             answers(scenario, team, [hard_image], others, allow_missing=np.False_)
 
+    @pytest.mark.parametrize("present", [MEMBERS, MEMBERS[:-1]], ids=["all", "some"])
+    def test_allow_missing_is_no_word(self, team, scenario, files, out, hard_image, present):
+        message = r"^allow_missing is 'no'\. It must be True or False\.$"
+        with pytest.raises(InputError, match=message):
+            team.fuse(scenario.outputs(present, hard_image), allow_missing="no")
+        with pytest.raises(InputError, match=message):
+            fuse_files(team, {name: files[name] for name in present}, out, allow_missing="no")
+        assert not out.exists()
+
     def test_allow_missing_still_needs_one_member(self, team):
         with pytest.raises(InputError, match="No output"):
             team.fuse({}, allow_missing=True)
@@ -400,6 +429,23 @@ class TestFusing:
             assert result.code == 2
             assert "one of the inputs" in " ".join(result.err.split())
             assert path.read_bytes() == before
+
+    @only_fixed_teams
+    @pytest.mark.parametrize("link", [Path.hardlink_to, Path.symlink_to], ids=["hard", "symbolic"])
+    def test_no_input_is_overwritten_through_a_link(self, zoo, team_file, scenario, few, pictures, out, link):
+        files, models = scenario.write_files(out.parent, MEMBERS, few), scenario.functions(MEMBERS)
+        for source, write in (
+            (files["small"], lambda: fuse_files(team_file, files, out)),
+            (team_file, lambda: fuse_files(team_file, files, out)),
+            (team_file, lambda: score_team(zoo.pool, team_file, save=out)),
+            (team_file, lambda: predict_files(team_file, pictures, out, models=models)),
+        ):
+            before = source.read_bytes()
+            link(out, source)
+            with pytest.raises(InputError, match="one of the inputs"):
+                write()
+            assert source.read_bytes() == before
+            out.unlink()
 
     @pytest.mark.parametrize("with_sample", [False, True])
     def test_a_submission_spells_ids_as_they_are(self, chosen, scenario, few, with_sample, cli):

@@ -1,6 +1,8 @@
 """A pool of classifiers does what a pool of detectors does, and refuses what needs boxes."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -125,3 +127,12 @@ def test_the_stored_version_2_pool_opens_whole():
     assert [stored.record(name).cost for name in stored.models] == [3, 2, 1]
     assert (stored.conditions, stored.truth.class_names) == (["clean", "blur"], NAMES)
     np.testing.assert_allclose(stored.outputs("a").probabilities[stored.truth.image], A, rtol=1e-6)
+
+
+def test_the_manifest_is_that_of_the_release_but_for_its_task(tmp_path):
+    """Release 0.3.0 wrote that file for these models. The digests, which follow pyarrow, are left out."""
+    models = {"a": zoo.logits(0), "b": (B.argmax(axis=1), B.max(axis=1)), "c": C.argmax(axis=1)}
+    import_files(tmp_path / "pool", zoo.truth(), models, costs={"a": 3, "b": 2, "c": 1})
+    lines = re.sub(r"-[0-9a-f]{24}", "", (tmp_path / "pool/manifest.json").read_text()).splitlines()
+    lines.remove(' "task": "classification",')
+    assert lines == Path(__file__).with_name("manifest-of-0.3.0.json").read_text().splitlines()

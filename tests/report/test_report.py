@@ -231,10 +231,9 @@ def test_pointing_at_the_cost_front_names_a_team(visit, folder, result):
 
 def test_the_details_are_folded_until_they_are_asked_for(visit, folder):
     page = visit(folder / "report.html")
-    assert (
-        sum("iversity" in text or "Focal" in text for text in page.locator("th:visible").all_inner_texts())
-        == 2
-    )
+    assert page.is_visible("#teams th:has-text('Diversity')")
+    raw = page.locator("#sizes th:has-text('Raw pairwise')")
+    assert raw.count() == 1 and not raw.is_visible()
     for section, words in (("diversity", "can look uncorrelated"), ("agreement", "Double fault")):
         assert words not in page.inner_text("main")
         page.click(f"#{section} > summary")
@@ -243,7 +242,7 @@ def test_the_details_are_folded_until_they_are_asked_for(visit, folder):
         page.wait_for_timeout(100)  # scrolling hides a tip
         page.locator(f"#{section} svg [data-tip]").last.hover()
         assert page.is_visible("#tip")
-    assert page.is_visible("#sizes th:has-text('Raw pairwise')")
+    assert raw.is_visible()
 
 
 def test_warnings_about_members_come_first(visit, result, tmp_path):

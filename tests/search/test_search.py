@@ -44,8 +44,18 @@ def test_the_report_has_the_promised_fields(everything):
     best, single = report["recommended"], report["baselines"]["best_single"]
     assert best["gain"] == pytest.approx(best["holdout_map"] - single["holdout_map"])
     assert 0 < best["gain_low"] < best["gain"] < best["gain_high"]
-    assert report["teams"][-1]["holdout_map"] is None or report["teams"][-1]["pareto_cost"]
     json.dumps(report, allow_nan=False)
+
+
+def test_just_the_leading_teams_and_the_baselines_have_held_out_figures(everything):
+    teams = everything["teams"]
+    best_of_a_size = [next(team for team in teams if len(team["members"]) == size) for size in (2, 3, 4)]
+    front = [team for team in teams if team["pareto_cost"]]
+    leading = [*teams[:10], *best_of_a_size, *front[:8], *everything["alternatives"]]
+    expected = {"".join(row["members"]) for row in (*leading, *everything["baselines"].values())}
+    measured = {"".join(team["members"]) for team in teams if team["holdout_map"] is not None}
+    assert measured == expected & maps_of(everything).keys()
+    assert len(measured) < len(teams) / 2
 
 
 def test_the_baselines_are_what_their_names_say(everything):

@@ -1,11 +1,13 @@
 """``run`` and ``predict`` for classifiers."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from heterobust_select import InputError, Pool, Team, run_model
+from heterobust_select import InputError, Pool, Team, predict_files, run_model
 from heterobust_select.pool.stored import stored_pool
 from tests.classification.teams import team_of
 
@@ -90,6 +92,24 @@ def test_factories_run_into_a_pool_and_as_a_team(pictures, cli, tmp_path):
     assert table["label"].tolist() == [name.partition("/")[0] for name in table["file_name"]]
     for more in (["--draw", "drawn"], ["--threshold", "0.5"]):
         assert "does not apply" in cli(*predict, *more).err
+
+
+@pytest.mark.parametrize("is_there", [False, True], ids=["new", "existing"])
+def test_predict_files_writes_a_compressed_table(pictures, tmp_path, is_there):
+    run_model(
+        tmp_path / "p", "a", f"{tmp_path}/models.py:plain", images=tmp_path / "val", truth=tmp_path / "val"
+    )
+    team = team_of(stored_pool(tmp_path / "p"), "a")
+    (tmp_path / "out").mkdir()
+    out, models = tmp_path / "out/out.csv.gz", {"a": f"{tmp_path}/models.py:plain"}
+    if is_there:
+        out.write_bytes(gzip.compress(b"earlier"))
+    assert predict_files(team, tmp_path / "val", out, models=models).images == len(pictures)
+    assert list(out.parent.iterdir()) == [out]
+    table = pd.read_csv(out, compression="gzip").set_index("file_name")
+    assert table["label"].to_dict() == {name: name.partition("/")[0] for name in pictures}
+    expected = {name: shares(image).max() for name, image in pictures.items()}
+    assert table["confidence"].to_dict() == pytest.approx(expected, abs=1e-4)
 
 
 def test_an_imported_member_is_cut_down_to_the_form_it_was_imported_in(pictures, tmp_path):

@@ -176,3 +176,18 @@ def test_the_stored_version_2_team_opens_whole():
     fused = Team.load(STORED / "version-2/classifier-team.json").fuse(given("ab"))
     sharpened = [p**2 / (p**2).sum(axis=1, keepdims=True) for p in (A, B)]
     np.testing.assert_allclose(fused.probabilities, (sharpened[0] + 3 * sharpened[1]) / 4, atol=1e-6)
+
+
+def test_score_says_when_weights_do_not_change_a_learned_figure(pool):
+    def idle(score):
+        return [text for text in score.warnings if "do not change its figure" in text]
+
+    plain, equal, unequal = (
+        score_team(pool, ["a", "b"], fusion="learned", weights=weights) for weights in (None, [2, 2], [9, 1])
+    )
+    assert plain.value == equal.value == unequal.value
+    assert len(idle(unequal)) == 1 and "weights" in idle(unequal)[0]
+    assert idle(plain) == idle(equal) == []
+
+    averaged = score_team(pool, ["a", "b"], weights=[9, 1])
+    assert averaged.value == pytest.approx(zoo.accuracy(9 * A + B)) and idle(averaged) == []
