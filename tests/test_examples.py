@@ -79,10 +79,14 @@ def results(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.torch if name in NEED_TORCH else pytest.mark.slow)
+        for name in PUBLIC
+    ],
+)
 def test_the_example_gives_what_it_shows(name, sample, request, tmp_path, monkeypatch):
-    if name in NEED_TORCH:
-        pytest.importorskip("torch")
     shutil.copytree(sample, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HETEROBUST_CACHE", str(tmp_path / "pools"))

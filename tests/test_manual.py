@@ -150,6 +150,7 @@ def as_the_shell_splits(line):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", HOW_TOS)
 def test_a_how_to_works_as_written(cli, sample, tmp_path, name):

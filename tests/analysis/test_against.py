@@ -13,6 +13,8 @@ from tests.helpers.paths import STORED
 
 QUICK = {"budget": 10, "tune": False}
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def earlier(world, tmp_path_factory):

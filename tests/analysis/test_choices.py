@@ -14,6 +14,8 @@ from heterobust_select.search import recommendation
 from tests.helpers import cases, zoo
 from tests.helpers.detector_teams import official_map
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def fitted(world, tmp_path_factory):

@@ -51,6 +51,7 @@ def test_ranking_on_a_condition_and_over_all(attacked):
         select_team(pool, condition=ATTACK, require="e")
 
 
+@pytest.mark.slow
 def test_robust_gains_have_intervals(attacked):
     team = select_team(attacked[0], robust="worst", holdout=0.4, budget=4).report["recommended"]
     assert team["gain_low"] < team["gain"] < team["gain_high"]

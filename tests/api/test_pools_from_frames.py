@@ -60,12 +60,14 @@ def pool(put):
     return Pool.create(None, put("truth.json", scene.truth()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_predictions_score_as_in_pycocotools(pool, shape):
     (model,) = pool.add("m", SHAPES[shape](pd.DataFrame(scene.results()))).models
     assert model.map == pytest.approx(scene.expected(), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:m. ")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_truth_scores_as_in_pycocotools(put, shape):
@@ -117,6 +119,7 @@ def test_creating_over_a_pool_needs_replace(put):
     assert Pool.create("zoo", truth, replace=True).models == []
 
 
+@pytest.mark.slow
 def test_a_temporary_pool_lasts_while_it_is_used():
     pool = Pool.create(None, labels())
     import_files(pool, labels()[:5])

@@ -63,8 +63,8 @@ def test_a_bad_keyword_is_refused(scenes, keywords, cause):
     assert not scenes.pool.exists()
 
 
+@pytest.mark.torch
 def test_attack_and_vulnerability_give_what_the_commands_give(cli, scenes):
-    pytest.importorskip("torch")
     spec = f"{scenes.code}:attackable"
     run_model(scenes.pool, "a", spec, images=scenes.images, truth=scenes.truth)
     shared = {"images": scenes.images, "limit": 3, "models": {"a": spec}}

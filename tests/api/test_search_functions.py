@@ -46,6 +46,7 @@ def test_a_commands_flags_and_their_defaults_are_its_functions_keywords(command,
     assert defaults(command, ONLY_IN_THE_TERMINAL) == defaults(function, ONLY_IN_PYTHON)
 
 
+@pytest.mark.slow
 def test_the_report_echoes_every_setting(world):
     given = {
         **{"min_size": 3, "max_size": 5, "require": ["f"], "max_cost": 900, "cost_rule": "max"},

@@ -129,6 +129,7 @@ def test_no_option_is_left_out():
     assert OPTIONS.keys() - EFFECTS.keys() == {"jobs", "scheduler"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EFFECTS)
 def test_every_option_reaches_the_search(pool, name):
     value, read, expected, beside = EFFECTS[name]

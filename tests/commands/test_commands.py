@@ -10,6 +10,7 @@ from tests.helpers import cases, naive
 from tests.helpers.paths import ROOT
 
 
+@pytest.mark.slow
 def test_the_main_job_runs_on_the_bundled_pool_through_the_launcher(tmp_path):
     command = [sys.executable, ROOT / "cli.py", "--pool", "coco", "--max-size", "4"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, encoding="utf-8")
@@ -22,6 +23,7 @@ def test_the_main_job_runs_on_the_bundled_pool_through_the_launcher(tmp_path):
     assert files >= {"report.json", "teams.csv", "team.json", "report.html"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "example",
     ["choose_a_team.py", "deploy_a_team.py", "classifier_diversity.py", "notebook.py", "classifier_team.py"],
@@ -95,6 +97,7 @@ def test_a_pool_of_one_and_a_cost_limit_without_costs(cli, world, tmp_path):
     assert "offers 1 model, and a team needs at least two" in cli("--pool", "./p").err
 
 
+@pytest.mark.slow
 def test_score_saves_what_it_scored_and_agrees_with_the_official_figures(cli, world, tmp_path):
     score = ("score", "--pool", world.path, "--json", "--team")
     result = cli(

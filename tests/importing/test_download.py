@@ -118,6 +118,7 @@ def contents(folder):
     return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_the_download_completes_the_pool_as_an_import_by_hand_does(
     cli, server, archive, tmp_path, monkeypatch
 ):
@@ -145,6 +146,7 @@ def test_the_download_completes_the_pool_as_an_import_by_hand_does(
     assert server.requests == ["/moved", "/file"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_own_copy", [False, True])
 @pytest.mark.parametrize(
     ("path", "cause"),

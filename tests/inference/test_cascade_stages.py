@@ -32,6 +32,7 @@ def counting(calls, name, answer):
     return member
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [1, 4])
 def test_each_detector_runs_on_just_the_images_that_need_it(cli, tmp_path, batch_size):
     truth = cases.coco_truth(3, images=240, objects=2.5)

@@ -29,6 +29,8 @@ sys.addaudithook(guard)
 asyncio.run(main())
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cluster(tmp_path, tmp_path_factory):

@@ -27,6 +27,7 @@ def test_a_run_starts_a_pool_and_matches_classes_by_name(cli, scenes):
     assert not (scenes.pool / ".unfinished").exists()
 
 
+@pytest.mark.slow
 def test_a_team_takes_the_labels_that_its_members_give(cli, scenes):
     assert cli(*scenes.run_arguments("a=plain")).code == cli(*scenes.run_arguments("b=attackable")).code == 0
     pool = StoredPool.open(scenes.pool)
@@ -108,6 +109,7 @@ def test_stored_code_runs_only_when_named_or_trusted(cli, scenes, log):
     assert StoredPool.open(scenes.pool).conditions == ["clean", "blur-1", "blur-2"]
 
 
+@pytest.mark.slow
 def test_a_condition_reuses_the_weights_and_notices_new_ones(cli, scenes, log, tmp_path):
     (tmp_path / "w.txt").write_text("red blue green")
     cli(*scenes.run_arguments("a=watched", "--weights", "w.txt"))
@@ -146,6 +148,7 @@ def test_a_pool_records_the_name_of_its_truth_and_not_where_it_was(cli, scenes):
     assert StoredPool.open(scenes.pool).manifest.truth.source == "truth.json"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGKILL")
 @pytest.mark.parametrize("change", [None, "image", "code"])
 def test_a_killed_run_resumes_unless_something_changed(cli, process, scenes, log, monkeypatch, change):
@@ -171,6 +174,7 @@ def test_a_new_pool_needs_no_writable_home(cli, scenes, monkeypatch):
     assert result.code == 0 and result.err.count("cannot be resumed") == 1
 
 
+@pytest.mark.slow
 def test_without_torch(process, scenes):
     result = process(*scenes.run_arguments("a=plain", "--json"), without=TORCH_PACKAGES)
     assert json.loads(result.stdout)["models"][0]["map"] == pytest.approx(100)
@@ -260,6 +264,7 @@ def test_names_and_specs_are_told_apart(tmp_path):
         assert (found, parse_spec(spec).default_name) == (name, default)
 
 
+@pytest.mark.slow
 def test_the_onnx_example(cli, scenes, tmp_path):
     onnx = pytest.importorskip("onnx")
     pytest.importorskip("onnxruntime")

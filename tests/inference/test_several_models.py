@@ -51,8 +51,8 @@ def test_a_flipped_run_is_a_model_of_its_own(cli, scenes):
     assert scenes.rows("a-flip", "again") == scenes.rows("a-flip")
 
 
+@pytest.mark.torch
 def test_a_flipped_models_gradient_is_the_mirror_image(scenes):
-    pytest.importorskip("torch")
     from heterobust_select.detection.robustness.tog import gradient
 
     plain, flipped = (

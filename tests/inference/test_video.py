@@ -14,6 +14,8 @@ from tests.helpers.running import predict, written
 
 av = pytest.importorskip("av")
 
+pytestmark = pytest.mark.slow
+
 
 def write_video(path, frames, codec="ffv1", pixel_format="bgr0", times=None, sound=0, turn=0, **options):
     """Lossless by default, at 10 frames a second. ``times`` are in tenths, and ``sound`` is in seconds."""

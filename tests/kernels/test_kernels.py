@@ -102,6 +102,7 @@ sys.addaudithook(lambda event, details: event == "ctypes.dlsym" and print("looke
 AS_A_COMMAND = "sys.argv[1:] = '--pool coco --max-size 2 --budget 2 --no-tune'.split(); main()"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc has the setting.")
 @pytest.mark.parametrize(
     ("search", "large_jobs", "changes_it"),

@@ -102,6 +102,7 @@ for step in itertools.count(-1):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
 @pytest.mark.parametrize("write", WRITES)
 def test_a_writer_killed_at_any_step_leaves_the_pool_as_before_or_as_after(pool, tmp_path, write):
@@ -139,6 +140,7 @@ def test_a_full_disk_at_any_step_loses_nothing(pool, monkeypatch, write):
     assert step > 0 and content(pool.path) != before
 
 
+@pytest.mark.slow
 def test_imports_at_the_same_time_all_land(tmp_path):
     truth = cases.write_json(tmp_path / "truth.json", TRUTH)
     command = [

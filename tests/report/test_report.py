@@ -108,6 +108,7 @@ def test_the_page_follows_from_report_json_alone(folder, result):
     assert "+12.35" in report_page(report) and "+12.35" not in page
 
 
+@pytest.mark.slow
 def test_a_huge_result_stays_under_5_mb(result):
     report = {**result.report, "teams": result.report["teams"] * 3000, "pairs": result.report["pairs"] * 3000}
     page = report_page(report)
@@ -163,6 +164,7 @@ def test_no_chart_of_the_page_has_overlapping_or_clipped_labels(visit, long_name
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+@pytest.mark.slow
 def test_no_plot_has_overlapping_or_clipped_labels(long_named):
     for name in PLOTS:
         figure = getattr(plots, name)(long_named)
@@ -271,6 +273,7 @@ def test_the_pruning_page_leads_with_its_held_out_result(cli, visit, world, tmp_
     assert page.inner_text(".figures + p").startswith("On held-out images")
 
 
+@pytest.mark.slow
 def test_writing_a_report_does_without_matplotlib(folder, tmp_path):
     script = (
         "import json, sys; from heterobust_select import Selection, Team, write_report\n"

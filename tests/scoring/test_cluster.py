@@ -15,6 +15,8 @@ distributed = pytest.importorskip("distributed")
 
 OPTIONS = {"budget": 25, "max_size": 3}
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster():

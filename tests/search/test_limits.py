@@ -19,6 +19,8 @@ from tests.helpers.backends import Recording, report_through
 
 COSTS = dict(zip("abcdef", [30, 100, 40, 20, 10, 0], strict=True))
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_baselines_reach_the_smallest_size_and_the_one_allowed_team_is_found(world, strategy):

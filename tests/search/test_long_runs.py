@@ -23,6 +23,8 @@ backend = Recording(lambda backend: len(backend.fused) > 25 and os.kill(os.getpi
 report_through(backend, StoredPool.open(sys.argv[1]), pathlib.Path(sys.argv[2]), budget=40, tune=False)
 """
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_killed_search_resumes_and_ends_as_an_unbroken_one(world, tmp_path):

@@ -10,6 +10,7 @@ from tests.helpers import cases
 from tests.helpers.backends import Scripted, settings_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tolerance", [0, 3, 10, 100])
 def test_the_kept_set_is_within_tolerance_and_no_smaller_one_is(cli, world, tolerance):
     result = cli("prune", "--pool", world.path, "--tolerance", tolerance, "--json").json

@@ -90,6 +90,7 @@ def test_the_fronts_hold_exactly_the_undominated(everything):
         assert team["pareto_diversity"] != dominated((team["map"], team["focal_nonpairwise"]), peers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", [name for name in STRATEGIES if name != "exhaustive"])
 @pytest.mark.parametrize("budget", [1, 25])
 def test_each_strategy_keeps_to_the_budget_and_scores_as_exhaustive_does(world, everything, strategy, budget):
@@ -120,6 +121,7 @@ def test_hierarchical_pruning_follows_its_definition(world, everything):
     assert len(expected) < 50
 
 
+@pytest.mark.slow
 def test_jobs_and_block_size_change_nothing(world, monkeypatch):
     expected = select_team(world.pool, budget=30, jobs=1)
     monkeypatch.setattr(packed, "BLOCK_BOXES", 40)
@@ -128,6 +130,7 @@ def test_jobs_and_block_size_change_nothing(world, monkeypatch):
     assert result.team._deployed.record == expected.team._deployed.record
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", METHODS)
 def test_fuse_scored_by_pycocotools_gives_the_reports_figures(cli, world, tmp_path, fusion):
     report = cli(
@@ -155,6 +158,7 @@ def test_fuse_scored_by_pycocotools_gives_the_reports_figures(cli, world, tmp_pa
         )
 
 
+@pytest.mark.slow
 def test_scrambled_held_out_truth_changes_neither_ranking_nor_team_file(world, tmp_path):
     before = select_team(world.pool, budget=30)
     held_out, random = list(map(int, before.report["holdout_ids"])), np.random.default_rng(0)
@@ -175,6 +179,7 @@ def test_scrambled_held_out_truth_changes_neither_ranking_nor_team_file(world, t
     assert "beats the best single" not in after.report["verdict"][0]
 
 
+@pytest.mark.slow
 def test_tuning_lowers_the_weight_of_a_weak_member(world):
     options = {"budget": 5, "calibrate": False, "require": ["f"], "min_size": 3, "max_size": 3}
     report = select_team(world.pool, **options).report
@@ -233,6 +238,7 @@ def test_constraints_bind_teams_and_baselines(world, everything, rule):
         assert name == "whole_pool" or "".join(row["members"]) in {*allowed, "e"}
 
 
+@pytest.mark.slow
 def test_one_model_is_recommended_when_no_team_fits_or_beats_it(world, tmp_path):
     report = search(world.pool, max_cost=12)
     assert (report["teams"], len(report["recommended"]["members"])) == ([], 1)
@@ -281,6 +287,7 @@ def test_classes_narrow_the_score_and_the_team(world):
     assert set(result.team.fuse(dict.fromkeys(result.team.members, output))[2]) == {3}
 
 
+@pytest.mark.slow
 def test_the_split_follows_groups_ids_and_its_own_seed(world):
     ids = [str(image["id"]) for image in world.truth["images"]]
     groups = {image_id: f"video {i // 20}" for i, image_id in enumerate(ids)}
@@ -299,6 +306,7 @@ def test_the_split_follows_groups_ids_and_its_own_seed(world):
         held_out(groups=groups, holdout_ids=ids[:30])
 
 
+@pytest.mark.slow
 def test_refit_changes_the_team_file_but_not_the_figures(world):
     plain, refit = (
         select_team(world.pool, budget=5, tune=False, calibrate=True, refit=r) for r in (False, True)

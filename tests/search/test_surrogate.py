@@ -37,6 +37,7 @@ def best_ten_found(pool, seed, strategy):
         return len(best & set(search.run([(strategy, BUDGET)]).ranking))
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_best_teams_and_would_not_with_the_surrogate_inverted(pool):
     assert min(best_ten_found(pool, seed, optuna_search) for seed in range(3)) >= 9
     inverted = partial(optuna_search, surrogate_type=Inverted)

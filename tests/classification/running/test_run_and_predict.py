@@ -137,6 +137,7 @@ def test_a_model_of_the_wrong_kind_is_refused(pictures, cli, tmp_path):
         assert result.code == 2 and words in result.err
 
 
+@pytest.mark.torch
 @pytest.mark.parametrize("truth_has", ["names", "numbers"])
 def test_resnet_50_gives_transformers_own_probabilities(pictures, tmp_path, truth_has):
     torch, hf = pytest.importorskip("torch"), pytest.importorskip("transformers")

@@ -156,6 +156,7 @@ def test_calibration_recovers_a_temperature():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", SKLEARN)
 @pytest.mark.parametrize("fusion", ["average", "vote", "learned"])
 def test_the_team_file_gives_the_held_out_figure(zoo, tmp_path, metric, fusion):
@@ -180,6 +181,7 @@ def test_the_team_file_gives_the_held_out_figure(zoo, tmp_path, metric, fusion):
     )
 
 
+@pytest.mark.slow
 def test_teams_are_ranked_by_log_loss_and_reported_by_the_metric(zoo):
     by_accuracy, by_loss = (
         select_team(zoo[2], metric=m, search="exhaustive").teams for m in ("accuracy", "log-loss")
@@ -188,6 +190,7 @@ def test_teams_are_ranked_by_log_loss_and_reported_by_the_metric(zoo):
     assert not by_accuracy.value.is_monotonic_decreasing
 
 
+@pytest.mark.slow
 def test_members_without_a_table_are_scored_as_they_are_deployed(zoo, tmp_path):
     truth, models, _ = zoo
     top = {
@@ -203,6 +206,7 @@ def test_members_without_a_table_are_scored_as_they_are_deployed(zoo, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_neither_held_out_labels_nor_threads_nor_the_journal_change_what_is_chosen(zoo, tmp_path):
     truth, models, pool = zoo
     before = select_team(pool, jobs=1, journal_dir=tmp_path)
@@ -220,6 +224,7 @@ def test_neither_held_out_labels_nor_threads_nor_the_journal_change_what_is_chos
     )
 
 
+@pytest.mark.slow
 def test_constraints_groups_classes_and_refit(zoo):
     truth, models, pool = zoo
     groups = {image: image // 30 for image in range(IMAGES)}
@@ -237,6 +242,7 @@ def test_constraints_groups_classes_and_refit(zoo):
     )
 
 
+@pytest.mark.slow
 def test_conditions(zoo, tmp_path):
     truth, models, _ = zoo
     pool, noisy = make_pool(tmp_path / "p", truth, models), simulate(noise=2)[1]
@@ -265,6 +271,7 @@ def test_prune_and_diversity(zoo):
     assert measure_diversity(pool).details == measure_diversity(right).details
 
 
+@pytest.mark.slow
 def test_the_report_speaks_of_accuracy_and_images(cli, zoo, tmp_path):
     texts = [
         cli(*command, "--pool", zoo[2].path).out
@@ -298,6 +305,7 @@ def test_a_classifiers_metric_is_refused_for_detectors(world):
         select_team(world.pool, metric="accuracy")
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_result(zoo):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(

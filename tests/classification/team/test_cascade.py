@@ -47,6 +47,7 @@ def test_the_least_confident_images_go_on(result):
     np.testing.assert_allclose(team.fuse(easy).probabilities, calibrated[~going_on], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "independent"),
     [

@@ -103,6 +103,7 @@ OUTPUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", OUTPUTS)
 def test_damaged_detections(put, file):
     truth, options = read_truth(put("t.json", scene.truth())), ReadOptions(min_pixels=5)
@@ -151,6 +152,7 @@ OTHERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", OTHERS)
 def test_damaged_truth_and_lists(put, file):
     survive(put, file, *OTHERS[file])

@@ -71,6 +71,7 @@ def twin_inputs(team, weights, floors):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("members", "options"),
     [

@@ -78,6 +78,7 @@ def test_scores_are_calibrated_on_held_out_images(learned):
     assert np.abs(errors).sum() < 0.08 * scores.sum()
 
 
+@pytest.mark.slow
 def test_the_figure_is_out_of_fold():
     """Objects lie to the left of the boxes in one fold, and to the right in the other."""
     folds = np.arange(IMAGES) % 2

@@ -27,6 +27,7 @@ def test_each_fusion_equals_its_twin(fusion, seed):
     assert fused(team_of(fusion, weights, iou), outputs) == pytest.approx(twin(fusion, outputs, weights, iou))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", METHODS)
 @pytest.mark.parametrize("iou", [0.2, 0.6])
 def test_crowded_images_equal_the_twin(fusion, iou):

@@ -66,6 +66,7 @@ def outcome(zoo, candidate, images):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "metric"), [(0, "coco"), (1, "coco"), (2, "voc07")])
 def test_cached_pairs_change_nothing_on_any_images_or_threads(monkeypatch, cached_calls, seed, metric):
     direct, cached = (packed_zoo(monkeypatch, seed, each, metric) for each in (False, True))

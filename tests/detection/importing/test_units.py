@@ -38,6 +38,7 @@ def resized(how, rows=None, layout=lambda r: r["bbox"], divisor=1):
     return changed(rows, bbox=box)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", [lambda r: r["bbox"], corners], ids=["xywh", "xyxy"])
 @pytest.mark.parametrize(
     "how",

@@ -43,12 +43,14 @@ def check_against_pycocotools(truth, results):
     assert {a["id"]: s for a, s in scores if not (np.isnan(s) or a["iscrowd"])} == naive.coco_matches(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", CASES)
 def test_coco_metrics_and_matches_equal_pycocotools(kind, seed):
     check_against_pycocotools(*generated(kind, seed))
 
 
+@pytest.mark.slow
 def test_crowded_images_equal_pycocotools():
     truth = cases.coco_truth(0, images=1, objects=4 * CROWDED, span=900)
     assert sum(entry["category_id"] == 1 for entry in truth["annotations"]) > CROWDED

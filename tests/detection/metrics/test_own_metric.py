@@ -142,6 +142,7 @@ def test_a_metric_that_cannot_be_is_refused(name, cause):
         get_metric(name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_a_search_by_f_score_deploys_the_cut_behind_its_figures(world, tmp_path, jobs):
     result = select_team(world.pool, metric="f2@0.3:0.8:0.05", budget=6, jobs=jobs, fusion="consensus")

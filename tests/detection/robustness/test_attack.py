@@ -11,6 +11,8 @@ from tests.helpers.cells import CLASSES, Cells
 
 pytest.importorskip("torch")
 
+pytestmark = pytest.mark.torch
+
 
 def test_vanishing_blinds_the_victim_where_noise_does_not(cli, scenes, tmp_path):
     cli(*scenes.run_arguments("v=attackable"))

@@ -38,6 +38,8 @@ IMAGES = [
     for i, shape in enumerate([(48, 80, 3), (90, 60, 3), (48, 80, 3)])
 ]
 
+pytestmark = pytest.mark.torch
+
 
 class Zoo:
     def __init__(self, folders):

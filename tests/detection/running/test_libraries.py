@@ -26,6 +26,8 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (48, 80, 3), np.uint8)
 PIXELS = torch.tensor(IMAGE).permute(2, 0, 1) / 255
 NOTHING = np.empty((0, 4)), np.empty(0, np.int64)
 
+pytestmark = pytest.mark.torch
+
 
 def detect(model, image=IMAGE):
     return model.predict([image], ["an image"])[0]

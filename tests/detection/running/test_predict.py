@@ -29,6 +29,7 @@ def edit_member(change, path="team.json"):
     Path(path).write_text(json.dumps(content))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", ["consensus", "wbf", "learned"])
 def test_predict_scores_what_the_pool_does(cli, scenes, fusion):
     write_scenes(scenes.images, scenes.truth, 150 if fusion == "learned" else 20)
@@ -208,6 +209,7 @@ def test_unreadable_images_are_named_and_skipped(cli, scenes, team_file):
     assert "0002.png is damaged" in predict(cli, scenes.images / "0002.png", "--trust-code").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("earlier", [False, True])
 @pytest.mark.parametrize("suffix", [".json", ".jsonl", ".csv", ".tsv", ".parquet"])
 def test_a_failure_keeps_the_boxes_so_far_and_the_earlier_file(scenes, team_file, suffix, earlier):
@@ -259,6 +261,7 @@ def test_a_box_is_drawn_where_it_is_with_a_label(scenes, team_file):
     assert np.array(drawn)[top:100].max(axis=2).min() < 50  # the dark text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -22,6 +22,8 @@ torch = pytest.importorskip("torch")
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8)
 
+pytestmark = pytest.mark.torch
+
 
 @pytest.fixture(scope="module")
 def checkpoint(ultralytics, tmp_path_factory):

@@ -42,6 +42,7 @@ def test_it_is_kept_where_it_wins_and_wins_on_held_out_images_too(biased, result
     assert {row.fusion for row in result.details.teams} == {"consensus"}
 
 
+@pytest.mark.slow
 def test_it_is_dropped_where_the_fixed_rule_wins_unless_the_user_insists(biased):
     def recommended(**options):
         return report_through(Scripted(lambda *_: 99.0), biased[2], **OPTIONS, **options).recommended.fusion
@@ -49,6 +50,7 @@ def test_it_is_dropped_where_the_fixed_rule_wins_unless_the_user_insists(biased)
     assert (recommended(), recommended(fusion="learned", tune=False)) == ("consensus", "learned")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "option", [{"tune": False}, {"fusion": "wbf"}, {"iou": 0.6}, {"quorum": 2}, {"calibrate": False}]
 )
@@ -81,6 +83,7 @@ def test_fuse_and_pycocotools_give_the_held_out_figure_and_the_selection_figure_
     assert scores.tolist() == [row["score"] for row in fused if row["image_id"] == image]
 
 
+@pytest.mark.slow
 def test_a_large_pools_way_of_saving_memory_changes_nothing(biased, result, monkeypatch):
     monkeypatch.setattr(learning, "_BOXES_AT_ONCE", 500)
     monkeypatch.setattr(learning, "_BOXES_OF_A_LARGE_TEAM", 0)
@@ -88,6 +91,7 @@ def test_a_large_pools_way_of_saving_memory_changes_nothing(biased, result, monk
     assert select_team(biased[2], jobs=4, **OPTIONS).report == result.report
 
 
+@pytest.mark.slow
 def test_neither_held_out_truth_nor_threads_change_the_team_file(biased, result, tmp_path):
     truth, models, _ = biased
     held_out, random = list(map(int, result.details.holdout_ids)), np.random.default_rng(0)
@@ -115,6 +119,7 @@ def test_folds_keep_groups_whole_and_leave_held_out_images_out(world):
     assert np.ptp(np.bincount(folds[split.selection])) < 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranked", [{"condition": "mirror"}, {"robust": "worst"}, {"robust": "mean"}])
 def test_it_is_learned_and_judged_under_the_conditions_that_are_ranked(biased, tmp_path, ranked):
     """Under the condition boxes lie too far left, so what clean images teach would do harm."""
@@ -135,6 +140,7 @@ def test_each_members_loss_is_against_a_fusion_learned_without_it(biased, result
     assert result.details.leave_one_out[0].map == smaller.recommended.holdout_map
 
 
+@pytest.mark.slow
 def test_refit_learns_again_on_all_images(biased):
     options = {"fusion": "learned", "tune": False, "require": ["a", "b"], "max_size": 2}
     refit, on_all = (
@@ -148,6 +154,7 @@ def test_refit_learns_again_on_all_images(biased):
     )
 
 
+@pytest.mark.slow
 def test_under_an_f_score_the_out_of_fold_cut_is_deployed(biased):
     chosen = select_team(biased[2], metric="f2@0.5:0.9:0.1", **OPTIONS)
     held_out = score_team(biased[2], chosen.team, metric="f2@0.5:0.9:0.1", only=chosen.details.holdout_ids)

@@ -20,6 +20,8 @@ from tests.helpers.detector_cascades import COSTS, OPTIONS, held_out_map, images
 from tests.helpers.detector_teams import outputs_on
 from tests.helpers.paths import STORED
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def zoo(tmp_path_factory):

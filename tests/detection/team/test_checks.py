@@ -57,6 +57,7 @@ def test_no_alarm_for_what_is_sound():
             assert all(len(team.fuse(outputs)[1]) for _ in range(40))
 
 
+@pytest.mark.real_data
 @pytest.mark.parametrize("zoo", ["real_coco", "real_voc"])
 def test_no_alarm_on_a_real_zoo(zoo, request):
     pool = request.getfixturevalue(zoo)

@@ -169,6 +169,7 @@ def test_images_beyond_the_ids_are_written_and_noticed(fuse):
     assert result.images == 61 and submission()[-1][0] == "70"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "library"), [(".gz", gzip), (".bz2", bz2), (".XZ", lzma)])
 @pytest.mark.parametrize("name", ["out.json", "out.csv", "out.parquet"])
 def test_the_output_is_compressed_as_its_name_says(fuse, name, ending, library):

@@ -61,6 +61,7 @@ def written(path="out.json"):
         return ordered((r["image_id"], r["category_id"], *corners(r), r["score"]) for r in json.load(stream))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "file",
     [
@@ -141,6 +142,7 @@ def test_kaggle_has_a_row_for_every_image(fuse, put, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_folds(fuse, put):
     run = fuse(put("a.json", results()))
     halves = [put(f"{k}.json", [row for row in results() if row["image_id"] % 2 == k]) for k in (0, 1)]

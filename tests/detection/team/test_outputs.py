@@ -35,7 +35,10 @@ def numbered_team(fusion="consensus", members=2):
     return team_of(fusion, [1] * members, reading=[reading] * members)
 
 
-@pytest.fixture(params=["supervision", "ultralytics", "torchvision", "transformers"])
+ON_TORCH = ["ultralytics", "torchvision", "transformers"]
+
+
+@pytest.fixture(params=["supervision", *(pytest.param(name, marks=pytest.mark.torch) for name in ON_TORCH)])
 def native(request):
     """Turns a triple into a library's own output. Those that carry names get the model's own numbers."""
     if request.param == "supervision":
@@ -123,6 +126,7 @@ def test_to_supervision_keeps_names_and_sources_through_its_filters():
     assert len(fuse_boxes([None, None]).to_supervision()) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fusion", METHODS)
 @pytest.mark.parametrize("seed", range(4))
 def test_a_box_is_the_weighted_mean_of_its_sources(fusion, seed):

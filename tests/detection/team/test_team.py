@@ -43,6 +43,7 @@ def test_saving_pickling_and_threads_change_nothing(team, images, tmp_path):
                 assert_same(result, wanted)
 
 
+@pytest.mark.torch
 def test_names_lists_and_tensors_are_taken(team, images):
     outputs = images[0]
     named = {
@@ -139,6 +140,7 @@ def test_a_bad_team_file_is_refused(team, tmp_path, change, cause):
         Team.load(path)
 
 
+@pytest.mark.slow
 def test_deploying_is_light_and_needs_no_writable_folder(team, tmp_path):
     team.save(tmp_path / "team.json")
     script = f"""
