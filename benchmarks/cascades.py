@@ -10,7 +10,7 @@ from common import REAL_POOLS, SEEDS, WORK, command, data, real_pool, run_parts,
 from predicting import exports_pool
 
 from heterobust_select import Team, predict_files, select_team
-from heterobust_select.analysis.rows import CascadeSummary
+from heterobust_select.analysis.result import CascadeSummary
 from heterobust_select.pool.stored import StoredPool
 
 #: Pools without costs count models an image.

@@ -17,8 +17,7 @@ from heterobust_select.data.options import Settings
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.backends import BackendWrapper
-from heterobust_select.search.run import Search
-from heterobust_select.search.setup import open_search
+from heterobust_select.search.run import Search, open_search
 
 #: Pools are built here once. Delete the folder to build them again.
 WORK = Path(

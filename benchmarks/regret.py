@@ -11,7 +11,7 @@ from simulate import zoo
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.backends import ScoringBackend
 from heterobust_select.scoring.candidate import Candidate, ModelIndices
-from heterobust_select.search.optuna_search import optuna_search
+from heterobust_select.search.strategies import optuna_search
 from heterobust_select.search.surrogate import RidgeSurrogate
 
 BUDGETS = (25, 50, 100, 200)

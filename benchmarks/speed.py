@@ -22,7 +22,6 @@ FOUR = ["picodet_s", "yolo11n", "yolo26n", "yolov5n"]
 #: Each shortcut, and code that turns it off.
 SHORTCUTS = {
     "loading kernels without the compiler": "compiling._ExpendableCache._load = FunctionCache.load_overload",
-    "caching compiled templates": "page._CompiledTemplates = lambda folder: None",
     "copying journal entries": "journal._BatchedFile.ends_with_team_of = lambda self, size: False",
 }
 _BEFORE_EITHER_SIDE = """
@@ -30,7 +29,6 @@ from heterobust_select.commands.main import _collect_garbage_rarely
 _collect_garbage_rarely()
 from numba.core.caching import FunctionCache
 from heterobust_select.kernels import compiling
-from heterobust_select.report import page
 from heterobust_select.search import journal
 """
 

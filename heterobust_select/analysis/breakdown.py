@@ -1,20 +1,39 @@
-"""The figures that explain a recommendation: by size, by class, by member and by vote."""
+"""The figures that explain a recommendation: by size, class, member and vote, under each attack or
+corruption (Tables IV-VI of the paper), and for a cascade, by the share of images that go on."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ..diversity.copies import rank_correlation
+from ..data.errors import InputError, some
+from ..data.options import Settings
+from ..diversity.agreement import rank_correlation, vote_measures, vote_shares
 from ..diversity.focal import NONPAIRWISE
-from ..diversity.votes import vote_measures, vote_shares
+from ..pool.manifest import CLEAN, ConditionRecord
 from ..scoring.candidate import Candidate
-from ..scoring.task import model_names
+from ..scoring.deployed import deployed_class
+from ..scoring.routing import cascade_of, share_going_on
+from ..scoring.task import Task, model_indices, model_names
+from ..search.cascades import why_no_cascade
 from ..search.outcome import SearchOutcome
 from .holdout import HoldoutEvaluator, difference
 from .ranking import HeldOut, team_rows
-from .result import ClassGain, MemberLoss, SizeSummary, TeamVotes
+from .result import (
+    CascadeSummary,
+    ClassGain,
+    ConditionSummary,
+    MemberLoss,
+    RoutingPoint,
+    SizeSummary,
+    TeamUnderCondition,
+    TeamVotes,
+)
 
 MOST_MEMBERS_TO_RELEARN = 8
+_SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
+#: Random routing is the mean over this many shuffles.
+_SHUFFLES = 5
 
 
 def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
@@ -66,7 +85,7 @@ def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGai
     ]
 
 
-def leave_one_out(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[MemberLoss]:
+def by_member(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[MemberLoss]:
     """What the recommended team loses without each member.
 
     A learned fusion is learned again for each smaller team. After an early stop, or for a large team, that
@@ -111,3 +130,142 @@ def votes(outcome: SearchOutcome) -> dict[str, TeamVotes]:
         correct, names = outcome.space.correct[list(team.members)], model_names(outcome.task, team.members)
         result[role] = TeamVotes(names, vote_shares(correct).tolist(), **vote_measures(correct))
     return result
+
+
+def under_conditions(outcome: SearchOutcome) -> tuple[list[ConditionSummary], list[str]]:
+    """Each condition is compared with clean on the images that all the teams shown have under both.
+
+    Also returns a warning for each team that cannot be fused under a condition.
+    """
+    task, pool, result, warnings = outcome.task, outcome.task.comparison.pool, [], []
+    for condition in pool.conditions[1:]:
+        record = pool.manifest.conditions.get(condition, ConditionRecord())
+        teams = _teams_to_show(outcome, condition, record.victim)
+        names = {name for team in teams.values() for name in model_names(task, team.members)}
+        images = pool.covered(names, [CLEAN, condition])
+        rows = []
+        for role, team in teams.items() if task.can_score(images) else ():
+            for variant in _with_simple_alternative(task, team):
+                try:
+                    rows.append(_row_under_condition(task, role, variant, condition, images))
+                except InputError as error:
+                    warnings.append(f"A row under condition '{condition}' is left out. {error}")
+        shown = int(images.sum()) if rows else 0
+        result.append(
+            ConditionSummary(
+                condition=condition, kind=record.kind, victim=record.victim, images=shown, rows=rows
+            )
+        )
+    return result, list(dict.fromkeys(warnings))
+
+
+def _teams_to_show(outcome: SearchOutcome, condition: str, victim_name: str | None) -> dict[str, Candidate]:
+    """By role: the victim or else the best single model, and the recommended team. If that team lacks the
+    victim or was not run under the condition, also the best team of which both are true."""
+    task, candidate = outcome.task, outcome.objective.candidate
+    pool, models = task.comparison.pool, task.comparison.models
+    having = [name for name in pool.models_under(condition) if name in models]
+    was_run = set(model_indices(task, (name for name in having if not pool.damage(name, condition))))
+    victim = model_indices(task, [victim_name]) if victim_name in models else ()
+
+    teams = {"victim": candidate(victim)} if victim else {"best_single": outcome.best_single}
+    teams["recommended"] = outcome.recommended
+    if not set(victim) <= set(outcome.recommended.members) <= was_run:
+        best = next((team for team in outcome.ranking if set(victim) <= set(team) <= was_run), None)
+        if best:
+            teams["with_victim" if victim else "best_available"] = candidate(best)
+    return {role: team for role, team in teams.items() if set(team.members) <= was_run}
+
+
+def _with_simple_alternative(task: Task, team: Candidate) -> Iterator[Candidate]:
+    """A cascade is followed by its full team, which shows what skipping the second stage costs."""
+    yield from dict.fromkeys([team, team.full_team])
+    if team.is_fused and (simple := task.simple_alternative(team)).fusion_name != team.fusion_name:
+        yield simple
+
+
+def _row_under_condition(
+    task: Task, role: str, team: Candidate, condition: str, images: np.ndarray
+) -> TeamUnderCondition:
+    deployed, metric = task.build_team(team), task.comparison.metric
+
+    def value_under(name: str) -> float:
+        comparison = replace(task.comparison, conditions=[name], images=images)
+        return metric.sign * float(
+            deployed_class(comparison.pool)(deployed, comparison).measure(images).values[0]
+        )
+
+    clean, changed = value_under(CLEAN), value_under(condition)
+    return TeamUnderCondition(
+        role=role,
+        members=deployed.members,
+        stages=deployed.stages if team.first_stage else None,
+        fusion=team.fusion_name,
+        clean_value=clean,
+        value=changed,
+        clean_map=metric.as_map(clean),
+        map=metric.as_map(changed),
+        kept=changed / clean if clean and metric.sign > 0 else None,
+    )
+
+
+def cascade_warnings(outcome: SearchOutcome, settings: Settings) -> list[str]:
+    constraints = outcome.space.constraints
+    if settings.constraints.cascade and outcome.cascades is None:
+        return [f"No cascade was found. {why_no_cascade(outcome.stopped)}"]
+    if constraints.need_a_cascade:
+        required = some(model_names(outcome.task, constraints.required_of_cascades))
+        return [f"No fixed team can afford {required}, so those shown do not meet --require."]
+    return []
+
+
+def cascade_summary(
+    outcome: SearchOutcome, holdout: HoldoutEvaluator, held_out: HeldOut
+) -> CascadeSummary | None:
+    if outcome.cascades is None:
+        return None
+    best, fixed = outcome.cascades.best, outcome.cascades.fixed
+    assert best.first_stage
+    team_row, fixed_row = team_rows(outcome, held_out, [best, fixed])
+    lead = difference(held_out.get(best), held_out.get(fixed))
+    held_out_share = share_going_on(outcome.task, best.first_stage, holdout.images)
+    return CascadeSummary(
+        team=team_row,
+        recommended=best == outcome.recommended,
+        first_fusion=best.first_stage.team.fusion_name,
+        share=best.first_stage.share,
+        holdout_share=held_out_share if holdout.exists else None,
+        fixed=fixed_row,
+        lead=lead.value,
+        lead_low=lead.low,
+        lead_high=lead.high,
+        routing=_routing(outcome, holdout, best.first_stage.team, best.full_team, held_out_share),
+    )
+
+
+def _routing(
+    outcome: SearchOutcome, holdout: HoldoutEvaluator, first: Candidate, full: Candidate, own_share: float
+) -> list[RoutingPoint]:
+    """The cuts are set on the images that are scored, so that both curves have exactly the same costs."""
+    shares = sorted({*_SHARES, own_share})
+    cascades = dict.fromkeys(cascade_of(outcome.task, first, full, share, holdout.images) for share in shares)
+    shuffled = {cascade: _shuffled(cascade) for cascade in cascades}
+    figures = holdout.measure([*cascades, *(one for some in shuffled.values() for one in some)], False)
+    sign = outcome.metric.sign
+    return [
+        RoutingPoint(
+            share=cascade.first_stage.share,
+            cost=outcome.space.constraints.mean_cost(cascade),
+            value=sign * figures[cascade].value,
+            random_value=sign * float(np.mean([figures[one].value for one in shuffled[cascade]])),
+        )
+        for cascade in cascades
+        if cascade.first_stage
+    ]
+
+
+def _shuffled(cascade: Candidate) -> list[Candidate]:
+    first = cascade.first_stage
+    if first is None or first.share in (0, 1):
+        return [cascade]
+    return [replace(cascade, first_stage=replace(first, shuffle=seed)) for seed in range(_SHUFFLES)]

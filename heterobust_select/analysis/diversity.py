@@ -1,18 +1,79 @@
-"""Who is right about what in a pool or an oracle table, and the diversity of all its teams and pairs."""
+"""Diversity alone, with no fusion: every measure, for the teams and pairs of a pool or an oracle table."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from ..data.errors import InputError
+from ..data.errors import InputError, count
 from ..data.options import ComparisonOptions, Settings
-from ..diversity.focal import FocalDiversity
-from ..diversity.survey import DiversityReport, survey
+from ..diversity.agreement import PairMeasures, VoteMeasures, pair_measures, vote_measures
+from ..diversity.focal import NONPAIRWISE, FocalDiversity, focal_fields, largest
 from ..files.arguments import is_table
 from ..files.metadata import read_oracle
 from ..pool.stored import StoredPool
 from ..scoring.comparison import compare
 from ..scoring.task import task_class
+from ..tasks import DEFAULT_TASK
+
+#: Of each size, at most this many teams are listed: the most diverse ones.
+MOST_LISTED = 20_000
+
+
+class ModelRecall(Struct, frozen=True):
+    name: str
+    recall: float
+
+
+class TeamDiversity(VoteMeasures, frozen=True):
+    members: list[str]
+    focal_pairwise: float | None
+    focal_nonpairwise: float | None
+    raw_pairwise: float | None
+    raw_nonpairwise: float | None
+    focal_graded: float | None
+
+
+class DiversityReport(Struct, frozen=True):
+    """``teams`` go size by size, the most diverse first."""
+
+    objects: int
+    models: list[ModelRecall]
+    teams: list[TeamDiversity]
+    pairs: list[PairMeasures]
+    warnings: list[str]
+    task: str = DEFAULT_TASK
+
+
+def survey(
+    names: Sequence[str],
+    correct: np.ndarray,
+    focal: FocalDiversity,
+    graded: FocalDiversity,
+    sizes: range,
+    warnings: Sequence[str],
+) -> DiversityReport:
+    """``correct`` is the (models, objects) matrix that ``focal`` was made from."""
+    teams, cut_short = [], []
+    for size in sizes:
+        rows = focal.teams(size)
+        scores, graded_scores = focal.scores(rows), graded.scores(rows)
+        if len(rows) > MOST_LISTED:
+            cut_short.append(
+                f"Of {count(len(rows), 'team')} of {size}, the {MOST_LISTED:,} most diverse are listed."
+            )
+        for i in largest(np.nan_to_num(scores[:, NONPAIRWISE], nan=-1), MOST_LISTED):
+            members = [names[model] for model in rows[i]]
+            teams.append(
+                TeamDiversity(
+                    members, **focal_fields(scores[i], graded_scores[i]), **vote_measures(correct[rows[i]])
+                )
+            )
+    models = [ModelRecall(name, float(row.mean())) for name, row in zip(names, correct, strict=True)]
+    return DiversityReport(
+        correct.shape[1], models, teams, pair_measures(correct, names), [*cut_short, *warnings]
+    )
 
 
 class ModelsCorrectness(NamedTuple):

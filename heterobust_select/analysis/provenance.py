@@ -10,8 +10,7 @@ from ..data.version import __version__
 from ..pool.health import health_of
 from ..scoring.comparison import Comparison
 from ..search.outcome import SearchOutcome
-from .result import FORMAT_VERSION, Provenance, Setting
-from .rows import MODELS
+from .result import MODELS_AS_COST, REPORT_FORMAT_VERSION, Provenance, Setting
 
 # These only change how fast a result comes, or are too long to repeat. The split and the costs are reported.
 _LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
@@ -28,7 +27,7 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
     ]
     notices += health.copies()
     made = Provenance(
-        format_version=FORMAT_VERSION,
+        format_version=REPORT_FORMAT_VERSION,
         pool=pool.name,
         task=pool.task.name,
         metric=outcome.metric.name,
@@ -55,7 +54,7 @@ def cost_unit(comparison: Comparison, settings: Settings) -> str | None:
         return None
     pool = comparison.pool
     if settings.constraints.cascade and all(pool.record(name).cost is None for name in comparison.models):
-        return MODELS
+        return MODELS_AS_COST
     return pool.cost_unit
 
 

@@ -9,11 +9,10 @@ from ..diversity.focal import focal_fields
 from ..scoring.candidate import Candidate
 from ..scoring.routing import share_going_on
 from ..scoring.task import model_names
-from ..search.constraints import pareto_front
 from ..search.outcome import SearchOutcome
+from ..search.space import pareto_front
 from .holdout import Figures, difference
-from .result import CheaperTeam, ModelRow, RankedTeam
-from .rows import Alternative, TeamRow, team_file_of
+from .result import Alternative, CheaperTeam, ModelRow, RankedTeam, TeamRow, team_file_of
 
 #: How many of the best teams get held-out figures, and how many of the best on the cost front.
 LEADERS, FRONT_LEADERS = 10, 8
@@ -77,7 +76,7 @@ def _metric_values(outcome: SearchOutcome, teams: Sequence[Candidate]) -> np.nda
     return np.array([score.metric for score in outcome.objective.scores.scores(teams)])
 
 
-def cost_front(outcome: SearchOutcome) -> list[Candidate]:
+def teams_on_cost_front(outcome: SearchOutcome) -> list[Candidate]:
     """The teams, cascades and single models that nothing as cheap beats, best first."""
     teams = _searched_teams(outcome, with_singles=True)
     costs = list(map(outcome.space.constraints.mean_cost, teams))
@@ -87,7 +86,7 @@ def cost_front(outcome: SearchOutcome) -> list[Candidate]:
 def leading_teams(outcome: SearchOutcome) -> list[Candidate]:
     """The teams that are measured on held-out images, besides the recommendation and the baselines."""
     best = [*outcome.ranking[:LEADERS], *outcome.best_of_each_size().values()]
-    front = sorted(cost_front(outcome), key=lambda team: not team.is_fused)
+    front = sorted(teams_on_cost_front(outcome), key=lambda team: not team.is_fused)
     return list(dict.fromkeys([*map(outcome.objective.candidate, best), *front[:FRONT_LEADERS]]))
 
 
@@ -102,7 +101,7 @@ def ranked_teams(outcome: SearchOutcome, held_out: HeldOut) -> list[RankedTeam]:
     for size in np.unique(sizes):
         alike = (sizes == size) & is_fixed
         on_diversity_front[alike] = pareto_front(values[alike], -diversity[alike])
-    rows, front = team_rows(outcome, held_out, teams), set(cost_front(outcome))
+    rows, front = team_rows(outcome, held_out, teams), set(teams_on_cost_front(outcome))
     return [
         RankedTeam(
             **asdict(row),
@@ -115,7 +114,7 @@ def ranked_teams(outcome: SearchOutcome, held_out: HeldOut) -> list[RankedTeam]:
 
 
 def model_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[ModelRow]:
-    singles, front = outcome.singles(), cost_front(outcome)
+    singles, front = outcome.singles(), teams_on_cost_front(outcome)
     return [
         ModelRow(
             name=row.members[0],

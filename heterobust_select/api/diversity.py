@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from ..analysis.diversity import oracle_correctness, pool_correctness, survey_of
+from ..analysis.diversity import DiversityReport, oracle_correctness, pool_correctness, survey_of
 from ..data.display import data_frame, summary_html
 from ..data.errors import InputError
 from ..data.keywords import checked
 from ..data.options import ComparisonOptions, ConstraintOptions, DiversityOptions, SearchOptions
 from ..data.progress import Progress
-from ..diversity.survey import DiversityReport
 from ..files.arguments import Names, TableLike, is_table, settings_of
 from ..files.table import Table
 from ..pool.stored import PoolLike, stored_pool
-from ..report.diversity import diversity_headline, diversity_tables
 from ..report.progress import reporting
+from ..report.terminal import diversity_headline, diversity_tables
 from ..tasks import ORACLE_TASK, TASKS
 
 if TYPE_CHECKING:

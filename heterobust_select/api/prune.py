@@ -26,12 +26,12 @@ from ..files.paths import PathLike
 from ..pool.location import PoolName, refuse_existing_pool
 from ..pool.stored import PoolLike, StoredPool, pool_location, stored_pool
 from ..pool.writing import changing
-from ..report import pruning_wording, wording
+from ..report import wording
 from ..report.outputs import write_pruning
 from ..report.progress import reporting
-from ..report.tables import dropped_table
+from ..report.terminal import dropped_table
 from ..search.pruning import find_smallest_team
-from ..search.setup import open_search
+from ..search.run import open_search
 from .pool import Pool
 
 
@@ -84,8 +84,8 @@ class Pruning:
         return f"<Pruning: keep {', '.join(self.keep)}; drop {len(self.drop)}>"
 
     def _repr_html_(self) -> str:
-        lines = [*pruning_wording.verdict(self.details), *wording.notes(self.details)]
-        return summary_html(pruning_wording.kept(self.details), lines, *dropped_table(self.details))
+        lines = [*wording.pruning_verdict(self.details), *wording.notes(self.details)]
+        return summary_html(wording.pruning_headline(self.details), lines, *dropped_table(self.details))
 
 
 @checked

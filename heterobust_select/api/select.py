@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..analysis.against import Incumbent, check_comparable
-from ..analysis.fitted_images import EarlierReport, fitted_images, team_digest
+from ..analysis.against import EarlierReport, Incumbent, check_comparable, fitted_images, team_digest
 from ..analysis.report import build_report
-from ..analysis.result import TEAM_COLUMNS, Report, from_json_content
-from ..analysis.rows import Alternative, TeamInUse, TeamRow, team_file_of
+from ..analysis.result import (
+    TEAM_COLUMNS,
+    Alternative,
+    Report,
+    TeamInUse,
+    TeamRow,
+    from_json_content,
+    team_file_of,
+)
 from ..data.display import data_frame, summary_html
 from ..data.errors import InputError
 from ..data.keywords import checked
@@ -26,19 +32,20 @@ from ..data.progress import Progress
 from ..files.arguments import CostsLike, Floors, GroupsLike, ImageIds, Names, as_path, settings_of
 from ..files.paths import PathLike
 from ..pool.stored import PoolLike, stored_pool
-from ..report import decision, wording
+from ..report import wording
 from ..report.outputs import write_selection
-from ..report.photos import Crops
 from ..report.progress import reporting
-from ..report.tables import choice_table, team_table
+from ..report.terminal import choice_table, team_table
 from ..scoring.refitting import refitted_team
 from ..scoring.task import OperatingPoint
-from ..search.setup import open_search
+from ..search.run import open_search
 from ..tasks import TASKS
 from .team import Team
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..report.photos import Crops
 
 
 _TEAMS_DISPLAYED = 10
@@ -123,7 +130,7 @@ class Selection:
 
     def _repr_html_(self) -> str:
         report = self.details
-        lines = [*report.verdict, *decision.switching(report), *decision.cascade(report)]
+        lines = [*report.verdict, *wording.switching(report), *wording.about_cascade(report)]
         headers, teams, baselines = team_table(report, _TEAMS_DISPLAYED)
         return "".join(
             [

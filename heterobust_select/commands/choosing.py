@@ -154,7 +154,7 @@ def diversity(pool: str | None, top: int, as_json: bool, **options: Any) -> None
     """Measure how differently models fail. Nothing is fused."""
     from .. import measure_diversity
     from ..pool.stored import stored_pool
-    from ..report.diversity import show_diversity
+    from ..report.terminal import show_diversity
 
     opened = None if pool is None else stored_pool(pool)
     with on_stderr() as shown:

@@ -3,15 +3,14 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from ..analysis.result import PruningReport, RankedTeam, Report
-from ..analysis.rows import CHOICE_LETTERS, TeamRow, team_file_of
+from ..analysis.result import CHOICE_LETTERS, PruningReport, RankedTeam, Report, TeamRow, team_file_of
 from ..scoring.task import OperatingPoint
 
 IN_USE = "in use"
 
 
 class Choice(NamedTuple):
-    """``label`` is a letter, or ``IN_USE`` for the team of ``--against``, which has no file in the report."""
+    """A team to choose, under a letter. That of ``--against`` is ``IN_USE``, and has no file here."""
 
     label: str
     row: TeamRow
@@ -62,7 +61,7 @@ class Headlines:
 
 
 class Notices(NamedTuple):
-    """``others`` are about models that are in none of the choices. ``first`` are all the rest."""
+    """A report's warnings. ``others`` are about models in none of the choices, and ``first`` is the rest."""
 
     first: list[str]
     others: list[str]

@@ -11,17 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..analysis.fitted_images import PREVIOUS, EarlierReport
-from ..analysis.result import TEAM_COLUMNS, PruningReport, Report
-from ..analysis.rows import CHOICE_LETTERS, team_file_of
+from ..analysis.against import PREVIOUS, EarlierReport
+from ..analysis.result import CHOICE_LETTERS, TEAM_COLUMNS, PruningReport, Report, team_file_of
 from ..data.errors import InputError
 from ..files.writing import cannot_write, spreadsheet_text, write_files
 from ..teams.teamfile import TeamRecord
-from .photos import Crops
 from .text import json_text
 
 if TYPE_CHECKING:
-    pass
+    from .photos import Crops
 
 
 def _cell(value: Any) -> Any:
@@ -75,9 +73,8 @@ def replace_and_keep(
     present = [folder / name for name in dict.fromkeys([*contents, *outdated]) if (folder / name).is_file()]
     try:
         old = {path.name: path.read_bytes() for path in present}
-        kept_in = (
-            None if old.items() <= contents.items() else _free_folder(folder, present[0].stat().st_mtime)
-        )
+        loses_nothing = old.items() <= contents.items()
+        kept_in = None if loses_nothing else _free_folder(folder, present[0].stat().st_mtime)
     except OSError as error:
         raise cannot_write(folder, error) from error
     # The last file is the first to take its place, so the copies are safe before anything is replaced.
@@ -104,6 +101,5 @@ def _free_folder(folder: Path, written: float) -> Path:
 def write_pruning(report: PruningReport, folder: Path) -> None:
     from .page import pruning_page
 
-    replace_and_keep(
-        folder, {"prune.json": json_text(report).encode(), "prune.html": pruning_page(report).encode()}
-    )
+    contents = {"prune.json": json_text(report).encode(), "prune.html": pruning_page(report).encode()}
+    replace_and_keep(folder, contents)

@@ -3,18 +3,18 @@
 from msgspec import Struct
 from rich.console import Console
 
+from ..analysis.result import cost_text
 from ..data.display import number, summary_html
 from ..data.errors import count
-from ..diversity.copies import NearCopy
+from ..diversity.agreement import NearCopy
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from ..tasks import TASKS, TaskName
-from . import wording
 from .text import paragraph, say, table
 
 
 class ListedPool(Struct, frozen=True, kw_only=True):
-    """If it cannot be opened, ``problem`` says why."""
+    """One pool in the list of all. If it cannot be opened, ``problem`` says why."""
 
     name: str
     path: str
@@ -25,9 +25,10 @@ class ListedPool(Struct, frozen=True, kw_only=True):
 
 
 class ModelInfo(Struct, frozen=True, kw_only=True):
-    """``images`` counts those with truth that it covers, and ``images_run`` all that it was run on.
+    """One model of a pool.
 
-    ``value`` is the mAP or the accuracy. ``outputs`` says what a classifier gives, such as ``logits``.
+    ``images`` counts those with truth that it covers, and ``images_run`` all that it was run on. ``value`` is
+    the mAP or the accuracy. ``outputs`` says what a classifier gives, such as ``logits``.
     """
 
     name: str
@@ -90,27 +91,18 @@ def _models(pool: PoolInfo) -> tuple[list[str], list[list[str]]]:
             "lowest score": number(model.min_score, ".3g"),
         }
         name = model.name + (" (damaged)" if model.damaged else "")
-        return [
-            name,
-            *(cells[column] for column in columns[:-1]),
-            number(model.value),
-            wording.cost(model.cost),
-        ]
+        figures = [cells[column] for column in columns[:-1]]
+        return [name, *figures, number(model.value), cost_text(model.cost)]
 
     cost = f"cost ({pool.cost_unit})" if pool.cost_unit else "cost"
     return ["model", *columns, cost], list(map(row, pool.models))
 
 
 def show_pools(out: Console, pools: list[ListedPool]) -> None:
-    rows = [
-        [
-            pool.name,
-            number(pool.models, ","),
-            number(pool.images, ","),
-            "bundled" if pool.bundled else pool.path,
-        ]
-        for pool in pools
-    ]
+    rows = []
+    for pool in pools:
+        where = "bundled" if pool.bundled else pool.path
+        rows.append([pool.name, number(pool.models, ","), number(pool.images, ","), where])
     out.print(table(["pool", "models", "images", "where"], rows, left=(0, 3)))
     for problem in filter(None, (pool.problem for pool in pools)):
         say(out, problem, "yellow")
@@ -150,13 +142,13 @@ def model_info(pool: StoredPool, name: str) -> ModelInfo:
     record = pool.record(name)
     conditions = sorted(record.runs, key=lambda condition: (condition != CLEAN, condition))
     damaged = [condition for condition in conditions if pool.damage(name, condition)]
-    predictions, usable = record.runs[conditions[0]], conditions[0] not in damaged
-    value = predictions.value if usable else None
+    predictions = record.runs[conditions[0]]
+    usable = conditions[0] not in damaged
     return ModelInfo(
         name=name,
         detections=predictions.rows,
         images=int(pool.covered([name], conditions[:1]).sum()) if usable else None,
-        value=value,
+        value=predictions.value if usable else None,
         map=predictions.map if usable else None,
         cost=record.cost,
         images_run=len(pool.coverage(name, conditions[0])) if usable else None,

@@ -13,9 +13,15 @@ _CLASSES_PER_ROW, _OFFICIAL_PER_LINE = 3, 6
 
 
 class TeamScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """``value`` and ``per_class`` are in points of the metric. ``map`` is the value under an AP metric.
+    """What ``score_team`` measured of one team or model, overall and for each class.
 
+    ``value`` and ``per_class`` are in points of the metric. ``map`` is the value under an AP metric.
     ``threshold`` is the cut of an F score, and ``official`` holds pycocotools' 12 figures if asked for.
+
+    Example:
+        >>> score = score_team("zoo", ["a", "b"], fusion="wbf")
+        >>> score.members, round(score.per_class["car"], 1)
+        (['a', 'b'], 100.0)
     """
 
     members: list[str]

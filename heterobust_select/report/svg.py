@@ -1,13 +1,14 @@
-"""Inline SVG for the pages' charts: elements, axes and legends. ``charts.css`` colours them by class."""
+"""Inline SVG for the pages' charts: elements, axes, legends and labels. ``charts.css`` colours them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from .text import printable
+from .text import one_line
 
 #: In pixels: the type's size, and a mean character's width in the widest of the usual system fonts.
 FONT, CHARACTER = 12, 7.0
@@ -19,6 +20,9 @@ _PIXELS_PER_TICK = {"x": 80, "y": 50}
 _WIDEST_LINEAR_SPAN = 5
 
 Point = tuple[float, float]
+_LINE_HEIGHT = FONT + 3
+#: Left, top, right and bottom, in pixels.
+Extent = tuple[float, float, float, float]
 
 
 def element(tag: str, *content: str, kind: str = "", tip: str = "", **attributes: str | float) -> Markup:
@@ -63,7 +67,7 @@ def square(at: Point, kind: str, tip: str = "", radius: float = 3.5) -> Markup:
 
 def shortened(name: str, most: int) -> str:
     """On one line, and without its middle if it has more than ``most`` characters."""
-    name = printable(name).replace("\n", " ")
+    name = one_line(name)
     return name if len(name) <= most else f"{name[: (most - 1) // 2]}…{name[-(most // 2) :]}"
 
 
@@ -94,15 +98,15 @@ class Axis(NamedTuple):
     def around(cls, title: str, values: Sequence[float], margin: float = 0.08) -> "Axis":
         """A little wider than the values."""
         low, high = min(values), max(values)
-        room = margin * (high - low) or 0.05 * abs(high) or 1.0
-        return cls(title, low - room, high + room)
+        padding = margin * (high - low) or 0.05 * abs(high) or 1.0
+        return cls(title, low - padding, high + padding)
 
     @classmethod
     def of_costs(cls, title: str, costs: Sequence[float]) -> "Axis":
         low, high = min(costs), max(costs)
         if low > 0 and high > _WIDEST_LINEAR_SPAN * low:
-            room = (high / low) ** 0.08
-            return cls(title, low / room, high * room, is_log=True)
+            padding = (high / low) ** 0.08
+            return cls(title, low / padding, high * padding, is_log=True)
         return cls.around(title, costs)
 
     def holds(self, value: float) -> bool:
@@ -130,7 +134,7 @@ class Axis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frame:
+class Chart:
     """Two axes in a chart of this size."""
 
     x: Axis
@@ -139,8 +143,8 @@ class Frame:
     height: int = 290
 
     @property
-    def edges(self) -> tuple[float, float, float, float]:
-        """The left, top, right and bottom of the plotted area."""
+    def edges(self) -> Extent:
+        """Of the plotted area."""
         return _LEFT, _TOP, self.width - _RIGHT, self.height - _BOTTOM
 
     def holds(self, x: float, y: float) -> bool:
@@ -181,3 +185,88 @@ def bar(value: float, low: float | None, high: float | None, span: tuple[float, 
     if low is not None and high is not None and low < high:
         parts += [across(low, high, "whisker"), *(across(x, x, "whisker", 4, 12) for x in (low, high))]
     return element("svg", *parts, kind="bar", aria_hidden="true")
+
+
+class Label(NamedTuple):
+    """``radius`` is that of its point's marker. An essential label may take two lines and cover points."""
+
+    at: Point
+    radius: float
+    text: str
+    is_essential: bool
+
+
+def place_labels(
+    labels: Sequence[Label], edges: Extent, line: Sequence[Point], dots: Sequence[Point]
+) -> list[Markup]:
+    """Names beside their points, so that none covers another, a labelled point or the line.
+
+    Earlier labels have first pick. One that finds no room is left out: its point still has a tip.
+    """
+    taken = [(x - radius, y - radius, x + radius, y + radius) for (x, y), radius, _, _ in labels]
+    taken += [(min(a, c), min(b, d), max(a, c), max(b, d)) for (a, b), (c, d) in pairwise(line)]
+    parts = []
+    for label in filter(lambda label: label.text, labels):
+        free = [
+            place
+            for place in _places(label)
+            if _within(place.box, edges) and not any(_overlap(place.box, other) for other in taken)
+        ]
+        clear = (place for place in free if not any(_overlap(place.box, (*dot, *dot)) for dot in dots))
+        if place := next(clear, free[0] if free and label.is_essential else None):
+            taken.append(place.box)
+            parts += place.drawn("label" if label.is_essential else "label tick")
+    return parts
+
+
+class _Place(NamedTuple):
+    lines: list[str]
+    box: Extent
+    anchor: str
+
+    def drawn(self, kind: str) -> list[Markup]:
+        left, top, right, _ = self.box
+        x = {"start": left, "middle": (left + right) / 2, "end": right}[self.anchor]
+        return [
+            text((x, top + (i + 0.5) * _LINE_HEIGHT), words, self.anchor, kind)
+            for i, words in enumerate(self.lines)
+        ]
+
+
+def _places(label: Label) -> Iterator[_Place]:
+    """Around the point: on one line, then on two. Up and left come first: a front is clear there."""
+    names = one_line(label.text).replace(" + ", "\n+ ").replace(", then ", ",\nthen ")
+    words = names.split("\n")
+    x, y = label.at
+    gap = label.radius + 3
+    half = (len(words) + 1) // 2
+    for groups in ([words], [words[:half], words[half:]]) if label.is_essential else ([words],):
+        lines = [" ".join(group) for group in groups if group]
+        width, height = CHARACTER * max(map(len, lines)), _LINE_HEIGHT * len(lines)
+        before, after = (x - gap - width, "end"), (x + gap, "start")
+        above, level, below = y - gap - height, y - height / 2, y + gap
+        for (left, anchor), top in (
+            (before, level),
+            (before, y - 1 - height),
+            ((x + label.radius - width, "end"), above),
+            ((x - width / 2, "middle"), above),
+            ((x - label.radius, "start"), above),
+            (after, level),
+            (after, y + 2),
+            ((x - label.radius, "start"), below),
+            ((x + label.radius - width, "end"), below),
+        ):
+            yield _Place(lines, (left, top, left + width, top + height), anchor)
+
+
+def _within(box: Extent, edges: Extent) -> bool:
+    return (
+        edges[0] <= box[0]
+        and edges[1] - _LINE_HEIGHT / 2 <= box[1]
+        and box[2] <= edges[2]
+        and box[3] <= edges[3]
+    )
+
+
+def _overlap(a: Extent, b: Extent) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

@@ -1,39 +1,178 @@
-"""The search's and ``prune``'s results in the terminal. They fit 80 columns."""
+"""The results of the search, ``prune`` and ``diversity`` as text: the tables, which a notebook shows too, and
+how the terminal lays them out in 80 columns."""
 
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
+from math import inf
 from pathlib import Path
 
+from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 
-from ..analysis.result import PruningReport, Report
+from ..analysis.diversity import DiversityReport
+from ..analysis.result import PruningReport, Report, TeamRow, cost_text
+from ..data.display import number
 from ..data.errors import count
-from . import decision, pruning_wording, wording
-from .choices import notices
-from .tables import FITTED_MARK, Rows, choice_table, dropped_table, team_table
-from .team_lines import TeamLines, wrapped_name
-from .text import paragraph, say, table
+from ..tasks import TASKS
+from . import wording
+from .choices import Choice, Headlines, choices, identity, notices
+from .text import one_line, paragraph, say, table
 
+TextRows = list[list[str]]
+#: Follows the selection figure of a team that is tuned or has a learned fusion.
+FITTED_MARK = "*"
+_GAP = "  "
+_BETWEEN_MEMBERS = re.compile(r" (?=\+ )|(?<=[:,]) ")
 _MOST_WARNINGS = 6
+# The field behind each column, and its heading.
+_TEAM_COLUMNS = {
+    "focal_pairwise": "focal\npair",
+    "focal_nonpairwise": "focal\nnon-pair",
+    "raw_nonpairwise": "raw\nnon-pair",
+    "majority_error": "vote\nerror",
+    "good": "good",
+    "bad": "bad",
+}
+_PAIR_COLUMNS = {
+    "q": "Q",
+    "rho": "rho",
+    "kappa": "kappa",
+    "disagreement": "dis-\nagree",
+    "double_fault": "double\nfault",
+    "error": "error",
+}
 
 
-def _title(out: Console, text: str) -> None:
-    for line in wrapped_name(text, out.width):
-        say(out, line, "bold green")
+def choice_table(report: Report) -> tuple[list[str], TextRows]:
+    """The headings and rows of the recommendation, its alternatives and the team in use."""
+    has_rates = TASKS[report.task].has_objects
+
+    def cells(choice: Choice) -> list[str]:
+        row = choice.row
+        gain = wording.gain(report, row)
+        if row.gain_low != row.gain_high:
+            gain += f" ({wording.interval_text(report, row.gain_low, row.gain_high)})"
+        value = wording.figure(report, wording.value(report, row))
+        cost = wording.team_cost(report, row)
+        rates = map(wording.percent, wording.precision_and_recall(report, choice.point)) if has_rates else ()
+        return [choice.label, row.name, gain, value, cost, *rates, choice.file or ""]
+
+    gain = "gain" if wording.is_held_out(report) else "in-sample gain"
+    if report.recommended.gain_low is not None:
+        gain += " (95% interval)"
+    rates = ["precision", "recall"] if has_rates else []
+    headers = ["", "team", gain, wording.unit(report), "cost", *rates, "file"]
+    return headers, list(map(cells, choices(report)))
 
 
-def _team_rows(out: Console, headers: list[str], rows: Rows, dimmed: Rows | None = None) -> None:
-    lines = TeamLines(headers, [*rows, *(dimmed or ())], out.width)
+def team_table(report: Report, top: int) -> tuple[list[str], TextRows, TextRows]:
+    """The headings, the best teams' rows, and the baselines' rows. Each team shows its headline figures."""
+    held_out, has_costs = wording.is_held_out(report), wording.shows_costs(report)
+    headlines = Headlines(report)
+
+    def cells(label: str, name: str, listed: TeamRow) -> list[str]:
+        row = headlines.of(listed)
+        value = wording.figure(report, row.value) + (FITTED_MARK if wording.is_fitted(row) else " ")
+        gains = [wording.figure(report, row.holdout_value)] if held_out else []
+        cost = [cost_text(wording.cost_or_size(report, row))] if has_costs else []
+        return [label, name, value, *gains, _gain(report, row), *cost, number(row.focal_nonpairwise)]
+
+    roles: dict[Hashable, list[str]] = {}
+    for role, row in report.baselines.items():
+        roles.setdefault(identity(row), []).append(role)
+    baselines = []
+    for alike in roles.values():
+        row = report.baselines[alike[0]]
+        label = ", ".join(wording.BASELINES[role] for role in alike)
+        name = count(len(row.members), "model") if alike == ["whole_pool"] else row.name
+        baselines.append(cells("", f"{label}: {headlines.letter(row) or name}", row))
+    gains = ["held-out", "gain, 95%"] if held_out else ["gain"]
+    headers = ["#", "team", f"{wording.unit(report)} ", *gains, *(["cost"] if has_costs else []), "focal"]
+    teams = [
+        cells(f"{headlines.letter(row)} {row.rank}".strip(), row.name, row)
+        for row in headlines.worth_a_row(report.teams)[:top]
+    ]
+    return headers, teams, baselines
+
+
+def _gain(report: Report, row: TeamRow) -> str:
+    if row.gain_low is None or row.gain_high is None or row.gain_low == row.gain_high:
+        return wording.gain(report, row)
+    return f"{wording.gain(report, row)} ±{wording.figure(report, (row.gain_high - row.gain_low) / 2)}"
+
+
+def dropped_table(report: PruningReport) -> tuple[list[str], TextRows]:
+    rows = [[model.name, wording.figure(report, model.value), model.reason] for model in report.drop]
+    return ["drop", wording.unit(report), "why"], rows
+
+
+def _wrapped_name(name: str, width: int) -> list[str]:
+    """Broken between members, and within a member's name only if that is longer than a line."""
+    lines: list[str] = []
+    for part in _BETWEEN_MEMBERS.split(one_line(name)):
+        if lines and cell_len(f"{lines[-1]} {part}") <= width:
+            lines[-1] += f" {part}"
+        else:
+            lines += chop_cells(part, max(width, 2))
+    return lines or [""]
+
+
+class _TeamLines:
+    """A table of teams, in which long names never share their lines with the figures.
+
+    The first column is a label, the second a name, and the others are figures.
+    """
+
+    def __init__(self, headers: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> None:
+        self._headers, self._width = headers, width
+        columns = zip(headers, *rows, strict=True)
+        self._label, name, *self._figures = (max(map(cell_len, map(one_line, c))) for c in columns)
+        is_tight = sum(self._figures) + len(_GAP) * len(self._figures) > width
+        self._gap = " " if is_tight else _GAP
+        figures = sum(self._figures) + len(self._gap) * len(self._figures)
+        #: The width to the left of the figures.
+        self._left = min(self._label + len(_GAP) + name, max(width - figures, 0))
+
+    def heading(self) -> list[str]:
+        start = self._start(*self._headers[:2])
+        line = self._with_figures(start if cell_len(start) <= self._left else "", self._headers)
+        return [line, "─" * min(cell_len(line), self._width)]
+
+    def lines(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+        """One for each row, if every name fits beside its figures. Otherwise each name has the whole width,
+        and its figures go on the line below."""
+        all_fit = all(cell_len(self._start(*row[:2])) <= self._left for row in rows)
+        for row in rows:
+            if not all_fit:
+                name = _wrapped_name(row[1], self._width - self._label - len(_GAP))
+                yield from (self._start("" if i else row[0], line) for i, line in enumerate(name))
+            yield self._with_figures(self._start(*row[:2]) if all_fit else "", row)
+
+    def _start(self, label: str, name: str) -> str:
+        return f"{label:>{self._label}}{_GAP}{one_line(name)}"
+
+    def _with_figures(self, start: str, cells: Sequence[str]) -> str:
+        figures = (one_line(cell).rjust(width) for cell, width in zip(cells[2:], self._figures, strict=True))
+        return self._gap.join([set_cell_size(start, self._left), *figures]).rstrip()
+
+
+def _team_rows(out: Console, headers: list[str], rows: TextRows, dimmed: TextRows | None = None) -> None:
+    lines = _TeamLines(headers, [*rows, *(dimmed or ())], out.width)
     for line in lines.heading():
         say(out, line, "bold")
     for line in lines.lines(rows):
         say(out, line)
     if dimmed:
         say(out)
-        for line in (line for row in dimmed for line in lines.lines([row])):
-            say(out, line, "dim")
+        for row in dimmed:
+            for line in lines.lines([row]):
+                say(out, line, "dim")
 
 
 def _choices(out: Console, report: Report) -> None:
-    _title(out, f"Recommended: {report.recommended.name}")
+    for line in _wrapped_name(f"Recommended: {report.recommended.name}", out.width):
+        say(out, line, "bold green")
     for line in (*report.verdict, wording.how_it_is_fused(report)):
         paragraph(out, line)
     say(out)
@@ -41,10 +180,10 @@ def _choices(out: Console, report: Report) -> None:
     paragraph(out, wording.reading_the_choices(report), "dim")
     if report.against:
         say(out)
-        paragraph(out, f"Should we switch? {decision.should_we_switch(report, report.against)}", "bold")
-    for line in decision.switching(report):
+        paragraph(out, f"Should we switch? {wording.should_we_switch(report, report.against)}", "bold")
+    for line in wording.switching(report):
         paragraph(out, line)
-    if lines := decision.cascade(report):
+    if lines := wording.about_cascade(report):
         say(out)
         paragraph(out, "The cascade", "bold")
         paragraph(out, "\n".join(lines))
@@ -65,19 +204,11 @@ def _robustness(out: Console, report: Report) -> None:
         say(out)
         paragraph(out, f"Under {entry.condition}, on {count(entry.images, 'image')}", "bold")
         teams = [f"{wording.ROLES[row.role]}: {row.name}" for row in entry.rows]
-        rows = [
-            [
-                "",
-                "  the same team" if i and teams[i] == teams[i - 1] else teams[i],
-                row.fusion or "-",
-                *(
-                    wording.figure(report, row.clean_value),
-                    wording.figure(report, row.value),
-                    wording.percent(row.kept),
-                ),
-            ]
-            for i, row in enumerate(entry.rows)
-        ]
+        rows = []
+        for i, row in enumerate(entry.rows):
+            team = "  the same team" if i and teams[i] == teams[i - 1] else teams[i]
+            clean, changed = wording.figure(report, row.clean_value), wording.figure(report, row.value)
+            rows.append(["", team, row.fusion or "-", clean, changed, wording.percent(row.kept)])
         _team_rows(out, ["", "team", "fusion", "clean", "changed", "kept"], rows)
     if any(entry.victim for entry in report.robustness):
         paragraph(out, wording.ONE_VICTIM, "dim")
@@ -116,8 +247,8 @@ def show_selection(out: Console, report: Report, top: int, folder: Path, kept_in
 
 def show_pruning(out: Console, result: PruningReport, folder: Path) -> None:
     first, others = notices(result)
-    paragraph(out, pruning_wording.kept(result), "bold green")
-    for line in pruning_wording.verdict(result):
+    paragraph(out, wording.pruning_headline(result), "bold green")
+    for line in wording.pruning_verdict(result):
         paragraph(out, line)
     _warnings(out, first, result.sample_note)
     say(out)
@@ -128,3 +259,31 @@ def show_pruning(out: Console, result: PruningReport, folder: Path) -> None:
     _warnings(out, others, None)
     say(out)
     say(out, f"Report: {folder / 'prune.html'}")
+
+
+def diversity_headline(report: DiversityReport) -> str:
+    case = TASKS[report.task].case
+    return f"{count(len(report.models), 'model')} on {count(report.objects, case)}"
+
+
+def diversity_tables(report: DiversityReport, top: int) -> Iterator[tuple[list[str], list[list[str]]]]:
+    """The headings and rows of each size's most diverse teams, and of the most alike pairs."""
+
+    def cells(names: list[str], row: object, columns: dict[str, str]) -> list[str]:
+        return [", ".join(names), *(number(getattr(row, field), ".3f") for field in columns)]
+
+    for size, teams in groupby(report.teams, key=lambda team: len(team.members)):
+        rows = [cells(team.members, team, _TEAM_COLUMNS) for team in list(teams)[:top]]
+        yield [f"most diverse teams of {size}", *_TEAM_COLUMNS.values()], rows
+    pairs = sorted(report.pairs, key=lambda pair: inf if pair.kappa is None else -pair.kappa)
+    rows = [cells([pair.a, pair.b], pair, _PAIR_COLUMNS) for pair in pairs[:top]]
+    yield ["most alike pairs", *_PAIR_COLUMNS.values()], rows
+
+
+def show_diversity(out: Console, report: DiversityReport, top: int) -> None:
+    paragraph(out, f"{diversity_headline(report)}.")
+    for headers, rows in diversity_tables(report, top):
+        say(out)
+        out.print(table(headers, rows))
+    say(out)
+    paragraph(out, "Focal scores compare teams of one size only. --json has every team and pair.", "dim")

@@ -21,6 +21,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
 def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 

@@ -1,10 +1,18 @@
-"""Sentences that the terminal, the page and a notebook share."""
+"""The words and sentences that the terminal, the pages and a notebook share."""
 
 import shlex
 from pathlib import PurePath
 
-from ..analysis.result import Provenance, Report
-from ..analysis.rows import MODELS, TeamRow, cost_text
+from ..analysis.result import (
+    MODELS_AS_COST,
+    CascadeSummary,
+    Provenance,
+    PruningReport,
+    Report,
+    TeamInUse,
+    TeamRow,
+    cost_text,
+)
 from ..data.display import number
 from ..data.errors import count
 from ..data.options import LEARNED
@@ -27,6 +35,10 @@ ROLES = {
     "best_available": "best that was run",
 }
 ONE_VICTIM = "Only one member was attacked. This is no guarantee against an attack on the whole team."
+CASCADE_CAUTIONS = (
+    "The mean cost rises on harder images, since more of them go on. Allow for the worst cost.",
+    "An attack that makes the first stage confident skips the second.",
+)
 
 
 def unit(report: Provenance) -> str:
@@ -39,20 +51,15 @@ def figure(report: Provenance, value: float | None, signed: bool = False) -> str
     return number(value, f"{'+' if signed else ''}.{metric_named(report.metric).digits}f")
 
 
-def is_about_boxes(report: Provenance) -> bool:
-    return TASKS[report.task].has_objects
-
-
-def case(report: Provenance) -> str:
-    """What a model is right or wrong about."""
-    return "object" if is_about_boxes(report) else "image"
+def selection_title(report: Provenance) -> str:
+    return f"{unit(report)} on selection images"
 
 
 def ranked_by(report: Provenance) -> str:
     """How to read the table of teams, where that is not plain."""
     if metric_named(report.metric).sign < 0:
         return f"Lower {unit(report)} is better, so a gain is how much it falls."
-    if not is_about_boxes(report):
+    if not TASKS[report.task].has_objects:
         return f"Teams are ranked by log loss: {unit(report)} is too coarse to tell close teams apart."
     return ""
 
@@ -63,10 +70,6 @@ def two_columns(report: Provenance) -> str:
         f"Selection and held-out {unit(report)} differ because they are taken on different "
         f"images{reads_higher}. Compare within a column, or compare gains."
     )
-
-
-def cost(value: float | None) -> str:
-    return cost_text(value)
 
 
 def has_costs(report: Report) -> bool:
@@ -85,7 +88,7 @@ def cost_or_size(report: Report, row: TeamRow) -> float | None:
 
 def price(report: Report, value: float | None) -> str:
     """A ``cost_or_size`` with its unit."""
-    return cost_text(value, report.cost_unit if has_costs(report) else MODELS)
+    return cost_text(value, report.cost_unit if has_costs(report) else MODELS_AS_COST)
 
 
 def team_cost(report: Report, row: TeamRow) -> str:
@@ -93,12 +96,12 @@ def team_cost(report: Report, row: TeamRow) -> str:
 
 
 def cost_title(report: Report) -> str:
-    if not has_costs(report) or report.cost_unit == MODELS:
+    if not has_costs(report) or report.cost_unit == MODELS_AS_COST:
         return "models per image"
     return f"cost ({report.cost_unit})" if report.cost_unit else "cost"
 
 
-def interval(report: Provenance, low: float | None, high: float | None) -> str:
+def interval_text(report: Provenance, low: float | None, high: float | None) -> str:
     return "-" if low is None else f"{figure(report, low, True)} to {figure(report, high, True)}"
 
 
@@ -136,7 +139,9 @@ def about_team(report: Report, row: TeamRow) -> str:
     """The tip of its point on a chart."""
     lines = [row.name, f"{team_cost(report, row)}; {form(row)}"]
     if row.gain_low != row.gain_high:
-        lines.append(f"held-out gain {gain(report, row)} ({interval(report, row.gain_low, row.gain_high)})")
+        lines.append(
+            f"held-out gain {gain(report, row)} ({interval_text(report, row.gain_low, row.gain_high)})"
+        )
     return "\n".join(lines)
 
 
@@ -145,7 +150,8 @@ def scope(report: Provenance) -> str:
     images = f"{count(report.selection_images, 'selection image')}, {report.holdout_images:,} held out"
     if not report.holdout_images:
         images = f"{count(report.selection_images, 'image')}, none held out"
-    settings, parts = report.settings, [images, f"metric {report.metric}"]
+    settings = report.settings
+    parts = [images, f"metric {report.metric}"]
     if settings["robust"]:
         parts.append(f"{settings['robust']} of {count(len(report.conditions), 'condition')}")
     elif report.conditions != ["clean"]:
@@ -153,9 +159,8 @@ def scope(report: Provenance) -> str:
     if isinstance(classes := settings["classes"], list) and classes:
         parts.append(f"{count(len(classes), 'class')} only")
     if isinstance(max_cost := settings["max_cost"], int | float):
-        parts.append(
-            f"{'mean ' if settings.get('cascade') else ''}cost up to {cost_text(max_cost, report.cost_unit)}"
-        )
+        cost = "mean cost" if settings.get("cascade") else "cost"
+        parts.append(f"{cost} up to {cost_text(max_cost, report.cost_unit)}")
     if isinstance(required := settings["require"], list) and required:
         parts.append(f"teams and baselines with {' + '.join(required)}")
     scored = count(report.evaluations, "fixed team" if settings.get("cascade") else "team")
@@ -171,12 +176,12 @@ def fusion(name: str | None, iou: float | None, calibrated: bool, weights: list[
         return "one model, not fused"
     if name == LEARNED:
         return "learned fusion"
-    parts = [name + ("" if iou is None else f" at IoU {iou:g}")]
-    parts.append("calibrated scores" if calibrated else "raw scores")
-    parts.append(
+    rule = name if iou is None else f"{name} at IoU {iou:g}"
+    scores = "calibrated scores" if calibrated else "raw scores"
+    weighing = (
         "equal weights" if len(set(weights)) == 1 else "weights " + ", ".join(f"{w:g}" for w in weights)
     )
-    return ", ".join(parts)
+    return f"{rule}, {scores}, {weighing}"
 
 
 def method(row: TeamRow) -> str:
@@ -195,11 +200,9 @@ def form(row: TeamRow) -> str:
 
 def reading_the_choices(report: Report) -> str:
     single, point = report.baselines["best_single"], report.operating_point
-    images = (
-        count(report.holdout_images, "held-out image")
-        if is_held_out(report)
-        else "selection images, which flatters them"
-    )
+    images = "selection images, which flatters them"
+    if is_held_out(report):
+        images = count(report.holdout_images, "held-out image")
     has_a_better = any(metric_named(report.metric).sign * (m.value - single.value) > 0 for m in report.models)
     within = " that is allowed" if has_a_better else ""
     lines = [f"Figures are on the {images}. Gains are over the best single model{within}, {single.name}."]
@@ -228,8 +231,152 @@ def how_it_is_fused(report: Report) -> str:
 
 def deploy_command(report: Report, team_file: PurePath) -> str:
     names = report.recommended.members
-    given, written = (".json", "fused.json") if is_about_boxes(report) else (".npy", "fused.csv")
+    given, written = (".json", "fused.json") if TASKS[report.task].has_objects else (".npy", "fused.csv")
     files = [f"{name}={name.replace('/', '_')}{given}" for name in names]
     if any(name.startswith("-") for name in names):
         files.insert(0, "--")
     return shlex.join(["select-team", "fuse", "--team", str(team_file), "--out", written, *files])
+
+
+def _lead(report: Report, lead: float | None, low: float | None = None, high: float | None = None) -> str:
+    bounds = "" if low is None else f" (95% interval {interval_text(report, low, high)})"
+    return f"{figure(report, lead, signed=True)} {unit(report)}{bounds}"
+
+
+def should_we_switch(report: Report, in_use: TeamInUse) -> str:
+    """The answer in a few words. It rests on the interval alone: what a gain is worth is for the reader."""
+    if in_use.is_recommended:
+        return "No: the team in use is the recommendation."
+    if in_use.lead_low is None or in_use.lead_high is None:
+        return "These images cannot tell."
+    if in_use.lead_low > 0:
+        return "Yes, the recommendation is better."
+    if not in_use.meets_constraints:
+        return "Yes, if the constraints hold: the team in use does not meet them."
+    if in_use.fitted_on_holdout != 0 and in_use.lead_high < 0:
+        return "The team in use scores higher, but it may have seen these images."
+    if in_use.fitted_on_holdout != 0:
+        return "These images cannot tell: the team in use may have seen them."
+    if in_use.lead_high < 0:
+        return "No, the team in use is better."
+    before, after = (cost_or_size(report, row) for row in (in_use, report.recommended))
+    if before is not None and after is not None and after < before:
+        return "Only to save cost: the two cannot be told apart."
+    return "No need: the two cannot be told apart."
+
+
+def switching(report: Report) -> list[str]:
+    """The lead over the team in use, and what a switch changes. Nothing without ``--against``."""
+    in_use, team = report.against, report.recommended
+    if in_use is None:
+        return []
+    if in_use.lead is None:
+        where = "No image is held out. In-sample"
+        lead = _lead(report, team.selection_gain - in_use.selection_gain)
+    else:
+        where = "On held-out images"
+        lead = _lead(report, in_use.lead, in_use.lead_low, in_use.lead_high)
+    measured = f"{where}, the lead over the team in use, {in_use.name}, is {lead}."
+    if in_use.is_recommended:
+        return [measured]
+    changes = [
+        f"{label}: {', '.join(names)}."
+        for label, names in (("Joining", in_use.joining), ("Leaving", in_use.leaving))
+        if names
+    ] or ["The members stay the same."]
+    before, after = team_cost(report, in_use), team_cost(report, team)
+    if before != after and "-" not in (before, after):
+        changes.append(f"The cost goes from {before} to {after}.")
+    return [measured, " ".join(changes)]
+
+
+def cascade_stages(report: Report, summary: CascadeSummary) -> str:
+    first, second = (" + ".join(stage) for stage in summary.team.stages or ())
+    share = percent(summary.shown_share)
+    return (
+        f"The first stage, {first}, runs on every image. Where it is unsure, on {share} of "
+        f"the {shown_on(report)}, the image goes on to {second}."
+    )
+
+
+def cascade_costs(report: Report, summary: CascadeSummary) -> str:
+    team = summary.team
+    mean = f"{price(report, team.cost)} on the selection images"
+    if team.holdout_cost is not None:
+        mean = f"{price(report, team.holdout_cost)} on held-out images, and {mean}"
+    return f"Its mean cost is {mean}. At worst, an image costs {price(report, team.worst_cost)}."
+
+
+def cascade_rival(report: Report, summary: CascadeSummary) -> str:
+    """What the fixed team is. With required models, it may be that none is as cheap as the cascade."""
+    cost, limit = summary.fixed.cost or 0, report.settings["max_cost"]
+    if cost <= (summary.team.cost or 0):
+        return "the best fixed team within that cost"
+    if summary.recommended and isinstance(limit, int | float):
+        return "the best fixed team within the limit"
+    return f"a fixed team that costs {price(report, cost)}"
+
+
+def cascade_lead(report: Report, summary: CascadeSummary) -> str:
+    fixed = f"{cascade_rival(report, summary)}, {summary.fixed.name}"
+    if summary.lead is None:
+        lead = _lead(report, summary.team.selection_gain - summary.fixed.selection_gain)
+        return f"In-sample, its lead over {fixed}, is {lead}."
+    lead = _lead(report, summary.lead, summary.lead_low, summary.lead_high)
+    is_unclear = summary.lead_low is not None and summary.lead_low <= 0 <= (summary.lead_high or 0)
+    doubt = ": too close to call" if is_unclear else ""
+    return f"On held-out images, its lead over {fixed}, is {lead}{doubt}."
+
+
+def cascade_standing(report: Report, summary: CascadeSummary) -> str:
+    if summary.recommended:
+        return ""
+    better = "scores higher" if TASKS[report.task].has_objects else "has the lower log loss"
+    return f"The best cascade is {summary.team.name}. The recommendation {better} on the selection images."
+
+
+def about_cascade(report: Report) -> list[str]:
+    """All that there is to say of the best cascade. Nothing if none was found."""
+    summary = report.cascade
+    if summary is None:
+        return []
+    lines = [
+        cascade_standing(report, summary),
+        cascade_stages(report, summary),
+        cascade_costs(report, summary),
+        cascade_lead(report, summary),
+        " ".join(CASCADE_CAUTIONS),
+    ]
+    return list(filter(None, lines))
+
+
+def pruning_headline(result: PruningReport) -> str:
+    return f"Keep {len(result.keep)} of {len(result.keep) + len(result.drop)}: {', '.join(result.keep)}"
+
+
+def pruning_verdict(result: PruningReport) -> list[str]:
+    """What the held-out images say, and then why these models were kept."""
+    reached = f"{figure(result, result.value_after)} {unit(result)}"
+    tolerance = f"{result.tolerance * metric_named(result.metric).point:g}"
+    if result.before.members == result.after.members:
+        others = "No smaller team" if result.exact else "No smaller team that was scored"
+        why = f"they are the best team, with {reached}. {others} comes within {tolerance} of it."
+    else:
+        best = f"{result.before.name}, at {figure(result, result.value_before)}"
+        why = f"they reach {reached}, within {tolerance} of the best team, {best}."
+    return [_pruning_on_held_out(result), f"On the selection images {why}"]
+
+
+def _pruning_on_held_out(result: PruningReport) -> str:
+    loss, low, high = result.holdout_loss, result.holdout_loss_low, result.holdout_loss_high
+    if loss is None:
+        return "No image was held out, so these figures are in-sample."
+    reached = figure(result, result.after.holdout_value)
+    text = f"On held-out images the kept models reach {reached} {unit(result)}"
+    if result.before.members == result.after.members:
+        return f"{text}."
+    text += f", which is {figure(result, -loss, signed=True)} against the best team"
+    if low is None or high is None:
+        return f"{text}."
+    meaning = "a real loss" if low > 0 else "no loss" if high < 0 else "no clear loss"
+    return f"{text} (95% interval {interval_text(result, -high, -low)}): {meaning}."

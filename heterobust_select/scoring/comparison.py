@@ -8,7 +8,7 @@ import numpy as np
 from ..data.errors import InputError, count, some, unknown
 from ..data.options import ComparisonOptions
 from ..data.truth import Truth
-from ..diversity.copies import NearCopy, near_copies
+from ..diversity.agreement import NearCopy, near_copies
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from .metric import Metric, metric_for

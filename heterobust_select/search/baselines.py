@@ -8,12 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.limits import MAX_TEAM_SIZE
-from ..diversity.teams import largest
+from ..diversity.focal import largest
 from ..scoring.candidate import ModelIndices
-from .constraints import Constraints
-from .objective import Objective
-from .space import SearchSpace
-from .stopping import Stop
+from .history import Objective, Stop
+from .space import Constraints, SearchSpace
 
 
 class Greedy(NamedTuple):
@@ -28,7 +26,7 @@ def _best_first(objective: Objective) -> list[int]:
 def best_single(constraints: Constraints, objective: Objective) -> ModelIndices:
     """With several required members no single model is allowed, and this is the best affordable one."""
     singles = [(model,) for model in _best_first(objective) if constraints.affordable((model,))]
-    return next(filter(constraints.allows, singles), singles[0])
+    return next(filter(constraints.meets_cost_and_required, singles), singles[0])
 
 
 def top_k(constraints: Constraints, objective: Objective) -> ModelIndices:
@@ -74,7 +72,7 @@ def greedy(space: SearchSpace, objective: Objective, budget: int, stop: Stop) ->
         team = options[int(np.argmax(objective.values(options)))]
         path.append(team)
         tried += options
-    ends = list(filter(constraints.admits, path)) or [top_k(constraints, objective)]
+    ends = list(filter(constraints.is_valid_team, path)) or [top_k(constraints, objective)]
     return Greedy(ends[int(np.argmax(objective.values(ends)))], path + tried)
 
 

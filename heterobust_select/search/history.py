@@ -1,13 +1,116 @@
-"""The teams that a search has scored so far."""
+"""A search under way: whether it must stop, what it maximises, and the teams that it has scored so far."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from typing import TypeVar
+
+import numpy as np
 
 from ..data.progress import Progress
-from ..scoring.candidate import ModelIndices
-from .objective import Objective
+from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.scorer import Score, TeamScorer
+from ..scoring.split import Split
+from ..teams.team import Fusion
+from .journal import Journal
 from .space import SearchSpace
-from .stopping import Stop
+
+T = TypeVar("T")
+
+
+class Stop:
+    """``reason`` becomes ``timeout`` or ``interrupt`` once a search has been told to stop."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._interrupted = False
+        self.reason: str | None = None
+
+    def due(self) -> bool:
+        """Ask only when there is work left to skip, since a yes is reported as an early stop."""
+        if self._interrupted:
+            self.reason = "interrupt"
+        elif self._deadline is not None and time.monotonic() >= self._deadline:
+            self.reason = "timeout"
+        return self.reason is not None
+
+    def until_due(self, items: Iterable[T]) -> Iterator[T]:
+        """The items, for as long as the search may go on."""
+        return takewhile(lambda _: not self.due(), items)
+
+    @contextmanager
+    def on_interrupt(self) -> Iterator[None]:
+        """Within the block, a first Ctrl-C asks to stop, and a second one raises as usual."""
+        ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if not ours or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def handle(*_: object) -> None:
+            self._interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        signal.signal(signal.SIGINT, handle)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class SelectionScores:
+    """Scores candidates on the selection images. None is scored twice, nor one that the journal holds."""
+
+    def __init__(self, scorer: TeamScorer, split: Split, journal: Journal | None = None) -> None:
+        self.scorer, self.split, self._journal = scorer, split, journal
+        self._values: dict[Candidate, Score] = {}
+
+    def values(self, candidates: Sequence[Candidate]) -> list[float]:
+        """The search scores alone."""
+        return [score.search for score in self.scores(candidates)]
+
+    def scores(self, candidates: Sequence[Candidate]) -> list[Score]:
+        if new := [c for c in candidates if c not in self._values]:
+            self._add(list(dict.fromkeys(new)))
+        return [self._values[candidate] for candidate in candidates]
+
+    def _add(self, new: list[Candidate]) -> None:
+        recalled = self._journal.recalled if self._journal else {}
+        unscored = [c for c in new if c not in recalled]
+        scored = dict(zip(unscored, self.scorer.scores(unscored, self.split.selection), strict=True))
+        if self._journal:
+            self._journal.record(scored)
+        self._values.update({c: scored.get(c) or recalled[c] for c in new})
+
+    def asked_for(self) -> list[Candidate]:
+        """Every candidate whose value has been asked for, in that order."""
+        return list(self._values)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A search fuses every team in the same way, with equal weights."""
+
+    scores: SelectionScores
+    fusion: Fusion
+    calibrated: bool
+
+    def candidate(self, members: ModelIndices) -> Candidate:
+        return Candidate(members, self.fusion, self.calibrated and len(members) > 1)
+
+    def values(self, teams: Sequence[ModelIndices]) -> list[float]:
+        return self.scores.values([self.candidate(team) for team in teams])
+
+    def metric_values(self, teams: Sequence[ModelIndices]) -> list[float]:
+        return [score.metric for score in self.scores.scores([self.candidate(team) for team in teams])]
+
+    def single_values(self) -> np.ndarray:
+        """(models,) each model's metric on its own."""
+        models = range(len(self.scores.scorer.task.comparison.models))
+        return np.array(self.metric_values([(model,) for model in models]))
 
 
 class SearchHistory:
@@ -40,7 +143,7 @@ class SearchHistory:
             candidate.members
             for candidate in self.objective.scores.asked_for()
             if candidate == self.objective.candidate(candidate.members)
-            and self.space.constraints.admits(candidate.members)
+            and self.space.constraints.is_valid_team(candidate.members)
         ]
 
     def add_already_scored(self, budget: int) -> None:

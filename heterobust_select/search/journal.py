@@ -26,7 +26,7 @@ from ..teams.team import Fusion
 #: The search score, and focal diversity.
 OBJECTIVES = [optuna.study.StudyDirection.MAXIMIZE] * 2
 
-Diversity = Callable[[Sequence[ModelIndices]], np.ndarray]
+DiversityOfTeams = Callable[[Sequence[ModelIndices]], np.ndarray]
 
 
 @contextmanager
@@ -80,7 +80,12 @@ class Journal:
     """
 
     def __init__(
-        self, path: Path, lock: BaseFileLock, models: Sequence[str], fusion: Fusion, diversity: Diversity
+        self,
+        path: Path,
+        lock: BaseFileLock,
+        models: Sequence[str],
+        fusion: Fusion,
+        diversity: DiversityOfTeams,
     ) -> None:
         self._path, self._models, self._fusion, self._diversity = path, models, fusion, diversity
         self._file = _BatchedFile(path, lock)
@@ -132,7 +137,7 @@ class Journal:
 
 @contextmanager
 def open_journal(
-    path: Path, models: Sequence[str], fusion: Fusion, diversity: Diversity
+    path: Path, models: Sequence[str], fusion: Fusion, diversity: DiversityOfTeams
 ) -> Iterator[Journal]:
     # The system frees this lock when its process dies. optuna's own would make the next run wait 30 s.
     lock = FileLock(path.with_suffix(".busy"))

@@ -8,8 +8,8 @@ from ..scoring.metric import Metric
 from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
 from ..scoring.task import Task
-from .alternatives import Alternatives
-from .objective import Objective
+from .history import Objective
+from .recommendation import Alternatives
 from .space import SearchSpace
 
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from ..data.limits import MAX_TEAM_SIZE
 from ..scoring.candidate import ModelIndices
-from .optuna_search import optuna_search
 from .outcome import SearchOutcome
 from .run import UNLIMITED, Search
-from .strategies import exhaustive
+from .strategies import exhaustive, optuna_search
 
 
 class PruningOutcome(NamedTuple):
@@ -48,6 +47,6 @@ def find_smallest_team(search: Search, tolerance: float) -> PruningOutcome:
     forbidden_gains = {
         model: outcome.objective.metric_values([team])[0] - values[keep]
         for model, team in larger.items()
-        if not (constraints.admits(team) or len(team) > MAX_TEAM_SIZE or outcome.stopped)
+        if not (constraints.is_valid_team(team) or len(team) > MAX_TEAM_SIZE or outcome.stopped)
     }
     return PruningOutcome(outcome, values, keep, tolerance, forbidden_gains, within_budget)

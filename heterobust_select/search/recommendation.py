@@ -1,20 +1,40 @@
-"""Choosing the team to recommend, once the search has ranked the teams."""
+"""What follows the ranking: tuning the finalists and learning their fusions, choosing the team to recommend,
+and picking the cheaper teams to offer beside it. All of it goes by the selection images alone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
+
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution
 
 from ..data.options import LEARNED, Settings
 from ..data.progress import Progress
 from ..scoring.candidate import Candidate, ModelIndices
-from .alternatives import Alternatives
+from ..scoring.scorer import TeamScorer
+from ..scoring.split import Split, sample_groups
 from .baselines import best_single
-from .fitting import learned_forms, may_fit
-from .history import SearchHistory
-from .tuning import tune
+from .history import SearchHistory, SelectionScores, Stop
+from .space import Constraints, pareto_front
 
 #: How many teams are tuned, and for how many a fusion is learned.
 TUNED_FINALISTS, LEARNED_FINALISTS = 3, 4
 _BEST_ALWAYS_LEARNED = 2
+#: With fewer selection images than this, nothing is tuned, and a fusion is learned only on request.
+FEWEST_IMAGES_TO_FIT = 50
+TUNING_TRIALS = 48
+# Trials are asked for this many at a time, whatever the number of threads, so that the result is the same.
+_TRIALS_PER_ROUND = 4
+_VALIDATION_SHARE = 1 / 3
+_WEIGHT, _IOU = FloatDistribution(0.2, 1.0, log=True), FloatDistribution(0.4, 0.85)
+_STARTING_WEIGHT = 0.5
+#: How many teams are tuned and learned only so that they can be offered.
+MOST_FITTED_TO_OFFER = 2
+#: How many teams are offered, besides one model.
+MOST_OFFERED = 3
+# A team with no fewer members is worth a mention only if it saves this share of the cost.
+_LEAST_SAVING = 0.05
 
 
 class Recommendation(NamedTuple):
@@ -49,7 +69,7 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
     learned = learned_forms(to_learn, history, settings, progress, "Learning the finalists' fusions")
 
     single = best_single(constraints, objective)
-    alone = [objective.candidate(single)] if constraints.allows(single) else []
+    alone = [objective.candidate(single)] if constraints.meets_cost_and_required(single) else []
     finalists = [*alone, *fixed, *learned] or [objective.candidate(constraints.required)]
     value = dict(zip(finalists, scores.values(finalists), strict=True))
     choices = [*alone, *learned] if insists and learned else finalists
@@ -72,3 +92,161 @@ def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
         if len(picks) < n and not set().union(*picks).issuperset(team):
             picks.append(team)
     return picks
+
+
+def may_fit(history: SearchHistory, settings: Settings) -> bool:
+    images = int(history.objective.scores.split.selection.sum())
+    return settings.search.tune is not False and images >= FEWEST_IMAGES_TO_FIT
+
+
+def learned_forms(
+    teams: Sequence[ModelIndices], history: SearchHistory, settings: Settings, progress: Progress, title: str
+) -> list[Candidate]:
+    """The teams with a learned fusion: none if the settings rule that out, and fewer after a stop."""
+    options, objective = settings.fusion, history.objective
+    if not (options.fusion == LEARNED or (may_fit(history, settings) and options.leaves_the_rule_open)):
+        return []
+    scorer, learned = objective.scores.scorer, []
+
+    def learn(team: ModelIndices) -> Candidate | None:
+        fixed = Candidate(team, objective.fusion, options.calibrate is not False)
+        return scorer.task.learn(fixed, history.stop.due)
+
+    progress.start(title, len(teams))
+    for candidate in scorer.executor.map(learn, teams):
+        learned += [candidate] if candidate else []
+        progress.advance()
+    return learned
+
+
+def _with_params(candidate: Candidate, params: dict[str, float]) -> Candidate:
+    weights = [params[f"weight_{i}"] for i in range(len(candidate.members))]
+    fusion = replace(candidate.fusion, iou=round(params["iou"], 3)) if "iou" in params else candidate.fusion
+    return replace(candidate, fusion=fusion, weights=tuple(round(w / max(weights), 3) for w in weights))
+
+
+def tune(
+    finalists: Sequence[Candidate],
+    scorer: TeamScorer,
+    split: Split,
+    tune_iou: bool,
+    seed: int,
+    stop: Stop,
+    progress: Progress,
+) -> list[Candidate]:
+    """The tuned forms that beat their finalist on the selection images that they were not tuned on."""
+    validation_images = sample_groups(split.selection, split.groups, _VALIDATION_SHARE, [split.seed, 1])
+    tuning_images = split.selection & ~validation_images
+    if not (finalists and scorer.task.can_score(validation_images) and scorer.task.can_score(tuning_images)):
+        return []
+
+    studies = []
+    for finalist in finalists:
+        space: dict[str, BaseDistribution] = {f"weight_{i}": _WEIGHT for i in range(len(finalist.members))}
+        start = dict.fromkeys(space, _STARTING_WEIGHT)
+        if tune_iou and finalist.fusion.iou is not None:
+            space["iou"], start["iou"] = _IOU, finalist.fusion.iou
+        sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=2 * _TRIALS_PER_ROUND)
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study.enqueue_trial(start)
+        studies.append((finalist, study, space))
+
+    progress.start("Tuning the finalists", TUNING_TRIALS * len(finalists))
+    for _ in range(TUNING_TRIALS // _TRIALS_PER_ROUND):
+        if stop.due():
+            return []
+        trials = [
+            (finalist, study, study.ask(space))
+            for finalist, study, space in studies
+            for _ in range(_TRIALS_PER_ROUND)
+        ]
+        candidates = [_with_params(finalist, trial.params) for finalist, _, trial in trials]
+        for (_, study, trial), value in zip(trials, scorer.values(candidates, tuning_images), strict=True):
+            study.tell(trial, value)
+        progress.advance(len(trials))
+
+    tuned = [_with_params(finalist, study.best_params) for finalist, study, _ in studies]
+    after, before = scorer.values(tuned, validation_images), scorer.values(finalists, validation_images)
+    return [candidate for candidate, new, old in zip(tuned, after, before, strict=True) if new > old]
+
+
+class Alternatives(NamedTuple):
+    """Picks among candidates by their cost and their search score."""
+
+    constraints: Constraints
+    scores: SelectionScores
+
+    def worth_fitting(self, teams: Sequence[Candidate], fitted: Sequence[Candidate]) -> list[Candidate]:
+        """Of all the teams and models, as the search fused them. Those of ``fitted`` are fitted anyway."""
+        best = max(teams, key=self._value)
+        single = self._one_model(best, teams)
+        front = self._cheaper_front(best, teams, single)
+        free = [team for team in front if team in fitted]
+        picks = self._most_useful(best, single, front, free, len(free) + MOST_FITTED_TO_OFFER)
+        return [team for team in picks if team not in free]
+
+    def to_offer(
+        self, recommended: Candidate, teams: Sequence[Candidate], preferred: Sequence[Candidate]
+    ) -> list[Candidate]:
+        """Costliest first, and then one model. ``teams`` are in their final forms, with the single models.
+
+        Those of ``preferred`` are offered if nothing as cheap beats them.
+        """
+        single = self._one_model(recommended, teams)
+        front = self._cheaper_front(recommended, [*preferred, *teams], single)
+        certain = [team for team in front if team in preferred]
+        picks = self._most_useful(recommended, single, front, certain, MOST_OFFERED)
+        return [*sorted(picks, key=self._cost, reverse=True), *([single] if single else [])]
+
+    def _one_model(self, best: Candidate, teams: Sequence[Candidate]) -> Candidate | None:
+        """The best model by the metric, among those that are cheaper than ``best``."""
+        singles = [team for team in teams if not team.is_fused and self._is_cheaper(team, best)]
+        return max(singles, key=lambda team: self.scores.scores([team])[0].metric, default=None)
+
+    def _cheaper_front(
+        self, best: Candidate, teams: Sequence[Candidate], single: Candidate | None
+    ) -> list[Candidate]:
+        """The teams that are cheaper than ``best`` and better than ``single``, and that no other beats."""
+        teams = [team for team in dict.fromkeys(teams) if team.is_fused and self._is_cheaper(team, best)]
+        teams = [team for team in teams if single is None or self._value(team) > self._value(single)]
+        on_front = pareto_front(self.scores.values(teams), list(map(self._cost, teams)))
+        return [team for team, is_on in zip(teams, on_front, strict=True) if is_on]
+
+    def _most_useful(
+        self,
+        best: Candidate,
+        single: Candidate | None,
+        front: Sequence[Candidate],
+        picks: Sequence[Candidate],
+        most: int,
+    ) -> list[Candidate]:
+        """Add to ``picks``, each time the team that most raises the score that a budget can buy, on average
+        over all budgets up to the cost of ``best``. That favours the bends of the front."""
+        floor = self._value(single or min(front, key=self._value, default=best))
+
+        def area(teams: Sequence[Candidate]) -> float:
+            steps = pairwise([*sorted(teams, key=self._cost), best])
+            return sum((self._cost(b) - self._cost(a)) * (self._value(a) - floor) for a, b in steps)
+
+        picks = list(picks)
+        while len(picks) < most:
+            distinct = [
+                team
+                for team in front
+                if all(self._is_cheaper(team, pick) or self._is_cheaper(pick, team) for pick in picks)
+            ]
+            if not distinct:
+                break
+            picks.append(max(distinct, key=lambda team: area([*picks, team])))
+        return picks
+
+    def _is_cheaper(self, team: Candidate, other: Candidate) -> bool:
+        if len(team.members) < len(other.members):
+            return self._cost(team) <= self._cost(other)
+        return self._cost(team) < (1 - _LEAST_SAVING) * self._cost(other)
+
+    def _cost(self, team: Candidate) -> float:
+        return self.constraints.mean_cost(team)
+
+    def _value(self, team: Candidate) -> float:
+        return self.scores.values([team])[0]

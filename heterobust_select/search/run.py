@@ -1,24 +1,36 @@
-"""One search, from the single models to the recommendation."""
+"""One search: getting it ready, and running it from the single models to the recommendation."""
 
+import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 from types import MappingProxyType
 
-from ..data.errors import InputError
+import numpy as np
+
+from ..data.errors import InputError, count, unknown
 from ..data.options import DEFAULT_STRATEGY, Settings
-from ..data.progress import Progress
+from ..data.progress import SILENT, Progress
+from ..diversity.focal import MOST_TEAMS, FocalDiversity
+from ..kernels.threads import Workers
+from ..pool.stored import StoredPool
+from ..scoring.backends import BackendWrapper, DaskBackend, ScoringBackend, ThreadBackend, connect
 from ..scoring.candidate import Candidate, ModelIndices
+from ..scoring.comparison import Comparison, compare
+from ..scoring.scorer import TeamScorer
+from ..scoring.split import split_images
+from ..scoring.task import Task, task_class
 from . import baselines
 from .baselines import Greedy
-from .cascade_search import CascadeSearch, why_no_cascade
-from .history import SearchHistory
-from .objective import Objective, SelectionScores
+from .cascades import CascadeSearch, why_no_cascade
+from .history import Objective, SearchHistory, SelectionScores, Stop
+from .journal import journal_name, open_journal, quiet_optuna
 from .outcome import Cascades, SearchOutcome
 from .recommendation import recommend
-from .space import SearchSpace
-from .stopping import Stop
+from .space import Constraints, DiversityRanking, SearchSpace
 from .strategies import STRATEGIES, Strategy
 
 #: The budget of an exhaustive search.
@@ -135,7 +147,7 @@ class Search:
         leader = None
         while [leader] != (best := history.best_first(history.all_scored())[:1]) and best:
             (leader,) = best
-            smaller = filter(self.space.constraints.admits, combinations(leader, len(leader) - 1))
+            smaller = filter(self.space.constraints.is_valid_team, combinations(leader, len(leader) - 1))
             history.objective.values([] if self.stop.reason else list(smaller))
 
     def _greedy_start(self, budget: int) -> tuple[Objective, Greedy]:
@@ -150,3 +162,94 @@ class Search:
             if calibrated.values(probe) < raw.values(probe) and not self.stop.due():
                 return raw, baselines.greedy(self.space, raw, budget, self.stop)
         return objective, greedy
+
+
+@contextmanager
+def open_search(
+    pool: StoredPool,
+    settings: Settings,
+    progress: Progress = SILENT,
+    journal_dir: Path | None = None,
+    wrap_backend: BackendWrapper = lambda backend: backend,
+) -> Iterator[Search]:
+    """Within the block the threads, cluster and journal are open, and Ctrl-C stops the search early."""
+    settings = settings.with_paper_applied()
+    stop, seed, threads = Stop(settings.search.timeout), settings.search.seed, settings.compute.threads
+    comparison = compare(pool, settings.comparison, settings.constraints.require)
+    constraints = Constraints(
+        _costs(comparison, settings.constraints.costs or {}), settings.constraints, seed
+    )
+    _check_strategy(settings.search.search, constraints)
+    split = split_images(pool.truth, comparison.images, settings.split, seed)
+
+    with ExitStack() as stack:
+        stack.enter_context(quiet_optuna())
+        # The cluster is reached first, so that a wrong address fails before anything is loaded.
+        address = settings.compute.scheduler
+        client = None if address is None else stack.enter_context(connect(address))
+        executor = stack.enter_context(
+            Workers(threads, task_class(pool).large_jobs(comparison, constraints.max_size))
+        )
+
+        task = task_class(pool)(comparison, split, settings.fusion, threads, progress)
+        if not task.can_score(split.selection):
+            raise InputError(
+                f"The {count(int(split.selection.sum()), 'selection image')} hold nothing to score, so no "
+                "team can be scored. Check the truth and --classes."
+            )
+        space = _search_space(task, split.selection, constraints, settings)
+
+        journal = None
+        if journal_dir is not None:
+            name = journal_name(
+                task.fingerprint(),
+                task.fusion,
+                settings.comparison.robust,
+                settings.diversity,
+                settings.search.paper,
+                seed,
+            )
+            journal = stack.enter_context(
+                open_journal(journal_dir / name, comparison.models, task.fusion, space.second_objective.of)
+            )
+            if journal.recalled:
+                progress.status(
+                    f"Reusing {count(len(journal.recalled), 'score')} from the journal in {journal_dir}."
+                )
+
+        backend: ScoringBackend = (
+            DaskBackend(task.scorable, client) if client else ThreadBackend(task.scorable, executor, threads)
+        )
+        scorer = TeamScorer(task, wrap_backend(backend), executor, settings.comparison.robust)
+        stack.enter_context(stop.on_interrupt())
+        yield Search(settings, space, SelectionScores(scorer, split, journal), stop, progress)
+
+
+def _search_space(
+    task: Task, images: np.ndarray, constraints: Constraints, settings: Settings
+) -> SearchSpace:
+    options, seed, threads = settings.diversity, settings.search.seed, settings.compute.threads
+
+    def ranking(matrix: np.ndarray) -> DiversityRanking:
+        return DiversityRanking(constraints, FocalDiversity(matrix, options.focal_weights, seed, threads))
+
+    correct = task.correctness(images, options.min_score)
+    graded_correct, focal = task.correctness(images, options.min_score, graded=True), ranking(correct)
+    graded = focal if np.array_equal(graded_correct, correct) else ranking(graded_correct)
+    return SearchSpace(constraints, correct, focal, graded, focal if settings.search.paper else graded)
+
+
+def _costs(comparison: Comparison, given: Mapping[str, float]) -> dict[str, float | None]:
+    for name, cost in given.items():
+        comparison.pool.record(name)
+        if not (math.isfinite(cost) and cost >= 0):
+            raise InputError(f"The cost of '{name}' is {cost}. A cost is a number of at least 0.")
+    return {name: given.get(name, comparison.pool.record(name).cost) for name in comparison.models}
+
+
+def _check_strategy(name: str | None, constraints: Constraints) -> None:
+    if name is not None and name not in STRATEGIES:
+        raise unknown("--search", name, STRATEGIES)
+    most = max(map(constraints.count, constraints.sizes), default=0)
+    if name == "exhaustive" and most > MOST_TEAMS:
+        raise InputError(f"{most:,} teams of one size are too many for --search exhaustive. Use optuna.")

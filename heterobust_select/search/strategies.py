@@ -1,22 +1,107 @@
 """The search strategies. Each scores teams through the history, until it is done or the budget is spent."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
 import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 
-from ..diversity.teams import MOST_TEAMS, largest
+from ..diversity.focal import MOST_TEAMS, largest
 from ..scoring.candidate import ModelIndices
-from .baselines import Greedy
-from .constraints import rows_as_teams
+from .baselines import Greedy, top_k
 from .history import SearchHistory
-from .optuna_search import optuna_search
+from .journal import OBJECTIVES
+from .space import rows_as_teams
+from .surrogate import RidgeSurrogate
 
+# A round's teams: the surrogate's picks for the best of all and for the cost front, and NSGA-II's own.
+# The numbers are fixed so that --jobs cannot change the result.
+_FOR_BEST, _FOR_FRONT, _BRED = 3, 3, 2
+_DIVERSE_STARTS_PER_SIZE = 3
+_POPULATION = 24
+# NSGA-II often breeds a team that is scored already or not allowed. A round asks it this often at most.
+_ASKS_PER_ROUND = 8
+_EMPTY_SLOT = -1
 #: Takes the history, the greedy baseline to start from, the budget and a seed.
 Strategy = Callable[[SearchHistory, Greedy, int, int], None]
 
 #: The share of each size's teams that hierarchical pruning cuts.
 CUT_SHARE = 0.1
+
+
+class _Study:
+    """A team is one categorical parameter per slot that no required member fills. A slot may stay empty."""
+
+    def __init__(self, history: SearchHistory, budget: int, seed: int) -> None:
+        self._history, self._budget = history, budget
+        self._constraints = constraints = history.space.constraints
+        optional = [model for model in range(constraints.models) if model not in constraints.required]
+        slots = [f"slot_{i}" for i in range(constraints.max_size - len(constraints.required))]
+        self._slots: dict[str, BaseDistribution] = dict.fromkeys(
+            slots, CategoricalDistribution([_EMPTY_SLOT, *optional])
+        )
+        sampler = optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed % 2**32)
+        self._study = optuna.create_study(directions=OBJECTIVES, sampler=sampler)
+
+    def run_round(self, teams: Sequence[ModelIndices], bred: int) -> bool:
+        """Score these teams, and ``bred`` more of NSGA-II's. False if there was no new team to score."""
+        history, constraints = self._history, self._constraints
+        trials: dict[ModelIndices, optuna.Trial] = {}
+
+        def is_new(team: ModelIndices) -> bool:
+            return team not in history.scored and team not in trials and len(team) in constraints.sizes
+
+        for team in filter(is_new, teams):
+            trials[team] = self._trial_of(team)
+        wanted = len(trials) + bred
+        for _ in range(_ASKS_PER_ROUND):
+            if len(trials) == wanted:
+                break
+            trial = self._study.ask(self._slots)
+            team = tuple(sorted({*constraints.required, *trial.params.values()} - {_EMPTY_SLOT}))
+            if is_new(team) and constraints.meets_cost_and_required(team):
+                trials[team] = trial
+            else:
+                self._study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+
+        history.score(trials, self._budget)
+        scored = [team for team in trials if team in history.scored]
+        for team, diversity in zip(scored, history.space.second_objective.of(scored), strict=True):
+            self._study.tell(trials[team], [history.scored[team], diversity])
+        return bool(scored)
+
+    def _trial_of(self, team: ModelIndices) -> optuna.Trial:
+        # Asking for an enqueued trial makes it part of NSGA-II's population, so that it can be a parent.
+        optional = [model for model in team if model not in self._constraints.required]
+        padded = optional + [_EMPTY_SLOT] * (len(self._slots) - len(optional))
+        self._study.enqueue_trial(dict(zip(self._slots, padded, strict=True)))
+        return self._study.ask(self._slots)
+
+
+def optuna_search(
+    history: SearchHistory,
+    greedy: Greedy,
+    budget: int,
+    seed: int,
+    surrogate_type: type[RidgeSurrogate] = RidgeSurrogate,
+) -> None:
+    """Start from the greedy path, the best single models and the most diverse teams. Then each round scores
+    the surrogate's picks, and a few teams bred by NSGA-II."""
+    space, study = history.space, _Study(history, budget, seed)
+    sizes = history.stop.until_due(reversed(space.constraints.sizes))
+    by_size = [
+        space.second_objective.most_diverse(size, min(_DIVERSE_STARTS_PER_SIZE, budget)) for size in sizes
+    ]
+    diverse = [teams[i] for i in range(_DIVERSE_STARTS_PER_SIZE) for teams in by_size if i < len(teams)]
+    best_singles = top_k(space.constraints, history.objective)
+    study.run_round([greedy.team, best_singles, *diverse[:1], *greedy.tried, *diverse], bred=0)
+    if history.is_finished(budget):
+        return
+    surrogate = surrogate_type(history, budget, seed)
+    while not history.is_finished(budget):
+        if not study.run_round(surrogate.propose(_FOR_BEST, _FOR_FRONT), _BRED):
+            return
 
 
 def _in_turn(lists: Iterable[list[ModelIndices]]) -> Iterator[ModelIndices]:

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..diversity.teams import largest
+from ..diversity.focal import largest
 from ..scoring.candidate import ModelIndices
-from .constraints import pareto_front, rows_as_teams
 from .history import SearchHistory
+from .space import pareto_front, rows_as_teams
 
 # The surrogate chooses among a sample of this many teams of each size, the most diverse teams, and the
 # neighbours of this many leaders and of the cost front.

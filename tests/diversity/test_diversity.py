@@ -7,11 +7,15 @@ from scipy.stats import spearmanr
 
 from heterobust_select import Pool
 from heterobust_select.detection.metrics.evaluator import Evaluator
-from heterobust_select.diversity import focal, teams
-from heterobust_select.diversity.copies import near_copies, rank_correlation
+from heterobust_select.diversity import focal
+from heterobust_select.diversity.agreement import (
+    kappa_bound,
+    near_copies,
+    pair_measures,
+    rank_correlation,
+    vote_measures,
+)
 from heterobust_select.diversity.focal import FocalDiversity
-from heterobust_select.diversity.pairs import kappa_bound, pair_measures
-from heterobust_select.diversity.votes import vote_measures
 from tests.helpers import naive
 
 
@@ -35,7 +39,7 @@ def test_focal_diversity_equals_the_papers_equations(seed, weighting):
 
 def test_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(focal, "_TEAMS_PER_THREAD", 5)
-    one, many = (FocalDiversity(matrix(0, 9), jobs=jobs).scores(teams.all_teams(9, 4)) for jobs in (1, 3))
+    one, many = (FocalDiversity(matrix(0, 9), jobs=jobs).scores(focal.all_teams(9, 4)) for jobs in (1, 3))
     np.testing.assert_array_equal(one, many)
 
 
@@ -47,18 +51,18 @@ def test_nothing_to_tell_apart_gives_null():
 
 @pytest.mark.parametrize(("models", "size"), [(5, 1), (7, 3), (6, 6), (40, 39)])
 def test_every_team_is_listed_once(models, size):
-    assert sorted(map(tuple, teams.all_teams(models, size).tolist())) == list(
+    assert sorted(map(tuple, focal.all_teams(models, size).tolist())) == list(
         combinations(range(models), size)
     )
 
 
 def test_past_the_limit_a_seeded_even_sample_stands_in(monkeypatch):
-    monkeypatch.setattr(teams, "SAMPLE", 20_000)
-    sample = teams.teams_or_sample(60, 6, seed=1)
+    monkeypatch.setattr(focal, "SAMPLE", 20_000)
+    sample = focal.teams_or_sample(60, 6, seed=1)
     assert (np.diff(sample) > 0).all()
     assert len(np.unique(sample, axis=0)) == len(sample) > 19_900
     assert np.bincount(sample.ravel()) == pytest.approx(2000, rel=0.1)
-    assert np.array_equal(sample, teams.teams_or_sample(60, 6, seed=1))
+    assert np.array_equal(sample, focal.teams_or_sample(60, 6, seed=1))
 
 
 def test_pair_measures_on_known_counts():

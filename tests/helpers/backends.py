@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from heterobust_select.analysis.fitted_images import team_digest
+from heterobust_select.analysis.against import team_digest
 from heterobust_select.analysis.report import build_report
 from heterobust_select.data.options import OPTIONS, Settings
 from heterobust_select.data.progress import SILENT
-from heterobust_select.search.setup import open_search
+from heterobust_select.search.run import open_search
 
 
 def settings_of(**options):

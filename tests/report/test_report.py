@@ -307,18 +307,3 @@ def test_a_cascade_is_explained_on_the_page_and_in_the_terminal(cli, visit, worl
     page.set_viewport_size({"width": 1200, "height": 3000})
     page.hover("#cascade circle.recommended[data-tip]")
     assert f"{team['holdout_map']:.2f} by doubt" in page.inner_text("#tip")
-
-
-@pytest.mark.parametrize("damage", ["torn", "no folder"])
-def test_the_page_does_not_depend_on_the_cache_of_templates(folder, result, tmp_path, monkeypatch, damage):
-    monkeypatch.setattr(pages.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
-    monkeypatch.setattr(pages, "_templates", pages._templates.__wrapped__)
-    if damage == "torn":
-        pages.report_page(result.details)
-        files = list(tmp_path.glob("cache/templates/*"))
-        assert files
-        for i, path in enumerate(files):
-            path.write_bytes(path.read_bytes()[: 12 * i])
-    else:
-        (tmp_path / "cache").write_text("a file")
-    assert pages.report_page(result.details) == (folder / "report.html").read_text(encoding="utf-8")

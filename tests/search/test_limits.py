@@ -9,9 +9,8 @@ import pytest
 
 from heterobust_select import InputError, Team, prune_pool, score_team, select_team, write_report
 from heterobust_select.detection.team.teamfile import DetectorRecord, DetectorTeamRecord
-from heterobust_select.diversity.teams import teams_or_sample
+from heterobust_select.diversity.focal import teams_or_sample
 from heterobust_select.pool.writing import changing
-from heterobust_select.search import stopping
 from heterobust_select.search.strategies import STRATEGIES
 from heterobust_select.teams.teamfile import ClassRecord
 from tests.helpers import cases
@@ -70,9 +69,9 @@ def test_once_the_time_is_up_no_phase_works_through_the_sizes(tmp_path, monkeypa
         sizes.add(size)
         return teams_or_sample(models, size, seed)
 
-    monkeypatch.setattr("heterobust_select.search.constraints.teams_or_sample", noting)
+    monkeypatch.setattr("heterobust_select.search.space.teams_or_sample", noting)
     backend = Recording()
-    monkeypatch.setattr(stopping.time, "monotonic", lambda: len(backend.fused))  # a second for each team
+    monkeypatch.setattr("time.monotonic", lambda: len(backend.fused))  # a second for each team
     report = report_through(backend, pool, search=strategy, max_size=28, budget=20, timeout=3)
     assert report.stopped == "timeout"
     assert len(sizes) <= 5 and len(backend.fused) < 25

@@ -5,7 +5,7 @@ from heterobust_select.analysis.pruning import build_pruning_report
 from heterobust_select.data.progress import SILENT
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.search.pruning import find_smallest_team
-from heterobust_select.search.setup import open_search
+from heterobust_select.search.run import open_search
 from tests.helpers import cases
 from tests.helpers.backends import Scripted, settings_of
 

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from heterobust_select.search.optuna_search import optuna_search
-from heterobust_select.search.setup import open_search
+from heterobust_select.search.run import open_search
+from heterobust_select.search.strategies import optuna_search
 from heterobust_select.search.surrogate import RidgeSurrogate
 from tests.helpers import cases
 from tests.helpers.backends import Scripted, settings_of

@@ -13,8 +13,8 @@ from heterobust_select.data.options import ConstraintOptions
 from heterobust_select.pool.writing import changing
 from heterobust_select.scoring.candidate import Candidate, FirstStage
 from heterobust_select.scoring.routing import cut_for_share
-from heterobust_select.search.cascade_pairs import CascadePairs, Pair
-from heterobust_select.search.constraints import Constraints
+from heterobust_select.search.cascades import CascadePairs, StagePair
+from heterobust_select.search.space import Constraints
 from tests.helpers import cases
 from tests.helpers.detector_cascades import COSTS, OPTIONS, held_out_map, images_going_on, zoo_of
 from tests.helpers.detector_teams import outputs_on
@@ -313,8 +313,8 @@ def test_the_cut_sends_on_as_many_as_it_may_and_never_parts_equal_doubts():
 def test_pairs_are_ranked_by_how_well_routing_has_worked():
     values = {(0,): 50.0, (2,): 40.0, (3,): 30.0, (0, 2): 60.0, (2, 3): 46.0, (0, 3): 29.0}
     pairs = CascadePairs(values, Constraints(COSTS, ConstraintOptions(), 0))
-    to_costly, to_cheap = Pair((2,), (0, 2), 0.05), Pair((2,), (2, 3), 0.5)
-    assert set(pairs.most_promising(25, 9)) == {to_costly, to_cheap, Pair((3,), (2, 3), 0.75)}
+    to_costly, to_cheap = StagePair((2,), (0, 2), 0.05), StagePair((2,), (2, 3), 0.5)
+    assert set(pairs.most_promising(25, 9)) == {to_costly, to_cheap, StagePair((3,), (2, 3), 0.75)}
     pairs.learn_from(to_cheap, 45.9)
     assert pairs.most_promising(25, 1) == [to_costly]
     for _ in range(2):

@@ -1,20 +1,29 @@
 """Searching two-stage cascades, once the best fixed team is known."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.options import LEARNED, Settings
 from ..data.progress import Progress
+from ..diversity.focal import largest
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.routing import cascade_of
-from .cascade_pairs import CascadePairs, Pair
-from .fitting import learned_forms
 from .history import SearchHistory
 from .outcome import Cascades
+from .recommendation import learned_forms
+from .space import Constraints
 
+#: Of more scored teams than this, only those on and near the cost front are paired.
+_MOST_TEAMS = 1000
+#: Until a cascade is scored: half way between random routing (1) and a perfect one (towards 0).
+_FIRST_POWER = 0.5
+#: The part of the gain that a cascade got is kept within these bounds, so that its logarithm is of use.
+_LEAST_PART, _MOST_PART = 0.01, 0.99
 #: At the allowed cost, cascades are scored in so many rounds of so many. The best few are the finalists.
 _ROUNDS, _PER_ROUND, _FINALISTS = 4, 8, 3
 #: For the cost front, so many cascades are scored at each of so many lower costs.
@@ -24,6 +33,62 @@ _PAIRS_TO_TAKE_APART, _MOST_PARTS = 16, 30
 #: Where the best team is affordable, the cascade is searched at the first of these shares of that team's cost
 #: at which there is one. Half of a pair's cost may only just pay for the first stage.
 _SHARES_OF_BEST_TEAMS_COST = (0.5, 0.75)
+
+
+class StagePair(NamedTuple):
+    first: ModelIndices
+    full: ModelIndices
+    share: float  # of the images that can go on
+
+
+class CascadePairs:
+    """
+    Args:
+        values: The search score of every team and single model that is scored.
+        constraints: Those of a full team, but for its cost.
+    """
+
+    def __init__(self, values: Mapping[ModelIndices, float], constraints: Constraints) -> None:
+        self._values, self._powers = values, list[float]()
+        self._teams = teams = _near_the_front(values, constraints)
+        has = np.zeros((len(teams), constraints.models), np.float32)
+        for row, team in zip(has, teams, strict=True):
+            row[list(team)] = 1
+        size, value = has.sum(axis=1), np.array([values[team] for team in teams])
+        is_part = (has @ has.T == size[:, None]) & (size[:, None] < size)
+        may_be_full = np.array(list(map(constraints.is_valid_team, teams)))
+        self._first, self._full = np.nonzero(is_part & may_be_full & (value[:, None] < value))
+        self._start, self._gain = value[self._first], value[self._full] - value[self._first]
+        self._first_cost = np.array(list(map(constraints.cost_or_size, teams)))[self._first]
+        added = (has[self._full] - has[self._first]) * constraints.costs
+        self._second_cost = constraints.total(added, axis=1)
+
+    def most_promising(self, mean_cost: float, n: int) -> list[StagePair]:
+        """Up to ``n`` pairs whose first stage costs less than this, and whose two stages cost more."""
+        spare = mean_cost - self._first_cost
+        rows = np.flatnonzero((spare > 0) & (spare < self._second_cost))
+        share = spare[rows] / self._second_cost[rows]
+        power = float(np.median(self._powers)) if self._powers else _FIRST_POWER
+        best = largest(self._start[rows] + self._gain[rows] * share**power, n)
+        return [
+            StagePair(self._teams[self._first[rows[i]]], self._teams[self._full[rows[i]]], float(share[i]))
+            for i in best
+        ]
+
+    def learn_from(self, pair: StagePair, value: float) -> None:
+        """Take note of the search score that a pair had as a cascade."""
+        start, end = self._values[pair.first], self._values[pair.full]
+        part = min(max((value - start) / (end - start), _LEAST_PART), _MOST_PART)
+        self._powers.append(math.log(part) / math.log(pair.share))
+
+
+def _near_the_front(values: Mapping[ModelIndices, float], constraints: Constraints) -> list[ModelIndices]:
+    """Every single model, and the teams with the least shortfall against the best at their cost."""
+    teams = sorted(values, key=constraints.cost_or_size)
+    value = np.array([values[team] for team in teams])
+    shortfall = np.maximum.accumulate(value) - value
+    shortfall[[len(team) == 1 for team in teams]] = 0
+    return [teams[i] for i in np.sort(largest(-shortfall, _MOST_TEAMS))]
 
 
 def why_no_cascade(stopped: str | None) -> str:
@@ -59,7 +124,7 @@ class CascadeSearch:
             cost = share * highest
             if (pairs := self._pairs(cost)).most_promising(cost, 1):
                 break
-        scored: dict[Pair, Candidate] = {}
+        scored: dict[StagePair, Candidate] = {}
         for done in self.history.stop.until_due(range(0, _ROUNDS * _PER_ROUND, _PER_ROUND)):
             new = [pair for pair in pairs.most_promising(cost, done + _PER_ROUND) if pair not in scored]
             scored |= self._score(pairs, new[:_PER_ROUND])
@@ -98,11 +163,11 @@ class CascadeSearch:
             known += [part for part in islice(parts, _MOST_PARTS) if constraints.cost_or_size(part) < cost]
         return of_teams(known)
 
-    def _score(self, pairs: CascadePairs, chosen: Sequence[Pair]) -> dict[Pair, Candidate]:
+    def _score(self, pairs: CascadePairs, chosen: Sequence[StagePair]) -> dict[StagePair, Candidate]:
         """The pairs as cascades, with both stages fused as the search fuses teams."""
         objective = self.history.objective
 
-        def as_cascade(pair: Pair) -> Candidate:
+        def as_cascade(pair: StagePair) -> Candidate:
             return self._cascade(objective.candidate(pair.first), objective.candidate(pair.full), pair.share)
 
         cascades = list(objective.scores.scorer.executor.map(as_cascade, chosen))
