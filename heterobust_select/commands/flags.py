@@ -93,8 +93,7 @@ def with_flags(*flags: Flag | str, **defaults: object) -> Callable[[Command], Co
 
 def _of_option(name: str) -> Flag:
     entry = OPTIONS[name]
-    declared = entry.metadata["declaration"]
-    own = Flag(name, entry.type, declared.help, declared.metavar, default=entry.default)
+    own = Flag(name, entry.type, entry.metadata["help"], entry.metadata["metavar"], default=entry.default)
     return replace(own, kind=_TYPED_AS[name], default=None) if name in _TYPED_AS else own
 
 

@@ -33,20 +33,13 @@ MIN_PIXELS = 200
 BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx"]
 
 
-class Declaration(NamedTuple):
-    """What an option means, and which values it takes."""
-
-    help: str
-    metavar: str | None
-    least: float | None
-    choices: Sequence[str]
-
-
 def option(
     default: T, help: str, metavar: str | None = None, least: float | None = None, choices: Sequence[str] = ()
 ) -> T:
-    declaration = Declaration(help, metavar or "|".join(choices) or None, least, choices)
-    return field(default=default, metadata={"declaration": declaration})
+    """A dataclass field that also says what the option means, and which values it takes."""
+    metavar = metavar or "|".join(choices) or None
+    metadata = {"help": help, "metavar": metavar, "least": least, "choices": choices}
+    return field(default=default, metadata=metadata)
 
 
 def flag(name: str) -> str:
@@ -57,13 +50,14 @@ def flag(name: str) -> str:
 class _Options:
     def __post_init__(self) -> None:
         for entry in fields(self):
-            value, declared = getattr(self, entry.name), entry.metadata["declaration"]
+            value = getattr(self, entry.name)
+            least, choices = entry.metadata["least"], entry.metadata["choices"]
             if value is None:
                 continue
-            if declared.choices and value not in declared.choices:
-                raise unknown(flag(entry.name), str(value), declared.choices)
-            if declared.least is not None and not (math.isfinite(value) and value >= declared.least):
-                bound = f" of at least {declared.least}" if declared.least > -math.inf else ""
+            if choices and value not in choices:
+                raise unknown(flag(entry.name), str(value), choices)
+            if least is not None and not (math.isfinite(value) and value >= least):
+                bound = f" of at least {least}" if least > -math.inf else ""
                 raise InputError(f"{flag(entry.name)} is {value}. It must be a number{bound}.")
 
 

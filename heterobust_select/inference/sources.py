@@ -2,20 +2,31 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ..data.errors import InputError, some
+from ..data.errors import InputError, count, some
 from ..data.names import image_key, image_order, image_suffix
 from ..data.progress import Progress
 from ..files.images import UnreadableImageError, upright
 from ..files.paths import walk
+from .devices import require
 from .images import ImageFile, decode_image, name_within, rgb_pixels, skipped_notice
-from .video import READ_SUFFIXES, VideoFile
+
+_VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".flv", ".ogv", ".3gp"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".mxf", ".nut", ".y4m"),
+)
+_DEFAULT_RATE = Fraction(25)
+#: A whole file may end this many frames before the length that it states.
+_SLACK_FRAMES = 2.5
+_REMEDY = "Copy or export it again."
 
 
 @dataclass(frozen=True)
@@ -40,11 +51,6 @@ class Picture:
     def place(self) -> str | float:
         """Its file's name, or its time in the video."""
         return self.file.name if self.file else round(self.seconds or 0.0, 6)
-
-
-def place_column(source: "ImageSource") -> str:
-    """The heading of the column that holds each ``Picture.place``."""
-    return "time" if isinstance(source, VideoFrames) else "file_name"
 
 
 class ImageList:
@@ -107,29 +113,133 @@ class ImageFiles:
 
 def _files(paths: list[Path], folder: Path, turn_upright: bool) -> list[ImageFile]:
     """In id order. An id is the name's stem, without leading zeros, or the whole name if stems repeat."""
-    names = {path: name_within(folder, path) for path in paths}
-    files = [
-        ImageFile(image_key(name), name, str(path), upright=turn_upright) for path, name in names.items()
-    ]
+    files = []
+    for path in paths:
+        name = name_within(folder, path)
+        files.append(ImageFile(image_key(name), name, str(path), upright=turn_upright))
     if len({file.id for file in files}) < len(files):
         files = [replace(file, id=file.name) for file in files]
     return sorted(files, key=lambda file: image_order(file.id))
 
 
-class VideoFrames(VideoFile):
+class VideoFrames:
+    """A video that PyAV reads frame by frame.
+
+    Attributes:
+        rate: Frames per second.
+        length: The number of frames, if the file states it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        require(f"Reading {path}", "av")
+        self.path, self._decoded = path, 0
+        with self._opened() as (_, stream):
+            self.rate: Fraction = stream.guessed_rate or stream.average_rate or _DEFAULT_RATE
+            self.length: int | None = stream.frames or None
+
     def pictures(self, progress: Progress) -> Iterator[Picture]:
-        for i, (pixels, seconds) in enumerate(self.frames(progress.notice)):
-            yield Picture(str(i), f"frame {i} of {self.path}", pixels, seconds=seconds)
+        """Each frame as a player shows it, in RGB, with its seconds from the first."""
+        self._decoded = 0
+        first = None
+        end = 0.0
+        complaints: dict[str, str] = {}
+        with self._opened() as (container, stream):
+            # Sound may outlast the pictures, so every stream counts towards the file's length.
+            for packet, frames in _decoded_packets(container, stream, complaints):
+                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+                for frame in frames:
+                    seconds = float(self._decoded / self.rate) if frame.time is None else frame.time
+                    first = seconds if first is None else first
+                    number = str(self._decoded)
+                    self._decoded += 1
+                    location = f"frame {number} of {self.path}"
+                    yield Picture(number, location, _upright(frame), seconds=seconds - first)
+            stated = _stated_seconds(container, stream)
+            kind = container.format.name
+        if not self._decoded:
+            raise self._damaged("it has no frames")
+        if end + _SLACK_FRAMES / self.rate < stated:
+            raise self._damaged(f"it ends after {end:.2f} of its {stated:.2f} seconds")
+        if stated and kind in complaints:
+            raise InputError(f"{self.path} is damaged, and may lack frames ({complaints[kind]}). {_REMEDY}")
+        if complaints:
+            causes = some(complaints.values())
+            progress.notice(f"{self.path} has damage that the decoder painted over ({causes}).")
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, Any]]:
+        import av
+
+        try:
+            # FFmpeg would take the start of a name such as 12:30.mp4 for a protocol.
+            with av.open(os.path.abspath(self.path), metadata_errors="replace") as container:
+                if (stream := container.streams.best("video")) is None:
+                    raise self._damaged("it holds no pictures")
+                yield container, stream
+        except av.FFmpegError as error:
+            raise self._damaged(error.strerror) from error
+
+    def _damaged(self, cause: str) -> InputError:
+        where = f" after {count(self._decoded, 'frame')}" if self._decoded else ", or is not a video"
+        return InputError(f"{self.path} is damaged{where} ({cause}). {_REMEDY}")
+
+
+def _decoded_packets(
+    container: Any, stream: Any, complaints: dict[str, str]
+) -> Iterator[tuple[Any, list[Any]]]:
+    """Every packet, with its frames of ``stream``.
+
+    FFmpeg skips over much damage, and tells only its log. Each part's first error is put in ``complaints``.
+    """
+    from av import logging
+
+    packets = container.demux()
+    stream.thread_count = 1  # What other threads log is not captured.
+    level, skips_repeats = logging.get_level(), logging.get_skip_repeated()
+    logging.set_level(logging.ERROR)
+    logging.set_skip_repeated(False)
+    try:
+        while True:
+            with logging.Capture() as errors:
+                if (packet := next(packets, None)) is None:
+                    return
+                frames = packet.decode() if packet.stream.index == stream.index else []
+            for _, part, text in errors:
+                complaints.setdefault(part, text.strip())
+            yield packet, frames
+    finally:
+        logging.set_level(level)
+        logging.set_skip_repeated(skips_repeats)
+
+
+def _upright(frame: Any) -> np.ndarray:
+    """Phones store a turned picture, and the angle beside it."""
+    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
+
+
+def _stated_seconds(container: Any, stream: Any) -> float:
+    """0 for the kinds of file whose length FFmpeg can only estimate."""
+    kinds = container.format.name.split(",")
+    if "avi" in kinds:  # If it is cut short, FFmpeg shortens the duration but leaves the number of frames.
+        return float(stream.frames * stream.time_base)
+    microseconds = container.duration if "mp4" in kinds or "matroska" in kinds else None
+    return (microseconds or 0) / 1_000_000
 
 
 ImageSource = ImageList | ImageFiles | VideoFrames
+
+
+def place_column(source: ImageSource) -> str:
+    """The heading of the column that holds each ``Picture.place``."""
+    return "time" if isinstance(source, VideoFrames) else "file_name"
 
 
 def open_path(path: Path, turn_upright: bool, leave_out: Path | None = None) -> ImageFiles | VideoFrames:
     """``leave_out`` is a subfolder whose images are not read."""
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist. Give an image, a folder of images or a video.")
-    if path.is_file() and path.suffix.lower() in READ_SUFFIXES:
+    if path.is_file() and path.suffix.lower() in _VIDEO_SUFFIXES:
         return VideoFrames(path)
     return ImageFiles(path, turn_upright, leave_out)
 

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from heterobust_select import (
     select_team,
 )
 from heterobust_select.commands.choosing import diversity, prune, score, search
-from heterobust_select.data.options import OPTIONS, SearchOptions
+from heterobust_select.data.options import OPTIONS
 from heterobust_select.search.strategies import STRATEGIES
 from tests.helpers import cases, naive
 
@@ -69,8 +68,7 @@ def test_the_report_echoes_every_setting(world):
 
 
 def test_the_help_names_every_strategy():
-    (declared,) = (f.metadata["declaration"] for f in fields(SearchOptions) if f.name == "search")
-    assert all(name in declared.help for name in STRATEGIES)
+    assert all(name in OPTIONS["search"].metadata["help"] for name in STRATEGIES)
 
 
 def test_no_public_function_takes_unnamed_keywords():

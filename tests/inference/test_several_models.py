@@ -53,7 +53,7 @@ def test_a_flipped_run_is_a_model_of_its_own(cli, scenes):
 
 @pytest.mark.torch
 def test_a_flipped_models_gradient_is_the_mirror_image(scenes):
-    from heterobust_select.detection.robustness.tog import gradient
+    from heterobust_select.detection.robustness.attack import gradient
 
     plain, flipped = (
         load_model(Spec(kind="factory", target=str(scenes.code), function="attackable", flip=flip))

@@ -17,8 +17,7 @@ from ...pool.stored import PoolLike, pool_location, stored_pool
 from ...report.progress import reporting
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_ap_metric
-from ..robustness.attack import Attack, AttackResult, epsilon_levels
-from ..robustness.tog import Tog, check_attackable
+from ..robustness.attack import Attack, AttackResult, Tog, check_attackable, epsilon_levels
 from ..robustness.vulnerability import TeamVulnerability, member_gradients, vulnerability
 from ..storage import DetectorPool
 

@@ -2,8 +2,9 @@
 
 import colorsys
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from fractions import Fraction
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -19,7 +20,6 @@ from ...inference.sources import ImageFiles, Picture, VideoFrames, place_column
 from ...inference.spec import Spec
 from ...inference.team_runner import OutputFile, TeamRunner, Write, is_ultralytics
 from ...inference.team_specs import MemberSource
-from ...inference.video import CODECS, writing_video
 from ..data import ImageBoxes
 from ..formats.writers import STREAMS
 from ..team.outputs import FusedBoxes, ModelOutput, read_folds, with_classes
@@ -38,6 +38,15 @@ _LINE_SHARE, _THINNEST_LINE = 1 / 450, 2
 _HUE_STEP = 0.381966
 #: Light enough for black text at every hue.
 _LIGHTNESS = 0.7
+#: The encoder for each kind of file that is written.
+_CODECS = {**dict.fromkeys((".mp4", ".mov", ".mkv"), "libx264"), ".webm": "libvpx-vp9"}
+#: Quick, and sharp enough for small labels.
+_ENCODER_OPTIONS = {
+    "libx264": {"crf": "20", "preset": "veryfast"},
+    "libvpx-vp9": {"crf": "28", "b": "0", "deadline": "realtime", "cpu-used": "6"},
+}
+#: MPEG's clock, which holds the times of all common frame rates.
+_TICKS_PER_SECOND = 90_000
 
 
 class DetectorTeamRunner(TeamRunner):
@@ -72,9 +81,8 @@ class DetectorTeamRunner(TeamRunner):
     ) -> list[OutputFile]:
         files: list[OutputFile] = [DetectionsFile(out, source, self.team.classes)]
         if draw:
-            files.append(
-                DrawnVideo(draw, source) if isinstance(source, VideoFrames) else DrawnImages(draw, source)
-            )
+            drawn = DrawnVideo(draw, source) if isinstance(source, VideoFrames) else DrawnImages(draw, source)
+            files.append(drawn)
         return files
 
     def count_detections(self, fused: FusedBoxes) -> int:
@@ -110,13 +118,13 @@ class DetectionsFile(GrowingFile):
 
 class DrawnVideo(GrowingFile):
     def __init__(self, path: Path, source: VideoFrames) -> None:
-        self.suffix = _suffix_among(CODECS, path, "--draw")
+        self.suffix = _suffix_among(_CODECS, path, "--draw")
         super().__init__(path)
         self._rate = source.rate
 
     @contextmanager
     def opened(self) -> Iterator[Write]:
-        with self.writing() as path, writing_video(path, self.suffix, self._rate) as add:
+        with self.writing() as path, _writing_video(path, self.suffix, self._rate) as add:
             yield lambda picture, fused: add(_drawn(picture, fused), picture.seconds or 0.0)
 
 
@@ -125,11 +133,10 @@ class DrawnImages:
 
     def __init__(self, path: Path, source: ImageFiles) -> None:
         self.growing = path
-        if not source.is_folder and path.suffix.lower() in _IMAGE_FORMATS:
+        suffix = path.suffix.lower()
+        if not source.is_folder and suffix in _IMAGE_FORMATS:
             self._paths = {source.files[0].name: path}
-        elif os.path.isfile(path) or (
-            path.suffix.lower() in (*_IMAGE_FORMATS, *CODECS) and not path.is_dir()
-        ):
+        elif os.path.isfile(path) or (suffix in (*_IMAGE_FORMATS, *_CODECS) and not path.is_dir()):
             one = "" if source.is_folder else f", or a file that ends in one of {', '.join(_IMAGE_FORMATS)}"
             raise InputError(f"--draw is {path}. For {source.path}, give a folder{one}.")
         else:
@@ -152,14 +159,9 @@ def _drawable(name: str) -> str:
 
 
 def _drawn(picture: Picture, fused: FusedBoxes) -> Image.Image:
-    return draw_boxes(picture.pixels, *fused, fused.names)
-
-
-def draw_boxes(
-    pixels: np.ndarray, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, names: Sequence[str]
-) -> Image.Image:
     """Boxes come strongest first. A label that would cover a stronger box's label is left out."""
-    image = Image.fromarray(pixels)
+    boxes, scores, labels = fused
+    image = Image.fromarray(picture.pixels)
     canvas = ImageDraw.Draw(image)
     longer = max(image.size)
     font = _font(max(round(longer * _TEXT_SHARE), _SMALLEST_TEXT))
@@ -170,7 +172,7 @@ def draw_boxes(
         canvas.rectangle(box, outline=colour, width=line)
 
     taken: list[Rectangle] = []
-    for box, colour, name, score in zip(corners.tolist(), colours, names, scores.tolist(), strict=True):
+    for box, colour, name, score in zip(corners.tolist(), colours, fused.names, scores.tolist(), strict=True):
         text = f"{' '.join(name.split())} {score:.2f}"
         size = font.getlength(text) + 2 * line, sum(font.getmetrics())
         if place := _free_place(box, size, image.size, taken):
@@ -201,3 +203,35 @@ def _colour(label: int) -> Colour:
 def _font(size: int) -> ImageFont.FreeTypeFont:
     """Matplotlib's, which has far more alphabets than Pillow's own."""
     return ImageFont.truetype(str(resources.files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), size)
+
+
+@contextmanager
+def _writing_video(path: Path, suffix: str, rate: Fraction) -> Iterator[Callable[[Image.Image, float], None]]:
+    """A function that adds a frame at its time in seconds. The file plays even if the block fails."""
+    import av
+
+    codec = _CODECS[suffix]
+    tick = Fraction(1, _TICKS_PER_SECOND)
+    last = -1
+
+    def add(image: Image.Image, seconds: float) -> None:
+        nonlocal last
+        # Players expect colour at half the resolution, which needs even sides.
+        padding = (0, image.height % 2), (0, image.width % 2), (0, 0)
+        frame = av.VideoFrame.from_ndarray(np.pad(np.asarray(image), padding, "edge"), "rgb24")
+        if last < 0:
+            stream.width, stream.height = frame.width, frame.height
+        frame.pts = last = max(round(seconds / tick), last + 1)
+        frame.time_base = tick
+        container.mux(stream.encode(frame))
+
+    try:
+        with av.open(os.path.abspath(path), "w") as container:
+            stream = container.add_stream(codec, rate, _ENCODER_OPTIONS[codec])
+            stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", tick, tick
+            try:
+                yield add
+            finally:
+                container.mux(stream.encode())
+    except (av.FFmpegError, av.codec.codec.UnknownCodecError) as error:
+        raise InputError(f"Cannot write {path}: {error}. Choose another place or kind of file.") from error

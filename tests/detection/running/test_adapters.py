@@ -18,7 +18,7 @@ torchvision = pytest.importorskip("torchvision")
 from msgspec.structs import replace  # noqa: E402
 
 from heterobust_select import InputError  # noqa: E402
-from heterobust_select.detection.robustness.tog import Tog, gradient  # noqa: E402
+from heterobust_select.detection.robustness.attack import Tog, gradient  # noqa: E402
 from heterobust_select.detection.running import from_torchvision  # noqa: E402
 from heterobust_select.inference.model import load_model  # noqa: E402
 from heterobust_select.inference.spec import Spec  # noqa: E402
@@ -108,7 +108,7 @@ def test_the_loss_sees_the_boxes_and_scores_that_detect_gives(zoo, name):
 @pytest.mark.parametrize("name", DETECTORS)
 @pytest.mark.parametrize("kind", ["vanishing", "mislabeling"])
 def test_an_attack_beats_noise_and_stays_within_epsilon(zoo, name, kind, monkeypatch):
-    monkeypatch.setattr("heterobust_select.detection.robustness.tog.TARGET_SCORE", 0)
+    monkeypatch.setattr("heterobust_select.detection.robustness.attack.TARGET_SCORE", 0)
     model, image = zoo.model(name), IMAGES[0]
     targets = []
     loss = model.inner.loss
@@ -232,6 +232,12 @@ def test_a_checkpoint_cannot_bring_its_own_code(tmp_path):
     with pytest.raises(InputError, match="custom code"):
         load_model(Spec(kind="hf", target=str(tmp_path)))
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_model_that_no_task_can_run_is_named_by_its_type(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert"}))
+    with pytest.raises(InputError, match="is a 'bert' model, which transformers offers neither"):
+        load_model(Spec(kind="hf", target=str(tmp_path)))
 
 
 def test_a_backbone_without_a_trained_head_is_refused(zoo, tmp_path):

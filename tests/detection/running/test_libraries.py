@@ -13,7 +13,7 @@ transformers = pytest.importorskip("transformers")
 torchvision = pytest.importorskip("torchvision")
 
 from heterobust_select import InputError  # noqa: E402
-from heterobust_select.detection.robustness import tog  # noqa: E402
+from heterobust_select.detection.robustness.attack import gradient  # noqa: E402
 from heterobust_select.detection.running import from_torchvision  # noqa: E402
 from heterobust_select.inference import devices  # noqa: E402
 from heterobust_select.inference.model import load_model  # noqa: E402
@@ -155,6 +155,6 @@ def test_cuda_runs_in_32_bits_and_its_gradients_deterministically(monkeypatch):
     monkeypatch.setattr(torch, "tensor", lambda values, device: tensor(values))
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
     detect(model)
-    tog.gradient(model, IMAGE, "an image", *NOTHING)
+    gradient(model, IMAGE, "an image", *NOTHING)
     assert seen == [(False, False), (False, True), (False, True)]
     assert settings() == (True, False)

@@ -48,6 +48,15 @@ def test_predict_scores_what_the_pool_does(cli, scenes, fusion):
     assert [row["score"] for row in rows] == pytest.approx([row["score"] for row in written("scored.json")])
 
 
+def test_a_segmenters_unknown_background_is_refused_before_any_image_is_run(scenes):
+    models = [f"maps={scenes.code}:segmenter", f"other={scenes.code}:Shaky"]
+    run_models(scenes.pool, models, images=scenes.images, truth=scenes.truth, min_pixels=9)
+    select_team(scenes.pool, require=["maps", "other"], tune=False).team.save("team.json")
+    edit_member(lambda member: member["runner"].update(background="sky"))
+    with pytest.raises(InputError, match="sky"):
+        Team.load("team.json", trust_code=True).predict([])
+
+
 def test_boxes_count_from_one_where_the_truth_does(cli, scenes, tmp_path):
     truth, corners = written(scenes.truth), ("xmin", "ymin", "xmax", "ymax")
     (tmp_path / "voc").mkdir()

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from heterobust_select import InputError, Team, run_models, select_team
-from heterobust_select.detection.robustness import tog
+from heterobust_select.detection.robustness.attack import gradient
 from heterobust_select.inference.model import load_model
 from heterobust_select.inference.spec import Spec, parse_spec
 from tests.helpers import naive
@@ -59,7 +59,7 @@ def test_it_gives_the_librarys_boxes_in_any_batch_and_has_a_gradient(ultralytics
     boxes, scores, _ = model.predict([IMAGE, IMAGE.transpose(1, 0, 2)], ["wide", "high"])[0]
     assert len(scores) > 0
     np.testing.assert_allclose(np.column_stack([boxes, scores]), theirs[0].boxes.data[:, :5], atol=1e-4)
-    assert np.abs(tog.gradient(model, IMAGE, "an image", np.empty((0, 4)), np.empty(0, np.int64))).max() > 0
+    assert np.abs(gradient(model, IMAGE, "an image", np.empty((0, 4)), np.empty(0, np.int64))).max() > 0
 
 
 def test_a_crowd_is_not_cut_at_100_boxes(ultralytics):
