@@ -16,7 +16,7 @@ from heterobust_select.api.importing import import_files
 from heterobust_select.data.options import Settings
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.scoring.backends import BackendWrapper
+from heterobust_select.scoring.scorer import BackendWrapper
 from heterobust_select.search.run import Search, open_search
 
 #: Pools are built here once. Delete the folder to build them again.

@@ -9,8 +9,8 @@ from common import SEEDS, real_pool, run_parts, search_on, show
 from simulate import zoo
 
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.scoring.backends import ScoringBackend
 from heterobust_select.scoring.candidate import Candidate, ModelIndices
+from heterobust_select.scoring.scorer import ScoringBackend
 from heterobust_select.search.strategies import optuna_search
 from heterobust_select.search.surrogate import RidgeSurrogate
 

@@ -88,7 +88,7 @@ TASKS: dict[str, TaskEntry] = {
         parts={
             "pool": "storage:ClassifierPool",
             "health": "health:ClassifierHealth",
-            "metric": "metrics.metric:get_metric",
+            "metric": "metrics:get_metric",
             "importer": "importing.importer:ClassifierImporter",
             "team": "team.team:ClassifierTeam",
             "member files": "team.files:ClassifierFiles",

@@ -18,9 +18,8 @@ import numpy as np
 from heterobust_select.api.importing import import_files
 from heterobust_select.detection.formats.truth import read_truth
 from heterobust_select.detection.storage import NewDetections
-from heterobust_select.pool.folder import LOCK
 from heterobust_select.pool.stored import StoredPool
-from heterobust_select.pool.writing import changing
+from heterobust_select.pool.writing import LOCK, changing
 
 TRUTH = "nrtk_explorer/test_data/coco-od-2017/test_val2017.json"
 SEGMENTER = "deeplabv3_mnv2"

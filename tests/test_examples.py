@@ -54,8 +54,8 @@ def sample(tmp_path_factory):
         pixels[10:40, number : number + 30] = 255
         Image.fromarray(pixels).save(folder / f"images/{number}.png")
         images.append({"id": number, "file_name": f"{number}.png", "width": 64, "height": 64})
-        objects.append({"id": number, "image_id": number, "category_id": 1, "bbox": [number, 10, 30, 30]})
-    truth = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "car"}]}
+        objects.append({"id": number, "image_id": number, "category_id": 0, "bbox": [number, 10, 30, 30]})
+    truth = {"images": images, "annotations": objects, "categories": [{"id": 0, "name": "car"}]}
     (folder / "truth.json").write_text(json.dumps(truth))
     (folder / "detector.py").write_text(DETECTOR)
 

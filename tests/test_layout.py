@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -138,7 +139,7 @@ def test_the_tasks_have_their_parts_under_the_same_names():
     first, *others = TASKS.values()
     for task in others:
         for part in task.parts.keys() & first.parts.keys():
-            assert task.parts[part].partition(":")[0] == first.parts[part].partition(":")[0]
+            assert re.split("[.:]", task.parts[part])[0] == re.split("[.:]", first.parts[part])[0]
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)

@@ -36,7 +36,7 @@ from ..report import wording
 from ..report.outputs import write_selection
 from ..report.progress import reporting
 from ..report.terminal import choice_table, team_table
-from ..scoring.refitting import refitted_team
+from ..scoring.deployed import refitted_team
 from ..scoring.task import OperatingPoint
 from ..search.run import open_search
 from ..tasks import TASKS

@@ -45,20 +45,20 @@ def _problems(pool: ClassifierPool, name: str, condition: str) -> Iterator[Probl
     if damage := pool.damage(name, condition):
         yield Problem(name, damage)
         return
-    labels = pool.truth
-    given = pool.outputs(name, condition, probabilities=False).label[labels.image]
+    truth = pool.truth
+    given = pool.outputs(name, condition, probabilities=False).label[truth.image]
     covered = given != NO_CLASS
     if not covered.any():
         yield Problem(name, "the truth has none of the images covered, so there is no accuracy.")
         return
-    said, true = given[covered], labels.label[covered]
-    accuracy, classes = float((said == true).mean()), len(labels.class_names)
+    said, true = given[covered], truth.label[covered]
+    accuracy, classes = float((said == true).mean()), len(truth.class_names)
     chance = (
         float(np.bincount(said, minlength=classes) @ np.bincount(true, minlength=classes)) / len(true) ** 2
     )
     figure = f"{100 * accuracy:.2f}"
     near_chance = accuracy - chance < NEAR_CHANCE * (1 - chance)
-    explanations = [*_other_rows(given, labels), _other_classes(said, true, labels)]
+    explanations = [*_other_rows(given, truth), _other_classes(said, true, truth)]
     right, cause = max(explanations, key=lambda explanation: explanation[0])
     luck = 2 * np.sqrt(len(true))  # at least four standard errors of the number of right images
     if right - accuracy * len(true) >= max(luck, _CLEAR_GAIN * len(true)):
@@ -71,7 +71,7 @@ def _problems(pool: ClassifierPool, name: str, condition: str) -> Iterator[Probl
         yield Problem(name, "every label equals the truth's. Check that the outputs are not the true labels.")
 
 
-def _other_rows(given: np.ndarray, labels: ClassTruth) -> Iterator[tuple[int, str]]:
+def _other_rows(given: np.ndarray, truth: ClassTruth) -> Iterator[tuple[int, str]]:
     """How many images would be right under each usual mix-up of rows. ``given`` is in the truth's row
     order."""
     remedy = "Give the truth and the outputs an id column, or save both in one order."
@@ -81,12 +81,12 @@ def _other_rows(given: np.ndarray, labels: ClassTruth) -> Iterator[tuple[int, st
         for shift in _SHIFTS
     }
     orders["its rows were reversed"] = rows[::-1]
-    orders["its rows were taken to be sorted by id"] = np.argsort(labels.image)
-    as_text = np.array(labels.image_ids, object)[labels.image]
+    orders["its rows were taken to be sorted by id"] = np.argsort(truth.image)
+    as_text = np.array(truth.image_ids, object)[truth.image]
     orders["its rows were taken to be sorted by id as text (1, 10, 100)"] = np.argsort(as_text)
-    orders["its rows were taken to be sorted by class"] = np.argsort(labels.label, kind="stable")
+    orders["its rows were taken to be sorted by class"] = np.argsort(truth.label, kind="stable")
     for cause, order in orders.items():
-        yield int((given == labels.label[order]).sum()), f"{cause}: the rows are in another order. {remedy}"
+        yield int((given == truth.label[order]).sum()), f"{cause}: the rows are in another order. {remedy}"
 
 
 def _permutation(said: np.ndarray, true: np.ndarray, classes: int) -> np.ndarray:
@@ -102,9 +102,11 @@ def _permutation(said: np.ndarray, true: np.ndarray, classes: int) -> np.ndarray
     return np.array([meant.get(own, own) for own in range(classes)])
 
 
-def _other_classes(said: np.ndarray, true: np.ndarray, labels: ClassTruth) -> tuple[int, str]:
+def _other_classes(said: np.ndarray, true: np.ndarray, truth: ClassTruth) -> tuple[int, str]:
     """Some permutation always fits a few images, so each half is judged by that of the other half."""
-    names, even, odd = labels.class_names, slice(0, None, 2), slice(1, None, 2)
+    names = truth.class_names
+    even = slice(0, None, 2)
+    odd = slice(1, None, 2)
     right = sum(
         int((_permutation(said[fitted], true[fitted], len(names))[said[judged]] == true[judged]).sum())
         for fitted, judged in ((even, odd), (odd, even))

@@ -217,36 +217,36 @@ def outputs_table(model: ModelOutputs) -> pa.Table:
 
 
 def aligned_to_truth(
-    model: ModelOutputs, classes: Sequence[str], labels: ClassTruth
+    model: ModelOutputs, classes: Sequence[str], truth: ClassTruth
 ) -> tuple[ClassOutputs, np.ndarray]:
     """The top-1 output on each of the truth's images, and the image of each of the model's rows."""
-    image, (own, confidence, _) = labels.images.find_all(model.image_ids), model.outputs
+    image, (own, confidence, _) = truth.images.find_all(model.image_ids), model.outputs
     rows = np.flatnonzero(image >= 0)
     if len(own) and not 0 <= own.min() <= own.max() < len(classes):
         raise ValueError("a label is none of the model's classes")
-    label = np.full(len(labels.image_ids), NO_CLASS, np.int32)
-    label[image[rows]] = labels.classes.find_all(classes)[own[rows]]
+    label = np.full(len(truth.image_ids), NO_CLASS, np.int32)
+    label[image[rows]] = truth.classes.find_all(classes)[own[rows]]
     if confidence is None:
         return ClassOutputs(label), image
-    sure = np.full(len(label), 1 / len(labels.class_names))
+    sure = np.full(len(label), 1 / len(truth.class_names))
     sure[image[rows]] = confidence[rows]
     return ClassOutputs(label, sure), image
 
 
 def outputs_of(
-    file: pq.ParquetFile, classes: Sequence[str], labels: ClassTruth, with_probabilities: bool
+    file: pq.ParquetFile, classes: Sequence[str], truth: ClassTruth, with_probabilities: bool
 ) -> ClassOutputs:
     """Aligned to the truth's images and classes. Every class is as likely on an image without output."""
     names = [name for name in ("image_id", "class", "confidence") if name in file.schema_arrow.names]
     top = file.read(names, use_threads=False)
     confidence = to_numpy(top["confidence"]) if "confidence" in names else None
     own = ClassOutputs(to_numpy(top["class"], np.int32), confidence)
-    outputs, image = aligned_to_truth(ModelOutputs(top["image_id"].to_pylist(), own), classes, labels)
+    outputs, image = aligned_to_truth(ModelOutputs(top["image_id"].to_pylist(), own), classes, truth)
     if not with_probabilities:
         return outputs
     dtype = np.float64 if file.schema_arrow.field("p0").type == pa.float64() else np.float32
-    columns, width = labels.classes.find_all(classes).tolist(), len(labels.class_names)
-    probabilities, start = np.full((len(labels.image_ids), width), 1 / width, dtype), 0
+    columns, width = truth.classes.find_all(classes).tolist(), len(truth.class_names)
+    probabilities, start = np.full((len(truth.image_ids), width), 1 / width, dtype), 0
     for group in range(file.num_row_groups):
         table = file.read_row_group(group, [f"p{i}" for i in range(len(classes))], use_threads=False)
         block = np.zeros((width, len(table)), dtype)
@@ -258,8 +258,8 @@ def outputs_of(
     return outputs._replace(probabilities=probabilities)
 
 
-def _correctness(outputs: ClassOutputs, labels: ClassTruth) -> Correctness:
+def _correctness(outputs: ClassOutputs, truth: ClassTruth) -> Correctness:
     """Per object, the top-1 confidence and an IoU of 1 where the model is right, and NaN elsewhere."""
-    label, confidence, _ = outputs._replace(probabilities=None).take(labels.image)
-    right = np.where(label == labels.label, 1.0, np.nan)
+    label, confidence, _ = outputs._replace(probabilities=None).take(truth.image)
+    right = np.where(label == truth.label, 1.0, np.nan)
     return Correctness(right if confidence is None else right * confidence, right)

@@ -14,11 +14,11 @@ import msgspec
 from ..data.display import summary_html
 from ..data.errors import InputError, count
 from ..data.progress import Progress
-from ..pool.folder import locked
 from ..pool.location import bundled_folder, user_folder
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from ..pool.tables import DamagedFileError
+from ..pool.writing import locked
 
 MEGABYTE = 10**6
 #: Seconds that a server may take to accept the connection, or to send its next bytes.

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from ..data.errors import InputError
 from ..data.version import __version__
 from ..files.images import UnreadableImageError
-from ..scoring.backends import connect, wait_for_worker
+from ..scoring.scorer import connect, wait_for_worker
 from .devices import TORCH_PACKAGES, release_memory, reraising
 from .images import ImageFile, Transform, decode_image
 from .model import Batches, load_model

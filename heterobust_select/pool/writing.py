@@ -6,23 +6,26 @@ the files that the manifest no longer lists.
 
 import math
 import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import AcquireReturnProxy, FileLock
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..data.errors import InputError, unknown
 from ..data.limits import MODELS
 from ..data.truth import Truth
-from ..files.writing import cannot_write, write_file
+from ..files.writing import TEMPORARY_SUFFIX, cannot_write, write_file
 from . import tables
-from .folder import is_pool_file, locked, sweep, sync
 from .location import MANIFEST, PoolName, existing_folder, folder_to_write, is_pool
-from .manifest import CLEAN, ConditionRecord, Manifest, ModelRecord, TruthRecord, read_manifest
+from .manifest import CLEAN, FILE_PATTERN, ConditionRecord, Manifest, ModelRecord, TruthRecord, read_manifest
 from .stored import NewPredictions, StoredPool, pool_class
+
+LOCK = ".lock"
 
 
 def check_name(name: str, kind: str = "model") -> None:
@@ -196,3 +199,62 @@ def changing(pool: PoolName, compact: bool = False) -> Iterator[Change]:
             sync(folder)
         finally:
             sweep(folder, found)
+
+
+def is_pool_file(name: str) -> bool:
+    return name in (LOCK, MANIFEST) or _is_data(name)
+
+
+def _is_data(name: str) -> bool:
+    return bool(re.match(FILE_PATTERN, name)) or (name.startswith(".") and name.endswith(TEMPORARY_SUFFIX))
+
+
+def _acquire(folder: Path, attempts: int = 10) -> AcquireReturnProxy:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(folder / LOCK).acquire()
+    except FileNotFoundError:  # The writer before this one was refused, and took the new folder away.
+        if attempts == 1:
+            raise
+        return _acquire(folder, attempts - 1)
+
+
+@contextmanager
+def locked(folder: Path, remedy: str = "Free some space or choose another place.") -> Iterator[None]:
+    """Create a folder if need be, and hold its lock. If nothing is put there, no trace of this stays."""
+    created = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    try:
+        try:
+            lock = _acquire(folder)
+        except OSError as error:
+            raise InputError(f"Cannot write {folder}: {error.strerror or error}. {remedy}") from error
+        with lock:
+            try:
+                yield
+            finally:
+                # Only its holder may delete a lock file. Whoever waits for it then makes a new one.
+                with suppress(OSError):
+                    if os.listdir(folder) == [LOCK]:
+                        (folder / LOCK).unlink()
+    finally:
+        for path in created:
+            with suppress(OSError):  # It is not empty.
+                path.rmdir()
+
+
+def sweep(folder: Path, spared: set[str]) -> None:
+    """Delete the data files that the manifest on disk does not list."""
+    with suppress(OSError, InputError):
+        keep = spared | (read_manifest(folder).files() if is_pool(folder) else set())
+        for name in filter(_is_data, set(os.listdir(folder)) - keep):
+            (folder / name).unlink()
+
+
+def sync(folder: Path) -> None:
+    """Make renames in the folder survive a power cut, where the system can."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

@@ -15,7 +15,8 @@ ModelIndices = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class LearnedFit:
-    """
+    """A learned fusion, as the search holds it.
+
     Attributes:
         record: The fit as plain numbers, in the form of its task.
         images: A mask of the images that it was fitted on.

@@ -1,7 +1,9 @@
-"""A deployed team, scored on a pool's predictions: for ``score``, ``--against`` and other conditions."""
+"""A team as it is deployed: scored on a pool for ``score`` and ``--against``, changed, or fitted again."""
 
+import gc
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,8 +17,9 @@ from .bootstrap import Bootstrap
 from .candidate import Candidate
 from .comparison import Comparison, class_mask, shared_images
 from .metric import metric_for
+from .routing import cascade_of
 from .split import split_images
-from .task import Measurement, OperatingPoint, task_class
+from .task import Measurement, OperatingPoint, Task, model_names, task_class
 
 _CALIBRATED_IN_SAMPLE = "Calibration was fitted on the scored images, so this figure is in-sample."
 _LEARNED_OUT_OF_FOLD = (
@@ -161,3 +164,21 @@ def _learned_on(team: BaseTeam, comparison: Comparison, calibrate: bool) -> tupl
     fixed = Candidate(tuple(range(len(team.members))), task.fusion, calibrate, tuple(team.weights))
     learned = task.learn(fixed) or fixed
     return task.build_team(learned), task.measure(learned, comparison.images, None)
+
+
+def refitted_team(searched: Task, team: Candidate) -> BaseTeam:
+    """Its members and weights stay, and so does the share of images that a cascade sends on."""
+    gc.collect()  # A task refers to itself, so that of the last refit may still hold its models.
+    members_only = replace(searched.comparison, models=model_names(searched, team.members))
+    task = type(searched)(members_only, searched.split.without_holdout(), searched.options)
+
+    def refitted_stage(stage: Candidate) -> Candidate:
+        members = tuple(map(team.members.index, stage.members))
+        same = replace(stage, members=members, learned=None, first_stage=None)
+        return (task.learn(same) if stage.learned else None) or same
+
+    full, first = refitted_stage(team), team.first_stage
+    if first is None:
+        return task.build_team(full)
+    cascade = cascade_of(task, refitted_stage(first.team), full, first.share, task.split.selection)
+    return task.build_team(cascade if cascade.first_stage and cascade.first_stage.share > 0 else full)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Protocol
 
 from ..data.errors import InputError
 from ..data.options import ComparisonOptions
@@ -10,30 +9,25 @@ from ..pool.stored import StoredPool
 from ..tasks import TASKS, TaskEntry
 
 
-class Metric(Protocol):
-    """What the search and the report need to know of a metric. Each task computes its own."""
+class Metric:
+    """What the search and the report need to know of a metric. Each task computes its own.
 
-    @property
-    def name(self) -> str: ...
+    Attributes:
+        label: What its figures are called: ``mAP``.
+        sign: -1 for a loss, which is negated so that higher is better. Multiplying by it undoes that.
+        point: The size of one point, which tolerances are given in.
+        digits: The decimals that it is shown with.
+    """
 
-    @property
-    def label(self) -> str:
-        """What its figures are called: ``mAP``."""
-
-    @property
-    def sign(self) -> int:
-        """-1 for a loss, which is negated so that higher is better. Multiply by it to get what users know."""
-
-    @property
-    def point(self) -> float:
-        """The size of one point, which tolerances are given in."""
-
-    @property
-    def digits(self) -> int:
-        """The decimals that it is shown with."""
+    name: str
+    label: str
+    sign: int = 1
+    point: float = 1.0
+    digits: int = 2
 
     def as_map(self, value: float | None) -> float | None:
         """For a field called ``map``: the value, or None if it is no mAP."""
+        return None
 
 
 def _lookups(name: str) -> Iterator[tuple[TaskEntry, Metric]]:

@@ -17,10 +17,9 @@ from ..data.progress import SILENT, Progress
 from ..diversity.focal import MOST_TEAMS, FocalDiversity
 from ..kernels.threads import Workers
 from ..pool.stored import StoredPool
-from ..scoring.backends import BackendWrapper, DaskBackend, ScoringBackend, ThreadBackend, connect
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.comparison import Comparison, compare
-from ..scoring.scorer import TeamScorer
+from ..scoring.scorer import BackendWrapper, DaskBackend, ScoringBackend, TeamScorer, ThreadBackend, connect
 from ..scoring.split import split_images
 from ..scoring.task import Task, task_class
 from . import baselines

@@ -12,7 +12,7 @@ from .team import BaseTeam, Outputs, Threshold
 
 
 class Cascade(BaseTeam):
-    """Comes before a task's team among a class's bases. That team is the full one.
+    """The routing of every task's cascades. The task's team, the next base class, is the full one.
 
     An image that does not go on gets the first stage's answer even if the other members' outputs are at hand,
     so the result is the same whoever ran the members. Without a first-stage member, every image goes on.
@@ -31,6 +31,10 @@ class Cascade(BaseTeam):
     @abstractmethod
     def second_stage(self, outputs: Outputs, early: Any, going_on: np.ndarray) -> Any:
         """The first stage's fused output, with the full team's in its place on the images of a mask."""
+
+    def name_images(self, early: Any, going_on: np.ndarray) -> str:
+        """Those that go on, for a message."""
+        return f"{going_on.sum():,} of {count(len(going_on), 'image')}"
 
     @cached_property
     def second(self) -> list[str]:
@@ -77,7 +81,7 @@ class Cascade(BaseTeam):
             return early
         missing = self.absent(outputs)
         if missing and not allow_missing:
-            images = "this image" if len(going_on) == 1 else count(int(going_on.sum()), "image")
+            images = self.name_images(early, going_on)
             raise InputError(
                 f"The first stage is in doubt about {images}, so the output of {some(missing)} is needed "
                 "there. `fuse --needs` lists such images, and Team.needs tells of one. To go without, pass "

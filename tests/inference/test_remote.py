@@ -86,7 +86,7 @@ def test_the_result_is_the_same_when_a_worker_is_killed(cli, scenes, log, cluste
 
 
 def test_an_address_without_a_scheduler_is_explained(cli, scenes, monkeypatch):
-    monkeypatch.setattr("heterobust_select.scoring.backends.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("heterobust_select.scoring.scorer.CONNECT_SECONDS", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         result = cli(

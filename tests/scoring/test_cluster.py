@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from heterobust_select import select_team
-from heterobust_select.scoring.backends import DaskBackend
+from heterobust_select.scoring.scorer import DaskBackend
 from tests.helpers.backends import Recording, report_through
 
 distributed = pytest.importorskip("distributed")

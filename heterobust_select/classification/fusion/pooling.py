@@ -1,7 +1,7 @@
 """Fitted log-linear pooling: a class's logit is a weighted sum of the members' log-probabilities for it, and
 of the log of their average. With all the weight on that last term, it is the average itself.
 
-It tells apart only the classes on an image's *shortlist*: each member's likeliest few. The others share
+It tells apart only an image's *likely classes*: each member's likeliest few. The others share
 their probability equally, which keeps a thousand classes as cheap as ten.
 """
 
@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 4096
 _UNUSED = -1
 
 
-class Shortlists(NamedTuple):
+class LikelyClasses(NamedTuple):
     """N images with J slots each, and one more slot for all the other classes together."""
 
     classes: np.ndarray  # (N, J) rising, with _UNUSED in place of a repeat
@@ -28,11 +28,11 @@ class Shortlists(NamedTuple):
     features: np.ndarray  # (members + 1, N, J + 1) log-probabilities of one class of the slot
 
     @classmethod
-    def join(cls, parts: Sequence["Shortlists"]) -> "Shortlists":
+    def join(cls, parts: Sequence["LikelyClasses"]) -> "LikelyClasses":
         """The images of all parts. A part with fewer slots gets unused ones."""
         slots = max(part.classes.shape[1] for part in parts)
 
-        def widened(values: np.ndarray, part: "Shortlists", filler: int) -> np.ndarray:
+        def widened(values: np.ndarray, part: "LikelyClasses", filler: int) -> np.ndarray:
             before = [(0, 0)] * (values.ndim - 1)
             return np.pad(values, [*before, (slots - part.classes.shape[1], 0)], constant_values=filler)
 
@@ -42,8 +42,8 @@ class Shortlists(NamedTuple):
             np.concatenate([widened(part.features, part, 0) for part in parts], axis=1),
         )
 
-    def take(self, rows: np.ndarray) -> "Shortlists":
-        return Shortlists(self.classes[rows], self.counts[rows], self.features[:, rows])
+    def take(self, rows: np.ndarray) -> "LikelyClasses":
+        return LikelyClasses(self.classes[rows], self.counts[rows], self.features[:, rows])
 
     def slot_of(self, truth: np.ndarray) -> np.ndarray:
         return np.column_stack([self.classes == truth[:, None], np.ones(len(truth), bool)]).argmax(axis=1)
@@ -53,7 +53,7 @@ class Shortlists(NamedTuple):
             return np.log(self.counts)
 
 
-def shortlists(stack: ProbabilityStack, members: Sequence[int], images: np.ndarray) -> Shortlists:
+def likely_classes(stack: ProbabilityStack, members: Sequence[int], images: np.ndarray) -> LikelyClasses:
     """``images`` are positions among those of ``stack``."""
     classes = np.sort(np.hstack([_likeliest(stack, model, images) for model in members]), axis=1)
     classes[:, 1:][classes[:, 1:] == classes[:, :-1]] = _UNUSED
@@ -70,7 +70,7 @@ def shortlists(stack: ProbabilityStack, members: Sequence[int], images: np.ndarr
             own[:] = stack.rest[model, images, None]
             own[:, :-1] += (classes == stack.label[model, images, None]) * stack.extra[model, images, None]
     features = log_of(np.concatenate([chances, chances.mean(axis=0, keepdims=True)]))
-    return Shortlists(classes, np.column_stack([listed, others]), features)
+    return LikelyClasses(classes, np.column_stack([listed, others]), features)
 
 
 def _likeliest(stack: ProbabilityStack, model: int, images: np.ndarray) -> np.ndarray:
@@ -98,7 +98,7 @@ def _share_of_others(table: np.ndarray, images: np.ndarray, classes: np.ndarray)
     return result
 
 
-def fit_pooling(lists: Shortlists, truth: np.ndarray, image_weights: np.ndarray) -> np.ndarray:
+def fit_pooling(lists: LikelyClasses, truth: np.ndarray, image_weights: np.ndarray) -> np.ndarray:
     """(members + 1,) coefficients, by maximum likelihood."""
     plain_average = np.eye(len(lists.features))[-1]
     return fit_coefficients(
@@ -106,7 +106,7 @@ def fit_pooling(lists: Shortlists, truth: np.ndarray, image_weights: np.ndarray)
     )
 
 
-def _slot_chances(lists: Shortlists, coefficients: np.ndarray) -> np.ndarray:
+def _slot_chances(lists: LikelyClasses, coefficients: np.ndarray) -> np.ndarray:
     """(N, J + 1) the probability of one class of each slot."""
     logits = sum(
         coefficient * feature for coefficient, feature in zip(coefficients, lists.features, strict=True)
@@ -114,14 +114,16 @@ def _slot_chances(lists: Shortlists, coefficients: np.ndarray) -> np.ndarray:
     return softmax(logits + lists.log_counts()) / np.maximum(lists.counts, 1)
 
 
-def pooled(lists: Shortlists, coefficients: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pooled(
+    lists: LikelyClasses, coefficients: np.ndarray, truth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The team's label, and the probability that it gives the true class."""
     chances, rows = _slot_chances(lists, coefficients), np.arange(len(truth))
     best = np.where(lists.classes == _UNUSED, -1, chances[:, :-1]).argmax(axis=1)
     return np.maximum(lists.classes[rows, best], 0), chances[rows, lists.slot_of(truth)]
 
 
-def pooled_table(lists: Shortlists, coefficients: np.ndarray, classes: int) -> np.ndarray:
+def pooled_table(lists: LikelyClasses, coefficients: np.ndarray, classes: int) -> np.ndarray:
     """(N, C) every class's probability."""
     chances = _slot_chances(lists, coefficients)
     table = np.repeat(chances[:, -1:], classes, axis=1)

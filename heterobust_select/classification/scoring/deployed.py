@@ -23,7 +23,7 @@ from ..data import ClassOutputs, among_classes
 from ..formats.writers import class_format, write_classes
 from ..fusion.averaging import AVERAGE, FIXED_FUSIONS, VOTE
 from ..fusion.calibration import ClassCalibration
-from ..metrics.metric import ImageResults, get_metric
+from ..metrics import ImageResults, get_metric
 from ..storage import ClassifierPool
 from ..team.team import ClassifierTeam
 from ..team.teamfile import ClassifierCascadeSection, ClassifierRecord, ClassifierTeamRecord

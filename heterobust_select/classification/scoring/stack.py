@@ -9,8 +9,8 @@ import numpy as np
 from ...scoring.candidate import Candidate, LearnedFit
 from ...scoring.split import Split, deal_folds
 from ..fusion.averaging import VOTE, ProbabilityStack, as_votes, averaged, averaged_probability
-from ..fusion.pooling import Shortlists, fit_pooling, pooled, shortlists
-from ..metrics.metric import ClassMetric, ImageResults
+from ..fusion.pooling import LikelyClasses, fit_pooling, likely_classes, pooled
+from ..metrics import ClassMetric, ImageResults
 
 # A job for a thread or a cluster worker covers about this many probabilities, or it is mostly overhead.
 _PROBABILITIES_PER_JOB = 5_000_000
@@ -87,7 +87,7 @@ def learn_pooling(
     """One fit for all the conditions, on the selection images. None if it was told to stop."""
     columns = stacked.columns(split.selection)
     truth, fold = stacked.truth[columns], deal_folds(split, FOLDS)[stacked.image[columns]]
-    conditions = [shortlists(stack, candidate.members, columns) for stack in stacked.conditions]
+    conditions = [likely_classes(stack, candidate.members, columns) for stack in stacked.conditions]
     image_weights = np.ones(len(truth))
     if stacked.metric.by_class:
         image_weights /= np.bincount(truth)[truth]
@@ -96,7 +96,7 @@ def learn_pooling(
 
     def fitted_on(rows: np.ndarray) -> np.ndarray:
         rows, times = rows[::step], len(conditions)
-        joined = Shortlists.join([lists.take(rows) for lists in conditions])
+        joined = LikelyClasses.join([lists.take(rows) for lists in conditions])
         return fit_pooling(joined, np.tile(truth[rows], times), np.tile(image_weights[rows], times) / times)
 
     # Selection images come first among the columns, so a row here is also a column there.
@@ -117,7 +117,7 @@ def pooled_results(
     columns = stacked.columns(images)
     if not (images & ~fit.images).any():
         return ImageResults(*(values[columns] for values in fit.out_of_fold[condition]))
-    lists = shortlists(stacked.conditions[condition], candidate.members, columns)
+    lists = likely_classes(stacked.conditions[condition], candidate.members, columns)
     return ImageResults(*pooled(lists, np.array(fit.record), stacked.truth[columns]))
 
 
@@ -125,7 +125,7 @@ def pooled_confidence(
     candidate: Candidate, fit: LearnedFit, stacked: StackedClassifiers, condition: int, columns: np.ndarray
 ) -> np.ndarray:
     """The probability that the deployed team gives its label, in each of these columns."""
-    lists = shortlists(stacked.conditions[condition], candidate.members, columns)
+    lists = likely_classes(stacked.conditions[condition], candidate.members, columns)
     coefficients = np.array(fit.record)
     label = pooled(lists, coefficients, stacked.truth[columns])[0]
     return pooled(lists, coefficients, label)[1]

@@ -17,7 +17,7 @@ from ...teams.team import Fusion
 from ..data import ClassOutputs
 from ..fusion.averaging import AVERAGE, VOTE, stack_probabilities
 from ..fusion.calibration import ClassCalibration
-from ..metrics.metric import ImageResults, get_metric
+from ..metrics import ImageResults, get_metric
 from ..storage import ClassifierPool
 from ..team.team import ClassifierTeam
 from .deployed import as_cascade, build_classifier_team, fixed_rule, measurement

@@ -1,6 +1,6 @@
 """A team of classifiers, ready to fuse its members' outputs."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ from ...tasks import TASKS
 from ...teams.cascade import Cascade
 from ...teams.team import BaseTeam, Fusion, Outputs, Threshold
 from ..data import ClassOutputs
-from ..fusion.apply import fuse_classifiers
-from ..fusion.averaging import AVERAGE
+from ..fusion.averaging import AVERAGE, VOTE, as_votes, averaged, averaged_table, stack_probabilities
+from ..fusion.calibration import ClassCalibration
+from ..fusion.pooling import likely_classes, pooled, pooled_table
 from .members import ClassifierMember
 from .teamfile import ClassifierCascadeSection, ClassifierRecord, ClassifierTeamRecord
 
@@ -137,3 +138,33 @@ def _rows_going_on(name: str, outputs: ClassOutputs, going_on: np.ndarray) -> Cl
             f"{count(len(going_on), 'image')}, or for each of the {going_on.sum():,} that go on."
         )
     return outputs
+
+
+def fuse_classifiers(
+    outputs: Sequence[ClassOutputs],
+    classes: int,
+    fusion: str,
+    calibrations: Sequence[ClassCalibration | None],
+    weights: Sequence[float] | None = None,
+    pooling: Sequence[float] | None = None,
+) -> ClassOutputs:
+    """The team's label, confidence and probabilities. An image's result does not depend on the others.
+
+    Args:
+        outputs: Of two or more members, on the same images. The caller has checked them: labels are below
+            ``classes``, and probabilities are (N, ``classes``), finite and not negative.
+        fusion: ``average`` or ``vote``.
+        pooling: A learned fusion's coefficients: one for each member, and one more. It then takes the place
+            of ``fusion`` and ``weights``.
+    """
+    images, members = len(outputs[0].label), range(len(outputs))
+    has_table = [one.probabilities is not None for one in outputs]
+    no_truth = np.zeros(images, np.int32)
+    stack = stack_probabilities(zip(outputs, calibrations, strict=True), has_table, no_truth, classes)
+    if pooling is not None:
+        lists, coefficients = likely_classes(stack, members, np.arange(images)), np.array(pooling)
+        label, table = pooled(lists, coefficients, no_truth)[0], pooled_table(lists, coefficients, classes)
+    else:
+        stack = as_votes(stack) if fusion == VOTE else stack
+        label, table = averaged(stack, members, weights, images)[0], averaged_table(stack, weights)
+    return ClassOutputs(label, table[np.arange(images), label].astype(np.float64), table)

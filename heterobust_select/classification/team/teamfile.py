@@ -10,15 +10,16 @@ from ...data.limits import MAX_TEAM_SIZE
 from ...data.options import LEARNED
 from ...teams.teamfile import ClassRecord, Share, TeamRecord
 from ..data import ClassReading
-from ..fusion.apply import LARGEST_COEFFICIENT
 from ..fusion.averaging import FIXED_FUSIONS
 from ..fusion.calibration import ClassCalibration
 
-CLASSIFIER_VERSION = 2
+_OLDEST_VERSION = 2
+#: Far above any fitted coefficient of a pooling, and low enough that no logit overflows.
+_LARGEST_COEFFICIENT = 1e4
 #: Weights only count in proportion. This keeps their sum finite.
 _LARGEST_WEIGHT = 1e12
 
-Coefficient = Annotated[float, msgspec.Meta(ge=-LARGEST_COEFFICIENT, le=LARGEST_COEFFICIENT)]
+Coefficient = Annotated[float, msgspec.Meta(ge=-_LARGEST_COEFFICIENT, le=_LARGEST_COEFFICIENT)]
 
 
 class ClassifierRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -55,7 +56,7 @@ class ClassifierTeamRecord(TeamRecord, frozen=True, kw_only=True):
             names, and one for their average.
     """
 
-    format_version: Annotated[int, msgspec.Meta(ge=CLASSIFIER_VERSION)] = CLASSIFIER_VERSION
+    format_version: Annotated[int, msgspec.Meta(ge=_OLDEST_VERSION)] = _OLDEST_VERSION
     task: Literal["classification"] = "classification"
     fusion: str
     pooling: list[Coefficient] | None = None

@@ -13,8 +13,7 @@ from ...data.options import DEFAULT_FUSION, LEARNED
 from ...files.arguments import as_numbers
 from ...teams.team import checked_weights
 from ..data import ImageBoxes
-from ..fusion.apply import CellBoxes, fuse_columns, trace_columns
-from ..fusion.methods import box_fusion, class_weights
+from ..fusion.methods import CellBoxes, box_fusion, class_weights, fuse_columns, trace_columns
 from ..team.members import given_rows, join_folds
 from ..team.outputs import FusedBoxes, strongest_first
 from ..team.without_pool import read_models, unite

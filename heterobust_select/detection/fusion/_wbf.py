@@ -7,13 +7,13 @@ from ..metrics.overlap import Box, BoxIndex, box_at, clear, find_overlaps, iou, 
 from .gather import Batch, Trace
 
 #: Columns of a row of running sums, after the four of the score-weighted corners.
-SCORE, COUNT, SUMS = 4, 5, 6
+SUMMED_SCORE, COUNT, SUMS = 4, 5, 6
 
 
 @helper
 def start_sum(sums: np.ndarray, slot: int, box: Box, score: float) -> None:
     set_box(sums, slot, (score * box[0], score * box[1], score * box[2], score * box[3]))
-    sums[np.uint64(slot), SCORE], sums[np.uint64(slot), COUNT] = score, 1.0
+    sums[np.uint64(slot), SUMMED_SCORE], sums[np.uint64(slot), COUNT] = score, 1.0
 
 
 @helper
@@ -21,14 +21,14 @@ def add_to_sum(sums: np.ndarray, slot: int, box: Box, score: float) -> None:
     s = np.uint64(slot)
     for side in range(4):
         sums[s, side] += score * box[side]
-    sums[s, SCORE] += score
+    sums[s, SUMMED_SCORE] += score
     sums[s, COUNT] += 1.0
 
 
 @helper
 def mean_box(sums: np.ndarray, slot: int, fallback: Box) -> Box:
     """The score-weighted mean, or ``fallback`` if all scores are 0."""
-    total, (x1, y1, x2, y2) = sums[np.uint64(slot), SCORE], box_at(sums, slot)
+    total, (x1, y1, x2, y2) = sums[np.uint64(slot), SUMMED_SCORE], box_at(sums, slot)
     return (x1 / total, y1 / total, x2 / total, y2 / total) if total > 0 else fallback
 
 
@@ -59,6 +59,8 @@ def wbf(batch: Batch, threshold: float, index: BoxIndex, sums: np.ndarray, trace
         for slot in range(clusters):
             boxes = sums[slot, COUNT]
             set_box(batch.boxes, written, stored(index, slot))
-            batch.scores[np.uint64(written)] = sums[slot, SCORE] * (min(boxes, batch.voters[cell]) / boxes)
+            batch.scores[np.uint64(written)] = sums[slot, SUMMED_SCORE] * (
+                min(boxes, batch.voters[cell]) / boxes
+            )
             written += 1
         batch.offsets[cell + 1] = written

@@ -1,6 +1,6 @@
 """The five fixed fusions behind one call. The search and a deployed team both fuse through it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from ...data.options import DEFAULT_FUSION, LEARNED, FusionOptions
 from ...kernels.compiling import scratch
 from ...kernels.sorting import sorting_workspace
 from ...teams.team import Fusion
+from ..data import Detections, ImageBoxes, from_xyxy, is_solid
 from ..metrics.overlap import new_box_index
 from . import _nms, _wbf
 from ._consensus import Edges, drop_small_groups, find_edges, fuse_groups, new_groups
@@ -18,6 +19,11 @@ from .gather import Batch, Stack, TeamCells, Trace, gather_by_member, gather_by_
 
 # To begin with there is room for this many edges, or for this many per box of the largest cell.
 _USUAL_EDGES, _USUAL_EDGES_PER_BOX = 2**16, 8
+#: For numbers below this, such as one image's classes, counting is several times faster than np.unique.
+_MOST_COUNTED = 4096
+
+#: Stands for a row that does not exist.
+NO_ROW = -1
 
 
 def box_fusion(name: str, iou: float | None = None, quorum: int = 1) -> Fusion:
@@ -112,9 +118,9 @@ def edge_lists(batch: Batch, largest: int, threshold: float) -> Iterator[tuple[i
     """The batch's edges, some cells at a time: the first cell, the one after the last, and their edges, which
     lie in scratch memory. No cell has more than ``largest`` boxes."""
     cell, limit, index = 0, OVERLAPS.value, new_box_index(largest)
-    room = max(_USUAL_EDGES_PER_BOX * largest, min(_USUAL_EDGES, limit))
+    capacity = max(_USUAL_EDGES_PER_BOX * largest, min(_USUAL_EDGES, limit))
     while cell < len(batch.voters):
-        out, first = Edges(*sorting_workspace(room)), cell
+        out, first = Edges(*sorting_workspace(capacity)), cell
         cell, n, needed = find_edges(batch, first, threshold, index, out)
         if cell > first:
             yield first, cell, Edges(out.iou[:n], out.ends[:n])
@@ -126,7 +132,7 @@ def edge_lists(batch: Batch, largest: int, threshold: float) -> Iterator[tuple[i
             )
         else:
             # A later cell may need more still. Doubling keeps the number of restarts low.
-            room = max(needed + largest, min(2 * room, limit))
+            capacity = max(needed + largest, min(2 * capacity, limit))
 
 
 def fuse_by_consensus(
@@ -139,3 +145,97 @@ def fuse_by_consensus(
     if quorum != 1 or trace is not None:
         quorums = (batch.voters + 1) // 2 if quorum is None else np.minimum(batch.voters, quorum)
         drop_small_groups(batch, groups, quorums, trace)
+
+
+class CellBoxes(NamedTuple):
+    """Boxes with their cell, ``image * classes + class``, and their scores before and after calibration."""
+
+    cell: np.ndarray
+    boxes: np.ndarray
+    raw: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of_image(cls, found: ImageBoxes) -> "CellBoxes":
+        """Uncalibrated. On one image, a class's position is its cell."""
+        return cls(found.labels, found.boxes, found.scores, found.scores)
+
+
+class FusedCells(NamedTuple):
+    """Fused boxes, sorted by their cell."""
+
+    cell: np.ndarray
+    boxes: np.ndarray
+    scores: np.ndarray
+
+    def of_image(self) -> ImageBoxes:
+        return ImageBoxes(self.boxes, self.scores, self.cell)
+
+
+def fuse_columns(
+    fusion: Fusion, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray
+) -> FusedCells:
+    """``weights`` are the fusion's ``class_weights``."""
+    stack, cells, order, _ = _stacked(members, len(weights))
+    choice = TeamCells(np.arange(len(members)), weights, floors, np.arange(len(cells)))
+    batch, _ = fuse_cells(fusion, stack, choice, np.empty(len(order)))
+    n = batch.offsets[-1]
+    cell = cells.repeat(batch.offsets[1:] - batch.offsets[:-1])
+    return FusedCells(cell, batch.boxes[:n].copy(), batch.scores[:n])
+
+
+def trace_columns(
+    fusion: Fusion, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray
+) -> np.ndarray:
+    """(boxes, members) for each box of ``fuse_columns``, the strongest row of each member in it, or -1."""
+    stack, cells, order, member = _stacked(members, len(weights))
+    settings = (
+        TeamCells(np.arange(len(members)), weights, floors, np.arange(len(cells))),
+        np.empty(len(order)),
+    )
+    # Gathering row numbers in place of boxes tells which row lands where in the batch.
+    numbered = stack._replace(boxes=np.repeat(order.astype(np.float64), 4).reshape(-1, 4))
+    batch, _ = gather(fusion, numbered, *settings)
+    rows = batch.boxes[: batch.offsets[-1], 0].astype(np.int64)
+    trace = Trace(np.full(len(rows), NO_ROW), np.full(len(rows), NO_ROW))
+    batch, _ = fuse_cells(fusion, stack, *settings, trace)
+
+    member = member[rows]
+    rows -= np.cumsum([0, *(len(columns.raw) for columns in members)])[member]
+    sources = np.full((batch.offsets[-1], len(members)), NO_ROW)
+    for outputs in trace:
+        used = outputs != NO_ROW
+        places, first = np.unique((outputs * len(members) + member)[used], return_index=True)
+        sources.put(places, rows[used][first])
+    return sources
+
+
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct whole numbers, sorted, and each value's position among them."""
+    if not (len(values) and values[values.argmin()] >= 0 and values[values.argmax()] < _MOST_COUNTED):
+        return np.unique(values, return_inverse=True)
+    counts = np.bincount(values)
+    (found,) = counts.nonzero()
+    counts[found] = np.arange(len(found))
+    return found, counts[values]
+
+
+def _stacked(members: Sequence[CellBoxes], classes: int) -> tuple[Stack, np.ndarray, np.ndarray, np.ndarray]:
+    """The stack, its cells, and of the members' joined rows, those that it holds and each one's member."""
+    cell, boxes, raw, scores = (np.concatenate(column) for column in zip(*members, strict=True))
+    member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
+    cells, place = distinct(cell)
+    place += member * len(cells)
+    order = np.lexsort((-raw, place))
+    order = order[is_solid(boxes)[order]]
+    starts = place[order].searchsorted(np.arange(len(members) * len(cells) + 1))
+    stack = Stack(boxes.take(order, axis=0), raw[order], scores[order], starts, cells % classes)
+    return stack, cells, order, member
+
+
+def as_detections(image_ids: Sequence[str], class_names: Sequence[str], fused: FusedCells) -> Detections:
+    """Image by image, strongest first."""
+    image, label = np.divmod(fused.cell, max(len(class_names), 1))
+    order = np.lexsort((-fused.scores, image))
+    boxes, sizes = from_xyxy(fused.boxes[order])
+    return Detections(image_ids, class_names, image[order], label[order], boxes, sizes, fused.scores[order])

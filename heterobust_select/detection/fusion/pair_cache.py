@@ -10,12 +10,21 @@ import numpy as np
 from ...data.limits import OVERLAPS
 from ...kernels.compiling import scratch
 from ...teams.team import Fusion
-from ._consensus import Groups, new_groups
-from ._pair_edges import COPIES, LOWEST_IOU, SECTION, EdgeLists, PairEdges, fuse_section, pack_edges
+from ._consensus import (
+    COPIES,
+    LOWEST_IOU,
+    SECTION,
+    EdgeLists,
+    JoinedGroups,
+    PairEdges,
+    fuse_section,
+    new_groups,
+    pack_edges,
+)
 from .gather import Batch, Stack, TeamCells, new_batch
 from .methods import TooManyOverlaps, edge_lists, gather
 
-__all__ = ["MOST_MEMBERS", "SECTION", "PairCache", "PairEdges", "SectionRoom", "fuse_section"]
+__all__ = ["MOST_MEMBERS", "SECTION", "PairCache", "PairEdges", "SectionWorkspace", "fuse_section"]
 
 #: The most memory that a search's caches take together. Once one is full, other pairs' edges are found anew
 #: for each team.
@@ -31,14 +40,14 @@ _BYTES_PER_EDGE, _KEYS_AROUND_A_LIST = 16, 2
 _BOXES_PER_EDGE = 4
 _CELLS_AT_ONCE = 16_000
 
-Pair = tuple[int, int]
+ModelPair = tuple[int, int]
 
 
-class SectionRoom(NamedTuple):
+class SectionWorkspace(NamedTuple):
     """Scratch memory for ``fuse_section``."""
 
     lists: EdgeLists
-    groups: Groups
+    groups: JoinedGroups
     batch: Batch
 
 
@@ -57,13 +66,13 @@ class PairCache:
 
     def __init__(self, stack: Stack, floors: np.ndarray, share: float) -> None:
         self._stack, self._floors, self._share, self._lock = stack, floors, share, threading.Lock()
-        self._stored: dict[Pair, _Stored] = {}
-        self._pair_locks: dict[Pair, threading.Lock] = {}
-        self._asked_for: set[Pair] = set()
+        self._stored: dict[ModelPair, _Stored] = {}
+        self._pair_locks: dict[ModelPair, threading.Lock] = {}
+        self._asked_for: set[ModelPair] = set()
         self._used, self._is_full = 0, len(stack.scores) < FEWEST_BOXES
         # Memory is only taken up once it is written to.
-        room = 0 if self._is_full else int(share * MOST_BYTES) // _BYTES_PER_EDGE
-        self._keys, self._ends = np.empty((2, room), np.int64)
+        capacity = 0 if self._is_full else int(share * MOST_BYTES) // _BYTES_PER_EDGE
+        self._keys, self._ends = np.empty((2, capacity), np.int64)
         self._all_may_fit = (len(floors) - 1) * len(stack.scores) / _BOXES_PER_EDGE <= len(self._keys)
         self._most_edges = min(_MOST_EDGES_IN_A_SECTION, OVERLAPS.value)
         cells = len(stack.labels)
@@ -84,10 +93,10 @@ class PairCache:
             self._keys, self._ends, np.array([pair.starts for pair in stored]), fusion.iou or 0.0
         )
 
-    def room(self) -> SectionRoom:
+    def workspace(self) -> SectionWorkspace:
         """This thread's scratch memory, for any team that ``edges_of`` accepts."""
         keys, ends = scratch("lists", np.int64, 2, COPIES * self._most_edges)
-        return SectionRoom(
+        return SectionWorkspace(
             EdgeLists(keys, ends, np.empty(2 * comb(MOST_MEMBERS, 2), np.int64), np.empty(SECTION, np.int64)),
             new_groups(self.most_boxes),
             new_batch(scratch("batch.scores", np.float64, self.most_boxes), SECTION, MOST_MEMBERS),
@@ -116,7 +125,7 @@ class PairCache:
             result.append(stored)
         return result
 
-    def _store(self, pair: Pair, fusion: Fusion, threshold: float) -> _Stored | None:
+    def _store(self, pair: ModelPair, fusion: Fusion, threshold: float) -> _Stored | None:
         if pair in self._stored and self._stored[pair].threshold <= threshold:
             return self._stored[pair]  # another thread was first
         # Rounding down saves storing it again for each of the thresholds that tuning tries.
@@ -135,11 +144,14 @@ class PairCache:
         return self._stored[pair]
 
     def _find(
-        self, pair: Pair, fusion: Fusion, threshold: float, counts: np.ndarray
+        self, pair: ModelPair, fusion: Fusion, threshold: float, counts: np.ndarray
     ) -> list[tuple[np.ndarray, np.ndarray]] | None:
         """The keys and ends of the pair's edges, in parts, or None if they are too many."""
-        stack, models, parts, room = self._stack, np.array(pair), [], len(self._keys) - self._used
-        weights, cells = np.ones((stack.labels[-1] + 1, 2)), len(stack.labels)
+        stack, models = self._stack, np.array(pair)
+        cells = len(stack.labels)
+        weights = np.ones((stack.labels[-1] + 1, 2))
+        capacity = len(self._keys) - self._used
+        parts = []
         for start in range(0, cells, _CELLS_AT_ONCE):
             end = min(start + _CELLS_AT_ONCE, cells)
             boxes = (stack.starts[models * cells + end] - stack.starts[models * cells + start]).sum()
@@ -147,8 +159,8 @@ class PairCache:
             batch, largest = gather(fusion, stack, choice, scratch("batch.scores", np.float64, boxes))
             try:
                 for _, _, edges in edge_lists(batch, largest, threshold):
-                    room -= len(edges.ends)
-                    if room < 0:
+                    capacity -= len(edges.ends)
+                    if capacity < 0:
                         return None
                     keys = np.empty_like(edges.ends)
                     pack_edges(batch, start, edges, keys, counts)

@@ -33,7 +33,7 @@ def new_ranking(detections: int) -> Ranking:
     )
 
 
-class ApRoom(NamedTuple):
+class ApWorkspace(NamedTuple):
     """Scratch memory for ``average_precision``."""
 
     ranking: Ranking
@@ -43,14 +43,14 @@ class ApRoom(NamedTuple):
     needed: np.ndarray  # the hits that reach each recall
 
 
-def ap_room(detections: int, recalls: int) -> ApRoom:
+def ap_workspace(detections: int, recalls: int) -> ApWorkspace:
     """This thread's, for classes of up to so many detections."""
     size = 1 << max(detections.bit_length(), _LEAST_ROOM_BITS)
 
-    def make() -> ApRoom:
+    def make() -> ApWorkspace:
         places, gaps = scratch("ap.places", np.uint32, size), scratch("ap.gaps", np.int64, size)
         precision = scratch("ap.precision", np.float64, size)
-        return ApRoom(new_ranking(size), places, gaps, precision, np.empty(recalls, np.int64))
+        return ApWorkspace(new_ranking(size), places, gaps, precision, np.empty(recalls, np.int64))
 
     return cached_workspace("ap", (size, recalls), make)
 
@@ -134,13 +134,13 @@ def average_precision(
     labels: np.ndarray,
     thresholds: int,
     recalls: np.ndarray,
-    room: ApRoom,
+    workspace: ApWorkspace,
     out: np.ndarray,
 ) -> None:
     """Class c holds detections ``offsets[c]:offsets[c + 1]``, and ``labels`` are the objects' classes.
     Precision is sampled at ``recalls``, or integrated if there are none. ``out[c]`` is in points, and NaN
     without objects."""
-    ranking, places, gaps, precision, needed = room
+    ranking, places, gaps, precision, needed = workspace
     rows, everywhere = ranking.rows, (1 << thresholds) - 1
     for c in range(len(out)):
         out[c] = 0.0

@@ -34,7 +34,8 @@ def distinct_with_offsets(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Evaluator:
-    """
+    """A truth's objects, sorted by cell and ready to be matched under a metric.
+
     Args:
         classes: A mask of the classes that count. All of them by default.
     """
@@ -72,13 +73,13 @@ class Evaluator:
 
     def matcher(self, largest: int) -> Matcher:
         """For ``match_cells`` on this thread, in cells of at most ``largest`` detections."""
-        room = MatchScratch(
+        workspace = MatchScratch(
             *sorting_workspace(largest),
             scratch("match.overlaps", np.float64, self._most_objects),
             scratch("match.taken", np.int64, self._most_objects),
         )
         metric, index = self.metric, new_box_index(self._most_objects)
-        return Matcher(self._objects, metric.thresholds, metric.voc, metric.max_dets, index, room)
+        return Matcher(self._objects, metric.thresholds, metric.voc, metric.max_dets, index, workspace)
 
     def match(self, detections: Detections, ranked: Ranked | None = None) -> tuple[Matches, Correctness]:
         """Match one model on all images. ``Matches.on`` narrows the result to those it covers."""

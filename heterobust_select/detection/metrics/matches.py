@@ -7,7 +7,7 @@ from operator import sub
 import numpy as np
 
 from ...scoring.bootstrap import Bootstrap, unbiased_errors
-from ._precision import ap_room, average_precision, new_ranking, weighted_average_precision
+from ._precision import ap_workspace, average_precision, new_ranking, weighted_average_precision
 from .metric import BoxMetric
 
 
@@ -52,7 +52,7 @@ class Matches:
         largest, out = max(map(sub, offsets[1:], offsets), default=0), np.empty(len(offsets) - 1)
         average_precision(
             self.scores, self.hit, self.ignored, self.offsets, self.object_label,
-            len(metric.thresholds), metric.recalls, ap_room(largest, len(metric.recalls)), out,
+            len(metric.thresholds), metric.recalls, ap_workspace(largest, len(metric.recalls)), out,
         )  # fmt: skip
         return out
 
@@ -98,7 +98,9 @@ class Matches:
     def precision_recall(self, threshold: float) -> tuple[float | None, float | None]:
         """At the metric's lowest IoU, of the detections that score at least ``threshold``."""
         kept = (self.scores >= threshold) & (self.ignored & 1 == 0)
-        hits, total, objects = int((self.hit[kept] & 1).sum()), int(kept.sum()), len(self.object_label)
+        hits = int((self.hit[kept] & 1).sum())
+        total = int(kept.sum())
+        objects = len(self.object_label)
         return hits / total if total else None, hits / objects if objects else None
 
 

@@ -64,7 +64,7 @@ class Matcher(NamedTuple):
     voc: bool
     max_dets: int
     box_index: BoxIndex
-    room: MatchScratch
+    workspace: MatchScratch
 
 
 @helper
@@ -97,14 +97,14 @@ def _overlap(box: Box, own_area: float, objects: Objects, row: int, voc: bool) -
 @helper
 def _claim_coco(
     row: int, near: int, first: int, objects: Objects, thresholds: np.ndarray, index: BoxIndex,
-    room: MatchScratch, out: Outcome,
+    workspace: MatchScratch, out: Outcome,
 ) -> None:  # fmt: skip
     """At each threshold take the free object with the largest IoU, ignored objects last."""
     unmatched = (1 << len(thresholds)) - 1
     for _ in range(near):
         best, overlap, is_ignored = -1, 0.0, True
         for k in range(near):
-            this, ignored = room.overlaps[k], objects.ignored[unsigned(first + index.found[k])]
+            this, ignored = workspace.overlaps[k], objects.ignored[unsigned(first + index.found[k])]
             ahead = (this >= thresholds[0]) & (
                 (ignored < is_ignored) | ((ignored == is_ignored) & (this >= overlap))
             )
@@ -112,8 +112,8 @@ def _claim_coco(
         if best < 0:
             return
         slot = index.found[unsigned(best)]
-        room.overlaps[unsigned(best)] = 0.0
-        free = unmatched & ~room.taken[unsigned(slot)]
+        workspace.overlaps[unsigned(best)] = 0.0
+        free = unmatched & ~workspace.taken[unsigned(slot)]
         # Most often a stronger detection has taken the object at all thresholds that this one reaches.
         if not free or overlap < thresholds[unsigned(lowest_bit(free))]:
             continue
@@ -123,7 +123,7 @@ def _claim_coco(
         won = ((1 << reached) - 1) & free
         unmatched &= ~won
         if not objects.crowd[first + slot]:
-            room.taken[slot] |= won
+            workspace.taken[slot] |= won
         if objects.ignored[first + slot]:
             out.ignored[row] |= won
         else:
@@ -141,35 +141,41 @@ def _claim_voc(
     objects: Objects,
     threshold: float,
     index: BoxIndex,
-    room: MatchScratch,
+    workspace: MatchScratch,
     out: Outcome,
 ) -> None:
     """Only the object with the largest IoU counts, even if it is taken."""
     best = 0
     for k in range(1, near):
-        if room.overlaps[k] > room.overlaps[best]:
+        if workspace.overlaps[k] > workspace.overlaps[best]:
             best = k
     slot = index.found[best]
-    if room.overlaps[best] < threshold:
+    if workspace.overlaps[best] < threshold:
         return
     if objects.ignored[first + slot]:
         out.ignored[row] = 1
-    elif not room.taken[slot]:
+    elif not workspace.taken[slot]:
         out.hit[row] = 1
-    if len(out.found_by) and not room.taken[slot]:
-        out.found_by[first + slot], out.found_iou[first + slot] = row, room.overlaps[best]
-    room.taken[slot] = 1
+    if len(out.found_by) and not workspace.taken[slot]:
+        out.found_by[first + slot], out.found_iou[first + slot] = row, workspace.overlaps[best]
+    workspace.taken[slot] = 1
 
 
 @helper
 def _strongest(
-    scores: np.ndarray, start: int, end: int, most: int, everywhere: int, room: MatchScratch, out: Outcome
+    scores: np.ndarray,
+    start: int,
+    end: int,
+    most: int,
+    everywhere: int,
+    workspace: MatchScratch,
+    out: Outcome,
 ) -> int:
-    """List in ``room.rows`` the ``most`` strongest rows of ``start:end``, rising, and ignore the others.
+    """List in ``workspace.rows`` the ``most`` strongest rows of ``start:end``, rising, and ignore the others.
     Among equals, the earlier rows count. Returns how many are listed."""
     if end - start <= most:
         for k in range(end - start):
-            room.rows[k] = start + k
+            workspace.rows[k] = start + k
         return end - start
     cut, ties = cut_for(scores, start, end, most)
     n = 0
@@ -182,16 +188,21 @@ def _strongest(
             out.ignored[row] |= 0 if counts else everywhere
             bits |= counts << k
         while bits:
-            room.rows[unsigned(n)] = first + lowest_bit(bits)
+            workspace.rows[unsigned(n)] = first + lowest_bit(bits)
             n, bits = n + 1, bits & bits - 1
     return n
 
 
 @helper
 def _near_objects(boxes: np.ndarray, scores: np.ndarray, n: int, objects: int, matcher: Matcher) -> int:
-    """Of the first ``n`` of ``room.rows``, keep those that may match one of the ``objects`` in the index, and
-    sort them by score. Most detections are near no object, and their order does not matter."""
-    keys, rows, lowest, kept = matcher.room.keys, matcher.room.rows, matcher.thresholds[0], signed(0)
+    """Of the first ``n`` of ``workspace.rows``, keep those that may match one of the ``objects`` in the
+    index, and sort them by score. Most detections are near no object, and their order does not matter."""
+    keys, rows, lowest, kept = (
+        matcher.workspace.keys,
+        matcher.workspace.rows,
+        matcher.thresholds[0],
+        signed(0),
+    )
     for first in range(0, n, 64):
         bits = 0
         for k in range(min(n - first, 64)):
@@ -217,7 +228,7 @@ def match_cells(
 ) -> None:
     """Cell c holds detections ``offsets[c]:offsets[c + 1]``, in any order, and objects
     ``spans[c, 0]:spans[c, 1]``. ``sizes`` may be empty, and is then taken from the corners."""
-    objects, thresholds, voc, max_dets, index, room = matcher
+    objects, thresholds, voc, max_dets, index, workspace = matcher
     everywhere, lowest = (1 << len(thresholds)) - 1, thresholds[0]
     for row in range(unsigned(offsets[0]), unsigned(offsets[len(spans)])):
         out.hit[row] = out.ignored[row] = 0
@@ -228,24 +239,26 @@ def match_cells(
         start, end, first, last = offsets[cell], offsets[cell + 1], spans[cell, 0], spans[cell, 1]
         if start == end or (first == last and end - start <= max_dets):
             continue
-        n = _strongest(scores, start, end, max_dets, everywhere, room, out)
+        n = _strongest(scores, start, end, max_dets, everywhere, workspace, out)
         if first == last:
             continue
 
         clear(index, objects.boxes, first, last)
         for slot in range(last - first):
             put(index, slot, _padded(box_at(objects.boxes, first + slot), voc))
-            room.taken[slot] = 0
+            workspace.taken[slot] = 0
             if objects.crowd[first + slot]:
                 disregard_area(index, slot)
 
         for k in range(_near_objects(boxes, scores, n, last - first, matcher)):
-            row = unsigned(room.rows[k])
+            row = unsigned(workspace.rows[k])
             near = find_overlaps(index, last - first, _padded(box_at(boxes, row), voc), lowest)
             box, own_area = _measured(boxes, sizes, row, voc)
             for j in range(near):
-                room.overlaps[j] = _overlap(box, own_area, objects, unsigned(first + index.found[j]), voc)
+                workspace.overlaps[j] = _overlap(
+                    box, own_area, objects, unsigned(first + index.found[j]), voc
+                )
             if not voc:
-                _claim_coco(row, near, first, objects, thresholds, index, room, out)
+                _claim_coco(row, near, first, objects, thresholds, index, workspace, out)
             elif near:
-                _claim_voc(row, near, first, objects, lowest, index, room, out)
+                _claim_voc(row, near, first, objects, lowest, index, workspace, out)

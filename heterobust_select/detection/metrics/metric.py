@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from functools import cached_property
 
 import numpy as np
 
 from ...data.errors import InputError, unknown
 from ...data.options import ComparisonOptions
+from ...scoring.metric import Metric
 
 DEFAULT_MAX_DETS = ComparisonOptions.max_dets
 #: A detection's outcome has one bit for each IoU threshold.
@@ -16,7 +17,7 @@ _ANY_NUMBER = 2**62
 
 
 @dataclass(frozen=True, eq=False)
-class BoxMetric:
+class BoxMetric(Metric):
     """Average precision or an F score, averaged over IoU thresholds.
 
     Attributes:
@@ -33,23 +34,17 @@ class BoxMetric:
     voc: bool
     max_dets: int
     beta: float | None = None
-    #: Higher is better, and figures are in points with two decimals. A classifier's loss differs.
-    sign: ClassVar[int] = 1
-    point: ClassVar[float] = 1.0
-    digits: ClassVar[int] = 2
 
     @property
     def everywhere(self) -> int:
         """The outcome mask with every threshold's bit set."""
         return (1 << len(self.thresholds)) - 1
 
-    @property
-    def label(self) -> str:
-        """What its figures are called: ``mAP``, ``F2``."""
+    @cached_property
+    def label(self) -> str:  # type: ignore[override]
         return "mAP" if self.beta is None else f"F{self.beta:g}"
 
     def as_map(self, value: float | None) -> float | None:
-        """For a field called ``map``: the value, or None if it is no mAP."""
         return value if self.beta is None else None
 
 

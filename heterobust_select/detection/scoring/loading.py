@@ -59,7 +59,7 @@ def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
             yield waiting.popleft().result()
 
 
-def load_models(
+def load_detections(
     comparison: Comparison,
     evaluator: Evaluator,
     condition: str,
@@ -81,8 +81,8 @@ def load_models(
         scores = calibration(raw) if calibration else raw
         return _Model(matches, calibration, cells, np.diff(offsets), boxes, raw, scores)
 
-    room = sum(pool.predictions_record(name, condition).rows for name in names)
-    boxes, raw, scores = np.empty((room, 4)), np.empty(room), np.empty(room)
+    capacity = sum(pool.predictions_record(name, condition).rows for name in names)
+    boxes, raw, scores = np.empty((capacity, 4)), np.empty(capacity), np.empty(capacity)
     single_matches, calibrations, off_scale, occupied, end = [], [], [], [], 0
     models = _in_threads(load, range(len(names)), min(threads, _MOST_MODELS_AT_ONCE))
     for name, model in zip(names, models, strict=True):

@@ -10,17 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.compiling import cached_workspace, forget_scratch, scratch
+from ...kernels.compiling import cached_workspace, forget_scratch, kernel, scratch
 from ...scoring.candidate import Candidate
 from ...teams.team import Fusion
-from ..fusion.apply import CellBoxes
-from ..fusion.gather import Stack, TeamCells
-from ..fusion.methods import class_weights, fuse_cells
-from ..fusion.pair_cache import MOST_MEMBERS, PairCache, SectionRoom
+from ..fusion.gather import Batch, Stack, TeamCells
+from ..fusion.methods import CellBoxes, class_weights, fuse_cells
+from ..fusion.pair_cache import MOST_MEMBERS, SECTION, PairCache, PairEdges, SectionWorkspace, fuse_section
 from ..metrics.evaluator import NO_SIZES, Evaluator
 from ..metrics.matches import Matches
 from ..metrics.matching import Matcher, Outcome, match_cells
-from ._sections import fuse_and_match
 
 #: Cells are fused and matched in blocks of about this many boxes per member, which stay in the CPU's cache.
 BLOCK_BOXES = 12_000
@@ -125,7 +123,9 @@ class PackedDetections:
 
     def columns(self, candidate: Candidate, images: np.ndarray) -> list[CellBoxes]:
         """Each member's boxes on some images, as a deployed team would hold them."""
-        stack, cells, result = self._stack_of(candidate), len(self.image), []
+        stack = self._stack_of(candidate)
+        cells = len(self.image)
+        result = []
         for model in candidate.members:
             starts = stack.starts[model * cells : (model + 1) * cells + 1]
             cell = np.repeat(np.arange(cells), np.diff(starts))
@@ -166,12 +166,16 @@ class PackedDetections:
         models, stack = np.array(candidate.members, np.int64), self._stack_of(candidate)
         choice = TeamCells(models, *self.weights_and_floors(candidate), subset.cells)
         if edges := self._pairs.edges_of(candidate.members, candidate.fusion):
-            room, matcher, scores, offsets, out = cached_workspace("team", self._token, self._cached_room)
-            fuse_and_match(stack, choice, edges, subset.spans, room, matcher, NO_SIZES, scores, offsets, out)
+            workspace, matcher, scores, offsets, out = cached_workspace(
+                "team", self._token, self._new_workspace
+            )
+            fuse_and_match(
+                stack, choice, edges, subset.spans, workspace, matcher, NO_SIZES, scores, offsets, out
+            )
         else:
             if self._most_boxes[len(models) - 1] > _BOXES_OF_A_HUGE_TEAM:
                 forget_scratch()
-            scores, offsets, out = self._room_for_output(len(models))
+            scores, offsets, out = self._output_workspace(len(models))
             self._match_blocks(candidate.fusion, stack, choice, subset, scores, offsets, out)
         classes = offsets.take(subset.classes)
         rows = slice(int(classes[-1]))
@@ -179,16 +183,16 @@ class PackedDetections:
         matches = Matches(self.evaluator.metric, classes, *columns, subset.object_image, subset.object_label)
         return matches, offsets[: len(subset.cells) + 1]
 
-    def _room_for_output(self, members: int) -> tuple[np.ndarray, np.ndarray, Outcome]:
+    def _output_workspace(self, members: int) -> tuple[np.ndarray, np.ndarray, Outcome]:
         """Scratch memory for the scores, cell offsets and outcome of any team of up to this size."""
         boxes = self._most_boxes[:members][-1]
         hit, ignored = scratch("team.outcome", np.uint16, 2, boxes)
         offsets = scratch("team.offsets", np.int64, len(self.image) + 1)
         return scratch("team.scores", np.float64, boxes), offsets, Outcome(hit, ignored, *_NO_FINDERS)
 
-    def _cached_room(self) -> tuple[SectionRoom, Matcher, np.ndarray, np.ndarray, Outcome]:
+    def _new_workspace(self) -> tuple[SectionWorkspace, Matcher, np.ndarray, np.ndarray, Outcome]:
         matcher = self.evaluator.matcher(self._pairs.most_boxes)
-        return self._pairs.room(), matcher, *self._room_for_output(MOST_MEMBERS)
+        return self._pairs.workspace(), matcher, *self._output_workspace(MOST_MEMBERS)
 
     def _match_blocks(
         self, fusion: Fusion, stack: Stack, choice: TeamCells, subset: CellSubset, scores: np.ndarray,
@@ -198,9 +202,9 @@ class PackedDetections:
         # No block holds more boxes than lie between its first cell and its last.
         origin = choice.models[:, None] * len(self.image)
         first, last = subset.cells[subset.blocks[:-1]], subset.cells[subset.blocks[1:] - 1]
-        room = (stack.starts[origin + last + 1] - stack.starts[origin + first]).sum(axis=0).tolist()
+        most_boxes = (stack.starts[origin + last + 1] - stack.starts[origin + first]).sum(axis=0).tolist()
         offsets[0] = n = 0
-        for (start, end), most in zip(pairwise(subset.blocks.tolist()), room, strict=True):
+        for (start, end), most in zip(pairwise(subset.blocks.tolist()), most_boxes, strict=True):
             block = choice._replace(cells=subset.cells[start:end])
             batch, largest = fuse_cells(fusion, stack, block, scores[n : n + most])
             match_cells(
@@ -243,3 +247,28 @@ def terms_of(conditions: Iterable[Matches]) -> np.ndarray:
             cut = matches.best_threshold()
         rows.append(matches.terms(cut))
     return np.array([rows, rows])
+
+
+@kernel
+def fuse_and_match(
+    stack: Stack, choice: TeamCells, edges: PairEdges, spans: np.ndarray, workspace: SectionWorkspace,
+    matcher: Matcher, no_sizes: np.ndarray, scores: np.ndarray, offsets: np.ndarray, out: Outcome,
+) -> None:  # fmt: skip
+    """Cell c's fused boxes become rows ``offsets[c]:offsets[c + 1]`` of ``scores`` and ``out``.
+
+    In one call, the boxes stay in the processor's cache between the two steps, and threads need not take
+    turns at the interpreter.
+    """
+    cells, (boxes, _, member, firsts, own_offsets, voters) = choice.cells, workspace.batch
+    offsets[0] = end = 0
+    while end < len(cells):
+        start, row = end, offsets[end]
+        while end < len(cells) and cells[end] // SECTION == cells[start] // SECTION:
+            end += 1
+        section = TeamCells(choice.models, choice.weights, choice.floors, cells[start:end])
+        batch = Batch(boxes, scores[row:], member, firsts, own_offsets, voters)
+        fuse_section(stack, section, edges, workspace.lists, workspace.groups, batch)
+        outcome = Outcome(out.hit[row:], out.ignored[row:], out.found_by, out.found_iou)
+        match_cells(batch.boxes, no_sizes, batch.scores, batch.offsets, spans[start:end], matcher, outcome)
+        for c in range(start, end):
+            offsets[c + 1] = row + batch.offsets[c + 1 - start]

@@ -19,11 +19,10 @@ from ...scoring.routing import goes_on
 from ...scoring.split import Split, deal_folds
 from ...scoring.task import Measurement, OperatingPoint, Task, model_names
 from ...teams.teamfile import CASCADE_VERSION
-from ..fusion.apply import as_detections
 from ..fusion.calibration import Calibration
 from ..fusion.learned.apply import LearnedFusion
 from ..fusion.learned.fitting import FOLDS, learn
-from ..fusion.methods import box_fusion, fixed_rule
+from ..fusion.methods import as_detections, box_fusion, fixed_rule
 from ..metrics.matches import Matches, join_matches
 from ..metrics.metric import BoxMetric
 from ..storage import DetectorPool
@@ -40,7 +39,7 @@ from .deployed import (
     operating_point_of,
     with_held_out,
 )
-from .loading import load_models
+from .loading import load_detections
 from .packed import PackedConditions, PackedDetections, terms_of
 from .stages import DetectionStages
 
@@ -67,11 +66,9 @@ class DetectionTask(Task):
     def stored_correctness(
         comparison: Comparison, calibrate: bool, min_score: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        pool, evaluator, images = (
-            DetectorPool.require(comparison.pool),
-            evaluator_of(comparison),
-            comparison.images,
-        )
+        pool = DetectorPool.require(comparison.pool)
+        evaluator = evaluator_of(comparison)
+        images = comparison.images
         calibrations = [
             fit_calibration(pool, name, evaluator, images) if calibrate else None
             for name in comparison.models
@@ -99,11 +96,11 @@ class DetectionTask(Task):
             return self._calibrations[model]
 
         self._loaded = {
-            first: load_models(comparison, self._evaluator, first, self._floors, fit, threads, progress)
+            first: load_detections(comparison, self._evaluator, first, self._floors, fit, threads, progress)
         }
         self._calibrations = self._loaded[first].calibrations
         for condition in others:
-            self._loaded[condition] = load_models(
+            self._loaded[condition] = load_detections(
                 comparison, self._evaluator, condition, self._floors, reuse, threads, progress
             )
 
@@ -242,11 +239,9 @@ def match_learned(
     """Out of fold on images that it was fitted on. On others, as the deployed team would fuse them."""
     if not (images & ~fit.images).any():
         return fit.out_of_fold[condition].on(images)
-    fusion, settings, truth = (
-        LearnedFusion(fit.record),
-        packed.weights_and_floors(candidate),
-        packed.evaluator.truth,
-    )
+    fusion = LearnedFusion(fit.record)
+    settings = packed.weights_and_floors(candidate)
+    truth = packed.evaluator.truth
 
     def match(positions: np.ndarray) -> Matches:
         fused = fusion.fuse(packed.columns(candidate, np.isin(np.arange(len(images)), positions)), *settings)

@@ -146,7 +146,9 @@ def _scale_problem(output: MemberSample, settled: bool) -> str | None:
     """``settled`` rules out that the scores are low only because the images so far were empty."""
     if not len(output.scores):
         return None
-    member, lowest, highest = output.member, output.scores.min(), output.scores.max()
+    member = output.member
+    lowest = output.scores.min()
+    highest = output.scores.max()
     scale = member.reading.score_scale
     if settled and highest * scale <= 1 < scale:
         return (

@@ -266,7 +266,8 @@ def _missing_images(outputs: Mapping[str, Detections], names: Sequence[str]) -> 
 
 
 class Coverage(NamedTuple):
-    """
+    """Whether a model found nothing on some images, or was not run on them.
+
     Attributes:
         images: How many images the other models have detections on.
         missing: Those of them on which this model has none, in id order.

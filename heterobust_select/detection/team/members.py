@@ -11,9 +11,16 @@ from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import ClassIndex, lookup
 from ...teams.team import Fusion
 from ..data import Detections, ImageBoxes
-from ..fusion.apply import NO_ROW, CellBoxes, as_detections, fuse_columns, trace_columns
 from ..fusion.calibration import Calibration
-from ..fusion.methods import box_fusion, class_weights
+from ..fusion.methods import (
+    NO_ROW,
+    CellBoxes,
+    as_detections,
+    box_fusion,
+    class_weights,
+    fuse_columns,
+    trace_columns,
+)
 from .outputs import ModelOutput, read_folds
 from .teamfile import CalibrationRecord, DetectorRecord
 

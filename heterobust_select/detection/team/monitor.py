@@ -58,7 +58,9 @@ class Monitor:
             if member not in self._lowest or not len(scores):
                 continue
             boxes, images, lowest = self._lowest.pop(member)
-            boxes, images, lowest = boxes + len(scores), images + 1, min(lowest, scores[scores.argmin()])
+            boxes = boxes + len(scores)
+            images = images + 1
+            lowest = min(lowest, scores[scores.argmin()])
             enough = boxes >= _BOXES_FOR_CUT and images >= _IMAGES_FOR_CUT
             if enough and (text := truncated_scores_warning(member, lowest, boxes, images)):
                 if (member, "scores") not in self._said:

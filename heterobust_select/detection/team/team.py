@@ -10,16 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.display import number
-from ...data.errors import InputError
+from ...data.errors import InputError, count, some
 from ...data.names import image_order
 from ...tasks import TASKS
 from ...teams.cascade import Cascade
 from ...teams.team import BaseTeam, Outputs, Threshold
 from ..data import Detections, ImageBoxes
-from ..fusion.apply import NO_ROW, CellBoxes, FusedCells, as_detections, fuse_columns, trace_columns
 from ..fusion.calibration import Calibration, box_doubt
 from ..fusion.learned.apply import LearnedFusion
-from ..fusion.methods import class_weights
+from ..fusion.methods import (
+    NO_ROW,
+    CellBoxes,
+    FusedCells,
+    as_detections,
+    class_weights,
+    fuse_columns,
+    trace_columns,
+)
 from .members import PASSED_OVER, DetectorMember, calibration_of, given_rows, join_folds
 from .monitor import Monitor
 from .outputs import FusedBoxes, strongest_first
@@ -208,6 +215,12 @@ class DetectorCascade(Cascade, DetectorTeam):
         late = self._fuse_many({name: found.on_images(ids) for name, found in outputs.items()})
         both = Detections.join([early.take(~going_on[early.image]), late])
         return both.take(np.argsort(both.image, kind="stable"))
+
+    def name_images(self, early: FusedImage | Detections, going_on: np.ndarray) -> str:
+        if isinstance(early, FusedImage):
+            return "this image"
+        ids = list(compress(early.image_ids, going_on))
+        return f"{count(len(ids), 'image')} ({some(ids, 3)})"
 
     def images_going_on(self, outputs: Mapping[str, Detections]) -> list[str]:
         early, going_on = self.route(outputs)

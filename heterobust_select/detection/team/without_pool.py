@@ -10,7 +10,7 @@ import numpy as np
 from ...data.errors import InputError, warn
 from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import class_key
-from ..fusion.apply import distinct
+from ..fusion.methods import distinct
 from .outputs import ModelOutput, read_folds, with_classes
 
 _key = lru_cache(4096)(class_key)

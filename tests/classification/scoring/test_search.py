@@ -12,9 +12,9 @@ from sklearn import metrics as sklearn
 
 from heterobust_select import InputError, Pool, Team, measure_diversity, prune_pool, score_team, select_team
 from heterobust_select.classification.data import ClassOutputs
-from heterobust_select.classification.fusion.apply import fuse_classifiers
 from heterobust_select.classification.fusion.calibration import ClassCalibration, fit_coefficients
-from heterobust_select.classification.metrics.metric import CLASS_METRICS, ImageResults
+from heterobust_select.classification.metrics import CLASS_METRICS, ImageResults
+from heterobust_select.classification.team.team import fuse_classifiers
 from heterobust_select.scoring.bootstrap import Bootstrap
 
 IMAGES, CLASSES = 900, 7

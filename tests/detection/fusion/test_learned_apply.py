@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from heterobust_select.detection.data import is_solid
-from heterobust_select.detection.fusion.apply import CellBoxes
+from heterobust_select.detection.fusion.learned import apply as candidates
 from heterobust_select.detection.fusion.learned import apply as learned
-from heterobust_select.detection.fusion.learned import candidates
 from heterobust_select.detection.fusion.learned.apply import LearnedFusion
 from heterobust_select.detection.fusion.learned.record import LARGEST_WEIGHT, LearnedRecord, NetworkRecord
+from heterobust_select.detection.fusion.methods import CellBoxes
 from tests.detection.fusion import naive_learned
 
 CLASSES = 3

@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heterobust_select.detection.fusion.apply import CellBoxes, as_detections
-from heterobust_select.detection.fusion.learned import candidates, fitting
+from heterobust_select.detection.fusion.learned import apply as candidates
+from heterobust_select.detection.fusion.learned import fitting
 from heterobust_select.detection.fusion.learned.apply import LearnedFusion
 from heterobust_select.detection.fusion.learned.fitting import FOLDS, learn
 from heterobust_select.detection.fusion.learned.record import LearnedRecord
+from heterobust_select.detection.fusion.methods import CellBoxes, as_detections
 from heterobust_select.detection.metrics.evaluator import Evaluator
 from heterobust_select.detection.metrics.metric import get_metric
 from tests.helpers import cases

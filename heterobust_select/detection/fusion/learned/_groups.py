@@ -7,7 +7,7 @@ import numpy as np
 from ....data.arrays import LARGEST_COORDINATE
 from ....kernels.compiling import helper, kernel
 from ...metrics.overlap import Box, BoxIndex, box_at, clear, find_overlaps, high, iou, low, put, set_box
-from ..apply import NO_ROW
+from ..methods import NO_ROW
 
 #: Boxes of different members are taken for one object from this IoU on.
 GROUP_IOU = 0.5

@@ -55,38 +55,38 @@ class Gradients(NamedTuple):
 
 
 @kernel
-def _forward(network: Parameters, features: np.ndarray, rows: np.ndarray, room: Activations) -> None:
-    """Fill ``room`` for at most ``BATCH`` rows of the features."""
+def _forward(network: Parameters, features: np.ndarray, rows: np.ndarray, workspace: Activations) -> None:
+    """Fill ``workspace`` for at most ``BATCH`` rows of the features."""
     count, limit, zero = features.shape[1], np.float32(FEATURE_LIMIT), np.float32(0.0)
     for j in range(len(rows)):
         row = unsigned(rows[j])
         for f in range(count):
             value = (features[row, f] - network.centre[f]) * network.scale[f]
             value = value if value > -limit else -limit  # NaN too
-            room.features[j, f] = value if value < limit else limit
-        room.features[j, count] = 1.0
-    multiply(room.features, network.weights[: count + 1], len(rows), room.units)
+            workspace.features[j, f] = value if value < limit else limit
+        workspace.features[j, count] = 1.0
+    multiply(workspace.features, network.weights[: count + 1], len(rows), workspace.units)
     for j in range(len(rows)):
-        linear = room.units[j, 0]
-        for unit in range(room.units.shape[1]):
-            room.units[j, unit] = room.units[j, unit] if room.units[j, unit] > zero else zero
-        room.units[j, 0] = linear
+        linear = workspace.units[j, 0]
+        for unit in range(workspace.units.shape[1]):
+            workspace.units[j, unit] = workspace.units[j, unit] if workspace.units[j, unit] > zero else zero
+        workspace.units[j, 0] = linear
     for j in range(len(rows)):
         output = zero
-        for unit in range(room.units.shape[1]):
-            output += network.weights[count + 1, unit] * room.units[j, unit]
-        room.output[j] = output
+        for unit in range(workspace.units.shape[1]):
+            output += network.weights[count + 1, unit] * workspace.units[j, unit]
+        workspace.output[j] = output
 
 
 @kernel
 def predict(
-    network: Parameters, features: np.ndarray, rows: np.ndarray, room: Activations, out: np.ndarray
+    network: Parameters, features: np.ndarray, rows: np.ndarray, workspace: Activations, out: np.ndarray
 ) -> None:
     for start in range(0, len(rows), BATCH):
         batch = rows[start : start + BATCH]
-        _forward(network, features, batch, room)
+        _forward(network, features, batch, workspace)
         for j in range(len(batch)):
-            out[start + j] = room.output[j]
+            out[start + j] = workspace.output[j]
 
 
 @helper
@@ -98,39 +98,39 @@ def _loss_slope(value: float, target: float, logistic: bool) -> float:
 
 @helper
 def _backward(
-    network: Parameters, examples: Examples, rows: np.ndarray, logistic: bool, room: Activations,
+    network: Parameters, examples: Examples, rows: np.ndarray, logistic: bool, workspace: Activations,
     gradients: Gradients,
 ) -> None:  # fmt: skip
     """The gradient of the batch's mean loss, after ``_forward``."""
-    units, last = room.units.shape[1], unsigned(len(gradients.weights) - 1)
+    units, last = workspace.units.shape[1], unsigned(len(gradients.weights) - 1)
     for unit in range(units):
         gradients.weights[last, unit] = 0.0
-    errors = room.output
+    errors = workspace.output
     for j in range(BATCH):
         row = unsigned(rows[j])
-        slope = _loss_slope(examples.start[row] + room.output[j], examples.target[row], logistic)
+        slope = _loss_slope(examples.start[row] + workspace.output[j], examples.target[row], logistic)
         errors[j] = slope * examples.weight[row] / BATCH
     for j in range(BATCH):
         error = errors[j]
         for unit in range(units):
-            active, passed = room.units[j, unit], error * network.weights[last, unit]
+            active, passed = workspace.units[j, unit], error * network.weights[last, unit]
             gradients.units[j, unit] = passed if active > 0 else np.float32(0.0)
             gradients.weights[last, unit] += error * active
         gradients.units[j, 0] = error
-    multiply(room.features.T, gradients.units, room.features.shape[1], gradients.weights)
+    multiply(workspace.features.T, gradients.units, workspace.features.shape[1], gradients.weights)
 
 
 @kernel
 def train(
     network: Parameters, examples: Examples, batches: np.ndarray, rates: np.ndarray, logistic: bool,
-    decay: float, room: Activations, gradients: Gradients,
+    decay: float, workspace: Activations, gradients: Gradients,
 ) -> None:  # fmt: skip
     """One step of Adam per row of ``batches``, on cross-entropy if ``logistic`` and otherwise on Huber's
     loss, plus ``decay / 2`` times the squared weights. The linear unit's output weight stays 1."""
     weights, unseen = network.weights, 1.0
     for step in range(len(batches)):
-        _forward(network, examples.features, batches[step], room)
-        _backward(network, examples, batches[step], logistic, room, gradients)
+        _forward(network, examples.features, batches[step], workspace)
+        _backward(network, examples, batches[step], logistic, workspace, gradients)
         unseen *= 1 - _SQUARE_RATE
         rate = rates[step] * sqrt(1 - unseen)
         for f in range(len(weights)):

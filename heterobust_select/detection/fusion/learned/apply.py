@@ -1,16 +1,119 @@
-"""Learned fusion: group the members' boxes, refine each group's box, and re-score. docs/method.md
-defines it, and ``fitting.learn`` fits it."""
+"""Learned fusion, by blocks of images: group the members' boxes, refine each group's box, and re-score.
+
+docs/method.md defines it, and ``fitting.learn`` fits it.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..apply import NO_ROW, CellBoxes, FusedCells
-from ._groups import LOWEST_SCORE
-from .candidates import BLOCK_BOXES, Block, image_blocks, take_rows
+from ....data.arrays import LARGEST_COORDINATE
+from ...data import is_solid
+from ...metrics.overlap import new_box_index
+from ..methods import NO_ROW, CellBoxes, FusedCells
+from ._features import candidate_feature_count, candidate_features, edge_feature_count, edge_features
+from ._groups import LOWEST_SCORE, Candidates, Groups, Inputs, group_boxes, list_candidates, move_edges
 from .network import Network, chance, log_odds
 from .record import LearnedRecord
+
+#: Images are worked on in blocks of about this many boxes, which bounds the memory.
+BLOCK_BOXES = 50_000
+#: The refinement's unit, as a share of the box's side: about the size of an edge's error.
+SHIFT_UNIT = 0.05
+#: Features are computed about this many numbers at a time.
+FEATURES_AT_ONCE = 2**21
+
+
+def image_blocks(
+    members: Sequence[CellBoxes], classes: int, wanted: Sequence[np.ndarray]
+) -> Iterator[list[np.ndarray]]:
+    """Share out each member's ``wanted`` rows among one or more blocks of whole images, by rising image."""
+    images = [columns.cell[rows] // classes for columns, rows in zip(members, wanted, strict=True)]
+    firsts = np.unique(np.sort(np.concatenate(images))[::BLOCK_BOXES])
+    parts = []
+    for rows, image in zip(wanted, images, strict=True):
+        order = np.argsort(image, kind="stable")
+        parts.append(np.split(rows[order], np.searchsorted(image[order], firsts[1:])))
+    del images
+    yield from map(list, zip(*parts, strict=True))
+
+
+def take_rows(members: Sequence[CellBoxes], rows: Sequence[np.ndarray]) -> list[CellBoxes]:
+    pairs = zip(members, rows, strict=True)
+    return [CellBoxes(*(values.take(own, axis=0) for values in columns)) for columns, own in pairs]
+
+
+def _in_parts(chosen: np.ndarray, features_each: int) -> list[np.ndarray]:
+    size = FEATURES_AT_ONCE // features_each
+    return [chosen[start : start + size] for start in range(0, len(chosen), size)]
+
+
+class Block:
+    """The grouped boxes of some whole images. The arguments are those of ``LearnedFusion.fuse``.
+
+    Attributes:
+        source: Each input's row among the members' columns, put end to end.
+    """
+
+    def __init__(self, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray) -> None:
+        cell, boxes, raw, scores = (np.concatenate(column) for column in zip(*members, strict=True))
+        member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
+        image, label = np.divmod(cell, len(weights), dtype=np.int64)
+        weight = weights[label, member]
+        boxes = np.minimum(np.maximum(boxes, -LARGEST_COORDINATE), LARGEST_COORDINATE)
+        used = (weight > 0) & (raw >= floors[member]) & is_solid(boxes)
+        order = np.lexsort((-weight * scores, cell))
+        self.source = order = order[used[order]]
+        self.inputs = Inputs(
+            *(values.take(order, axis=0) for values in (image, label, member, boxes, raw, scores, weight))
+        )
+
+        self._members, self.classes = len(members), len(weights)
+        n = len(order)
+        workspace = Groups(
+            np.empty(n, np.int64), np.empty((n, len(members)), np.int32), np.empty((n, 4)), np.empty(n)
+        )
+        groups = group_boxes(self.inputs, new_box_index(n), np.ones(n, bool), workspace)
+        self.groups = Groups(*(values[:groups] for values in workspace))
+
+    def edge_features(self, chosen: np.ndarray) -> np.ndarray:
+        """(4 chosen, features) for the left, top, right and bottom edge of some groups, in rising order."""
+        features = edge_feature_count(self._members)
+        out = np.zeros((len(chosen), 4, features), np.float32)
+        edge_features(self.inputs, self.groups, chosen, np.empty(self._members), np.empty(self._members), out)
+        return out.reshape(-1, features)
+
+    def candidates(self, refinement: Network | None) -> Candidates:
+        """The fused boxes, refined if there is a refinement, and the members' own, with starting scores."""
+        groups = self.groups
+        if refinement is not None:
+            groups = groups._replace(boxes=groups.boxes.copy())
+            strong = np.flatnonzero(groups.scores >= LOWEST_SCORE)
+            for chosen in _in_parts(strong, 4 * edge_feature_count(self._members)):
+                shifts = SHIFT_UNIT * refinement(self.edge_features(chosen)).reshape(-1, 4)
+                move_edges(groups.boxes, chosen, shifts)
+        n = len(self.source) + len(groups.scores)
+        group, row, image, label = np.empty((4, n), np.int64)
+        out = Candidates(group, row, image, label, np.empty((n, 4)), np.empty(n))
+        listed = list_candidates(self.inputs, groups, out)
+        return Candidates(*(values[:listed] for values in out))
+
+    def candidate_features(self, candidates: Candidates, chosen: np.ndarray) -> np.ndarray:
+        """(chosen, features) for some candidates, in rising order."""
+        out = np.zeros((len(chosen), candidate_feature_count(self._members)), np.float32)
+        candidate_features(
+            self.inputs, self.groups, candidates, chosen, new_box_index(len(candidates.row)), out
+        )
+        return out
+
+    def score_changes(self, candidates: Candidates, rescoring: Network) -> np.ndarray:
+        """What the re-scoring adds to each candidate's log-odds."""
+        changes = np.zeros(len(candidates.row))
+        strong = np.flatnonzero(candidates.scores >= LOWEST_SCORE)
+        for chosen in _in_parts(strong, candidate_feature_count(self._members)):
+            changes[chosen] = rescoring(self.candidate_features(candidates, chosen))
+        return changes
 
 
 class FusedBlock(NamedTuple):

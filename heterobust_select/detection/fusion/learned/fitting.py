@@ -1,7 +1,8 @@
 """Fitting a learned fusion, and judging each of its steps by cross-validation."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from math import sqrt
 from operator import call
 from typing import Literal, NamedTuple
@@ -10,14 +11,30 @@ import msgspec
 import numpy as np
 
 from ....kernels.threads import in_parallel
+from ...data import Detections, from_xyxy
 from ...metrics.evaluator import Evaluator
-from ...metrics.matches import Matches
-from ..apply import CellBoxes
+from ...metrics.matches import Matches, join_matches
+from ...metrics.metric import get_metric
+from ..methods import CellBoxes
+from ._features import candidate_feature_count
+from ._groups import LOWEST_SCORE
 from ._network import Examples
-from .cross_validation import CrossValidation, Stopped
-from .network import Network, Trainer, Training, chance, fit_line, log_odds, scaled
+from .apply import SHIFT_UNIT, Block, LearnedFusion, image_blocks, take_rows
+from .network import Network, Trainer, Training, chance, fit_line, hit_shares, log_odds, scaled
 from .record import LearnedRecord, NetworkRecord
 
+#: Wrong candidates with a lower starting score are many and alike, so only a sample is learned from.
+_THINNED_BELOW = 0.2
+#: Added to a class's number of objects, so that a class with one or two does not outweigh the rest.
+_FEW_OBJECTS = 5
+_OUTWARDS = np.array([-1.0, -1.0, 1.0, 1.0])
+#: Examples are sampled down to about this many numbers, which bounds the memory.
+_MOST_FEATURES = 10_000_000
+#: With up to this many boxes, blocks are kept between passes. Each box then takes about 150 bytes.
+_MOST_BOXES_KEPT = 400_000
+
+#: Makes examples of a block, given its fold and about how many it may make at most.
+MakeExamples = Callable[[Block, int, float], Examples]
 #: The number of folds that ``learn`` is meant for.
 FOLDS = 4
 REFINEMENT = Training(logistic=False, units=16, most_steps=1500, prior=50.0)
@@ -33,8 +50,162 @@ _NOISE = 10.0
 Step = Literal["refinement", "rescoring"]
 
 
-class Learned(NamedTuple):
+class Labeller:
+    """Compares boxes on the ``selection`` images with the truth."""
+
+    def __init__(self, evaluator: Evaluator, selection: np.ndarray) -> None:
+        self._evaluator, self._truth = evaluator, evaluator.truth
+        # A box shows where an object's edges are even if the metric asks for a closer fit.
+        self._loose = Evaluator(evaluator.truth, get_metric("ap50"), evaluator.classes)
+        labels = evaluator.object_label[selection[evaluator.object_image]]
+        # mAP is a mean over classes, so the objects of a rare class count for more.
+        weights = (np.bincount(labels, minlength=len(evaluator.classes)) + _FEW_OBJECTS) ** -0.5
+        self._class_weights = weights / weights[labels].mean() if len(labels) else weights
+
+    def match(self, cell: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> Matches:
+        image, label = np.divmod(cell, len(self._truth.class_names))
+        return self._evaluator.match(self._detections(image, label, boxes, scores))[0]
+
+    def edge_examples(self, block: Block, most: float, random: np.random.Generator) -> Examples:
+        """About ``most`` edges at most, of fused boxes that match an object. The target is how far the
+        object's edge lies outside."""
+        groups, truth = block.groups, self._truth
+        ranking = np.argsort(-groups.scores, kind="stable")[: np.count_nonzero(groups.scores >= LOWEST_SCORE)]
+        leaders = groups.leader[ranking]
+        # Matching tells each object the score of its box. With minus the rank as score, that names the box.
+        ranked = self._detections(
+            block.inputs.image[leaders], block.inputs.label[leaders], groups.boxes[ranking],
+            -np.arange(len(ranking), dtype=np.float64),
+        )  # fmt: skip
+        minus_rank = self._loose.match(ranked)[1].score
+        objects = np.flatnonzero(~np.isnan(minus_rank) & truth.counted)
+        rate = min(most / max(4 * len(objects), 1), 1.0)
+        objects = objects[random.random(len(objects)) < rate]
+        chosen = ranking[-minus_rank[objects].astype(np.int64)]
+        objects, chosen = objects[np.argsort(chosen)], np.sort(chosen)
+
+        boxes = groups.boxes[chosen]
+        sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+        target = ((truth.boxes[objects] - boxes) * _OUTWARDS / sides).ravel() / SHIFT_UNIT
+        weight = np.sqrt(groups.scores[chosen]) * self._class_weights[truth.label[objects]] / rate
+        return Examples(block.edge_features(chosen), np.zeros(len(target)), target, weight.repeat(4))
+
+    def score_examples(
+        self, block: Block, refinement: Network | None, most: float, random: np.random.Generator
+    ) -> Examples:
+        """About ``most`` candidates at most. The target is the share of the metric's IoU thresholds at
+        which each is a true positive when candidates rank by their starting scores."""
+        candidates = block.candidates(refinement)
+        strong = np.flatnonzero(candidates.scores >= LOWEST_SCORE)
+        label, scores = candidates.label[strong], candidates.scores[strong]
+        detections = self._detections(candidates.image[strong], label, candidates.boxes[strong], scores)
+        ranked = self._evaluator.rank(detections)
+        target, counted = np.zeros((2, len(strong)))
+        target[ranked.rows], counted[ranked.rows] = hit_shares(self._evaluator.match(detections, ranked)[0])
+
+        rate = np.where(target > 0, 1.0, np.sqrt(np.minimum(scores / _THINNED_BELOW, 1.0)))
+        rate *= min(most / max(rate.sum(), 1.0), 1.0)
+        kept = (random.random(len(rate)) < rate) & (counted > 0)
+        weight = counted * self._class_weights[label] / rate
+        features = block.candidate_features(candidates, strong[kept])
+        return Examples(features, log_odds(scores[kept]), target[kept], weight[kept])
+
+    def _detections(
+        self, image: np.ndarray, label: np.ndarray, boxes: np.ndarray, scores: np.ndarray
+    ) -> Detections:
+        present, position = np.unique(image, return_inverse=True)
+        image_ids = [self._truth.image_ids[i] for i in present.tolist()]
+        return Detections(image_ids, self._truth.class_names, position, label, *from_xyxy(boxes), scores)
+
+
+class Stopped(Exception):
+    """The caller asked for an early end."""
+
+
+@dataclass
+class _Part:
+    """The rows of one block."""
+
+    members: Sequence[CellBoxes]
+    fold: int
+    rows: list[np.ndarray]  # per member
+    block: Block | None = None  # once it is made, if there is room to keep it
+
+
+class CrossValidation:
+    """Takes the arguments of ``learn``. Folds are numbered anew from 0, leaving out empty ones.
+
+    Attributes:
+        objects: The number of objects in each fold.
     """
+
+    def __init__(
+        self,
+        conditions: Sequence[Sequence[CellBoxes]],
+        weights: np.ndarray,
+        floors: np.ndarray,
+        evaluator: Evaluator,
+        selection: np.ndarray,
+        folds: np.ndarray,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        self._weights, self._floors = weights, floors
+        self._selection, self._should_stop = selection, should_stop
+        self.labeller = Labeller(evaluator, selection)
+        masks = [selection & (folds == number) for number in np.unique(folds[selection])] or [selection]
+        self.objects = [int(np.count_nonzero(mask[evaluator.object_image])) for mask in masks]
+        self._parts = [list(_parts_of(members, masks, evaluator.classes)) for members in conditions]
+        self._boxes = sum(len(rows) for parts in self._parts for part in parts for rows in part.rows)
+
+    def stop_if_asked(self) -> None:
+        if self._should_stop():
+            raise Stopped
+
+    def matches(self, records: Sequence[LearnedRecord]) -> list[Matches]:
+        """Per condition: each fold fused with its record, just as a deployed team would, and matched."""
+        fusions = [LearnedFusion(record) for record in records]
+
+        def match(part: _Part) -> Matches:
+            fused = fusions[part.fold].fuse_block(self._block(part))
+            return self.labeller.match(fused.cell, fused.boxes, fused.scores)
+
+        return [join_matches(in_parallel(match, parts)).on(self._selection) for parts in self._parts]
+
+    def examples(self, make: MakeExamples) -> tuple[Examples, np.ndarray]:
+        """The examples of all conditions, and the fold of each."""
+        most_per_box = _MOST_FEATURES / candidate_feature_count(len(self._floors)) / max(self._boxes, 1)
+        made, folds = [], []
+        for part in chain.from_iterable(self._parts):
+            block = self._block(part)
+            made.append(make(block, part.fold, most_per_box * len(block.source)))
+            folds.append(np.full(len(made[-1].target), part.fold))
+        examples = Examples(*map(np.concatenate, zip(*made, strict=True)))
+        # Conditions show the same objects again, which is no new evidence against the prior.
+        return examples._replace(weight=examples.weight / len(self._parts)), np.concatenate(folds)
+
+    def _block(self, part: _Part) -> Block:
+        self.stop_if_asked()
+        block = part.block or Block(take_rows(part.members, part.rows), self._weights, self._floors)
+        if self._boxes <= _MOST_BOXES_KEPT:
+            part.block = block
+        return block
+
+
+def _parts_of(
+    members: Sequence[CellBoxes], folds: Sequence[np.ndarray], counted: np.ndarray
+) -> Iterator[_Part]:
+    """``folds`` are masks of images, and ``counted`` is a mask of classes."""
+    classes = len(counted)
+    for fold, images in enumerate(folds):
+        wanted = [
+            np.flatnonzero(images[own.cell // classes] & counted[own.cell % classes]) for own in members
+        ]
+        yield from (_Part(members, fold, rows) for rows in image_blocks(members, classes, wanted))
+
+
+class Learned(NamedTuple):
+    """A fitted fusion, and how it does on images that it has not seen.
+
     Attributes:
         record: Fitted on all selection images.
         out_of_fold: Per condition, the matches on the selection images, each fold fused by networks

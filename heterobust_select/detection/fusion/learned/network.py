@@ -71,7 +71,8 @@ def fit_line(conditions: Sequence[Matches]) -> tuple[float, float]:
 
 
 class Training(NamedTuple):
-    """
+    """How one step's network is trained.
+
     Attributes:
         logistic: Targets are chances and outputs are log-odds. Otherwise outputs aim at the median target.
         prior: The strength of the pull of every weight to 0, against the summed loss of the examples.
@@ -136,10 +137,10 @@ class Trainer:
     def _fit(self, network: Parameters, batches: np.ndarray, examples: int) -> NetworkRecord:
         training, step = self._training, np.arange(len(batches))
         rates = _LEARNING_RATE * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / len(batches))
-        room, decay = _activations(network), training.prior / examples
-        by_unit = scratch("network.gradients", np.float32, *room.units.shape)
+        workspace, decay = _activations(network), training.prior / examples
+        by_unit = scratch("network.gradients", np.float32, *workspace.units.shape)
         gradients = Gradients(by_unit, *np.zeros((3, *network.weights.shape), np.float32))
-        train(network, self._examples, batches, rates, training.logistic, decay, room, gradients)
+        train(network, self._examples, batches, rates, training.logistic, decay, workspace, gradients)
         return _record_of(network)
 
     def loss(self, outputs: np.ndarray) -> float:

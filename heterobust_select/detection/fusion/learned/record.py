@@ -7,8 +7,7 @@ import msgspec
 import numpy as np
 
 from ....data.limits import MAX_TEAM_SIZE
-from ._candidate_features import candidate_feature_count
-from ._edge_features import edge_feature_count
+from ._features import candidate_feature_count, edge_feature_count
 
 MOST_UNITS = 256
 #: Far above any fitted weight, and low enough that no output overflows single precision.

@@ -1,14 +1,72 @@
-"""The four metrics of classifiers, as scikit-learn defines them."""
+"""The four metrics of classifiers, as scikit-learn defines them, from counts class by class."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ...data.errors import unknown
-from ...scoring.bootstrap import Bootstrap, unbiased_errors
-from ..data import NO_CLASS, ClassOutputs
-from ._tallies import GIVEN, IMAGES, LEAST_PROBABILITY, LOSS, RIGHT, tally, tally_as_one_class
+from ..data.errors import unknown
+from ..kernels.compiling import kernel
+from ..scoring.bootstrap import Bootstrap, unbiased_errors
+from ..scoring.metric import Metric
+from .data import NO_CLASS, ClassOutputs
+
+#: The rows of a table of tallies. Per class: its images, those that are right, the images that were given
+#: this class, and the log loss summed over its images.
+IMAGES, RIGHT, GIVEN, LOSS = range(4)
+#: As in scikit-learn's log loss, a probability counts as at least this.
+LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+_NEARLY_UNDERFLOWING = 1e-280
+
+
+@kernel
+def tally(
+    label: np.ndarray,
+    of_truth: np.ndarray,
+    truth: np.ndarray,
+    rows: np.ndarray,
+    product: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Fill the (4, C) ``out`` from some rows. ``of_truth`` is the probability given to the true class."""
+    for c in range(len(product)):
+        out[IMAGES, c] = out[RIGHT, c] = out[GIVEN, c] = out[LOSS, c] = 0.0
+        product[c] = 1.0
+    # Logarithms are slow, so a class's probabilities are multiplied, and the product's logarithm is taken.
+    for row in rows:
+        r = np.uint64(row)
+        own = np.uint64(truth[r])
+        out[IMAGES, own] += 1.0
+        out[RIGHT, own] += label[r] == truth[r]
+        if label[r] >= 0:
+            out[GIVEN, np.uint64(label[r])] += 1.0
+        product[own] *= max(np.float64(of_truth[r]), LEAST_PROBABILITY)
+        if product[own] < _NEARLY_UNDERFLOWING:
+            out[LOSS, own] -= np.log(product[own])
+            product[own] = 1.0
+    for c in range(len(product)):
+        out[LOSS, c] -= np.log(product[c])
+
+
+@kernel
+def tally_as_one_class(
+    label: np.ndarray, of_truth: np.ndarray, truth: np.ndarray, rows: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill the (4, 1) ``out`` with the sums over the classes of what ``tally`` counts, which is quicker."""
+    right, given, loss, product = 0, 0, 0.0, 1.0
+    for row in rows:
+        r = np.uint64(row)
+        right += label[r] == truth[r]
+        given += label[r] >= 0
+        product *= max(np.float64(of_truth[r]), LEAST_PROBABILITY)
+        if product < _NEARLY_UNDERFLOWING:
+            loss, product = loss - np.log(product), 1.0
+    out[IMAGES, 0], out[RIGHT, 0], out[GIVEN, 0], out[LOSS, 0] = (
+        len(rows),
+        right,
+        given,
+        loss - np.log(product),
+    )
 
 
 class ImageResults(NamedTuple):
@@ -40,8 +98,8 @@ class ImageResults(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ClassMetric:
-    """Its methods take tallies of shape (..., 4, classes). A loss is negated in them, so higher is better.
+class ClassMetric(Metric):
+    """A metric whose methods take tallies of shape (..., 4, classes). In them, higher is better.
 
     Attributes:
         by_class: Every class counts the same. Otherwise every image does.
@@ -53,9 +111,6 @@ class ClassMetric:
     sign: int = 1
     point: float = 1.0
     digits: int = 2
-
-    def as_map(self, _value: float | None) -> None:
-        return None
 
     def per_class(self, tallies: np.ndarray) -> np.ndarray:
         """(..., classes) NaN where it is undefined."""
