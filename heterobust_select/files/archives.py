@@ -36,7 +36,7 @@ _HELD_UNMEASURED = 2**28
 
 @dataclass(frozen=True, order=True)
 class File:
-    """``name`` is its path inside the input, and ``location`` names it in a message."""
+    """One file's content. ``name`` is its path inside the input, and ``location`` names it in a message."""
 
     name: str
     location: str
@@ -52,7 +52,7 @@ def stem(name: str) -> str:
 
 
 @contextmanager
-def _reading(location: str) -> Iterator[None]:
+def _refusing_damage(location: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -124,7 +124,7 @@ class Source:
         """The files in stored order. The size limit is on their sum, or on each if not ``together``."""
         wanted, spent = set(names), 0
         for name in (name for name in self._openers if name in wanted):
-            with _reading(self.location_of(name)):
+            with _refusing_damage(self.location_of(name)):
                 content = _content(self._openers[name], spent, self.location)
             spent += len(content) if together else 0
             yield File(name, self.location_of(name), content)
@@ -137,12 +137,12 @@ def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def _folder(path: Path) -> dict[str, Opener]:
+def _folder_members(path: Path) -> dict[str, Opener]:
     depth = len(path.parts)
     return {"/".join(file.parts[depth:]): partial(_open, file) for file in walk(path) if file.is_file()}
 
 
-def _members(opener: Opener, location: str, stack: ExitStack) -> dict[str, Opener] | None:
+def _archive_members(opener: Opener, location: str, stack: ExitStack) -> dict[str, Opener] | None:
     """The files of a zip or tar, or None if it is neither."""
     stream = stack.enter_context(_unpacked(opener))
     head = stream.read(512)
@@ -190,10 +190,10 @@ def open_source(path: PathLike) -> Iterator[Source]:
         raise missing
     members: dict[str, Opener] | None
     with ExitStack() as stack:
-        with _reading(location):
+        with _refusing_damage(location):
             opener: Opener = partial(_open, holder)
             if holder.is_dir():
-                members = _folder(holder)
+                members = _folder_members(holder)
             else:
                 if not holder.is_file():  # a pipe can be read only once
                     with opener() as pipe:
@@ -201,19 +201,17 @@ def open_source(path: PathLike) -> Iterator[Source]:
                         while chunk := pipe.read(_CHUNK):
                             INPUT_BYTES.check(held.tell() + held.write(chunk), location)
                     opener = partial(io.BytesIO, held.getvalue())
-                members = None if suffix(holder.name) == ".npz" else _members(opener, location, stack)
+                members = None if suffix(holder) == ".npz" else _archive_members(opener, location, stack)
         inner = whole.relative_to(holder).as_posix()
-        if inner == ".":
-            yield (
-                Source(location, {holder.name: opener}, True)
-                if members is None
-                else Source(location, members)
-            )
-        elif members and inner in members:
-            yield Source(location, {whole.name: members[inner]}, True)
-        elif below := {
-            n[len(inner) + 1 :]: how for n, how in (members or {}).items() if n.startswith(inner + "/")
-        }:
+        if members is None:
+            if inner != ".":
+                raise missing
+            yield Source(location, {holder.name: opener}, single=True)
+        elif inner == ".":
+            yield Source(location, members)
+        elif inner in members:
+            yield Source(location, {whole.name: members[inner]}, single=True)
+        elif below := {n[len(inner) + 1 :]: how for n, how in members.items() if n.startswith(inner + "/")}:
             yield Source(location, below)
         else:
             raise missing
@@ -222,8 +220,8 @@ def open_source(path: PathLike) -> Iterator[Source]:
 def unzipped(file: File) -> Iterator[File]:
     """The files of a zip that is already in memory, such as an ``.npz``."""
     with ExitStack() as stack:
-        with _reading(file.location):
-            members = _members(partial(io.BytesIO, file.content), file.location, stack)
+        with _refusing_damage(file.location):
+            members = _archive_members(partial(io.BytesIO, file.content), file.location, stack)
         if not members:
             raise InputError(f"{file.location} is not a zip of arrays, or is empty. Export it again.")
         yield from Source(file.location, members).read(members, together=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.errors import InputError
 from .archives import File, stem, unzipped
-from .paths import suffix
+from .paths import ARRAY_SUFFIXES, suffix
 
 _ARRAY, _ZIP, _PICKLE = b"\x93NUMPY", b"PK\x03\x04", (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 #: What ``numpy.savez`` calls an array without a name.
@@ -14,7 +14,7 @@ UNNAMED = "arr_0"
 
 
 def holds_arrays(file: File) -> bool:
-    return file.content.startswith((_ARRAY, _ZIP, *_PICKLE)) or suffix(file.name) in (".npy", ".npz")
+    return file.content.startswith((_ARRAY, _ZIP, *_PICKLE)) or suffix(file.name) in ARRAY_SUFFIXES
 
 
 def pickled(location: str) -> InputError:

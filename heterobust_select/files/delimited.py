@@ -1,11 +1,11 @@
-"""CSV and its relatives: finding the header, and the columns of text below it."""
+"""CSV and its relatives: finding the header and the columns of text below it, and writing rows."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,9 @@ import pyarrow.csv as arrow_csv
 from ..data.errors import InputError, count
 from .archives import File
 from .arrow import texts, to_arrow, to_mask
+from .paths import PathLike, suffix
 from .text import normalize_heading
+from .writing import write_bytes
 
 #: Says whether a row of normalized headings is the header that a reader is looking for.
 IsHeader = Callable[[list[str]], bool]
@@ -25,7 +27,7 @@ _MOST_TITLE_ROWS = 50
 
 
 class Header(NamedTuple):
-    """``line`` counts from 1. It is 0 for headings that the file itself lacks."""
+    """A row of headings. ``line`` counts from 1, and is 0 for headings that the file itself lacks."""
 
     line: int
     delimiter: str
@@ -61,7 +63,8 @@ def read_columns(file: File, header: Header) -> tuple[list[pa.Array], np.ndarray
     """
     body = file.text.replace("\r\n", "\n").replace("\r", "\n").split("\n", header.line)[header.line :]
     text = _without_padding("".join(body), header.delimiter).encode() + b"\n"
-    names, ragged = [str(i) for i in range(len(header.headings))], {}
+    names = [str(i) for i in range(len(header.headings))]
+    ragged: dict[int, str] = {}
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
         ragged[header.line + row.number] = row.text
@@ -123,7 +126,8 @@ def _rows_equal(columns: list[pa.Array], cells: list[str]) -> np.ndarray:
 
 def _fit_to_header(rows: dict[int, str], header: Header, location: str) -> Iterator[tuple[int, list[str]]]:
     """Rows of another width than the header's. Only empty cells and unnamed columns may make up the gap."""
-    width, named = len(header.headings), max(i for i, heading in enumerate(header.headings) if heading) + 1
+    width = len(header.headings)
+    named = max(i for i, heading in enumerate(header.headings) if heading) + 1
     reader = csv.reader(rows.values(), delimiter=header.delimiter)
     for line, text in rows.items():
         if text.count('"') % 2 and "\n" in text.rstrip():
@@ -139,3 +143,13 @@ def _fit_to_header(rows: dict[int, str], header: Header, location: str) -> Itera
                     "The row is cut short or has a stray delimiter: mend or remove it."
                 )
             yield line, (cells + [""] * width)[:width]
+
+
+def delimited_bytes(rows: Iterable[Sequence[object]], ending: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t" if ending == ".tsv" else ",", lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def write_rows(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    write_bytes(path, delimited_bytes(chain([header], rows), suffix(path)))

@@ -43,6 +43,8 @@ _PACKED: dict[str, BoxFormat] = {
     **dict.fromkeys(("rbox", "obb", "xywhr"), "cxcywh"),
 }
 SCORE = ("score", "confidence", "conf", "scores", "probability", "prob", "confidencescore")
+#: The column of a Kaggle submission that holds all of an image's detections.
+PREDICTIONS = "predictionstring"
 
 
 class ImageColumn(NamedTuple):
@@ -58,7 +60,8 @@ class ImageColumn(NamedTuple):
 
 def varies_within(codes: np.ndarray, table: Table, column: int) -> bool:
     """Whether two rows of the same code have different values in a column. Empty cells do not count."""
-    values, filled = table.factorize(column, required=False)[1], ~table.blank(column)
+    values = table.factorize(column, required=False)[1]
+    filled = ~table.blank(column)
     last = np.zeros(len(codes) and codes.max() + 1, values.dtype)
     last[codes[filled]] = values[filled]
     return bool((last[codes] != values)[filled].any())
@@ -69,16 +72,15 @@ def main_image_column(table: Table, class_keys: tuple[str, ...] = ()) -> int | N
     if (column := table.find(IMAGE[:-1])) is not None:
         return column
     for column in filter(table.holds_text, range(len(table.keys))):
-        if len(table) and all(map(image_suffix, table.factorize(column, required=False)[0])):
+        if len(table) and all(map(image_suffix, table.distinct(column))):
             return column
-    name, label = table.find(["name"]), table.find([key for key in class_keys if key != "name"])
-    # As a class name, it would be the same wherever the other class column is.
-    if (
-        name is not None
-        and label is not None
-        and varies_within(table.factorize(label, False)[1], table, name)
-    ):
-        return name
+    name = table.find(["name"])
+    label = table.find(class_keys, taken=["name"])
+    if name is not None and label is not None:
+        # As a class name, it would be the same wherever the other class column is.
+        classes = table.factorize(label, required=False)[1]
+        if varies_within(classes, table, name):
+            return name
     return table.find(["id"])
 
 
@@ -126,7 +128,7 @@ def file_names(table: Table, images: ImageColumn) -> tuple[dict[str, str], list[
 
 
 class BoxColumns(NamedTuple):
-    """``keys`` are four columns, eight for the corners of a rotated box, or one with a list in each cell."""
+    """Where a box is: in four columns, eight for a rotated box's corners, or one with a list in each cell."""
 
     layout: BoxFormat
     keys: list[str]

@@ -13,12 +13,13 @@ from ..data.errors import InputError
 from ..data.limits import JSON_DEPTH
 from .archives import File
 from .images import Size
+from .paths import PathLike, suffix
 from .text import as_id
+from .writing import write_bytes
 
 _START = re.compile(r"""\s*(\{\s*(["'}]|$)|\[\s*([\[\]{"0-9-]|$))""")
 _NOT_BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"?|[^\[\]{}"]+')
 Id = int | str | float
-Number = Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
 
 
 def is_json(file: File) -> bool:
@@ -26,7 +27,7 @@ def is_json(file: File) -> bool:
 
 
 class JsonFile:
-    """``is_list`` says that the file holds rows: it is a list, or JSON Lines."""
+    """A JSON document. ``is_list`` says that it holds rows: it is a list, or JSON Lines."""
 
     def __init__(self, file: File) -> None:
         self.location, self.text = file.location, file.text
@@ -99,7 +100,7 @@ class _CocoImage(msgspec.Struct, gc=False):
 
 
 class _CocoCategory(msgspec.Struct, gc=False):
-    id: Number
+    id: Annotated[int, msgspec.Meta(gt=-(2**62), lt=2**62)]
     name: Id | None = None
 
 
@@ -121,3 +122,10 @@ class CocoLists(msgspec.Struct, kw_only=True):
     def sizes(self) -> dict[str, Size]:
         sizes = {as_id(image.id): (image.width or 0, image.height or 0) for image in self.images}
         return {image: size for image, size in sizes.items() if 0 < size[0] < 1e9 and 0 < size[1] < 1e9}
+
+
+def write_json_rows(path: PathLike, rows: list[dict[str, Any]]) -> None:
+    """JSON Lines if the name says so, and otherwise a list."""
+    encoder = msgspec.json.Encoder()
+    as_lines = suffix(path) in (".jsonl", ".ndjson")
+    write_bytes(path, encoder.encode_lines(rows) if as_lines else encoder.encode(rows) + b"\n")

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import yaml
 
 from ..data.errors import InputError
 from ..data.names import as_shown, merge_spellings
@@ -26,7 +25,7 @@ _MOST_CLASSES = 1_000_000
 ClassNames = PathLike | Sequence[str] | Mapping[int, str]
 T = TypeVar("T")
 
-_MODEL = ("model", "modelname", "name", "detector", "member")
+_MODEL_KEYS = ("model", "modelname", "name", "detector", "member")
 _COST = ("cost", "costms", "latency", "latencyms", "ms", "time", "timems")
 #: Headings under which a higher number is better, where a cost has to be lower.
 _NOT_A_COST = re.compile(
@@ -38,13 +37,14 @@ _ROW_ID = (*IMAGE, "", "index", "row", "object", "objectid", "sample", "sampleid
 
 
 def read_yaml(file: File) -> dict[Any, Any]:
+    import yaml  # slow to import
+
     try:
         # Every scalar stays text, so that a class called "no" or "on" keeps its name.
         document = yaml.load(file.text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(
-            f"{file.location} is not valid YAML ({' '.join(str(error).split())}). Mend it."
-        ) from error
+        cause = " ".join(str(error).split())
+        raise InputError(f"{file.location} is not valid YAML ({cause}). Mend it.") from error
     if not isinstance(document, dict):
         raise InputError(f"{file.location} has no 'names'. Give a YOLO data.yaml.")
     return document
@@ -66,14 +66,13 @@ def class_names_in(file: File) -> dict[int, str]:
             names = names.get("id2label", names.get("names", names))
     else:
         names = {i: name for i, name in enumerate(stripped_lines(file.text.lstrip())) if name}
-    return _numbered(names, file.location)
+    return _numbered_names(names, file.location)
 
 
-def _numbered(names: Any, location: str) -> dict[int, str]:
+def _numbered_names(names: Any, location: str) -> dict[int, str]:
     listed = enumerate(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
-    table = {
-        whole_number(str(n)): name for n, name in (names.items() if isinstance(names, Mapping) else listed)
-    }
+    pairs = names.items() if isinstance(names, Mapping) else listed
+    table = {whole_number(str(number)): name for number, name in pairs}
     if not table or None in table or not all(isinstance(name, str | int) for name in table.values()):
         raise InputError(f"{location} holds no list of class names. Give one name to a line, in label order.")
     return {number: as_id(name) for number, name in table.items() if number is not None}
@@ -82,7 +81,7 @@ def _numbered(names: Any, location: str) -> dict[int, str]:
 def read_class_names(names: ClassNames) -> dict[int, str]:
     if isinstance(names, str | os.PathLike):
         return class_names_in(read_file(names))
-    return _numbered(names, "class_names")
+    return _numbered_names(names, "class_names")
 
 
 def _is_delimited(header: Header | None) -> bool:
@@ -97,12 +96,12 @@ def read_ids(ids: Input) -> list[str]:
     def is_header(keys: list[str]) -> bool:
         return any(key in IMAGE for key in keys)
 
-    if isinstance(source, File) and is_text(source) and is_json(source):
+    if is_text(source) and is_json(source):
         document = JsonFile(source)
         found = (
             document.as_type(Id) if document.is_list else [i.id for i in document.as_type(CocoLists).images]
         )
-    elif isinstance(source, Frame) or not is_text(source) or _is_delimited(find_header(source, is_header)):
+    elif not is_text(source) or _is_delimited(find_header(source, is_header)):
         table = read_table(source, is_header, "an image_id column")
         found = image_column(table, table.find(IMAGE) or 0).ids
     else:
@@ -120,7 +119,7 @@ def _read_pairs(
     def is_header(row: list[str]) -> bool:
         return any(cell in keys for cell in row) and (any(cell in values for cell in row) or len(row) == 2)
 
-    if isinstance(source, File) and is_text(source) and not _is_delimited(find_header(source, is_header)):
+    if is_text(source) and not _is_delimited(find_header(source, is_header)):
         for delimiter in "\t;, ":
             rows = [row.headings for row in first_rows(source, delimiter)]
             pairs = rows and all(len(row) == 2 and all(row) for row in rows)
@@ -128,10 +127,8 @@ def _read_pairs(
                 return text_table(source, Header(0, delimiter, list(names))), 0, 1
 
     def missing(row: list[str]) -> str:
-        lacking = [
-            name for name, usual in zip(names, (keys, values), strict=True) if not set(usual) & set(row)
-        ]
-        return "the column " + " and the column ".join(lacking)
+        wanted = zip(names, (keys, values), strict=True)
+        return " and ".join(f"the column {name}" for name, usual in wanted if not set(usual) & set(row))
 
     table = read_table(source, is_header, missing, names[0])
     key, value = table.find(keys) or 0, table.find(values)
@@ -143,7 +140,7 @@ def _typable(names: list[str]) -> list[str]:
     return [name if name.isprintable() else as_shown(name) for name in names]
 
 
-def _by_key(table: Table, keys: list[str], value: int, values: list[T]) -> dict[str, T]:
+def _one_value_each(table: Table, keys: list[str], value: int, values: list[T]) -> dict[str, T]:
     found: dict[str, T] = {}
     for row, (name, entry) in enumerate(zip(keys, values, strict=True)):
         if found.setdefault(name, entry) != entry:
@@ -154,18 +151,18 @@ def _by_key(table: Table, keys: list[str], value: int, values: list[T]) -> dict[
 
 def read_costs(costs: Input) -> dict[str, float]:
     """Each model's cost, from a table with the columns ``model`` and ``cost``."""
-    table, model, cost = _read_pairs(open_input(costs, "costs"), _MODEL, _COST, ("model", "cost"))
+    table, model, cost = _read_pairs(open_input(costs, "costs"), _MODEL_KEYS, _COST, ("model", "cost"))
     if _NOT_A_COST.search(heading := table.headings[cost].strip().lower()):
         raise InputError(
             f"{table.location}: '{heading}' is not a cost, since more of it is better. Give a column named "
             "cost, in which the cheaper model has the lower number: for a rate, 1000 / fps gives ms."
         )
     values = table.numbers([cost])[:, 0]
-    for row in np.flatnonzero(values < 0).tolist():
-        raise InputError(
-            f"{table.where(row, cost)}: it is {values[row]:g}. A cost is a number of at least 0."
-        )
-    return _by_key(table, _typable(table.texts(model)), cost, values.tolist())
+    if (values < 0).any():
+        row = int((values < 0).argmax())
+        where = table.where(row, cost)
+        raise InputError(f"{where}: it is {values[row]:g}. A cost is a number of at least 0.")
+    return _one_value_each(table, _typable(table.texts(model)), cost, values.tolist())
 
 
 def read_groups(groups: Input) -> dict[str, str]:
@@ -174,7 +171,7 @@ def read_groups(groups: Input) -> dict[str, str]:
     images = image_column(table, image)
     # The group's own column tells images apart only where they go by frame number.
     ids = table.texts(image) if group in images.columns and table.keys[image] not in FRAME else images.texts()
-    return _by_key(table, ids, group, merge_spellings(_typable(table.texts(group))))
+    return _one_value_each(table, ids, group, merge_spellings(_typable(table.texts(group))))
 
 
 def _is_oracle_header(keys: list[str]) -> bool:
@@ -186,7 +183,7 @@ def _is_row_id(table: Table, column: int) -> bool:
     if table.keys[column] in _ROW_ID or table.headings[column].startswith("__index_level"):
         return True
     # More than four distinct values cannot all be spellings of 0 and 1.
-    return column == 0 and len(table.factorize(0, required=False)[0]) == len(table) > 4
+    return column == 0 and len(table.distinct(0)) == len(table) and len(table) > 4
 
 
 def read_oracle(oracle: Input) -> tuple[list[str], np.ndarray]:

@@ -1,4 +1,4 @@
-"""What a reader tells the user about one input, and the refusals that all readers share."""
+"""The notes that every reader keeps while it reads."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Notes:
-    """
+    """What a reader tells the user about one input.
+
     Attributes:
         used: What gave the image, the class, the score, the box and so on.
         skipped: The files, columns and rows that were not used, under the reason.

@@ -8,11 +8,15 @@ from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 COMPRESSED = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+TABLE_SUFFIXES = (".csv", ".tsv", *PARQUET_SUFFIXES)
+ARRAY_SUFFIXES = (".npy", ".npz")
 
 
-def suffix(name: str) -> str:
+def suffix(name: PathLike) -> str:
     """The extension in lower case, not counting that of a compression."""
-    return os.path.splitext(COMPRESSED.sub("", name))[1].lower()
+    return os.path.splitext(COMPRESSED.sub("", os.fspath(name)))[1].lower()
 
 
 def is_visible(name: str) -> bool:
@@ -31,7 +35,7 @@ def walk(top: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(filter(is_visible, names)))
 
 
-def matching_paths(pattern: str | os.PathLike[str]) -> list[str]:
+def matching_paths(pattern: PathLike) -> list[str]:
     """The paths that a pattern such as ``results/det_*.txt`` names. None for a path that exists as it is."""
     text = os.path.expanduser(pattern)
     return (

@@ -1,10 +1,11 @@
 """CSV, TSV, Parquet, a pandas DataFrame or an Arrow table, as named columns without any rows of totals."""
 
+import io
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,10 @@ from ..data.errors import InputError, some
 from ..data.limits import INPUT_BYTES
 from .archives import File, read_file
 from .arrow import to_arrow, to_mask, to_numpy
-from .delimited import Header, IsHeader, find_header, first_rows, read_columns
-from .paths import PathLike
+from .delimited import Header, IsHeader, find_header, first_rows, read_columns, write_rows
+from .paths import PARQUET_SUFFIXES, PathLike, suffix
 from .text import as_id, normalize_heading, parse_numbers, require_finite, whole_number
+from .writing import spreadsheet_row, write_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +38,7 @@ _MOST_ROWS = 4
 
 
 class Frame(NamedTuple):
-    """``location`` names the table in messages."""
+    """A table in memory. ``location`` names it in messages."""
 
     data: Any
     location: str
@@ -68,7 +70,7 @@ def open_input(value: Input, what: str) -> File | Frame:
     return read_file(source) if isinstance(source, str) else source
 
 
-def frame_columns(data: Any, with_index: bool) -> tuple[list[str], list[pa.Array]]:
+def _frame_columns(data: Any, with_index: bool) -> tuple[list[str], list[pa.Array]]:
     """The headings and columns. ``with_index``, a DataFrame's index levels follow as columns.
 
     A level without a name gets an empty heading if it holds text. If it holds numbers, it only counts rows.
@@ -82,10 +84,10 @@ def frame_columns(data: Any, with_index: bool) -> tuple[list[str], list[pa.Array
         heading = "" if name is None and values.inferred_type in ("string", "categorical") else name
         if heading is not None and heading not in data.columns:
             columns.append((str(heading), values))
-    return [heading for heading, _ in columns], [_to_arrow(values) for _, values in columns]
+    return [heading for heading, _ in columns], [_series_to_arrow(values) for _, values in columns]
 
 
-def _to_arrow(values: Any) -> pa.Array:
+def _series_to_arrow(values: Any) -> pa.Array:
     try:
         array = pa.array(values, from_pandas=True)
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
@@ -96,27 +98,23 @@ def _to_arrow(values: Any) -> pa.Array:
         return pa.array(texts, pa.string())
 
 
-def is_text(source: File | Frame) -> bool:
+def is_text(source: File | Frame) -> TypeGuard[File]:
     """False for Parquet and for a table in memory."""
     return isinstance(source, File) and not source.content.startswith(b"PAR1")
 
 
 class Table:
-    """Columns go by position, and ``keys`` are their normalized headings.
+    """Named columns, which go by position. ``keys`` are their normalized headings.
 
     ``lines`` holds each row's line in a text file, and ``skipped`` what was passed over, by reason.
     """
 
+    dots_may_group = False
+
     def __init__(
-        self,
-        location: str,
-        headings: list[str],
-        columns: list[pa.Array],
-        lines: np.ndarray | None = None,
-        skipped: dict[str, list[str]] | None = None,
-        dots_may_group: bool = False,
+        self, location: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None = None
     ) -> None:
-        self.skipped, self._dots_may_group = skipped or {}, dots_may_group
+        self.skipped: dict[str, list[str]] = {}
         self.location, self.headings = location, headings
         self.columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
         self.keys = [normalize_heading(heading) for heading in headings]
@@ -126,12 +124,19 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
-    def find(self, keys: Sequence[str]) -> int | None:
-        """The column of the first of these keys that the table has."""
-        key = next((key for key in keys if key in self.keys), None)
+    def find(self, keys: Sequence[str], taken: Collection[str] = ()) -> int | None:
+        """The column of the first of these keys that the table has, and that is not ``taken``."""
+        key = next((key for key in keys if key in self.keys and key not in taken), None)
         if key is not None and self.keys.count(key) > 1:
             raise InputError(f"{self.location} has two columns named '{key}'. Rename or remove one.")
         return None if key is None else self.keys.index(key)
+
+    def find_all(self, keys: Sequence[str]) -> list[int]:
+        """The columns that have one of these keys, in the order of the keys."""
+        return [column for key in keys for column, own in enumerate(self.keys) if own == key]
+
+    def headings_except(self, columns: Collection[int]) -> list[str]:
+        return [heading for i, heading in enumerate(self.headings) if heading and i not in columns]
 
     def row_name(self, row: int) -> str:
         return f"{self._unit} {self._lines[row]}"
@@ -171,6 +176,9 @@ class Table:
             raise InputError(f"{self.where(row, column)}: the value is missing. Mend or remove the row.")
         return list(distinct), codes
 
+    def distinct(self, column: int) -> list[str]:
+        return self.factorize(column, required=False)[0]
+
     def texts(self, column: int, required: bool = True) -> list[str]:
         names, codes = self.factorize(column, required)
         return [names[code] for code in codes.tolist()]
@@ -192,7 +200,7 @@ class Table:
         def where(i: int) -> str:
             return self.where(i // len(columns), columns[i % len(columns)])
 
-        if self._dots_may_group:
+        if self.dots_may_group:
             self._refuse_dots_as_thousands(columns)
         with suppress(pa.ArrowException):
             cast = [self.columns[column].cast(pa.float64()) for column in columns]
@@ -210,11 +218,8 @@ class Table:
 
         grouped = matches(_GROUPED_BY_DOT)
         # A single column in which every number has such a dot keeps its order and ratios either way.
-        if (
-            grouped.any()
-            and (grouped | matches(r"^-?[0-9]{1,3}$")).all()
-            and (len(columns) > 1 or not grouped.all())
-        ):
+        is_harmless = len(columns) == 1 and grouped.all()
+        if grouped.any() and not is_harmless and (grouped | matches(r"^-?[0-9]{1,3}$")).all():
             column, row = divmod(int(grouped.argmax()), len(self))
             text = cells[int(grouped.argmax())].as_py()
             raise InputError(
@@ -232,8 +237,8 @@ class Table:
             for cell in self.columns[column].to_pylist()
         ]
         width = len(lists[0]) if lists and len(lists[0]) in (5, 8) else 4
-        for row in (row for row, parts in enumerate(lists) if len(parts) != width):
-            raise InputError(f"{self.where(row, column)}: a box needs four numbers. Mend or remove it.")
+        if odd := [row for row, parts in enumerate(lists) if len(parts) != width]:
+            raise InputError(f"{self.where(odd[0], column)}: a box needs four numbers. Mend or remove it.")
         cells = [part for parts in lists for part in parts]
         if all(isinstance(cell, int | float) for cell in cells):
             values = require_finite(np.array(cells, np.float64), lambda i: self.where(i // width, column))
@@ -244,9 +249,11 @@ class Table:
 
 def text_table(file: File, header: Header) -> Table:
     columns, lines, passed_over = read_columns(file, header)
-    skipped = {"titles and comments": [f"line {line}" for line in passed_over]}
+    table = Table(file.location, header.headings, columns, lines)
+    table.skipped["titles and comments"] = [f"line {line}" for line in passed_over]
     # Where a comma is the decimal mark, spreadsheets put another delimiter between the cells.
-    return Table(file.location, header.headings, columns, lines, skipped, header.delimiter != ",")
+    table.dots_may_group = header.delimiter != ","
+    return table
 
 
 def read_table(
@@ -263,7 +270,7 @@ def read_table(
         index: The heading of a DataFrame's unnamed index, if a column is missing. None ignores any index.
     """
     if isinstance(source, Frame):
-        headings, columns = frame_columns(source.data, with_index=index is not None)
+        headings, columns = _frame_columns(source.data, with_index=index is not None)
         if index and headings[-1:] == [""] and not is_header(list(map(normalize_heading, headings))):
             headings[-1] = index
         table = Table(source.location, headings, columns)
@@ -275,9 +282,8 @@ def read_table(
         first = next(first_rows(source, max(",;\t", key=source.text[:1000].count)), None)
         table = Table(source.location, first.headings if first else [], [])
     if not is_header(table.keys):
-        found = (
-            f"Its columns are: {some((h[:30] for h in table.headings), 40)}" if table.keys else "It is empty"
-        )
+        headings = [heading[:30] for heading in table.headings]
+        found = f"Its columns are: {some(headings, 40)}" if headings else "It is empty"
         missing = needed(table.keys) if callable(needed) else needed
         advice = f" {advice}" if advice and table.keys else ""
         raise InputError(f"{source.location} needs a header with {missing}. {found}.{advice}")
@@ -292,7 +298,7 @@ def _read_parquet(file: File) -> Table:
         INPUT_BYTES.check(max(8 * values, sum(group.total_byte_size for group in groups)), file.location)
         table = parquet.read(use_threads=False)
         table.validate(full=True)
-        return Table(file.location, *frame_columns(table, with_index=False))
+        return Table(file.location, *_frame_columns(table, with_index=False))
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
@@ -324,3 +330,15 @@ def drop_totals(table: Table, image: int, class_keys: Collection[str]) -> None:
     if end < len(table):
         table.skipped["rows of totals"] = [table.row_name(row) for row in range(end, len(table))]
         table.keep(np.arange(len(table)) < end)
+
+
+def write_columns(
+    path: PathLike, columns: Mapping[str, Sequence[Any]], schema: pa.Schema | None = None
+) -> None:
+    """Parquet if the name says so, and otherwise CSV or TSV. Without ``schema``, the cells give the types."""
+    if suffix(path) in PARQUET_SUFFIXES:
+        stream = io.BytesIO()
+        pq.write_table(pa.table(columns, schema=schema), stream)
+        write_bytes(path, stream.getvalue())
+    else:
+        write_rows(path, list(columns), map(spreadsheet_row, zip(*columns.values(), strict=True)))

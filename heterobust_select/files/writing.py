@@ -1,14 +1,12 @@
 """Writing files: whole or absent, never over an input, and compressed if their name says so."""
 
 import bz2
-import csv
 import gzip
-import io
 import lzma
 import os
 import secrets
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -77,6 +75,10 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r") else text
 
 
+def spreadsheet_row(row: Iterable[object]) -> list[object]:
+    return [spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row]
+
+
 def check_compression(path: PathLike) -> None:
     """Refuse a name that promises a compression or an archive which is not written."""
     name = Path(path).name.lower()
@@ -91,14 +93,6 @@ def write_bytes(path: PathLike, content: bytes) -> None:
     check_compression(path)
     compress = _COMPRESSORS.get(Path(path).suffix.lower())
     write_file(Path(path), compress(content) if compress else content)
-
-
-def write_rows(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t" if suffix(str(path)) == ".tsv" else ",", lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(rows)
-    write_bytes(path, text.getvalue().encode())
 
 
 def prepare_folder(folder: Path) -> Path:

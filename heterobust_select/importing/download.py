@@ -78,6 +78,21 @@ class Downloaded(msgspec.Struct, frozen=True, kw_only=True):
         return summary_html(f"Pool {self.pool}", self.lines())
 
 
+def download_summary(name: str, url: str | None, notices: list[str]) -> Downloaded:
+    pool = StoredPool.open(name)
+    sound = [model for model in pool.models_under(CLEAN) if not pool.damage(model)]
+    return Downloaded(
+        pool=name,
+        path=str(pool.path),
+        downloaded=url is not None,
+        url=url,
+        images=len(pool.truth.image_ids),
+        objects=len(pool.truth),
+        shared_images=int(pool.covered(sound).sum()),
+        notices=notices,
+    )
+
+
 def lacks_truth(name: str, file: PublishedFile) -> bool:
     """Whether the download is needed. Truth that the user brought is never replaced."""
     pool, bundled = StoredPool.open(name), StoredPool.open(bundled_folder() / name)
@@ -111,7 +126,8 @@ def staging_folder() -> Iterator[Path]:
 
 
 def fetch_or_advise(pool: str, file: PublishedFile, url: str, folder: Path, progress: Progress) -> Path:
-    needed, free = file.size + _POOL_BYTES, shutil.disk_usage(folder.parent).free
+    needed = file.size + _POOL_BYTES
+    free = shutil.disk_usage(folder.parent).free
     try:
         check_url(url)
         if free < needed:
@@ -122,27 +138,12 @@ def fetch_or_advise(pool: str, file: PublishedFile, url: str, folder: Path, prog
         progress.status(
             f"Downloading {url} ({file.size / MEGABYTE:,.0f} MB) to {folder}. It is deleted afterwards."
         )
-        return fetch(file, url, folder, progress)
+        return _fetch(file, url, folder, progress)
     except DownloadError as error:
         raise InputError(
             f"Cannot download '{url}': {error}. The pool is unchanged. Try again, or get {file.url} by other "
             f"means and run: select-team import --pool {pool} --truth {file.name}"
         ) from error
-
-
-def download_summary(name: str, url: str | None, notices: list[str]) -> Downloaded:
-    pool = StoredPool.open(name)
-    sound = [model for model in pool.models_under(CLEAN) if not pool.damage(model)]
-    return Downloaded(
-        pool=name,
-        path=str(pool.path),
-        downloaded=url is not None,
-        url=url,
-        images=len(pool.truth.image_ids),
-        objects=len(pool.truth),
-        shared_images=int(pool.covered(sound).sum()),
-        notices=notices,
-    )
 
 
 class DownloadError(InputError):
@@ -174,7 +175,7 @@ class _CountingWriter:
         self._progress.advance(round(self._stream.tell() / MEGABYTE) - round(before / MEGABYTE))
 
 
-def fetch(file: PublishedFile, url: str, folder: Path, progress: Progress) -> Path:
+def _fetch(file: PublishedFile, url: str, folder: Path, progress: Progress) -> Path:
     """Download ``file`` from ``url`` into ``folder``. It appears there only if it is whole and unchanged."""
     import pooch
     import requests

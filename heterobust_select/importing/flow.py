@@ -42,14 +42,14 @@ class Skipped(msgspec.Struct, frozen=True):
 
 
 class ImportedTruth(msgspec.Struct, frozen=True, kw_only=True):
-    """``used`` says which columns, fields or files gave what."""
+    """How the truth was read. ``used`` says which columns, fields or files gave what."""
 
     used: dict[str, str]
     skipped: list[Skipped]
 
 
 class ImportedModel(msgspec.Struct, frozen=True, kw_only=True):
-    """``images`` counts those with truth that it covers. ``read_as`` says in words how it was read.
+    """One imported model. ``images`` counts those with truth that it covers, and ``read_as`` is in words.
 
     ``value`` is the mAP or the accuracy. A classifier has no ``map``, and its ``detections`` count its rows.
     """
@@ -94,12 +94,8 @@ class Imported(msgspec.Struct, frozen=True, kw_only=True):
     def table(self) -> tuple[list[str], list[list[str]]]:
         """Headers and rows, as text."""
         task = TASKS[self.task]
-        headers = [
-            "Model",
-            task.predictions.capitalize(),
-            "Images",
-            task.value_heading.format(metric=self.metric),
-        ]
+        value = task.value_heading.format(metric=self.metric)
+        headers = ["Model", task.predictions.capitalize(), "Images", value]
         rows = [[m.name, f"{m.detections:,}", f"{m.images:,}", number(m.value)] for m in self.models]
         if not task.has_objects:  # It has one prediction for each image.
             for row in (headers, *rows):
@@ -124,7 +120,8 @@ def summarize(
     """``truth`` and ``models`` hold the readers' notes on what was imported just now."""
 
     def model(name: str) -> ImportedModel:
-        record, notes = pool.predictions_record(name, condition), models.get(name, Notes())
+        record = pool.predictions_record(name, condition)
+        notes = models.get(name, Notes())
         return ImportedModel(
             name=name,
             detections=record.rows,
@@ -163,13 +160,8 @@ def import_into(
     """``start_again`` drops whatever the pool holds."""
     before = StoredPool.open(pool) if existing_folder(pool) and not start_again else None
     importer = importer_for(task, truth, before)(options, models)
-    if (
-        before
-        and not importer.inputs
-        and truth is None
-        and options.costs is None
-        and options.cost_unit is None
-    ):
+    has_costs = options.costs is not None or options.cost_unit is not None
+    if before and truth is None and not importer.inputs and not has_costs:
         raise InputError("There is nothing to import. Give --truth, the models' files, or --costs.")
     if before is None and truth is None and (truth := importer.truth_among_inputs()) is None:
         raise Change.no_pool(os.fspath(pool))

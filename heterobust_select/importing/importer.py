@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.errors import InputError, some, unknown
+import numpy as np
+
+from ..data.errors import InputError, count, some, unknown
 from ..data.options import MIN_PIXELS
 from ..data.progress import Progress
 from ..data.truth import Truth
@@ -151,9 +153,15 @@ def source_of(paths: Iterable[PathLike | Frame]) -> str:
     )
 
 
-def _as_in(truth: Truth, spellings: Sequence[str]) -> list[str]:
-    found = truth.images.find_all(spellings).tolist()
-    return [truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found, strict=True)]
+def spelled_as_in(truth: Truth, spellings: Sequence[str], found: np.ndarray) -> list[str]:
+    """The truth's id of each image that it has. ``found`` holds their positions there."""
+    return [truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found.tolist(), strict=True)]
+
+
+def problem_with_images(model: str, text: str, number: int) -> list[Problem]:
+    """No problem if it concerns no images. ``text`` has ``{}`` where their number goes."""
+    images = count(number, "image")
+    return [Problem(model, text.format(images), text.format("images"), images)] if number else []
 
 
 def read_ran_on(truth: Truth, ran_on: "Input | Sequence[str | int] | None") -> list[str] | str | None:
@@ -169,4 +177,4 @@ def read_ran_on(truth: Truth, ran_on: "Input | Sequence[str | int] | None") -> l
             f"{location}: none of its images ({some(ids, 3)}) is among the truth's "
             f"({some(truth.image_ids, 3)}). List the ids or file names that the truth uses."
         )
-    return _as_in(truth, ids)
+    return spelled_as_in(truth, ids, truth.images.find_all(ids))

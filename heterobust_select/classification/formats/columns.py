@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,7 @@ from ...files.archives import File
 from ...files.delimited import Header, find_header, first_rows
 from ...files.headings import FILE, SCORE, box_columns
 from ...files.json import JsonFile, is_json
+from ...files.notes import Notes
 from ...files.table import Frame, Table, drop_totals, is_text, read_table, text_table
 from ...files.text import as_id, normalize_heading, whole_number
 
@@ -69,11 +72,10 @@ KNOWN = {*ID, *TRUE, *PREDICTED, *CLASS_NUMBER, *CLASS_NAME, *CONFIDENCE} - {"",
 
 def has_boxes(keys: list[str]) -> bool:
     """One such heading may be a class, such as a box."""
-    alone = {"bbox", "predictionstring", "encodedpixels"} & set(keys)
+    if {"bbox", "predictionstring", "encodedpixels"} & set(keys):
+        return True
     found = box_columns(keys)
-    return bool(
-        alone or (found and len(found.keys) > 1) or sum(bool(_OF_BOXES.fullmatch(key)) for key in keys) > 1
-    )
+    return bool(found and len(found.keys) > 1) or sum(bool(_OF_BOXES.fullmatch(key)) for key in keys) > 1
 
 
 def boxes_refused(location: str) -> InputError:
@@ -102,21 +104,30 @@ def is_fractional(table: Table, column: int) -> bool:
     # A thousand rows from all over the table nearly always show it.
     step = max(1, len(values) // 1000)
     texts = [as_id(cell) for cell in values[::step].to_pylist() if cell not in (None, "") and cell == cell]
-    return any(map(is_fraction, texts)) and 2 * sum(bool(re.match(r"\W?\d", text)) for text in texts) > len(
-        texts
-    )
+    numeric = sum(bool(re.match(r"\W?\d", text)) for text in texts)
+    return any(map(is_fraction, texts)) and 2 * numeric > len(texts)
 
 
 def find_id_columns(table: Table) -> list[int]:
     """The columns that may name the images, the likeliest first."""
-    named = [i for key in ID for i, own in enumerate(table.keys) if own == key]
+    named = table.find_all(ID)
     first = (column[0].as_py() for column in table.columns)
     files = [i for i, cell in enumerate(first) if isinstance(cell, str) and image_suffix(cell)]
-    return [
-        i
-        for i in dict.fromkeys([*(i for i in named if table.keys[i] not in _INDEX), *files, *named])
-        if not is_fractional(table, i) and not table.blank(i).all()
-    ]
+    likely = dict.fromkeys([*(i for i in named if table.keys[i] not in _INDEX), *files, *named])
+    return [i for i in likely if not is_fractional(table, i) and not table.blank(i).all()]
+
+
+def other_columns(table: Table, taken: Collection[int]) -> list[int]:
+    """Those that are neither ``taken`` nor empty throughout."""
+    return [i for i in range(len(table.keys)) if i not in taken and not table.blank(i).all()]
+
+
+def column_notes(table: Table, used: Mapping[str, list[int]]) -> Notes:
+    """``used`` has the columns that gave the image, the class and so on."""
+    notes = Notes({role: some((table.headings[i] for i in at), 3) for role, at in used.items() if at})
+    notes.skip("columns", table.headings_except({i for columns in used.values() for i in columns}))
+    notes.skip_all(table.skipped)
+    return notes
 
 
 def is_row_count(ids: list[str]) -> bool:
@@ -146,21 +157,17 @@ def is_aside(heading: str) -> bool:
 def _counts_up(cells: list[str]) -> bool:
     """Whether these are the headings that pandas gives to the columns of an array."""
     numbers = cells[1:] if cells[0] == "" else cells
-    return len(cells) > 1 and any(
-        numbers == [str(i + first) for i in range(len(numbers))] for first in (0, 1)
-    )
+    return len(cells) > 1 and is_row_count(numbers)
 
 
 def _split_rows(file: File) -> list[Header]:
     """The first rows, under the delimiter that splits most of them alike."""
-    rows = max(
-        (list(first_rows(file, mark)) for mark in "\t;,|"),
-        key=lambda rows: (_width(rows) > 1, _evenness(rows)),
-    )
+    splits = (list(first_rows(file, mark)) for mark in "\t;,|")
+    rows = max(splits, key=lambda rows: (_width(rows) > 1, _evenness(rows)))
     spaced = list(first_rows(file, " "))
     # A space may as well be part of a name, unless a number follows it in every row.
     ends_in_number = all(_NUMERIC_CELL.fullmatch(row.headings[-1]) for row in spaced[1:])
-    return spaced if _width(rows) == 1 < _width(spaced) and ends_in_number else rows
+    return spaced if _width(rows) == 1 and _width(spaced) > 1 and ends_in_number else rows
 
 
 def _header(file: File) -> Header:
@@ -169,22 +176,21 @@ def _header(file: File) -> Header:
     if not rows:
         raise InputError(f"{file.location} is empty. Export it again.")
     width = _width(rows)
-    full = [row for row in rows if len(row.headings) == width <= 2 * sum(map(bool, row.headings))]
+    full = [row for row in rows if len(row.headings) == width and 2 * sum(map(bool, row.headings)) >= width]
     first = next((row for row in full if not row.headings[0].lower().startswith(("sep=", "#"))), rows[0])
     cells = first.headings
     last = max(i for i, cell in enumerate(cells) if cell)
     recurs = any(row.headings[last] == cells[last] for row in full if row.line > first.line)
-    if _counts_up(cells[: last + 1]) or not (
-        _NUMERIC_CELL.fullmatch(cells[last]) or recurs or any(map(image_suffix, cells))
-    ):
+    holds_values = _NUMERIC_CELL.fullmatch(cells[last]) or recurs or any(map(image_suffix, cells))
+    if _counts_up(cells[: last + 1]) or not holds_values:
         return first
     starts_with_id = not _NUMERIC_CELL.fullmatch(cells[0])
     if width == 1 or (width == 2 and (starts_with_id or cells[0].isdigit())):
         headings = ["image_id", "label"][-width:]
+    elif starts_with_id:
+        headings = ["image_id", *map(str, range(width - 1))]
     else:
-        headings = (
-            ["image_id", *map(str, range(width - 1))] if starts_with_id else list(map(str, range(width)))
-        )
+        headings = list(map(str, range(width)))
     return Header(first.line - 1, first.delimiter, headings)
 
 
@@ -196,28 +202,24 @@ def _evenness(rows: list[Header]) -> int:
     return sum(len(row.headings) == _width(rows) for row in rows)
 
 
-def _json_frame(file: File) -> Frame:
-    """A list of rows, a list of labels or of probabilities, or either by image id."""
+def _json_table(file: File) -> Any:
+    """A DataFrame from a list of rows, a list of labels or of probabilities, or either by image id."""
     import pandas as pd
 
     document = JsonFile(file).plain()
     if isinstance(document, dict) and "annotations" in document:
         raise boxes_refused(file.location)
     if isinstance(document, dict) and document.keys() & KNOWN:
-        return Frame(
-            pd.DataFrame({key: pd.Series(values) for key, values in document.items()}), file.location
-        )
+        return pd.DataFrame({key: pd.Series(values) for key, values in document.items()})
     rows = list(document.values()) if isinstance(document, dict) else document
     frame = pd.DataFrame([row if isinstance(row, dict) else {"label": row} for row in rows])
-    return Frame(
-        frame.assign(image_id=list(document)) if isinstance(document, dict) else frame, file.location
-    )
+    return frame.assign(image_id=list(document)) if isinstance(document, dict) else frame
 
 
 def open_table(source: File | Frame) -> Table:
-    if isinstance(source, File) and is_text(source) and is_json(source):
-        source = _json_frame(source)
-    if isinstance(source, Frame) or not is_text(source):
+    if is_text(source) and is_json(source):
+        source = Frame(_json_table(source), source.location)
+    if not is_text(source):
         table = read_table(source, bool, "a column of classes")
     else:
         header = find_header(source, lambda keys: sum(key in KNOWN for key in keys) > 1)

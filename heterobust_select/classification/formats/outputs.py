@@ -12,7 +12,7 @@ from ...data.errors import InputError, some
 from ...files.archives import File, open_source, stem
 from ...files.arrays import UNNAMED, holds_arrays, pickled, read_arrays
 from ...files.notes import Notes
-from ...files.paths import suffix
+from ...files.paths import ARRAY_SUFFIXES, TABLE_SUFFIXES, suffix
 from ...files.table import Frame, as_input
 from ...files.text import as_id, normalize_heading
 from .columns import CLASS_NUMBER, CONFIDENCE, ID, PREDICTED, TRUE, boxes_refused, has_boxes, open_table
@@ -24,19 +24,18 @@ _MATRIX = (
 )
 IDS = ("imageids", "ids", "filenames", "files", "paths", "images", "indices", *ID)
 #: The names of the two arrays in ``(labels, confidence)``.
-PAIR = ("prediction", "confidence")
+_PAIR = ("prediction", "confidence")
 CLASSES = ("classes", "classnames", "columns")
-_CONFIDENCE = ("confidences", *CONFIDENCE)
-_OUTPUT_FILES = (".npy", ".npz", ".csv", ".tsv", ".parquet", ".pq", ".json", ".jsonl")
+_CONFIDENCES = ("confidences", *CONFIDENCE)
+_OUTPUT_FILES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES, ".json", ".jsonl")
 
 
 def factorize_labels(values: np.ndarray, location: str) -> tuple[list[str], np.ndarray]:
     """The distinct labels of (N,) as text, and each row's position among them."""
     missing = values == "" if values.dtype.kind == "U" else ~np.isfinite(values)
     if missing.any():
-        raise InputError(
-            f"{location}, row {int(missing.argmax()) + 1}: the label is NaN or missing. Mend it."
-        )
+        row = int(missing.argmax()) + 1
+        raise InputError(f"{location}, row {row}: the label is NaN or missing. Mend it.")
     distinct, codes = np.unique(values, return_inverse=True)
     return [as_id(label) for label in distinct.tolist()], codes.astype(np.int32)
 
@@ -55,7 +54,7 @@ def find_array(arrays: Mapping[str, np.ndarray], keys: tuple[str, ...], dimensio
     return next((fitting[key] for key in keys if key in fitting), None)
 
 
-def _one_model(values: np.ndarray, location: str, name: str | None) -> RawOutputs:
+def _one_model(values: np.ndarray, location: str) -> RawOutputs:
     values = values[:, 0] if values.ndim == 3 and values.shape[1] == 1 else values
     values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
     if values.ndim not in (1, 2) or not values.size or (values.ndim == 2 and values.dtype.kind == "U"):
@@ -64,20 +63,20 @@ def _one_model(values: np.ndarray, location: str, name: str | None) -> RawOutput
             "(images,) labels."
         )
     if values.ndim == 2:
-        return RawOutputs(location, name, matrix=values)
+        return RawOutputs(location, matrix=values)
     if values.dtype.kind == "f" and (values != values.round())[np.isfinite(values)].any():
-        return RawOutputs(location, name, matrix=values[:, None])
+        return RawOutputs(location, matrix=values[:, None])
     labels, codes = factorize_labels(values, location)
-    return RawOutputs(location, name, labels=labels, codes=codes)
+    return RawOutputs(location, labels=labels, codes=codes)
 
 
-def array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
+def _array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
     """One model from arrays with the usual names, or else one model for each array."""
     arrays = {name: plain_array(values, location) for name, values in given.items()}
     if has_boxes([normalize_heading(name) for name in arrays]) or "boxes" in arrays:
         raise boxes_refused(location)
     ids, classes = find_array(arrays, IDS, 1), find_array(arrays, CLASSES, 1)
-    confidence = find_array(arrays, _CONFIDENCE, 1)
+    confidence = find_array(arrays, _CONFIDENCES, 1)
     main = find_array(arrays, _MATRIX, 2) or find_array(arrays, PREDICTED, 1)
     aside = {*TRUE, *CLASS_NUMBER}
     free = [name for name in arrays if name not in (ids, classes, confidence) and arrays[name].ndim]
@@ -88,10 +87,9 @@ def array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
         raise InputError(f"{location} holds no outputs, only {some(arrays)}. Add an array named probs.")
     several, models = len(names) > 1, []
     for name in names:
-        raw = _one_model(
-            arrays[name], f"{location}, '{name}'" if several else location, name if several else None
-        )
-        if tuple(arrays) == PAIR and (raw.matrix is not None or not confidence):
+        raw = _one_model(arrays[name], f"{location}, '{name}'" if several else location)
+        raw.name = name if several else None
+        if tuple(arrays) == _PAIR and (raw.matrix is not None or not confidence):
             raise InputError(
                 f"{location} is a pair. Give (labels, confidence), in that order, each (images,)."
             )
@@ -99,10 +97,8 @@ def array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
         if ids:
             raw.ids = texts_of(arrays[ids], len(raw), f"{location}, '{ids}'")
         if classes and raw.matrix is not None and raw.matrix.shape[1] > 1:
-            raw.headings, used["classes"] = (
-                texts_of(arrays[classes], raw.matrix.shape[1], f"{location}, '{classes}'"),
-                classes,
-            )
+            raw.headings = texts_of(arrays[classes], raw.matrix.shape[1], f"{location}, '{classes}'")
+            used["classes"] = classes
         if confidence and raw.matrix is None and not several:
             if arrays[confidence].shape != (len(raw),) or arrays[confidence].dtype.kind == "U":
                 raise InputError(
@@ -126,11 +122,8 @@ ClassInput = str | Frame | Arrays
 
 
 def _is_file_or_table(value: object) -> bool:
-    return (
-        isinstance(value, str | os.PathLike | Frame)
-        or hasattr(value, "__arrow_c_stream__")
-        or hasattr(value, "iloc")
-    )
+    is_table = hasattr(value, "__arrow_c_stream__") or hasattr(value, "iloc")
+    return is_table or isinstance(value, str | os.PathLike | Frame)
 
 
 def _are_folds(value: object) -> bool:
@@ -138,9 +131,8 @@ def _are_folds(value: object) -> bool:
     if not isinstance(value, list | tuple) or not value or not all(map(_is_file_or_table, value)):
         return False
     if all(isinstance(part, str) for part in value):
-        return len(value) == 1 or any(
-            suffix(part) in _OUTPUT_FILES or os.path.isfile(part) for part in value[:2]
-        )
+        are_paths = any(suffix(part) in _OUTPUT_FILES or os.path.isfile(part) for part in value[:2])
+        return len(value) == 1 or are_paths
     return not all(hasattr(part, "to_frame") for part in value)
 
 
@@ -150,7 +142,7 @@ def _named_arrays(value: Any) -> Mapping[str, Any] | None:
             return {"ids": list(value), "labels": list(value.values())}
         return None if "annotations" in value else {str(name): entry for name, entry in value.items()}
     if isinstance(value, tuple) and len(value) == 2 and not np.isscalar(value[0]):
-        return dict(zip(PAIR, value, strict=True))
+        return dict(zip(_PAIR, value, strict=True))
     return {UNNAMED: value} if isinstance(value, list | tuple) or hasattr(value, "__array__") else None
 
 
@@ -169,14 +161,14 @@ def class_inputs(value: Any, what: str, is_truth: bool = False) -> list[ClassInp
 
 def _of_file(file: File, is_class: IsClass) -> list[RawOutputs]:
     if holds_arrays(file):
-        return array_outputs(read_arrays(file), file.location)
+        return _array_outputs(read_arrays(file), file.location)
     return table_outputs(open_table(file), is_class)
 
 
-def read_outputs(given: ClassInput, is_class: IsClass) -> Iterator[RawOutputs]:
+def _read_outputs(given: ClassInput, is_class: IsClass) -> Iterator[RawOutputs]:
     """The models of one input, one at a time. Each file of a folder, pattern or archive is a model."""
     if isinstance(given, Arrays):
-        yield from array_outputs(*given)
+        yield from _array_outputs(*given)
     elif isinstance(given, Frame):
         yield from table_outputs(open_table(given), is_class)
     else:
@@ -184,7 +176,7 @@ def read_outputs(given: ClassInput, is_class: IsClass) -> Iterator[RawOutputs]:
             if source.ending(".pkl"):
                 raise pickled(source.location)
             names = source.names if len(source.names) == 1 else source.ending(*_OUTPUT_FILES)
-            if not names and {suffix(name) for name in source.names} & {".txt", ".xml"}:
+            if not names and source.ending(".txt", ".xml"):
                 raise boxes_refused(source.location)
             if not names:
                 raise InputError(
@@ -208,9 +200,10 @@ def refuse_repeats(ids: Sequence[str], spellings: Sequence[str], location: str) 
 
 def _joined(folds: Sequence[RawOutputs]) -> RawOutputs:
     """Several files of one model, each on other images."""
-    first, location = folds[0], some((fold.location for fold in folds), 3)
+    first = folds[0]
     if len(folds) == 1:
         return first
+    location = some((fold.location for fold in folds), 3)
     if any(fold.ids is None for fold in folds):
         raise InputError(f"{location} are folds of one model, and need ids to be joined. Add an id column.")
     shapes = {
@@ -224,9 +217,8 @@ def _joined(folds: Sequence[RawOutputs]) -> RawOutputs:
     whole = replace(first, location=location, ids=ids)
     if first.matrix is not None:
         return replace(whole, matrix=np.concatenate([fold.matrix for fold in folds]))
-    labels, codes = np.unique(
-        np.concatenate([np.array(f.labels)[f.codes] for f in folds]), return_inverse=True
-    )
+    said = np.concatenate([np.array(fold.labels)[fold.codes] for fold in folds])
+    labels, codes = np.unique(said, return_inverse=True)
     confidence = None if first.confidence is None else np.concatenate([fold.confidence for fold in folds])
     return replace(whole, labels=labels.tolist(), codes=codes.astype(np.int32), confidence=confidence)
 
@@ -236,9 +228,9 @@ def named_outputs(
 ) -> Iterator[tuple[str, RawOutputs]]:
     """The models of the inputs given under one name. Several models in one input keep their own names."""
     if len(inputs) == 1:
-        yield from ((raw.name or name, raw) for raw in read_outputs(inputs[0], is_class))
+        yield from ((raw.name or name, raw) for raw in _read_outputs(inputs[0], is_class))
         return
     folds: dict[str, list[RawOutputs]] = {}
-    for raw in (raw for given in inputs for raw in read_outputs(given, is_class)):
+    for raw in (raw for given in inputs for raw in _read_outputs(given, is_class)):
         folds.setdefault(raw.name or name, []).append(raw)
     yield from ((model, _joined(parts)) for model, parts in folds.items())

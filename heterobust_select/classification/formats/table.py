@@ -19,16 +19,19 @@ from .columns import (
     PREDICTED,
     TRUE,
     boxes_refused,
+    column_notes,
     find_id_columns,
     has_boxes,
     image_ids,
     is_aside,
     is_fractional,
+    other_columns,
 )
 
 #: Says whether a label or a heading can stand for a class.
 IsClass = Callable[[str], bool]
 
+_LABELLING = {*TRUE, *PREDICTED, *CLASS_NUMBER, *CLASS_NAME, *CONFIDENCE}
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})\W?")
 _PREFIX = re.compile(r"(probability|proba|probs?|p|logits?|scores?|pred|class)[\W_]+", re.IGNORECASE)
 _ROLE = re.compile(
@@ -90,25 +93,23 @@ def _bare_headings(headings: list[str], is_class: IsClass) -> list[str]:
     return headings
 
 
+def _manner(heading: str) -> str | None:
+    """What ``p3`` shares with ``p4``, and ``prob_cat`` with ``prob_dog``."""
+    found = _NUMBERED.fullmatch(heading) or _PREFIX.match(heading)
+    return found[1] if found else None
+
+
 def _class_columns(table: Table, columns: list[int], is_class: IsClass) -> list[int]:
     """Those of ``columns`` that hold one class's probability or logit each. Empty if there are not two."""
 
-    def is_zero_or_one(column: int) -> bool:
-        return {whole_number(text) for text in table.factorize(column, required=False)[0]} <= {0, 1}
-
     fractional = {i for i in columns if is_fractional(table, i)}
-    numeric = [i for i in columns if i in fractional or is_zero_or_one(i)]
+    numeric = [i for i in columns if i in fractional or set(map(whole_number, table.distinct(i))) <= {0, 1}]
     if len(numeric) < 2:
         return []
     if not fractional:
         return numeric if (_numbers(table, numeric).sum(axis=1) == 1).all() else []
     # Beside columns that are plainly classes, any others are measurements of some other kind.
-    manners = {
-        i: found[1]
-        if (found := _NUMBERED.fullmatch(table.headings[i]) or _PREFIX.match(table.headings[i]))
-        else None
-        for i in numeric
-    }
+    manners = {i: _manner(table.headings[i]) for i in numeric}
     manner, times = Counter(manners.values()).most_common(1)[0]
     if manner is not None and times > 1:
         return [i for i in numeric if manners[i] == manner]
@@ -126,11 +127,17 @@ def _holds_classes(table: Table, column: int, is_class: IsClass) -> bool:
 
 
 def _model_columns(table: Table, columns: list[int], is_class: IsClass) -> dict[int, int | None]:
-    """The columns with one model's labels each, and that of its confidence, as in ``vit`` and
-    ``vit_conf``."""
+    """Each column of one model's labels, with that of its confidence: ``vit`` and ``vit_conf``."""
     stems = {i: _ROLE.sub("", table.keys[i]) for i in columns}
     confidences = {stems[i]: i for i in columns if stems[i] != table.keys[i] and is_fractional(table, i)}
     return {i: confidences.get(stems[i]) for i in columns if _holds_classes(table, i, is_class)}
+
+
+def _may_be_output(table: Table, column: int, is_class: IsClass) -> bool:
+    """Whether a column may be a class's or a model's: its heading has no other use, or is a class too."""
+    heading = table.headings[column]
+    has_use = table.keys[column] in _LABELLING or is_aside(heading)
+    return not has_use or (is_class(heading) and is_fractional(table, column))
 
 
 def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -> list[RawOutputs]:
@@ -139,41 +146,24 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
     Args:
         beside_truth: The table is the truth's own: its label column is no model, and it may hold none.
     """
-    if has_boxes(
-        [key for key, heading in zip(table.keys, table.headings, strict=True) if not is_class(heading)]
-    ):
+    keys, headings = table.keys, table.headings
+    if has_boxes([key for key, heading in zip(keys, headings, strict=True) if not is_class(heading)]):
         raise boxes_refused(table.location)
     id_columns = find_id_columns(table)
     ids = image_ids(table, id_columns)
-    lists = [i for i in range(len(table.keys)) if table.holds_lists(i)]
-    free = [
-        i
-        for i in range(len(table.keys))
-        if i not in id_columns and i not in lists and not table.blank(i).all()
-    ]
-
-    def find(keys: tuple[str, ...]) -> int | None:
-        return next((i for key in keys for i in free if table.keys[i] == key), None)
-
-    labelling = {*TRUE, *PREDICTED, *CLASS_NUMBER, *CLASS_NAME, *CONFIDENCE}
-    others = [
-        i
-        for i in free
-        if not (table.keys[i] in labelling or is_aside(table.headings[i]))
-        or (is_class(table.headings[i]) and is_fractional(table, i))
-    ]
-    predicted = find(PREDICTED)
+    lists = [i for i in range(len(keys)) if table.holds_lists(i)]
+    free = other_columns(table, id_columns + lists)
+    others = [i for i in free if _may_be_output(table, i, is_class)]
+    predicted = next((i for i in table.find_all(PREDICTED) if i in free), None)
+    plain = next((i for i in table.find_all(CLASS_NUMBER + CLASS_NAME) if i in free), None)
     # One that is empty throughout is still found, and then refused.
-    confidence = next((i for key in CONFIDENCE for i, own in enumerate(table.keys) if own == key), None)
-    plain = None if beside_truth else find((*CLASS_NUMBER, *CLASS_NAME))
+    confidence = next(iter(table.find_all(CONFIDENCE)), None)
 
     def noted(used: dict[str, list[int]]) -> Notes:
-        used = {"image": id_columns[:1] if ids else []} | used
-        notes = Notes({role: some((table.headings[i] for i in at), 3) for role, at in used.items() if at})
-        taken = {i for columns in used.values() for i in columns}
-        notes.skip("columns", (h for i, h in enumerate(table.headings) if h and i not in taken))
-        notes.skip_all(table.skipped)
-        return notes
+        return column_notes(table, {"image": id_columns[:1] if ids else []} | used)
+
+    def of_matrix(matrix: np.ndarray, notes: Notes, classes: list[str] | None = None) -> RawOutputs:
+        return RawOutputs(table.location, None, ids, matrix, classes, notes=notes)
 
     def top_class(column: int, sure: int | None, notes: Notes, name: str | None = None) -> RawOutputs:
         labels, codes = table.factorize(column)
@@ -182,27 +172,21 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
         return RawOutputs(location, name, ids, labels=labels, codes=codes, confidence=numbers, notes=notes)
 
     if lists:
-        return [
-            RawOutputs(
-                table.location, None, ids, _from_lists(table, lists[0]), notes=noted({"classes": lists[:1]})
-            )
-        ]
-    classes, models = _class_columns(table, others, is_class), _model_columns(table, others, is_class)
+        return [of_matrix(_from_lists(table, lists[0]), noted({"classes": lists[:1]}))]
+    classes = _class_columns(table, others, is_class)
+    models = _model_columns(table, others, is_class)
     has_pairs = any(sure is not None for sure in models.values())
-    headings = _bare_headings([table.headings[i] for i in classes], is_class)
-    if classes and predicted is not None and "top2" in table.keys:  # The columns are ranks, not classes.
+    names = _bare_headings([headings[i] for i in classes], is_class)
+    if classes and predicted is not None and "top2" in keys:  # The columns are ranks, not classes.
         classes, confidence = [], classes[0]
-    if classes and not has_pairs and (predicted is None or any(map(is_class, headings))):
-        matrix, notes = _numbers(table, classes), noted({"classes": classes})
-        return [RawOutputs(table.location, None, ids, matrix, headings, notes=notes)]
+    if classes and not has_pairs and (predicted is None or any(map(is_class, names))):
+        return [of_matrix(_numbers(table, classes), noted({"classes": classes}), names)]
     if predicted is None and len(models) == 1 and confidence is not None:
         predicted = next(iter(models))
     if predicted is None and models:
-        columns = [i for pair in models.items() for i in pair if i is not None]
-        notes, several = noted({"models": columns}), len(models) > 1 or beside_truth
-        return [
-            top_class(i, sure, notes, table.headings[i] if several else None) for i, sure in models.items()
-        ]
+        notes = noted({"models": [i for pair in models.items() for i in pair if i is not None]})
+        several = len(models) > 1 or beside_truth
+        return [top_class(i, sure, notes, headings[i] if several else None) for i, sure in models.items()]
     if beside_truth:
         return []
     single = [i for i in free if i in others or table.keys[i] not in TRUE] or free
@@ -213,13 +197,6 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
             f"truth's labels for each model. Its columns are: {some((h[:30] for h in table.headings), 20)}."
         )
     if is_fractional(table, column):  # The probability of the second of two classes.
-        return [
-            RawOutputs(table.location, None, ids, _numbers(table, [column]), notes=noted({"score": [column]}))
-        ]
-    return [
-        top_class(
-            column,
-            confidence,
-            noted({"class": [column], "confidence": [] if confidence is None else [confidence]}),
-        )
-    ]
+        return [of_matrix(_numbers(table, [column]), noted({"score": [column]}))]
+    used = {"class": [column], "confidence": [] if confidence is None else [confidence]}
+    return [top_class(column, confidence, noted(used))]

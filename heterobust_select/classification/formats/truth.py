@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ...files.archives import Source, open_source
 from ...files.arrays import holds_arrays, read_arrays
 from ...files.headings import FILE
 from ...files.notes import Notes
-from ...files.paths import suffix
+from ...files.paths import ARRAY_SUFFIXES, TABLE_SUFFIXES, suffix
 from ...files.table import Frame, Table, drop_totals, says_total
 from ...files.text import whole_number
 from ..data import ACCURACY, ClassTruth
@@ -25,6 +26,7 @@ from .columns import (
     CONFIDENCE,
     TRUE,
     boxes_refused,
+    column_notes,
     find_id_columns,
     has_boxes,
     image_ids,
@@ -32,21 +34,20 @@ from .columns import (
     is_fractional,
     is_missing,
     open_table,
+    other_columns,
 )
 from .outputs import CLASSES, IDS, Arrays, ClassInput, class_inputs, factorize_labels, find_array, texts_of
 
 #: If more than this share of the labels are numbers, the others are damaged cells.
 _MOSTLY = 0.95
-_TABLES = (".csv", ".tsv", ".parquet", ".pq")
-_LABEL = (*TRUE, *CLASS_NUMBER, *CLASS_NAME)
+_TRUE_KEYS = (*TRUE, *CLASS_NUMBER, *CLASS_NAME)
 #: Folders of these names divide a data set, and are no classes.
 _SPLITS = {"train", "val", "valid", "validation", "test", "images", "train2017", "val2017"}
 
 
 @dataclass
 class RawLabels:
-    """``labels`` are distinct, and ``codes`` has each row's position among them. ``table`` is their
-    source."""
+    """A truth as its file has it. ``codes`` has each row's position among the distinct ``labels``."""
 
     location: str
     ids: list[str] | None
@@ -99,11 +100,11 @@ def _refuse_total(raw: RawLabels) -> None:
 
 def _one_spelling(raw: RawLabels) -> list[str]:
     """In a table, a rarer spelling is the class of a commoner one. ``a`` and ``A`` stay two classes."""
+    if raw.table is None:
+        return raw.labels
     times = dict(zip(raw.labels, np.bincount(raw.codes).tolist(), strict=True))
     commonest = {class_key(label): label for label in sorted(raw.labels, key=times.__getitem__)}
     usual = [commonest[class_key(label)] for label in raw.labels]
-    if raw.table is None:
-        return raw.labels
     return [
         other if len(label) > 1 and times[label] < times[other] else label
         for label, other in zip(raw.labels, usual, strict=True)
@@ -113,12 +114,10 @@ def _one_spelling(raw: RawLabels) -> list[str]:
 def build_class_truth(raw: RawLabels, class_names: Mapping[int, str] | None = None) -> ClassTruth:
     """Without numbers or ``class_names``, classes are numbered alphabetically, as most libraries do."""
     names, numbers = class_names or raw.names, numbers_of(raw.labels)
-    if numbers is not None:
-        classes = (
-            distinct_names(shifted_to(names, numbers, raw.location))
-            if names
-            else {n: str(n) for n in numbers}
-        )
+    if numbers is not None and names:
+        classes = distinct_names(shifted_to(names, numbers, raw.location))
+    elif numbers is not None:
+        classes = {number: str(number) for number in numbers}
     else:
         if not names:
             _refuse_total(raw)
@@ -133,7 +132,8 @@ def build_class_truth(raw: RawLabels, class_names: Mapping[int, str] | None = No
             )
         by_name = {name: matched[number] for number, name in own.items()}
         numbers = [by_name[name] for name in spelled]
-    rows, ids = np.arange(len(raw.codes)), np.array(sorted(classes))
+    rows = np.arange(len(raw.codes))
+    ids = np.array(sorted(classes))
     if len(ids) < 2:
         raise InputError(
             f"{raw.location} has one class only. Give labels of two or more, or all in --class-names."
@@ -174,7 +174,7 @@ def _from_folders(source: Source) -> RawLabels:
 
 
 def _from_one_hot(values: np.ndarray, location: str) -> np.ndarray:
-    is_one_hot = (values == 1).sum(axis=1) * ((values == 0).sum(axis=1) == values.shape[1] - 1) == 1
+    is_one_hot = ((values == 1).sum(axis=1) == 1) & ((values == 0).sum(axis=1) == values.shape[1] - 1)
     if not is_one_hot.all():
         raise InputError(
             f"{location}, row {int(is_one_hot.argmin()) + 1}: it does not mark exactly one class. Give each "
@@ -187,13 +187,14 @@ def _from_arrays(given: Mapping[str, Any], location: str) -> RawLabels:
     arrays = {name: plain_array(values, location) for name, values in given.items()}
     ids, classes = find_array(arrays, IDS, 1), find_array(arrays, CLASSES, 1)
     free = [name for name in arrays if name not in (ids, classes)]
-    main = find_array(arrays, _LABEL, 1) or (free[0] if len(free) == 1 else None)
+    main = find_array(arrays, _TRUE_KEYS, 1) or (free[0] if len(free) == 1 else None)
     if main is None:
         raise InputError(f"{location} needs an array named labels. It has: {some(arrays)}.")
     values = arrays[main][:, 0] if arrays[main].shape[1:] == (1,) else arrays[main]
     names = dict(enumerate(texts_of(arrays[classes], len(arrays[classes]), location))) if classes else None
     if values.ndim == 2 and values.size:
-        names, values = names or {i: str(i) for i in range(values.shape[1])}, _from_one_hot(values, location)
+        names = names or {i: str(i) for i in range(values.shape[1])}
+        values = _from_one_hot(values, location)
     if values.ndim != 1 or not values.size:
         raise InputError(f"{location} has the shape {values.shape}. Give one label for each image.")
     images = texts_of(arrays[ids], len(values), f"{location}, '{ids}'") if ids else None
@@ -204,12 +205,11 @@ def _names_beside(table: Table, column: int, labels: list[str], codes: np.ndarra
     """The name of each class number, if ``column`` has one name for each."""
     names, name_codes = table.factorize(column, required=False)
     keys = [class_key(name) for name in names]
-    if "" in names or len(
-        {(code, keys[name]) for code, name in zip(codes.tolist(), name_codes.tolist(), strict=True)}
-    ) >= 2 * len(labels):
+    pairs = list(zip(codes.tolist(), name_codes.tolist(), strict=True))
+    if "" in names or len({(code, keys[name]) for code, name in pairs}) >= 2 * len(labels):
         return None
     first: dict[int, int] = {}
-    for row, (code, name) in enumerate(zip(codes.tolist(), name_codes.tolist(), strict=True)):
+    for row, (code, name) in enumerate(pairs):
         if keys[first.setdefault(code, name)] != keys[name]:
             raise InputError(
                 f"{table.where(row, column)}: class {labels[code]} is called both '{names[first[code]]}' and "
@@ -222,49 +222,38 @@ def _from_table(table: Table) -> RawLabels:
     if has_boxes(table.keys):
         raise boxes_refused(table.location)
     id_columns = find_id_columns(table)
-    free = [i for i in range(len(table.keys)) if i not in id_columns and not table.blank(i).all()]
-    fitting = [i for key in _LABEL for i in free if table.keys[i] == key] or (free if len(free) == 1 else [])
-    if (
-        len(free) == 2
-        and not id_columns
-        and len(fitting) == 1
-        and fitting != free[:1]
-        and len(table.factorize(free[0])[0]) == len(table)
-    ):
+    free = other_columns(table, id_columns)
+    fitting = [i for i in table.find_all(_TRUE_KEYS) if i in free] or (free if len(free) == 1 else [])
+    label_is_second = len(free) == 2 and fitting == free[1:]
+    if label_is_second and not id_columns and len(table.factorize(free[0])[0]) == len(table):
         id_columns = free[:1]
-        drop_totals(table, id_columns[0], _LABEL)
+        drop_totals(table, id_columns[0], _TRUE_KEYS)
     ids = image_ids(table, id_columns)
     used, names = {"image": id_columns[:1] if ids else []}, None
     if fitting:
         # Beside a column of names, one of numbers gives the classes' ids.
-        numeric = [
-            i for i in fitting if all(whole_number(t) is not None for t in table.factorize(i, False)[0])
-        ]
+        numeric = [i for i in fitting if numbers_of(table.distinct(i)) is not None]
         main = fitting[0]
-        for number, other in (
-            (a, b) for a in numeric for b in fitting if main in (a, b) and b not in numeric
-        ):
+        pairs = [(a, b) for a in numeric for b in fitting if main in (a, b) and b not in numeric]
+        for number, other in pairs:
             if names := _names_beside(table, other, *table.factorize(number)):
                 main, used["class name"] = number, [other]
                 break
-        (labels, codes), used["class"] = table.factorize(main), [main]
-    elif len(free) > 1 and all(set(table.factorize(i, False)[0]) <= {"0", "1", "0.0", "1.0"} for i in free):
-        names, used["class"] = {n: table.headings[i] for n, i in enumerate(free)}, free
+        labels, codes = table.factorize(main)
+        used["class"] = [main]
+    elif len(free) > 1 and all(set(table.distinct(i)) <= {"0", "1", "0.0", "1.0"} for i in free):
+        names = {n: table.headings[i] for n, i in enumerate(free)}
+        used["class"] = free
         labels, codes = factorize_labels(_from_one_hot(table.numbers(free), table.location), table.location)
     else:
         raise InputError(
             f"{table.location} needs a column named label. Its columns are: {some(table.headings, 20)}."
         )
-    files = next(
-        (i for i in id_columns if table.keys[i] in FILE or image_suffix(table.texts(i, False)[0])), None
-    )
-    used["file name"] = [] if files is None or [files] == used["image"] else [files]
-    notes = Notes({role: some((table.headings[i] for i in at), 3) for role, at in used.items() if at})
-    taken = {i for columns in used.values() for i in columns}
-    notes.skip("columns", (heading for i, heading in enumerate(table.headings) if heading and i not in taken))
-    notes.skip_all(table.skipped)
-    file_names = None if files is None else table.texts(files, required=False)
-    return RawLabels(table.location, ids, labels, codes, notes, names, file_names, table)
+    named = (i for i in id_columns if table.keys[i] in FILE or image_suffix(table.texts(i, False)[0]))
+    files = list(islice(named, 1))
+    used["file name"] = [] if files == used["image"] else files
+    file_names = table.texts(files[0], required=False) if files else None
+    return RawLabels(table.location, ids, labels, codes, column_notes(table, used), names, file_names, table)
 
 
 def read_raw_labels(given: ClassInput) -> RawLabels:
@@ -276,41 +265,34 @@ def read_raw_labels(given: ClassInput) -> RawLabels:
         if len(source.names) != 1:
             return _from_folders(source)
         file = source.one(source.names[0])
-    return (
-        _from_arrays(read_arrays(file), file.location)
-        if holds_arrays(file)
-        else _from_table(open_table(file))
-    )
+    if holds_arrays(file):
+        return _from_arrays(read_arrays(file), file.location)
+    return _from_table(open_table(file))
 
 
 def is_class_truth(truth: object) -> bool:
     """Whether a truth is plainly one for classifiers. Formats that only boxes come in are not opened."""
     (given,) = class_inputs(truth, "truth", is_truth=True)
-    if isinstance(given, Arrays) or (isinstance(given, str) and suffix(given) in (".npy", ".npz")):
+    if isinstance(given, Arrays) or (isinstance(given, str) and suffix(given) in ARRAY_SUFFIXES):
         return True
     with suppress(InputError):  # The reader for boxes reports it.
         if isinstance(given, Frame):
             table = open_table(given)
             return hasattr(truth, "to_frame") or _has_labels_alone(table)  # A Series has no room for boxes.
-        if suffix(given) in (*_TABLES, ".zip") or os.path.isdir(given):
+        if suffix(given) in (*TABLE_SUFFIXES, ".zip") or os.path.isdir(given):
             with open_source(given) as source:
-                if len(source.names) == 1 and source.ending(*_TABLES):
+                if len(source.names) == 1 and source.ending(*TABLE_SUFFIXES):
                     return _has_labels_alone(open_table(source.one(source.names[0])))
                 folders = set(_class_folders(source).values())
-                annotated = source.ending(*_TABLES, ".json", ".xml", ".txt", ".yaml", ".yml")
+                annotated = source.ending(*TABLE_SUFFIXES, ".json", ".xml", ".txt", ".yaml", ".yml")
                 return not annotated and len(folders) > 1 and not folders & _SPLITS
     return False
 
 
 def _has_labels_alone(table: Table) -> bool:
     """Any column of fractions might be a box's, under a heading that is not known."""
-    if (
-        has_boxes(table.keys)
-        or not set(table.keys) & set(_LABEL) - {"y"}
-        or {"x", "left", "w"} & set(table.keys)
-    ):
+    keys = set(table.keys)
+    if has_boxes(table.keys) or keys & {"x", "left", "w"} or not keys & (set(_TRUE_KEYS) - {"y"}):
         return False
-    return (
-        not any(is_fractional(table, i) for i in range(len(table.keys)) if table.keys[i] not in CONFIDENCE)
-        or len(table.keys) == 1
-    )
+    others = [i for i, key in enumerate(table.keys) if key not in CONFIDENCE]
+    return not any(is_fractional(table, i) for i in others) or len(table.keys) == 1

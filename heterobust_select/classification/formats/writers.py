@@ -5,26 +5,27 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from ...data.errors import InputError
-from ...files.paths import PathLike, suffix
-from ...files.table import Input, open_input
+from ...files.delimited import write_rows
+from ...files.json import write_json_rows
+from ...files.paths import ARRAY_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, PathLike, suffix
+from ...files.table import Input, open_input, write_columns
 from ...files.text import whole_number
-from ...files.writing import check_compression, spreadsheet_text, write_bytes, write_rows
+from ...files.writing import check_compression, spreadsheet_text, write_bytes
 from ..data import ClassOutputs
 from .columns import open_table
 
-_FORMATS = {
-    **dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table"),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".npy", ".npz"), "arrays"),
+_WRITTEN_AS = {
+    **dict.fromkeys(TABLE_SUFFIXES, "table"),
+    **dict.fromkeys(JSON_SUFFIXES, "json"),
+    **dict.fromkeys(ARRAY_SUFFIXES, "arrays"),
 }
 
 
 class SampleSubmission(NamedTuple):
-    """``by_name`` says that its classes are names, not numbers."""
+    """The images and headings that a competition expects. ``by_name`` says that classes go by name."""
 
     ids: list[str] | None = None
     header: Sequence[str] = ("image_id", "label")
@@ -42,14 +43,14 @@ def read_sample_submission(sample: Input) -> SampleSubmission:
 def class_format(out: PathLike, has_probabilities: bool) -> str:
     """What is written to this file: ``table``, ``json`` or ``arrays``."""
     check_compression(out)
-    ending = suffix(os.fspath(out))
-    if ending not in _FORMATS:
+    ending = suffix(out)
+    if ending not in _WRITTEN_AS:
         raise InputError(
-            f"Cannot tell what to write to {os.fspath(out)}. End it in one of {', '.join(_FORMATS)}."
+            f"Cannot tell what to write to {os.fspath(out)}. End it in one of {', '.join(_WRITTEN_AS)}."
         )
     if ending == ".npy" and not has_probabilities:
         raise InputError("This team's one member gives no probabilities to write to .npy. Write a table.")
-    return _FORMATS[ending]
+    return _WRITTEN_AS[ending]
 
 
 def write_submission(
@@ -67,47 +68,28 @@ def write_classes(
     classes: Mapping[int, str],
     more: Mapping[str, Sequence[Any]] | None = None,
 ) -> None:
-    """``classes`` are the names by id, in the order of ``fused``. ``more`` holds further columns of a
-    table."""
-    names, ending = list(classes.values()), suffix(os.fspath(out))
+    """``classes`` are the names by id, in the order of ``fused``. ``more`` holds a table's other columns."""
+    names = list(classes.values())
     class_id = np.array(list(classes), np.int64)[fused.label]
-    if _FORMATS[ending] == "arrays":
+    confidence: dict[str, Any] = {} if fused.confidence is None else {"confidence": fused.confidence}
+    if suffix(out) in ARRAY_SUFFIXES:
         stream = io.BytesIO()
-        if ending == ".npy":
+        if suffix(out) == ".npy":
             np.save(stream, np.ascontiguousarray(fused.probabilities))
         else:
-            arrays = {
-                "ids": ids,
-                "classes": names,
-                "pred": class_id,
-                "confidence": fused.confidence,
-                "probs": fused.probabilities,
-            }
-            given: dict[str, Any] = {key: values for key, values in arrays.items() if values is not None}
-            np.savez(stream, **given)
+            probs: dict[str, Any] = {} if fused.probabilities is None else {"probs": fused.probabilities}
+            np.savez(stream, ids=ids, classes=names, pred=class_id, **confidence, **probs)
         write_bytes(out, stream.getvalue())
         return
     columns: dict[str, Sequence[Any]] = {
         "image_id": ids,
         "label": [names[i] for i in fused.label.tolist()],
         "class_id": class_id.tolist(),
-        **({} if fused.confidence is None else {"confidence": fused.confidence.tolist()}),
+        **{heading: values.tolist() for heading, values in confidence.items()},
         **(more or {}),
     }
-    if _FORMATS[ending] == "json":
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        encoder = msgspec.json.Encoder()
-        write_bytes(out, encoder.encode(rows) + b"\n" if ending == ".json" else encoder.encode_lines(rows))
-    elif ending in (".parquet", ".pq"):
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        stream = io.BytesIO()
-        pq.write_table(pa.table(columns), stream)
-        write_bytes(out, stream.getvalue())
+    if suffix(out) in JSON_SUFFIXES:
+        rows = zip(*columns.values(), strict=True)
+        write_json_rows(out, [dict(zip(columns, row, strict=True)) for row in rows])
     else:
-        cells = (
-            [spreadsheet_text(c) if isinstance(c, str) else c for c in row]
-            for row in zip(*columns.values(), strict=True)
-        )
-        write_rows(out, list(columns), cells)
+        write_columns(out, columns)

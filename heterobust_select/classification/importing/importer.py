@@ -8,7 +8,7 @@ from typing import Any, cast
 from ...data.errors import InputError
 from ...data.options import MIN_PIXELS
 from ...data.progress import Progress
-from ...files.paths import suffix, walk
+from ...files.paths import ARRAY_SUFFIXES, suffix, walk
 from ...importing.importer import Importer, ImportOptions, NewTruth, ReadModel, read_ran_on, source_of
 from ...pool.manifest import CLEAN
 from ...pool.stored import StoredPool
@@ -47,7 +47,7 @@ class ClassifierImporter(Importer):
 
     @staticmethod
     def is_one_input(paths: list[str]) -> bool:
-        return {suffix(path) for path in paths} <= {".npy", ".npz"}
+        return all(suffix(path) in ARRAY_SUFFIXES for path in paths)
 
     @staticmethod
     def describe(record: OutputsRecord) -> str:
@@ -75,7 +75,7 @@ class ClassifierImporter(Importer):
         raw = self._raw_truth = read_raw_labels(source)
         is_bare = numbers_of(raw.labels) is not None and not raw.names
         truth = build_class_truth(raw, self.class_names if is_bare or not self.inputs else None)
-        return NewTruth(truth, class_source([source]), raw.notes)
+        return NewTruth(truth, _class_source([source]), raw.notes)
 
     def read_models(self, change: Change, progress: Progress) -> Iterator[ReadModel]:
         truth, options = change.pool.imported_truth, self.options
@@ -96,9 +96,8 @@ class ClassifierImporter(Importer):
             yield read._replace(replaces=self._came_with_truth(pool, name, source))
         if self._raw_truth:
             notes = self._raw_truth.notes
-            notes.skip(
-                "columns", [heading for heading in notes.skipped.pop("columns", []) if heading not in names]
-            )
+            skipped = notes.skipped.pop("columns", [])
+            notes.skip("columns", [heading for heading in skipped if heading not in names])
 
     def _models(
         self, pool: StoredPool, reader: ClassifierReader, progress: Progress
@@ -112,7 +111,7 @@ class ClassifierImporter(Importer):
         for name, sources in self.inputs.items():
             progress.advance()
             for model, raw in named_outputs(name, sources, reader.is_class):
-                yield model, raw, class_source(sources)
+                yield model, raw, _class_source(sources)
 
     def _read(
         self, pool: ClassifierPool, reader: ClassifierReader, name: str, raw: RawOutputs, source: str
@@ -136,5 +135,5 @@ class ClassifierImporter(Importer):
         return is_truths_file and run is not None and run.source == source
 
 
-def class_source(inputs: Iterable[ClassInput]) -> str:
+def _class_source(inputs: Iterable[ClassInput]) -> str:
     return ", ".join("array" if isinstance(given, Arrays) else source_of([given]) for given in inputs)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
 from ...data.errors import InputError, count, some, unknown
 from ...data.names import AMBIGUOUS, ClassIndex, lookup
 from ...files.text import whole_number
-from ...importing.importer import ReadModel
+from ...importing.importer import ReadModel, problem_with_images, spelled_as_in
 from ...pool.health import Problem
 from ..data import (
     ClassOutputs,
@@ -31,6 +31,9 @@ from .numbering import ClassMatcher, Meaning
 
 #: The values of ``--format``.
 OUTPUT_FORMS: tuple[OutputForm, ...] = ("probabilities", "logits", "scores")
+_WITHOUT_TRUTH = "the truth lacks {} with outputs. They are kept, but not scored."
+_WITHOUT_OUTPUT = "there is no output for {} of the truth. Models are compared on the images that all cover."
+_MORE_CLASSES = "Predicting one counts as a mistake. If they are only spelled otherwise, give --class-names."
 _NOT_SUMMING = (
     "the rows lie in 0-1 but do not sum to 1, as after a sigmoid, so they are scaled to. If they are logits, "
     "pass --format logits."
@@ -42,7 +45,7 @@ class RowImages(NamedTuple):
 
     ids: list[str]
     image: np.ndarray
-    by_position: bool
+    matching: Literal["position", "id"]
     notices: list[str]
 
 
@@ -50,9 +53,9 @@ def _by_position(
     raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None, notices: list[str]
 ) -> RowImages:
     if ran_on and len(raw) == len(ran_on):
-        return RowImages(ran_on, truth.images.find_all(ran_on), True, notices)
+        return RowImages(ran_on, truth.images.find_all(ran_on), "position", notices)
     if len(raw) == len(truth):
-        return RowImages([truth.image_ids[i] for i in truth.image.tolist()], truth.image, True, notices)
+        return RowImages([truth.image_ids[i] for i in truth.image.tolist()], truth.image, "position", notices)
     if raw.matrix is not None and raw.matrix.shape[1] == len(truth):
         raise InputError(
             f"{raw.location} has the shape {raw.matrix.shape}: it is transposed. Give one row for each image "
@@ -60,14 +63,13 @@ def _by_position(
         )
     listed = f" and --ran-on lists {len(ran_on):,}" if ran_on else ""
     raise InputError(
-        f"{raw.location} has {count(len(raw), 'row')}, but the truth has "
-        f"{count(len(truth), 'image')}{listed}. "
-        "Without ids, rows are matched by position. Give one row for each image, add an id column, or list "
-        "the rows' images in --ran-on."
+        f"{raw.location} has {count(len(raw), 'row')}, but the truth has {count(len(truth), 'image')}"
+        f"{listed}. Without ids, rows are matched by position. Give one row for each image, add an id "
+        "column, or list the rows' images in --ran-on."
     )
 
 
-def match_rows(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) -> RowImages:
+def _match_rows(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) -> RowImages:
     """By id, or by position in the truth's file, or in ``ran_on`` if that is as long."""
     if raw.ids is None:
         return _by_position(raw, truth, ran_on, [])
@@ -90,9 +92,9 @@ def match_rows(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) -> 
             f"{raw.location}: none of its images ({some(raw.ids, 3)}) is among the truth's "
             f"({some(in_order, 3)}). Use the truth's ids, or remove the column to match rows by position."
         )
-    ids = [truth.image_ids[i] if i >= 0 else text for text, i in zip(raw.ids, image.tolist(), strict=True)]
+    ids = spelled_as_in(truth, raw.ids, image)
     refuse_repeats(ids, raw.ids, raw.location)
-    return RowImages(ids, image, False, [])
+    return RowImages(ids, image, "id", [])
 
 
 @dataclass(frozen=True)
@@ -123,14 +125,16 @@ class ClassifierReader:
 
     def is_class(self, text: str) -> bool:
         """Whether a label can be a class, under any numbering."""
-        number, highest = whole_number(text), max(self._truth.class_ids[-1], len(self.class_names or ())) + 1
+        number = whole_number(text)
+        highest = max(self._truth.class_ids[-1], len(self.class_names or ())) + 1
         return (number is not None and 0 <= number <= highest) or self._names.find(text) >= 0
 
     def read(self, name: str, raw: RawOutputs, source: str) -> ReadModel:
-        rows = match_rows(raw, self._truth, self.ran_on)
-        outputs, reading = (
-            self._top_class(raw, rows) if raw.matrix is None else self._matrix(raw, raw.matrix, rows)
-        )
+        rows = _match_rows(raw, self._truth, self.ran_on)
+        if raw.matrix is None:
+            outputs, reading = self._top_class(raw, rows)
+        else:
+            outputs, reading = self._matrix(raw, raw.matrix, rows)
         if self.ran_on:
             listed = set(self.ran_on)
             kept = np.flatnonzero([image in listed for image in rows.ids])
@@ -156,33 +160,21 @@ class ClassifierReader:
             fits = numbers is not None and set(raw.labels) <= set(clean.labels)
         if not fits or self.class_names or self.matcher.forced:
             return self
-        return replace(
-            self, class_names=dict(zip(numbers or range(len(clean.labels)), clean.classes, strict=True))
-        )
+        names = dict(zip(numbers or range(len(clean.labels)), clean.classes, strict=True))
+        return replace(self, class_names=names)
 
     def _problems(self, name: str, rows: RowImages, reading: ClassReading) -> Iterator[Problem]:
         yield from (Problem(name, text) for text in rows.notices)
         without_truth = int((rows.image < 0).sum())
         uncovered = 0 if self.ran_on else len(self._truth) - len(rows.ids) + without_truth
-        for images, text in (
-            (without_truth, "the truth lacks {} with outputs. They are kept, but not scored."),
-            (
-                uncovered,
-                "there is no output for {} of the truth. Models are compared on the images that all cover.",
-            ),
-        ):
-            if images:
-                yield Problem(
-                    name, text.format(count(images, "image")), text.format("images"), count(images, "image")
-                )
+        yield from problem_with_images(name, _WITHOUT_TRUTH, without_truth)
+        yield from problem_with_images(name, _WITHOUT_OUTPUT, uncovered)
         if reading.form == "scores" and not self.form:
             yield Problem(name, _NOT_SUMMING)
         if more := sorted(set(reading.classes) - set(self._truth.class_names)):
-            effect = (
-                "Predicting one counts as a mistake. If they are only spelled otherwise, give --class-names."
-            )
-            text = f"the truth lacks {len(more):,} of its classes ({some(more, 4)}). {effect}"
-            yield Problem(name, text, f"the truth lacks some of their classes. {effect}", f"{len(more):,}")
+            text = f"the truth lacks {len(more):,} of its classes ({some(more, 4)}). {_MORE_CLASSES}"
+            general = f"the truth lacks some of their classes. {_MORE_CLASSES}"
+            yield Problem(name, text, general, f"{len(more):,}")
 
     def _by_number(
         self, numbers: list[int], said: np.ndarray, rows: RowImages, is_complete: bool, has_more: bool
@@ -190,9 +182,9 @@ class ClassifierReader:
         true = lookup(self._truth.by_image, rows.image, -1)
         return self.matcher.by_number(numbers, said[true >= 0], true[true >= 0], is_complete, has_more)
 
-    def _by_name(self, own: Mapping[int, str], is_complete: bool, location: str) -> Meaning | None:
+    def _by_name(self, own: Mapping[int, str], location: str) -> Meaning | None:
         """None if the truth has only numbers, which the model's numbers may still match."""
-        meaning = self.matcher.by_name(own, is_complete, location)
+        meaning = self.matcher.by_name(own, True, location)
         if meaning is None and self._truth.has_class_names:
             raise InputError(
                 f"{location}: none of its classes ({some(own.values(), 4)}) is one of the truth's "
@@ -218,25 +210,24 @@ class ClassifierReader:
                 f"{raw.location} has {count(matrix.shape[1], 'column')} of classes, but --class-names lists "
                 f"{len(self.class_names):,}. Give one name for each column."
             )
-        names = (
-            dict(zip(numbers, (self.class_names[n] for n in sorted(self.class_names)), strict=True))
-            if self.class_names
-            else own
-        )
-        meaning = self._by_name(names, True, raw.location) if names else None
+        names = own
+        if self.class_names:
+            names = dict(zip(numbers, (self.class_names[n] for n in sorted(self.class_names)), strict=True))
+        meaning = self._by_name(names, raw.location) if names else None
         if meaning is None:
             said = matrix.argmax(axis=1) if matrix.shape[1] > 1 else np.zeros(len(matrix), int)
             meaning = self._by_number(numbers, said, rows, is_complete=True, has_more=bool(self.class_names))
         if meaning is None or (matrix.shape[1] == 1 and len(self._truth.class_names) > 2):
             raise self.matcher.wrong_columns(matrix.shape, raw.location)
         form, scale = form_of(matrix, raw.location)
-        form, scale = next((f for f in OUTPUT_FORMS if f == self.form), form), self.scale or scale
+        form = cast(OutputForm, self.form or form)
+        scale = self.scale or scale
         labels = list(own.values()) if own and len(set(own.values())) == width else list(map(str, numbers))
         reading = ClassReading(
             form=form,
             one_column=matrix.shape[1] == 1,
             scale=scale,
-            matching="position" if rows.by_position else "id",
+            matching=rows.matching,
             numbering=meaning.numbering,
             labels=labels,
             classes=list(meaning.classes.values()),
@@ -247,8 +238,8 @@ class ClassifierReader:
         """Unlike columns, several spellings may stand for one class."""
         truth = self._truth
         found = truth.classes.find_all(raw.labels)
-        for code in (code for code, label in enumerate(raw.labels) if found[code] < 0 and is_missing(label)):
-            row = int((raw.codes == code).argmax()) + 1
+        if missing := [i for i, label in enumerate(raw.labels) if found[i] < 0 and is_missing(label)]:
+            row = int((raw.codes == missing[0]).argmax()) + 1
             raise InputError(f"{raw.location}, row {row}: the label is NaN or missing. Mend it.")
         # Names come without numbers, so these are kept apart from the truth's ids.
         own = dict(enumerate(raw.labels, int(truth.class_ids[-1]) + 1))
@@ -256,9 +247,8 @@ class ClassifierReader:
         if meaning is None:
             return None
         pairs = zip(meaning.classes.items(), found.tolist(), strict=True)
-        return meaning._replace(
-            classes={n: truth.class_names[i] if i >= 0 else name for (n, name), i in pairs}
-        )
+        classes = {n: truth.class_names[i] if i >= 0 else name for (n, name), i in pairs}
+        return meaning._replace(classes=classes)
 
     def _top_class(self, raw: RawOutputs, rows: RowImages) -> tuple[ClassOutputs, ClassReading]:
         numbers, spelled = numbers_of(raw.labels), raw.labels
@@ -269,10 +259,9 @@ class ClassifierReader:
             classes |= {name: name for name in self._truth.class_names if name not in met}
         else:
             names = shifted_to(self.class_names, numbers, raw.location) if self.class_names else None
-            meaning = self._by_name(names, True, raw.location) if names else None
-            meaning = meaning or self._by_number(
-                numbers, raw.codes, rows, is_complete=False, has_more=bool(names)
-            )
+            meaning = self._by_name(names, raw.location) if names else None
+            if meaning is None:
+                meaning = self._by_number(numbers, raw.codes, rows, is_complete=False, has_more=bool(names))
             classes = {str(number): name for number, name in meaning.classes.items()} if meaning else {}
             spelled = list(map(str, numbers))
         if meaning is None:
@@ -286,7 +275,7 @@ class ClassifierReader:
         reading = ClassReading(
             form="labels" if confidence is None else "top-1",
             scale=scale,
-            matching="position" if rows.by_position else "id",
+            matching=rows.matching,
             numbering=meaning.numbering,
             labels=list(classes),
             classes=list(classes.values()),

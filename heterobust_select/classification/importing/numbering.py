@@ -32,7 +32,8 @@ class Meaning(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassMatcher:
-    """
+    """Matches a model's classes with the truth's, by name or by number.
+
     Attributes:
         truth: With its own classes only.
         others: The classes that only the pool's other models have.
@@ -57,8 +58,7 @@ class ClassMatcher:
         return {self.truth.class_names[i] for i in np.unique(self.truth.label).tolist()}
 
     def by_name(self, own: Mapping[int, str], is_complete: bool, location: str) -> Meaning | None:
-        """None if no name is the truth's. ``is_complete`` says that these are all the classes the
-        model has."""
+        """None if no name is the truth's. ``is_complete`` says that the model has no other classes."""
         own, truth = distinct_names(own), self.truth.names_by_id
         classes = {number: truth[other] for number, other in match_names(own, truth).items()}
         if not classes:
@@ -69,9 +69,8 @@ class ClassMatcher:
             instead = f", and has {some(extra.values(), 4)}" if extra else ""
             raise InputError(
                 f"{location} lacks {len(lacking):,} of the truth's classes ({some(lacking, 4)}){instead}. "
-                "If it "
-                "spells them otherwise, give --class-names a file with the truth's names in the model's "
-                "order."
+                "If it spells them otherwise, give --class-names a file with the truth's names in the "
+                "model's order."
             )
         known = match_names(extra, dict(enumerate(self.others)))
         extra |= {number: self.others[other] for number, other in known.items()}
@@ -102,27 +101,25 @@ class ClassMatcher:
             said, true: On the images with truth, positions among ``numbers`` and among the truth's classes.
             has_more: The model is known to have classes that the truth lacks.
         """
-        best, most, labelled = None, 0, self._labelled()
+        best, most = None, 0
+        labelled = self._labelled()
+        may_have_more = has_more or self._is_sample or self.forced
         position = {name: i for i, name in enumerate(self.truth.class_names)}
         for key, classes, offset in self._numberings():
             more = [number for number in numbers if number not in classes]
             if self.forced not in (None, BY_NAME, key) or len(more) == len(numbers):
                 continue
-            if more and (
-                offset is None
-                or min(more) < max(offset, 0)
-                or not (has_more or self._is_sample or self.forced)
-            ):
+            if more and (not may_have_more or offset is None or min(more) < max(offset, 0)):
                 continue
             classes = classes | {number: str(number - (offset or 0)) for number in more}
             if is_complete and not labelled <= {classes[number] for number in numbers}:
                 continue
-            right = int(
-                (np.array([position.get(classes[number], -1) for number in numbers])[said] == true).sum()
-            )
+            meant = np.array([position.get(classes[number], -1) for number in numbers])
+            right = int((meant[said] == true).sum())
             if best is None or right > most + _STANDARD_ERRORS * np.sqrt(most + 1):
                 kept = numbers if is_complete else sorted(classes)
-                best, most = Meaning({number: classes[number] for number in kept}, NUMBERINGS[key]), right
+                best = Meaning({number: classes[number] for number in kept}, NUMBERINGS[key])
+                most = right
         return best
 
     def wrong_columns(self, shape: tuple[int, ...], location: str) -> InputError:
@@ -139,11 +136,8 @@ class ClassMatcher:
 
     def wrong_labels(self, labels: Sequence[str], location: str) -> InputError:
         truth = [name if name == str(i) else f"{i} {name}" for i, name in self.truth.names_by_id.items()]
-        strange = [
-            label
-            for label in labels
-            if self.truth.classes.find(label) < 0 and label not in map(str, self.truth.class_ids)
-        ]
+        numbers = set(map(str, self.truth.class_ids))
+        strange = [label for label in labels if self.truth.classes.find(label) < 0 and label not in numbers]
         return InputError(
             f"{location}: its labels ({some(strange or labels, 5)}) are not among the truth's "
             f"{len(truth):,} classes "

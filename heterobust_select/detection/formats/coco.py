@@ -15,11 +15,9 @@ from ...files.text import as_id, require_finite, whole_number
 from .layouts import in_stated_layout, rotated_boxes
 from .raw import HAS_SCORES, RawBoxes, RawTruth, factorize
 
-Box = tuple[float, float, float, float]
-Flag = bool | float | None
-
 #: Fields in which a result may name its class. The first two can mean nothing else.
 _NAME_FIELDS = ("category_name", "class_name", "label_name", "category", "label", "name", "class")
+_FEDERATED = ("neg_category_ids", "not_exhaustive_category_ids")
 _FIVE_NUMBERS = re.compile(r'"bbox"\s*:\s*\[(?:[^\],]*,){4}[^\],]*\]')
 #: CVAT keeps a box's rotation among its attributes.
 _ANGLES = ("rotation", "angle", "theta")
@@ -27,11 +25,11 @@ _ROTATED = re.compile(rf'"({"|".join(_ANGLES)})"\s*:\s*"?-?[0.]*[1-9]')
 
 
 class _CocoRow(msgspec.Struct, gc=False, kw_only=True):
-    """``bbox_mode`` is Detectron2's."""
+    """What results and annotations share. ``bbox_mode`` is Detectron2's."""
 
     image_id: Id
     category_id: Id
-    bbox: Box
+    bbox: tuple[float, float, float, float]
     bbox_mode: Id | None = None
     bbox_format: Id | None = None
 
@@ -45,13 +43,9 @@ class _CocoAnnotation(_CocoRow, gc=False, kw_only=True):
     id: Id | None = None
     category_name: Id | None = None
     area: float | None = None
-    iscrowd: Flag = None
+    iscrowd: bool | float | None = None
     ignore: Any = None
     difficult: Any = None
-
-
-class _Annotated(CocoLists, kw_only=True):
-    annotations: list[_CocoAnnotation]
 
 
 def _refuse_rotated(document: JsonFile) -> None:
@@ -72,16 +66,15 @@ def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: Coc
     images, image = factorize([r.image_id for r in records], (image.id for image in lists.images))
     labels, label = factorize([r.category_id for r in records])
     for field, texts, codes in (("image_id", images, image), ("category_id", labels, label)):
-        for blank in {"", "nan", "inf", "-inf"} & set(texts):
-            row = int((codes == texts.index(blank)).argmax()) + 1
+        if blanks := [i for i, text in enumerate(texts) if text in ("", "nan", "inf", "-inf")]:
+            row = int((codes == blanks[0]).argmax()) + 1
             raise InputError(f"{location}, row {row}, {field}: the value is missing. Mend or remove the row.")
     values = require_finite(values, lambda i: f"{location}, row {i // 4 + 1}, bbox").reshape(-1, 4)
     modes = []
     if '"bbox_' in document.text:
         modes = [r.bbox_format if r.bbox_mode is None else r.bbox_mode for r in records]
-    layout, values = in_stated_layout(
-        values, ["" if m is None else as_id(m) for m in modes], "xywh", location
-    )
+    mode_names = ["" if mode is None else as_id(mode) for mode in modes]
+    layout, values = in_stated_layout(values, mode_names, "xywh", location)
     stated = ", bbox_mode" if any(mode is not None for mode in modes) else ""
     notes.used = {"image": "image_id", "class": "category_id", "box": f"bbox{stated}"}
     return RawBoxes(
@@ -104,9 +97,8 @@ def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: Coc
 def _use_row_names(rows: RawBoxes, names: list[Id | None], field: str) -> None:
     """Take the class names that the rows carry. If a number has several, the names alone count."""
     texts = ["" if name is None else as_id(name) for name in names]
-    pairs = {
-        (whole_number(rows.labels[i]), text) for i, text in set(zip(rows.label.tolist(), texts, strict=True))
-    }
+    distinct = set(zip(rows.label.tolist(), texts, strict=True))
+    pairs = {(whole_number(rows.labels[i]), text) for i, text in distinct}
     by_number = {number: text for number, text in pairs if number is not None and text}
     if by_number and len(by_number) == sum(text != "" for _, text in pairs):
         rows.class_names, rows.names_from_rows = by_number, True
@@ -126,7 +118,11 @@ def records_of(document: JsonFile, kind: Any) -> tuple[list[Any], CocoLists]:
         return document.as_type(kind), CocoLists()
     if document.as_type(_Shape).image_id is not None:  # JSON Lines of one line
         return [document.as_type(kind)], CocoLists()
-    whole = msgspec.defstruct("Results", [("annotations", list[kind])], bases=(CocoLists,), kw_only=True)
+    return _annotations(document, kind)
+
+
+def _annotations(document: JsonFile, kind: Any) -> tuple[list[Any], CocoLists]:
+    whole = msgspec.defstruct("Annotated", [("annotations", list[kind])], bases=(CocoLists,), kw_only=True)
     found = document.as_type(whole)
     return found.annotations, found
 
@@ -154,8 +150,8 @@ def read_results(document: JsonFile) -> RawBoxes:
 
 def read_coco_truth(document: JsonFile) -> RawTruth:
     _refuse_rotated(document)
-    location, found = document.location, document.as_type(_Annotated)
-    records: list[_CocoAnnotation] = found.annotations
+    location = document.location
+    records, found = _annotations(document, _CocoAnnotation)
     rows = _rows(document, records, np.ones(len(records)), found)
     listed = Counter(image for image, _ in {(as_id(i.id), i.file_name) for i in found.images})
     if repeated := [image for image, times in listed.items() if times > 1]:
@@ -168,9 +164,7 @@ def read_coco_truth(document: JsonFile) -> RawTruth:
         )
     if not rows.class_names:
         _use_row_names(rows, [record.category_name for record in records], "category_name")
-    if federated := [
-        key for key in ("neg_category_ids", "not_exhaustive_category_ids") if key in document.text
-    ]:
+    if federated := [key for key in _FEDERATED if key in document.text]:
         rows.notes.notices.append(
             f"its labels are federated, as in LVIS ({federated[0]}), which is not honoured. Every class is "
             "scored on every image, so a detection of a class that nobody looked for there counts as false."

@@ -9,7 +9,7 @@ from ...data.errors import InputError, some
 from ...data.names import ClassIndex
 from ...files.archives import File, Source, open_source, read_file, stem
 from ...files.json import JsonFile, is_json
-from ...files.paths import PathLike, suffix
+from ...files.paths import ARRAY_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, PathLike, suffix
 from ...files.table import Frame, is_text
 from ...files.text import normalize_heading
 from .coco import read_results
@@ -26,9 +26,6 @@ from .table import (
 from .text import NO_BOXES, box_files, read_text, split_lines
 from .voc import is_xml
 
-_JSON = (".json", ".jsonl", ".ndjson")
-_TABLES = (".csv", ".tsv", ".parquet", ".pq")
-_ARRAYS = (".npz", ".npy")
 #: The kind of files that each ``--format`` takes. The others take one file.
 _FILE_KINDS = {
     **dict.fromkeys(("yolo", "text", "devkit"), "lines"),
@@ -40,7 +37,7 @@ _MOST_PLOTS = 20
 
 
 def _kind_of_file(file: File) -> str:
-    if file.content.startswith((b"\x93NUMPY", b"\x89PNG")) or suffix(file.name) in (*_ARRAYS, ".png"):
+    if file.content.startswith((b"\x93NUMPY", b"\x89PNG")) or suffix(file.name) in (*ARRAY_SUFFIXES, ".png"):
         return "maps"
     if not is_text(file):
         return "table"
@@ -48,11 +45,11 @@ def _kind_of_file(file: File) -> str:
         raise InputError(
             f"{file.location} is a pickle, which is never opened. Export it as COCO JSON or CSV."
         )
-    if suffix(file.name) in _JSON or is_json(file):
+    if suffix(file.name) in JSON_SUFFIXES or is_json(file):
         return "json"
     if is_xml(file):
         raise InputError(f"{file.location} is XML, which holds truth and no scores. Pass it as --truth.")
-    if suffix(file.name) in _TABLES or has_header(file):
+    if suffix(file.name) in TABLE_SUFFIXES or has_header(file):
         return "table"
     is_lines = suffix(file.name) == ".txt" or any(len(fields) == 6 for _, fields in split_lines(file))
     return "lines" if is_lines else "table"
@@ -66,11 +63,13 @@ def _one_file_per_image(files: Iterator[File]) -> bool:
 
 def _files_by_kind(source: Source) -> dict[str, list[str]]:
     """The kinds of output in a folder or archive, the likeliest first: plots and logs may lie beside it."""
-    whole, pictures, texts = source.ending(*_JSON, *_TABLES), source.ending(".png"), box_files(source)
+    whole = source.ending(*JSON_SUFFIXES, *TABLE_SUFFIXES)
+    pictures = source.ending(".png")
+    texts = box_files(source)
     documents = source.ending(".json")
     per_image = len(documents) > max(1, len(texts)) and _one_file_per_image(source.read(documents, False))
     kinds = [
-        ("maps", source.ending(*_ARRAYS)),
+        ("maps", source.ending(*ARRAY_SUFFIXES)),
         ("file", [name for name in whole if stem(name) == "predictions"]),
         ("image-json", documents if per_image else []),
         ("lines", texts),
@@ -178,4 +177,8 @@ def is_one_output(paths: list[str]) -> bool:
     kinds = {suffix(path) if os.path.isfile(path) else "" for path in paths}
     if kinds == {".txt"}:
         return not has_header(read_file(paths[0]))
-    return _one_file_per_image(map(read_file, paths)) if kinds == {".json"} else kinds <= {".png", *_ARRAYS}
+    return (
+        _one_file_per_image(map(read_file, paths))
+        if kinds == {".json"}
+        else kinds <= {".png", *ARRAY_SUFFIXES}
+    )

@@ -23,20 +23,16 @@ def measure(source: Source, names: Iterable[str]) -> dict[str, Size]:
     return sizes
 
 
-def _is_header(keys: list[str]) -> bool:
-    return all(any(key in keys for key in wanted) for wanted in (IMAGE, IMAGE_WIDTH, IMAGE_HEIGHT))
-
-
-def _missing(keys: list[str]) -> str:
+def _lacking(keys: list[str]) -> str:
     wanted = {"image_id": IMAGE, "width": IMAGE_WIDTH, "height": IMAGE_HEIGHT}
-    return "the column " + " and ".join(name for name, usual in wanted.items() if not set(usual) & set(keys))
+    return " and ".join(name for name, usual in wanted.items() if not set(usual) & set(keys))
 
 
 def read_image_sizes(sizes: Input) -> ImageSizes:
     """From a folder or archive of images, a COCO file, or a table."""
     given = as_input(sizes, "sizes")
     if isinstance(given, Frame):
-        return _from_table(given)
+        return _sizes_in_table(given)
     with open_source(given) as source:
         if names := [name for name in source.names if image_suffix(name)]:
             return ImageSizes({as_id(name): size for name, size in measure(source, names).items()})
@@ -44,7 +40,7 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
             raise InputError(f"{given} holds no images. Give images, a COCO file or a table of sizes.")
         file = source.one(source.names[0])
     if not (is_text(file) and is_json(file)):
-        return _from_table(file)
+        return _sizes_in_table(file)
     document = JsonFile(file)
     lists = CocoLists() if document.is_list else document.as_type(CocoLists)
     if not lists.images:
@@ -53,8 +49,8 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
     return ImageSizes(unsized | lists.sizes(), lists.file_names(), has_ids=True)
 
 
-def _from_table(source: File | Frame) -> ImageSizes:
-    table = read_table(source, _is_header, _missing)
+def _sizes_in_table(source: File | Frame) -> ImageSizes:
+    table = read_table(source, lambda keys: not _lacking(keys), lambda keys: f"the column {_lacking(keys)}")
     columns = [table.find(keys) or 0 for keys in (IMAGE_WIDTH, IMAGE_HEIGHT)]
     values = table.numbers(columns)
     if (values <= 0).any():

@@ -62,7 +62,8 @@ def in_stated_layout(
         layouts[mode] = _STATED.get(key, default)
     if len(set(layouts.values())) <= 1:
         return next(iter(layouts.values()), default), values
-    corners, stated = np.empty_like(values), np.array([layouts[mode] for mode in modes])
+    corners = np.empty_like(values)
+    stated = np.array([layouts[mode] for mode in modes])
     for layout in set(layouts.values()):
         corners[stated == layout] = to_boxes(values[stated == layout], layout)[0]
     return "xyxy", corners
@@ -77,8 +78,11 @@ def rotated_boxes(location: str, evidence: str) -> InputError:
 
 
 class Resizing(NamedTuple):
-    """``stretch`` fills the input. ``letterbox`` fits the image into it and centres it. ``longest`` and
-    ``shortest`` scale that side of the image to the size, and leave it in the top left corner."""
+    """How an image became a model's input.
+
+    ``stretch`` fills the input. ``letterbox`` fits the image into it and centres it. ``longest`` and
+    ``shortest`` scale that side of the image to the size, and leave it in the top left corner.
+    """
 
     kind: str
     width: int
@@ -105,7 +109,8 @@ class Resizing(NamedTuple):
         Args:
             normalized: The values are shares of the input, not its pixels.
         """
-        target, images = np.array([self.width, self.height], float), np.where(image_sizes > 0, image_sizes, 1)
+        target = np.array([self.width, self.height], float)
+        images = np.where(image_sizes > 0, image_sizes, 1)
         gain = target / images
         if self.kind != "stretch":
             gain = (np.max if self.kind == "shortest" else np.min)(gain, axis=1, keepdims=True) * np.ones(2)

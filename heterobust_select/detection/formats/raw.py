@@ -80,9 +80,8 @@ class ReadOptions:
         if self.box_format not in (None, *get_args(BoxFormat)):
             raise unknown("--box-format", str(self.box_format), get_args(BoxFormat))
         if self.score_scale is not None and not 1e-9 <= self.score_scale <= 1e9:
-            raise InputError(
-                f"--score-scale is {self.score_scale}. Give a positive number, such as 1 or 100."
-            )
+            remedy = "Give a positive number, such as 1 or 100."
+            raise InputError(f"--score-scale is {self.score_scale}. {remedy}")
         if self.min_pixels < 1:
             raise InputError(f"--min-pixels is {self.min_pixels}. It must be at least 1.")
 
@@ -133,11 +132,16 @@ class RawBoxes:
         """Whether the boxes were made from a segmenter's output."""
         return self.map_sizes is not None
 
+    @property
+    def named_images(self) -> list[str]:
+        """Each image's file name, or its id where it has none."""
+        return [self.file_names.get(image) or image for image in self.images]
+
     def image_sizes(self, given: ImageSizes) -> np.ndarray:
         """(images, 2) as the file has them, else as ``given`` has them, else 0."""
         listed = given.sizes_of(self.images)
         if self.file_names:
-            listed = given.sizes_of([self.file_names.get(image) or image for image in self.images], listed)
+            listed = given.sizes_of(self.named_images, listed)
         own = np.array([self.sizes.get(image, (0, 0)) for image in self.images], float).reshape(-1, 2)
         return np.where(own > 0, own, listed)
 
@@ -151,6 +155,10 @@ class RawTruth(NamedTuple):
     crowd: np.ndarray | None = None
     difficult: np.ndarray | None = None
     ignore: np.ndarray | None = None
+
+
+def in_unit_range(scores: np.ndarray) -> bool:
+    return bool(((scores >= 0) & (scores <= 1)).all())
 
 
 def factorize(values: Sequence[Hashable], listed: Iterable[Hashable] = ()) -> tuple[list[str], np.ndarray]:

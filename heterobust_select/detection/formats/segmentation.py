@@ -33,7 +33,9 @@ _VOID = 255
 _Side = Annotated[int, msgspec.Meta(gt=0, lt=2**24)]
 
 
-def components(mask: np.ndarray, scores: np.ndarray | None, min_pixels: int) -> tuple[np.ndarray, np.ndarray]:
+def _components(
+    mask: np.ndarray, scores: np.ndarray | None, min_pixels: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The outer edges (N, 4) of a mask's large components, and the mean of ``scores`` (or 1) over each."""
     parts, number = ndimage.label(mask, _EIGHT_NEIGHBOURS)
     part = parts[mask] - 1
@@ -47,13 +49,13 @@ def components(mask: np.ndarray, scores: np.ndarray | None, min_pixels: int) -> 
     return np.array(edges, np.float64), sums[large] / pixels[large]
 
 
-def align_labels(
+def _align_labels(
     labels: np.ndarray, scores: np.ndarray | None, skipped: tuple[int | None, ...], min_pixels: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """``(xyxy, scores, classes)`` in the pixels of an (H, W) map. ``scores`` is (C, H, W), if known."""
     present, pixels = np.unique(labels, return_counts=True)
     classes = [int(c) for c in present[pixels >= min_pixels] if c not in skipped]
-    found = [components(labels == c, None if scores is None else scores[c], min_pixels) for c in classes]
+    found = [_components(labels == c, None if scores is None else scores[c], min_pixels) for c in classes]
     return (
         np.concatenate([np.empty((0, 4)), *(edges for edges, _ in found)]),
         np.concatenate([np.empty(0), *(means for _, means in found)]),
@@ -71,11 +73,11 @@ def align(
         background: The channel that gives no detections, if there is one.
         min_pixels: The smallest component, in the map's pixels.
     """
-    edges, means, channels = align_labels(scores.argmax(axis=0), scores, (background,), min_pixels)
+    edges, means, channels = _align_labels(scores.argmax(axis=0), scores, (background,), min_pixels)
     return edges * np.tile(np.divide(image, scores.shape[:0:-1]), 2), means, channels
 
 
-class Components(NamedTuple):
+class _MapBoxes(NamedTuple):
     """One map's components. ``map_size`` is the map's width and height."""
 
     image: str
@@ -107,8 +109,8 @@ def background_of(
     return number
 
 
-def boxes_of_maps(
-    kind: str, location: str, maps: list[Components], channels: int | None, background: int | None
+def _boxes_of_maps(
+    kind: str, location: str, maps: list[_MapBoxes], channels: int | None, background: int | None
 ) -> RawBoxes:
     map_sizes = {found.image: found.map_size for found in maps}
     images, image = factorize([found.image for found in maps for _ in found.scores], map_sizes)
@@ -132,7 +134,7 @@ def boxes_of_maps(
     )
 
 
-def _array(file: File) -> np.ndarray:
+def _numeric_array(file: File) -> np.ndarray:
     values = read_array(file)
     if values.dtype.kind not in "buif":
         raise InputError(f"{file.location} does not hold plain numbers. Save it again.")
@@ -154,9 +156,9 @@ def _arrays(file: File, image: str) -> Iterator[tuple[str, np.ndarray]]:
         members = {stem(member.name): member for member in unzipped(file)}
         usual = [key for key in _KEYS if key in members] or (list(members) if len(members) == 1 else [])
         for name, member in [(image, members[usual[0]])] if usual else members.items():
-            yield name, _array(member)
+            yield name, _numeric_array(member)
     else:
-        yield image, _array(file)
+        yield image, _numeric_array(file)
 
 
 def _probabilities(values: np.ndarray, location: str, expected: int) -> np.ndarray:
@@ -186,7 +188,7 @@ def read_maps(
 ) -> RawBoxes:
     """Score maps or label maps, one at a time. A label map has no scores, so each detection gets 1."""
     images = dict(zip(names, image_names(names), strict=True))
-    maps: list[Components] = []
+    maps: list[_MapBoxes] = []
     channels, background = None, None
     for file in files:
         for image, values in _arrays(file, images[file.name]):
@@ -215,16 +217,15 @@ def read_maps(
                 if classes == 1 and not options.class_names and set(np.unique(labels)) <= {0, _VOID}:
                     labels //= _VOID  # a black and white mask
             void = scores is None and _VOID not in (options.class_names or range(classes))
-            aligned = align_labels(
-                labels, scores, (background, -1, _VOID if void else None), options.min_pixels
-            )
-            maps.append(Components(image, labels.shape[::-1], *aligned))
+            skipped = (background, -1, _VOID if void else None)
+            aligned = _align_labels(labels, scores, skipped, options.min_pixels)
+            maps.append(_MapBoxes(image, labels.shape[::-1], *aligned))
     if options.class_names and channels and channels - len(options.class_names) not in (0, 1):
         raise InputError(
             f"{location}: the maps have {channels} channels, but {len(options.class_names)} classes "
             "are named. Give one name for each channel."
         )
-    return boxes_of_maps("score-maps" if channels else "label-maps", location, maps, channels, background)
+    return _boxes_of_maps("score-maps" if channels else "label-maps", location, maps, channels, background)
 
 
 class _Runs(msgspec.Struct):
@@ -260,7 +261,7 @@ def _lengths(text: str) -> np.ndarray:
     return lengths
 
 
-def _decode(runs: _Runs, where: str) -> np.ndarray:
+def _mask_of(runs: _Runs, where: str) -> np.ndarray:
     # pycocotools' decoder accepts counts that are cut short, and has no way to read their sum.
     height, width = runs.size
     INPUT_BYTES.check(8 * height * width, where)
@@ -278,19 +279,19 @@ def _around(mask: np.ndarray) -> np.ndarray:
 def read_rle(document: JsonFile, options: ReadOptions, classes: int) -> RawBoxes:
     """One mask for each image and class is a semantic segmenter's. Several are instances, one box each."""
     masks, lists = records_of(document, _Mask)
-    require_finite(
-        np.array([mask.score for mask in masks]), lambda i: f"{document.location}, row {i + 1}, score"
-    )
+    scores = np.array([mask.score for mask in masks])
+    require_finite(scores, lambda i: f"{document.location}, row {i + 1}, score")
     own = lists.class_names(document.location)
     background = background_of(replace(options, class_names=options.class_names or own), None, classes, None)
     instances = len({(mask.image_id, mask.category_id) for mask in masks}) < len(masks)
     maps = []
     for row, mask in enumerate(masks, 1):
-        pixels, label = _decode(mask.segmentation, f"{document.location}, row {row}"), as_id(mask.category_id)
-        edges = _around(pixels) if instances else components(pixels, None, options.min_pixels)[0]
+        pixels = _mask_of(mask.segmentation, f"{document.location}, row {row}")
+        label = as_id(mask.category_id)
+        edges = _around(pixels) if instances else _components(pixels, None, options.min_pixels)[0]
         if background is not None and whole_number(label) == background:
             edges = edges[:0]
         found = (edges, np.full(len(edges), mask.score), np.array([label] * len(edges), object))
-        maps.append(Components(as_id(mask.image_id), pixels.shape[::-1], *found))
-    rows = boxes_of_maps("rle", document.location, maps, None, background)
+        maps.append(_MapBoxes(as_id(mask.image_id), pixels.shape[::-1], *found))
+    rows = _boxes_of_maps("rle", document.location, maps, None, background)
     return replace(rows, class_names=own, file_names=lists.file_names(), sizes=lists.sizes())

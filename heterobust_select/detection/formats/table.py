@@ -15,6 +15,7 @@ from ...files.delimited import find_header
 from ...files.headings import (
     FRAME,
     IMAGE,
+    PREDICTIONS,
     SCORE,
     BoxColumns,
     ImageColumn,
@@ -30,35 +31,13 @@ from ...files.notes import Notes
 from ...files.table import Frame, Table, drop_totals, read_table
 from ...files.text import normalize_heading, parse_numbers, whole_number
 from .layouts import UPRIGHT_HULL, in_stated_layout, rotated_boxes
-from .raw import HAS_SCORES, NO_LABEL, WAY_IN, RawBoxes, RawTruth, factorize, unknown_format
+from .raw import HAS_SCORES, NO_LABEL, WAY_IN, RawBoxes, RawTruth, factorize, in_unit_range, unknown_format
 from .text import NUMERIC_FIELD, image_names
 
-_CLASS_NAME = (
-    "classname",
-    "categoryname",
-    "labelname",
-    "label",
-    "name",
-    "class",
-    "category",
-    "labels",
-    "cls",
-)
-_CLASS_NUMBER = (
-    "categoryid",
-    "classid",
-    "labelid",
-    "catid",
-    "classindex",
-    "classidx",
-    "class",
-    "cls",
-    "label",
-)
-IMAGE_WIDTH, IMAGE_HEIGHT = (
-    ("imagewidth", "imgwidth", "imgw", "width"),
-    ("imageheight", "imgheight", "imgh", "height"),
-)
+_LABELS = ("classname", "categoryname", "labelname", "label", "name", "class", "category", "labels", "cls")
+_LABEL_IDS = ("categoryid", "classid", "labelid", "catid", "classindex", "classidx", "class", "cls", "label")
+IMAGE_WIDTH = ("imagewidth", "imgwidth", "imgw", "width")
+IMAGE_HEIGHT = ("imageheight", "imgheight", "imgh", "height")
 #: The truth's optional columns of 0 and 1.
 _FLAG_COLUMNS = {
     "crowd": ("iscrowd", "crowd", "isgroupof"),
@@ -69,14 +48,13 @@ _FLAG_COLUMNS = {
 _MIXED = ("model", "modelname", "detector", "annotator", "annotatorid", "radid", "split", "subset")
 #: A table of this many rows is not expected to have exactly one box on each image.
 _FEWEST_TO_DOUBT_IDS = 10
-LAYOUT_KEYS = ("bboxmode", "boxmode", "bboxformat", "boxformat")
+_LAYOUT_KEYS = ("bboxmode", "boxmode", "bboxformat", "boxformat")
 ANGLE = re.compile(
     r"(bbox|box|bb|obb|attributes)?(angle|theta|rotation|rot)(angle)?(in)?(deg|degrees|rad|radians)?"
     r"|deg|degrees|rad|radians"
 )
 #: These may as well be the camera's or an object's direction in space.
 _MAYBE_ANGLE = re.compile(r".*(angle|theta|rotat|orient|yaw).*|[ar]|phi")
-PREDICTIONS = "predictionstring"
 #: The orders that competitions use, the likeliest first. The layout of the box is judged by the truth.
 _ORDERS = (
     *("label score box", "score label box", "label box score", "box score label", "box label score"),
@@ -84,23 +62,23 @@ _ORDERS = (
 )
 
 
-def is_box_header(keys: list[str]) -> bool:
+def _is_box_header(keys: list[str]) -> bool:
     return PREDICTIONS in keys or box_columns(keys) is not None
 
 
 def has_header(file: File) -> bool:
-    return find_header(file, is_box_header) is not None
+    return find_header(file, _is_box_header) is not None
 
 
 def _open_table(source: File | Frame) -> Table:
     advice = f"Its format is not known otherwise. {WAY_IN}"
-    return read_table(source, is_box_header, "the box (x1,y1,x2,y2 or x,y,w,h or bbox)", advice=advice)
+    return read_table(source, _is_box_header, "the box (x1,y1,x2,y2 or x,y,w,h or bbox)", advice=advice)
 
 
 def read_box_table(source: File | Frame) -> RawBoxes:
     table = _open_table(source)
     if box_columns(table.keys) is None:
-        return read_prediction_strings(table)
+        return _read_prediction_strings(table)
     if (score := table.find(SCORE)) is None:
         raise InputError(
             f"{table.location} has no score column. Add one, or if this is truth, pass it as --truth. "
@@ -114,7 +92,7 @@ def read_table_truth(source: File | Frame) -> RawTruth:
     optional = {"area": ("area",), **_FLAG_COLUMNS}
     columns = {role: column for role, keys in optional.items() if (column := table.find(keys)) is not None}
     rows = _read_rows(table, None, columns)
-    if (score := table.find(SCORE)) is not None and len(table.factorize(score, required=False)[0]) > 2:
+    if (score := table.find(SCORE)) is not None and len(table.distinct(score)) > 2:
         rows.notes.notices.append(HAS_SCORES)
     area = columns.pop("area", None)
     return RawTruth(
@@ -126,30 +104,29 @@ def read_table_truth(source: File | Frame) -> RawTruth:
 
 def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) -> RawBoxes:
     """The rows with a box, which are all that ``table`` keeps. Without ``score``, they are truth."""
-    notes, box = Notes(), box_columns(table.keys)
-    if box is None:
+    notes = Notes()
+    if (box := box_columns(table.keys)) is None:
         raise InputError(f"{table.location} holds predictions, not truth. {WAY_IN}")
-    if (main := main_image_column(table, _CLASS_NAME + _CLASS_NUMBER)) is None:
+    if (main := main_image_column(table, _LABELS + _LABEL_IDS)) is None:
         raise InputError(
             f"{table.location} lacks a column for the image. Name it image_id, file_name or frame. "
             f"Its columns are: {some(table.headings, 40)}."
         )
-    drop_totals(table, main, _CLASS_NAME + _CLASS_NUMBER)
+    drop_totals(table, main, _LABELS + _LABEL_IDS)
     images = image_column(table, main, is_truth=score is None)
     names, name_columns = file_names(table, images)
     sizes, size_columns = _image_sizes(table, images, box.keys)
 
     # A row with an image and no box says that the image has none.
-    numeric = [column for key in box.keys if (column := table.find([key])) is not None]
-    boxed = ~np.all([table.blank(column) for column in numeric + ([] if score is None else [score])], axis=0)
+    box_at = [column for key in box.keys if (column := table.find([key])) is not None]
+    boxed = ~np.all([table.blank(column) for column in box_at + ([] if score is None else [score])], axis=0)
     if not boxed.all():
         notes.used["images without boxes"] = f"{int((~boxed).sum()):,} rows"
         table.keep(boxed)
-    boxes = read_boxes(table, box, score, notes)
+    values, scores = _boxes_and_scores(table, box_at, score)
+    layout, values, layout_columns = _upright(table, values, box, notes)
 
-    name, number = (
-        table.find([key for key in keys if key != table.keys[main]]) for keys in (_CLASS_NAME, _CLASS_NUMBER)
-    )
+    name, number = (table.find(keys, taken=[table.keys[main]]) for keys in (_LABELS, _LABEL_IDS))
     class_columns = [column for column in dict.fromkeys([name, number]) if column is not None]
     labels, label = table.factorize(class_columns[0]) if class_columns else ([NO_LABEL], np.zeros(len(table)))
     class_names = None
@@ -164,15 +141,13 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
         "file name": [column for column in name_columns if column not in images.columns],
         "class": class_columns if class_names else class_columns[:1],
         "score": [] if score is None else [score],
-        "box": boxes.columns,
+        "box": box_at + layout_columns,
         "image size": size_columns,
         **{role: [column] for role, column in more_columns.items()},
     }
     notes.used |= {role: ", ".join(table.headings[c] for c in cs) for role, cs in roles.items() if cs}
     used = {column for columns in roles.values() for column in columns}
-    _note_unused(
-        table, [c for c in range(len(table.keys)) if c not in used], main, images.codes[boxed], notes
-    )
+    _note_unused(table, used, main, images.codes[boxed], notes)
     return RawBoxes(
         format="table",
         location=table.location,
@@ -180,9 +155,9 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
         labels=labels,
         image=images.codes[boxed],
         label=label.astype(np.int32),
-        values=boxes.values,
-        scores=boxes.scores,
-        box_format=boxes.layout,
+        values=values,
+        scores=scores,
+        box_format=layout,
         file_names=names,
         sizes=sizes,
         class_names=class_names,
@@ -199,12 +174,11 @@ def _names_by_number(names: list[str], codes: np.ndarray, numbers: list[str]) ->
 
 def _image_sizes(table: Table, images: ImageColumn, taken: list[str]) -> tuple[dict[str, Size], list[int]]:
     """The image sizes in columns that are not ``taken`` by the box, and those columns."""
-    width, height = (
-        table.find([key for key in keys if key not in taken]) for keys in (IMAGE_WIDTH, IMAGE_HEIGHT)
-    )
+    width, height = table.find(IMAGE_WIDTH, taken), table.find(IMAGE_HEIGHT, taken)
     if width is None or height is None or table.blank(width).any() or table.blank(height).any():
         return {}, []
-    values, sizes = table.numbers([width, height]), np.zeros((len(images.ids), 2))
+    values = table.numbers([width, height])
+    sizes = np.zeros((len(images.ids), 2))
     sizes[images.codes] = values
     if (sizes[images.codes] != values).any():  # they vary within an image, so they are the boxes' sizes
         return {}, []
@@ -212,69 +186,68 @@ def _image_sizes(table: Table, images: ImageColumn, taken: list[str]) -> tuple[d
     return {image: (w, h) for image, (w, h) in found if w > 0 and h > 0}, [width, height]
 
 
-def _note_unused(table: Table, unused: list[int], main: int, image: np.ndarray, notes: Notes) -> None:
+def _note_unused(table: Table, used: set[int], main: int, image: np.ndarray, notes: Notes) -> None:
     """List the unused columns and rows, with a notice for each column that may have mattered."""
     notes.skip_all(table.skipped)
-    notes.skip("columns that are not used", filter(None, (table.headings[column] for column in unused)))
-    for column in unused:
-        if table.holds_lists(column):
+    notes.skip("columns that are not used", table.headings_except(used))
+    for column, heading in enumerate(table.headings):
+        if column in used or table.holds_lists(column):
             continue
-        heading, values = table.headings[column], table.factorize(column, required=False)[0]
+        values = table.distinct(column)
         if table.keys[column] in _MIXED and len(values) > 1:
             notes.notices.append(
                 f"column '{heading}' has several values ({some(values, 3)}), and all their rows are read "
                 "together. If they do not belong together, give each its own table."
             )
         elif table.keys[main] in FRAME and table.holds_text(column) and varies_within(image, table, column):
-            is_class = table.keys[column] in _CLASS_NAME
+            is_class = table.keys[column] in _LABELS
             if not is_class and any(re.search(r"[^\W\deE]", text) for text in values):
                 notes.notices.append(
                     f"column '{heading}' is not used, and differs within one {table.headings[main]}. If it "
                     "tells clips apart, name it video: frames of the same number are now one image."
                 )
-    if table.keys[main] == "id" and len(np.unique(image)) == len(image) >= _FEWEST_TO_DOUBT_IDS:
+    if (
+        table.keys[main] == "id"
+        and len(image) >= _FEWEST_TO_DOUBT_IDS
+        and len(np.unique(image)) == len(image)
+    ):
         notes.notices.append(
             f"column '{table.headings[main]}' is read as the image, but no two rows share one. If it numbers "
             "the boxes, name the column of the images image_id."
         )
 
 
-class TableBoxes(NamedTuple):
-    """``columns`` are those that were used for the boxes."""
+def _boxes_and_scores(table: Table, columns: list[int], score: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """They share a decimal mark. Without a ``score`` column, each score is 1."""
+    if score is not None and len(columns) > 1:
+        numbers = table.numbers([*columns, score])
+        return numbers[:, :-1], numbers[:, -1]
+    values = table.lists(columns[0]) if len(columns) == 1 else table.numbers(columns)
+    return values, np.ones(len(values)) if score is None else table.numbers([score])[:, 0]
 
-    layout: BoxFormat
-    values: np.ndarray
-    scores: np.ndarray
-    columns: list[int]
 
-
-def read_boxes(table: Table, found: BoxColumns, score: int | None, notes: Notes) -> TableBoxes:
-    """The boxes and scores, which share a decimal mark. Without a ``score`` column, each score is 1."""
-    columns, scored = [table.keys.index(key) for key in found.keys], [] if score is None else [score]
-    if len(columns) == 1:
-        values, scores = table.lists(columns[0]), table.numbers(scored) if scored else np.empty((0, 0))
-    else:
-        values, scores = np.hsplit(table.numbers(columns + scored), [len(columns)])
-    layout = found.layout
+def _upright(
+    table: Table, values: np.ndarray, box: BoxColumns, notes: Notes
+) -> tuple[BoxFormat, np.ndarray, list[int]]:
+    """The boxes' layout, their four numbers, and the column that states the layout, if there is one."""
     if values.shape[1] == 5:
-        raise rotated_boxes(table.location, f"'{table.headings[columns[0]]}' has five numbers")
+        heading = table.headings[table.keys.index(box.keys[0])]
+        raise rotated_boxes(table.location, f"'{heading}' has five numbers")
     if values.shape[1] > 4:
-        points = values.reshape(len(values), values.shape[1] // 2, 2)
-        layout, values = "xyxy", np.hstack([points.min(axis=1), points.max(axis=1)])
         notes.notices.append(UPRIGHT_HULL)
-    else:
-        _check_upright(table, notes)
-        if (stated := table.find(LAYOUT_KEYS)) is not None:
-            layout, values = in_stated_layout(values, table.texts(stated, False), layout, table.location)
-            columns.append(stated)
-    return TableBoxes(layout, values, scores[:, 0] if scored else np.ones(len(values)), columns)
+        points = values.reshape(len(values), values.shape[1] // 2, 2)
+        return "xyxy", np.hstack([points.min(axis=1), points.max(axis=1)]), []
+    _check_upright(table, notes)
+    if (stated := table.find(_LAYOUT_KEYS)) is None:
+        return box.layout, values, []
+    return *in_stated_layout(values, table.texts(stated, False), box.layout, table.location), [stated]
 
 
 def _check_upright(table: Table, notes: Notes) -> None:
     for column, key in enumerate(table.keys):
         if not (ANGLE.fullmatch(key) or _MAYBE_ANGLE.fullmatch(key)) or table.holds_lists(column):
             continue
-        texts = table.factorize(column, required=False)[0]
+        texts = table.distinct(column)
         if any(re.fullmatch(r"[-+\u2212]?[0.,]*[1-9][-+0-9.,eE]*\s*(°|deg|rad)?", text) for text in texts):
             if ANGLE.fullmatch(key):
                 raise rotated_boxes(table.location, f"column '{table.headings[column]}' is not 0")
@@ -284,16 +257,66 @@ def _check_upright(table: Table, notes: Notes) -> None:
             )
 
 
+def _read_prediction_strings(table: Table) -> RawBoxes:
+    column = table.keys.index(PREDICTIONS)
+    main = main_image_column(table)
+    if main is None:  # Competitions name the id as they like. A column without a name counts the rows.
+        main = next((i for i, key in enumerate(table.keys) if key and i != column), None)
+    if main is None:
+        raise InputError(f"{table.location} lacks a column for the image. Name it image_id.")
+    order, row, words, numbers = _best_split(table, column)
+    images = image_column(table, main)
+    notes = Notes({"image": table.headings[main], table.headings[column]: order})
+    notes.skip("columns that are not used", table.headings_except([column, *images.columns]))
+    labels, label = factorize(words)
+    return RawBoxes(
+        format="kaggle",
+        location=table.location,
+        images=images.ids,
+        labels=labels,
+        image=images.codes[row],
+        label=label,
+        values=numbers[:, 1:],
+        scores=numbers[:, 0],
+        box_format="xyxy" if "label" in order else "xywh",
+        notes=notes,
+    )
+
+
 class _Split(NamedTuple):
+    """Each detection's row and label, and (N, 5) its score and box, under one order of fields."""
+
     order: str
     row: np.ndarray
     labels: list[str]
-    scores: np.ndarray
-    values: np.ndarray
+    numbers: np.ndarray
+
+
+def _best_split(table: Table, column: int) -> _Split:
+    """The first order that gives scores in 0-1, or else the first that fits at all."""
+    strings = [text.split() for text in table.texts(column, required=False)]
+    first = None
+    for order in _ORDERS:
+        with suppress(InputError):
+            split = _split_strings(table, column, strings, order)
+            if split and in_unit_range(split.numbers[:, 0]):
+                return split
+            first = first or split
+    if first:
+        return first
+    # Name the odd row if most rows fit an order, and otherwise the format.
+    for order, width in (("label score box", 6), ("score box", 5)):
+        odd = [row for row, words in enumerate(strings) if len(words) % width]
+        if not odd:
+            _split_strings(table, column, strings, order)  # raises for a word that is not a number
+        elif 2 * len(odd) < sum(map(bool, strings)):
+            cause = f"{len(strings[odd[0]])} words, but each detection has {width}"
+            raise InputError(f"{table.where(odd[0], column)}: {cause}. Mend or remove the row.")
+    raise unknown_format(table.location, "each detection in its strings is not a label, a score and a box")
 
 
 def _split_strings(table: Table, column: int, strings: list[list[str]], order: str) -> _Split | None:
-    """The strings' detections under one order of fields, or None if it does not fit."""
+    """None if the order does not fit."""
     fields = order.replace("box", "box box box box").split()
     if any(len(words) % len(fields) for words in strings):
         return None
@@ -303,59 +326,8 @@ def _split_strings(table: Table, column: int, strings: list[list[str]], order: s
     if any(NUMERIC_FIELD.fullmatch(label) and whole_number(label) is None for label in set(labels)):
         return None
     numeric = cells[:, [fields.index("score"), *(i for i, name in enumerate(fields) if name == "box")]]
-    numbers = parse_numbers(numeric.ravel().tolist(), lambda i: table.where(row[i // 5], column)).reshape(
-        -1, 5
-    )
-    return _Split(order, row, labels, numbers[:, 0], numbers[:, 1:])
-
-
-def read_prediction_strings(table: Table) -> RawBoxes:
-    column, main = table.keys.index(PREDICTIONS), main_image_column(table)
-    if main is None:  # Competitions name the id as they like. A column without a name counts the rows.
-        main = next((i for i, key in enumerate(table.keys) if key and i != column), None)
-    if main is None:
-        raise InputError(f"{table.location} lacks a column for the image. Name it image_id.")
-    strings = [text.split() for text in table.texts(column, required=False)]
-    splits: list[_Split] = []
-    for order in _ORDERS:
-        with suppress(InputError):
-            splits += filter(None, [_split_strings(table, column, strings, order)])
-        if splits and ((splits[-1].scores >= 0) & (splits[-1].scores <= 1)).all():
-            splits = splits[-1:]
-            break
-    if not splits:
-        _refuse_strings(table, column, strings)
-    found, images, notes = splits[0], image_column(table, main), Notes()
-    notes.used = {"image": table.headings[main], table.headings[column]: found.order}
-    unused = (h for i, h in enumerate(table.headings) if h and i not in (column, *images.columns))
-    notes.skip("columns that are not used", unused)
-    labels, label = factorize(found.labels)
-    return RawBoxes(
-        format="kaggle",
-        location=table.location,
-        images=images.ids,
-        labels=labels,
-        image=images.codes[found.row],
-        label=label,
-        values=found.values,
-        scores=found.scores,
-        box_format="xyxy" if "label" in found.order else "xywh",
-        notes=notes,
-    )
-
-
-def _refuse_strings(table: Table, column: int, strings: list[list[str]]) -> None:
-    """Name the odd row if most rows fit an order, and otherwise the format."""
-    for order, width in (("label score box", 6), ("score box", 5)):
-        odd = [row for row, words in enumerate(strings) if len(words) % width]
-        if not odd:
-            _split_strings(table, column, strings, order)  # raises for a word that is not a number
-        elif 2 * len(odd) < sum(map(bool, strings)):
-            where, words = table.where(odd[0], column), len(strings[odd[0]])
-            raise InputError(
-                f"{where}: {words} words, but each detection has {width}. Mend or remove the row."
-            )
-    raise unknown_format(table.location, "each detection in its strings is not a label, a score and a box")
+    numbers = parse_numbers(numeric.ravel().tolist(), lambda i: table.where(row[i // 5], column))
+    return _Split(order, row, labels, numbers.reshape(-1, 5))
 
 
 def as_frame(rows: Any, location: str) -> Frame:
@@ -365,16 +337,15 @@ def as_frame(rows: Any, location: str) -> Frame:
         raise unknown_json(rows, location)
     nested = any(isinstance(value, dict) for row in rows[:1] for value in row.values())
     frame = pd.json_normalize(rows) if nested else pd.DataFrame(rows)
-    if not is_box_header([normalize_heading(key) for key in frame.columns]):
+    if not _is_box_header([normalize_heading(key) for key in frame.columns]):
         raise unknown_json(rows, location)
     return Frame(frame, location)
 
 
 def unknown_json(document: Any, location: str) -> InputError:
     first = document[0] if isinstance(document, list) and document else document
-    return unknown_format(
-        location, f"JSON with the keys {some(first)}" if isinstance(first, dict) else "JSON"
-    )
+    found = f"JSON with the keys {some(first)}" if isinstance(first, dict) else "JSON"
+    return unknown_format(location, found)
 
 
 def is_for_one_image(document: JsonFile) -> bool:

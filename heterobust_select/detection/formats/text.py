@@ -20,7 +20,7 @@ from ...files.notes import Notes
 from ...files.text import as_id, parse_numbers, whole_number
 from ..data import is_solid
 from .layouts import LARGEST_SHARE, UPRIGHT_HULL
-from .raw import RawBoxes, factorize, unknown_format
+from .raw import RawBoxes, factorize, in_unit_range, unknown_format
 
 NUMERIC_FIELD = re.compile(r"[-+\u2212]?([.,]?[0-9][-+0-9.,eE]*|nan|inf)", re.IGNORECASE)
 NO_BOXES = "text files without boxes"
@@ -129,12 +129,11 @@ def read_lines(files: Iterable[File], notes: Notes) -> Lines:
     if others:
         notes.skip(NO_BOXES, others)
         notes.notices.append(f"no line of {some(others, 3)} holds a box, so that is passed over.")
-    owner, sizes = np.repeat(np.arange(len(names), dtype=np.int32), counts), np.array(widths, np.int64)
+    owner = np.repeat(np.arange(len(names), dtype=np.int32), counts)
+    sizes = np.array(widths, np.int64)
     starts = np.cumsum(sizes) - sizes
     found = Lines(names, locations, owner, lines, words, np.empty(0), starts, sizes, difficult)
-    first_lines = [
-        cells[start : start + size] for start, size in zip(starts[:_LINES_TO_JUDGE], sizes, strict=False)
-    ]
+    first_lines = [cells[starts[i] : starts[i] + sizes[i]] for i in range(min(len(words), _LINES_TO_JUDGE))]
     if sum(not all(map(NUMERIC_FIELD.fullmatch, fields)) for fields in first_lines) > max(
         1, len(first_lines) // 2
     ):
@@ -148,10 +147,9 @@ def widths_without_track_ids(lines: Lines) -> np.ndarray:
     last, before = (lines.numbers[np.maximum(lines.starts + lines.widths - back, 0)] for back in (1, 2))
     is_id = (last >= 1) & (last % 1 == 0) & (lines.widths > 4)
     # A score, a coordinate or a key point's visibility may be 1 or 2 as well.
-    tracked = (last[is_id] > 2).any() or (
-        is_id.mean() >= _FITTING_SHARE and not (lines.numbers == 2).sum() > is_id.sum()
-    )
-    tracked = tracked and (is_id.mean() >= _FITTING_SHARE or (before[is_id] <= 1).all())
+    is_usual = is_id.mean() >= _FITTING_SHARE
+    tracked = (last[is_id] > 2).any() or (is_usual and (lines.numbers == 2).sum() <= is_id.sum())
+    tracked = tracked and (is_usual or (before[is_id] <= 1).all())
     return lines.widths - (is_id & tracked).astype(np.int64)
 
 
@@ -166,7 +164,7 @@ def polygon_boxes(lines: Lines, widths: np.ndarray) -> np.ndarray:
 
 
 class Pose(NamedTuple):
-    """``scored`` says that a score follows the key points, and ``sure`` that these are no polygons."""
+    """Lines with key points. ``scored`` says that a score follows, and ``sure`` that they are no polygons."""
 
     scored: bool
     sure: bool
@@ -203,8 +201,7 @@ def as_pose(lines: Lines, widths: np.ndarray) -> Pose | None:
 
 def _class_of(name: str, classes: ClassIndex) -> str | None:
     """The class that a devkit file is for, or None if the name is not that of a devkit file."""
-    found = _DEVKIT_NAME.fullmatch(stem(name))
-    if found:
+    if found := _DEVKIT_NAME.fullmatch(stem(name)):
         return found[1]
     parts = stem(name).split("_")
     endings = ("_".join(parts[i:]) for i in range(len(parts)))
@@ -260,7 +257,7 @@ def read_text(files: Iterable[File], location: str, forced: str | None, classes:
 
 def _score_comes_first(text: RawBoxes, yolo: RawBoxes) -> bool:
     """Whether lines look more like ``class score x1 y1 x2 y2`` than ``class cx cy w h score``."""
-    first, last = (bool(((rows.scores >= 0) & (rows.scores <= 1)).all()) for rows in (text, yolo))
+    first, last = in_unit_range(text.scores), in_unit_range(yolo.scores)
     if first and last and len(text):
         # Both could be scores. YOLO has no class names, and its width is not always above its centre.
         ordered = float(is_solid(text.values).mean()) > _ORDERED_SHARE and len(text) >= _BOXES_TO_JUDGE
@@ -284,14 +281,16 @@ def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
         blank.notes.skip("fields that are not used", ["track ids"])
     if usual <= 5:
         widths = widths if is_yolo else lines.widths
-        for row in np.flatnonzero(widths != 5)[:1].tolist():
+        if (widths != 5).any():
+            row = int((widths != 5).argmax())
             raise InputError(
                 f"{lines.where(row)}: {widths[row] + 1} fields, but a detection has 6: its class or image, "
                 f"a score and a box. {SAVE_CONF if usual == 4 else 'Mend or remove the line.'}"
             )
         return replace(blank, values=lines.first(4), scores=lines.first(5)[:, 4])
 
-    scores, pose = lines.numbers[lines.starts + widths - 1], as_pose(lines, widths)
+    scores = lines.numbers[lines.starts + widths - 1]
+    pose = as_pose(lines, widths)
     unscored = np.flatnonzero(widths % 2 == 0)
     can_be_polygons = not len(unscored) and not (pose and pose.sure and not pose.scored)
     if not can_be_polygons and not (pose and pose.scored):

@@ -1,18 +1,18 @@
 """Truth in any format, told apart by content, and from its rows to class ids, image sizes and pixels."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...data.errors import InputError, count, some
-from ...data.names import ClassIndex, as_shown, class_key, image_suffix
+from ...data.names import ClassIndex, as_shown, class_key, distinct_names, image_suffix
 from ...data.options import BoxFormat
 from ...files.archives import File, Source, open_source, stem
 from ...files.headings import SCORE
 from ...files.json import JsonFile, is_json
-from ...files.paths import suffix
+from ...files.paths import TABLE_SUFFIXES, suffix
 from ...files.table import Frame, Input, as_input, is_text
 from ...files.text import normalize_heading, whole_number
 from ..data import BoxTruth, is_solid
@@ -24,22 +24,17 @@ from .text import box_files
 from .voc import is_xml, read_voc_truth
 from .yolo import YAML, read_yolo_config, read_yolo_truth
 
-_WHOLE_FILES = (".json", ".csv", ".tsv", ".parquet", ".pq")
+_WHOLE_FILES = (".json", *TABLE_SUFFIXES)
 #: A box leaves its image if it ends this far past the edge. More than the second share of boxes doing so
 #: is worth a notice.
 _OVERSHOOT, _LEAVING_SHARE = 1.1, 0.1
 #: Without image sizes, this many boxes that all could be corners are no chance.
-_BOXES_TO_JUDGE = 30
+_FEWEST_LIKE_CORNERS = 30
 
 
-def read_truth(truth: Input, notice: Callable[[str], None] | None = None) -> BoxTruth:
+def read_truth(truth: Input) -> BoxTruth:
     """COCO JSON, VOC XML, text labels or a table, as the file alone has it."""
-    raw = read_raw_truth(truth)
-    built, notices = build_truth(raw)
-    for text in notices:
-        if notice:
-            notice(text)
-    return built
+    return build_truth(read_raw_truth(truth))[0]
 
 
 def read_raw_truth(truth: Input, has_class_names: bool = False) -> RawTruth:
@@ -108,7 +103,7 @@ def _read_file(file: File, has_class_names: bool) -> RawTruth:
     return read_table_truth(as_frame(document.plain(), file.location))
 
 
-def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
+def _class_ids(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
     """The classes by id, and the id of each of the rows' labels."""
     numbers = [whole_number(label) for label in rows.labels]
     if None not in numbers and (names or rows.format != "voc"):
@@ -143,8 +138,9 @@ def build_truth(
         raise InputError(
             f"{rows.location} holds no objects. Give the labelled boxes of the validation images."
         )
-    classes, ids = _classes(rows, rows.class_names or class_names)
-    image_sizes, scale = rows.image_sizes(sizes or ImageSizes()), None
+    classes, ids = _class_ids(rows, rows.class_names or class_names)
+    image_sizes = rows.image_sizes(sizes or ImageSizes())
+    scale = None
     if looks_normalized(rows.values):
         unsized = image_sizes.min(axis=1) <= 0
         if unsized.all():
@@ -159,8 +155,9 @@ def build_truth(
     boxes, extents = to_boxes(rows.values, box_format or rows.box_format, scale)
     if object_ids is None or len(np.unique(object_ids)) < len(rows):
         object_ids = np.arange(1, len(rows) + 1)
-    class_ids, times = np.array(list(classes), np.int64), Counter(classes.values())
-    order, box_areas = np.argsort(class_ids), extents.prod(axis=1)
+    class_ids = np.array(list(classes), np.int64)
+    order = np.argsort(class_ids)
+    box_areas = extents.prod(axis=1)
     crowd, difficult, ignore = (
         np.zeros(len(rows), bool) if flags is None else flags
         for flags in (raw.crowd, raw.difficult, raw.ignore)
@@ -172,8 +169,7 @@ def build_truth(
             file_names=[rows.file_names.get(image, "") for image in rows.images],
             image_sizes=image_sizes,
             class_ids=class_ids,
-            # Some exporters list a class's parent under the same name.
-            class_names=[n if times[n] == 1 else _distinct_name(i, classes, ids) for i, n in classes.items()],
+            class_names=_distinct_class_names(classes, ids),
             object_ids=object_ids,
             image=rows.image,
             label=order[np.searchsorted(class_ids[order], ids)][rows.label],
@@ -185,7 +181,7 @@ def build_truth(
         )
     except InputError as error:
         raise InputError(f"{rows.location}: {error}") from error
-    notices = [*rows.notes.notices, *_doubts(truth, rows, box_format or rows.box_format)]
+    notices = [*rows.notes.notices, *_signs_of_misreading(truth, rows, box_format or rows.box_format)]
     if flagged := int((ignore & truth.counted).sum()):
         notices.append(
             f"{count(flagged, 'object')} marked to be ignored must be found like any other, as in "
@@ -196,14 +192,14 @@ def build_truth(
     return truth, [f"The truth: {notice}" for notice in notices]
 
 
-def _distinct_name(class_id: int, classes: dict[int, str], used: np.ndarray) -> str:
-    """Of classes that share a name, the first that has objects keeps it."""
-    name = classes[class_id]
-    keeper = next((i for i, other in classes.items() if other == name and i in used), None)
-    return name if class_id == keeper else f"{name} ({class_id})"
+def _distinct_class_names(classes: dict[int, str], used: np.ndarray) -> list[str]:
+    """Some exporters list a class's parent under the same name. The first that has objects keeps it."""
+    with_objects = set(used.tolist())
+    keepers = {classes[i]: i for i in reversed(classes) if i in with_objects}
+    return list((distinct_names(classes) | {i: name for name, i in keepers.items()}).values())
 
 
-def _doubts(truth: BoxTruth, rows: RawBoxes, layout: BoxFormat) -> Iterator[str]:
+def _signs_of_misreading(truth: BoxTruth, rows: RawBoxes, layout: BoxFormat) -> Iterator[str]:
     """Signs that the truth is misread or mislabelled, for which the models would otherwise be blamed."""
     override = "If that is wrong, import the truth alone with --box-format"
     read_as = f"They are read as {LAYOUT_WORDS[layout]}. {override}"
@@ -219,7 +215,7 @@ def _doubts(truth: BoxTruth, rows: RawBoxes, layout: BoxFormat) -> Iterator[str]
     if leaving.mean() > _LEAVING_SHARE:
         remedy = f"{read_as} xyxy" if could_be_corners else "Check its image sizes and its box layout"
         yield f"{int(leaving.sum()):,} of {len(truth):,} boxes reach far past their image. {remedy}."
-    elif could_be_corners and not sizes.any() and len(truth) >= _BOXES_TO_JUDGE:
+    elif could_be_corners and not sizes.any() and len(truth) >= _FEWEST_LIKE_CORNERS:
         yield f"all its boxes would also pass as corners. {read_as} xyxy."
     alike = defaultdict(list)
     for position in np.unique(truth.label).tolist():

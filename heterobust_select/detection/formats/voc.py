@@ -19,15 +19,15 @@ from .raw import RawBoxes, RawTruth, factorize, unknown_format
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["'](?!(?i:utf))([\w-]+)""")
 _CAPITAL_IN_TAG = re.compile(r"</[^>A-Z]*[A-Z]")
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+_CORNER_TAGS = ("xmin", "ymin", "xmax", "ymax")
+_DIFFICULT = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 
 
 def is_xml(file: File) -> bool:
     return bool(_DECLARED.match(file.content) or re.match(r"\s*<", file.text))
 
 
-def _parse(file: File) -> ElementTree.Element:
+def _parse_xml(file: File) -> ElementTree.Element:
     # The parser itself refuses a declared encoding of several bytes to a character, such as GBK.
     declared = _DECLARED.match(file.content)
     text = (
@@ -64,6 +64,10 @@ def _rotation(root: ElementTree.Element) -> str | None:
     return None
 
 
+def _text(element: ElementTree.Element, tag: str) -> str:
+    return (element.findtext(tag) or "").strip()
+
+
 def _size(root: ElementTree.Element) -> Size | None:
     with suppress(ValueError):
         width, height = (float(root.findtext(f"size/{side}") or "") for side in ("width", "height"))
@@ -77,29 +81,31 @@ def read_voc_truth(files: Iterable[File], location: str) -> RawTruth:
     locations: dict[str, str] = {}
     file_names, own_sizes, objects = {}, {}, []
     for file in files:
-        root, image = _parse(file), as_id(stem(file.name))
+        root = _parse_xml(file)
+        image = as_id(stem(file.name))
         if image in locations:
             raise InputError(
                 f"{locations[image]} and {file.location} would be one image. Name the folder of one split."
             )
-        locations[image], file_names[image] = file.location, (root.findtext("filename") or "").strip()
+        locations[image] = file.location
+        file_names[image] = _text(root, "filename")
         if size := _size(root):
             own_sizes[image] = size
         for number, element in enumerate(root.iter("object"), 1):
-            name, box = (element.findtext("name") or "").strip(), element.find("bndbox")
-            hard = (element.findtext("difficult") or "").strip().lower().removesuffix(".0")
+            name, box = _text(element, "name"), element.find("bndbox")
+            hard = _text(element, "difficult").lower().removesuffix(".0")
             where = f"{file.location}, object {number}"
             if not name or box is None:
                 raise InputError(f"{where}: <{'bndbox' if name else 'name'}> is missing. Mend or remove it.")
-            if hard not in _FLAGS:
+            if hard not in _DIFFICULT:
                 raise InputError(f"{where}: <difficult> is '{hard[:40]}'. Make it 0 or 1.")
-            ignored = (element.findtext("ignore") or "").strip().lower() in ("1", "true")
-            corners = [box.findtext(corner) or "" for corner in _CORNERS]
-            objects.append((image, name, (_FLAGS[hard], ignored), where, corners))
+            ignored = _text(element, "ignore").lower() in ("1", "true")
+            corners = [box.findtext(corner) or "" for corner in _CORNER_TAGS]
+            objects.append((image, name, (_DIFFICULT[hard], ignored), where, corners))
     objects.sort(key=lambda found: found[0])  # object ids do not depend on the order inside an archive
     values = parse_numbers(
         [cell for found in objects for cell in found[4]],
-        lambda i: f"{objects[i // 4][3]}, <{_CORNERS[i % 4]}>",
+        lambda i: f"{objects[i // 4][3]}, <{_CORNER_TAGS[i % 4]}>",
     )
     images, image_codes = factorize([found[0] for found in objects], locations)
     labels, label = factorize([found[1] for found in objects])

@@ -1,22 +1,24 @@
 """Writing detections as COCO results, a table or a Kaggle submission, at once or image by image."""
 
-import csv
-import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ...data.errors import InputError, some, unknown
-from ...files.delimited import find_header
-from ...files.headings import IMAGE
+from ...files.delimited import delimited_bytes, find_header, write_rows
+from ...files.headings import IMAGE, PREDICTIONS
+from ...files.json import write_json_rows
 from ...files.metadata import read_ids
-from ...files.paths import PathLike, suffix
-from ...files.table import Frame, Input, is_text, open_input, read_table
-from ...files.writing import spreadsheet_text, write_bytes, write_rows
+from ...files.paths import PathLike
+from ...files.table import Input, is_text, open_input, read_table, write_columns
+from ...files.writing import spreadsheet_row, spreadsheet_text
 from ..data import Detections, ImageBoxes
 
 #: The fields of one detection in a ``PredictionString``. Competitions differ.
@@ -25,8 +27,9 @@ KAGGLE_DEFAULT = "label score x1 y1 x2 y2"
 KAGGLE_HEADER = ("image_id", "PredictionString")
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
-_PREDICTIONS = "predictionstring"
 _TABLE_HEADER = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
+_TABLE_TYPES = ("string", "string", "int64", *["double"] * 5)
+_TABLE_SCHEMA = pa.schema(zip(_TABLE_HEADER, _TABLE_TYPES, strict=True))
 _ROWS_PER_PARQUET_GROUP = 10_000
 
 
@@ -38,22 +41,20 @@ def _ids(detections: Detections, class_ids: Mapping[str, int]) -> list[int]:
     return np.array([class_ids.get(name, 0) for name in names], np.int64)[detections.label].tolist()
 
 
-def coco_image_id(image_id: str) -> int | str:
+def _coco_image_id(image_id: str) -> int | str:
     return int(image_id) if _INTEGER.fullmatch(image_id) else image_id
 
 
 def write_coco_results(path: PathLike, detections: Detections, class_ids: Mapping[str, int]) -> None:
     """A JSON list, or JSON Lines for ``.jsonl``. An image id that is a plain integer becomes a number."""
-    images = list(map(coco_image_id, detections.image_ids))
+    images = list(map(_coco_image_id, detections.image_ids))
     boxes = np.hstack([detections.boxes[:, :2], detections.sizes]).tolist()
     columns = (detections.image.tolist(), _ids(detections, class_ids), boxes, detections.scores.tolist())
     rows = [
         {"image_id": images[image], "category_id": label, "bbox": box, "score": score}
         for image, label, box, score in zip(*columns, strict=True)
     ]
-    encoder = msgspec.json.Encoder()
-    lines = suffix(str(path)) in (".jsonl", ".ndjson")
-    write_bytes(path, encoder.encode_lines(rows) if lines else encoder.encode(rows) + b"\n")
+    write_json_rows(path, rows)
 
 
 def write_box_table(
@@ -64,21 +65,9 @@ def write_box_table(
     found = set(ids)
     silent = [image for image in images if image not in found]
     names = [detections.class_names[i] for i in detections.label.tolist()]
-    header = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
     rest = (names, _ids(detections, class_ids), detections.scores.tolist(), *detections.boxes.T.tolist())
     columns = [ids + silent, *([*column, *[None] * len(silent)] for column in rest)]
-    if suffix(str(path)) in (".parquet", ".pq"):
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        types = (pa.string(), pa.string(), pa.int64(), *[pa.float64()] * 5)
-        stream = io.BytesIO()
-        pq.write_table(pa.table(columns, pa.schema(zip(header, types, strict=True))), stream)
-        write_bytes(path, stream.getvalue())
-        return
-    for column in columns[:2]:
-        column[:] = [text and spreadsheet_text(text) for text in column]
-    write_rows(path, header, zip(*columns, strict=True))
+    write_columns(path, dict(zip(_TABLE_HEADER, columns, strict=True)), _TABLE_SCHEMA)
 
 
 def kaggle_fields(text: str) -> list[str]:
@@ -103,9 +92,8 @@ def write_kaggle(
     A competition's scorer reads it, so ids stay exactly as they are, even those that start like a formula.
     """
     names = ["_".join(detections.class_names[i].split()) for i in detections.label.tolist()]
-    numbers = np.column_stack(
-        [detections.scores, detections.boxes, detections.boxes[:, :2], detections.sizes]
-    )
+    boxes = detections.boxes
+    numbers = np.column_stack([detections.scores, boxes, boxes[:, :2], detections.sizes])
     columns = dict(zip(KAGGLE_FIELDS, (_ids(detections, class_ids), names, *numbers.T.tolist()), strict=True))
     strings: dict[str, list[str]] = {image: [] for image in images}
     chosen = (columns[field] for field in kaggle_fields(fields))
@@ -117,107 +105,87 @@ def write_kaggle(
 
 
 class Submission(NamedTuple):
-    """``header`` has the names of the id column and the predictions column."""
+    """A sample submission's images, and the headings of its id column and its predictions column."""
 
     ids: list[str]
     header: tuple[str, str] = KAGGLE_HEADER
 
 
-def _is_header(keys: list[str]) -> bool:
-    return len(keys) > 1 and _PREDICTIONS in keys
+def _is_submission_header(keys: list[str]) -> bool:
+    return len(keys) > 1 and PREDICTIONS in keys
 
 
 def read_submission(ids: Input) -> Submission:
     """Competitions name their id column as they like, so it is the one beside ``PredictionString``."""
     source = open_input(ids, "ids")
-    if isinstance(source, Frame) or not is_text(source) or not find_header(source, _is_header):
+    if not is_text(source) or not find_header(source, _is_submission_header):
         return Submission(read_ids(ids))
-    table = read_table(source, _is_header, "an id column and a PredictionString column")
-    predictions, images = table.keys.index(_PREDICTIONS), table.find(IMAGE)
-    if images is None:  # A column without a name is the row number that pandas writes.
+    table = read_table(source, _is_submission_header, "an id column and a PredictionString column")
+    predictions = table.keys.index(PREDICTIONS)
+    if (images := table.find(IMAGE)) is None:  # A column without a name is the row number that pandas writes.
         images = next((i for i, key in enumerate(table.keys) if key and i != predictions), 0)
     header = table.headings[images], table.headings[predictions]
     return Submission(list(dict.fromkeys(table.texts(images))), header)
 
 
+@dataclass
 class BoxStream(ABC):
-    """The formats of ``writers``, with one field more for each image: its ``file_name`` or its ``time``."""
+    """Writes COCO results or a table image by image, with one field more: ``file_name`` or ``time``."""
 
-    def __init__(self, file: BinaryIO, suffix: str, class_names: Mapping[int, str], extra_field: str) -> None:
-        self._file, self._suffix, self._class_names, self._extra_field = (
-            file,
-            suffix,
-            class_names,
-            extra_field,
-        )
-        self._is_empty = True
+    file: BinaryIO
+    suffix: str
+    class_names: Mapping[int, str]
+    extra_field: str
+    is_empty: bool = True
 
     @abstractmethod
     def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None: ...
 
-    @abstractmethod
     def finish(self) -> None:
-        """Make a whole file of what was added."""
+        """Make a whole file of what was added, if it is not whole after every image."""
 
     def _table_rows(self, image_id: str, extra: str | float, found: ImageBoxes) -> list[list[Any]]:
         """An image without detections gets a row with its id alone."""
         rows = [
-            [image_id, self._class_names[label], label, score, *box, extra]
+            [image_id, self.class_names[label], label, score, *box, extra]
             for box, score, label in zip(*(column.tolist() for column in found), strict=True)
         ]
         return rows or [[image_id, *[None] * (len(_TABLE_HEADER) - 1), extra]]
 
 
-class _Json(BoxStream):
+class _JsonStream(BoxStream):
     """COCO results, one to a line."""
 
     def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
         boxes, scores, labels = found
-        sized, image = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), coco_image_id(image_id)
+        sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         for box, score, label in zip(sized.tolist(), scores.tolist(), labels.tolist(), strict=True):
-            row = {"image_id": image, "category_id": label, "bbox": box, "score": score}
-            text = msgspec.json.encode(row | {self._extra_field: extra})
-            if self._suffix == ".json":
-                self._file.write((b"[" if self._is_empty else b",\n") + text)
+            row = {"image_id": _coco_image_id(image_id), "category_id": label, "bbox": box, "score": score}
+            text = msgspec.json.encode(row | {self.extra_field: extra})
+            if self.suffix == ".json":
+                self.file.write((b"[" if self.is_empty else b",\n") + text)
             else:
-                self._file.write(text + b"\n")
-            self._is_empty = False
+                self.file.write(text + b"\n")
+            self.is_empty = False
 
     def finish(self) -> None:
-        if self._suffix == ".json":
-            self._file.write(b"[]\n" if self._is_empty else b"]\n")
+        if self.suffix == ".json":
+            self.file.write(b"[]\n" if self.is_empty else b"]\n")
 
 
-class _Delimited(BoxStream):
+class _DelimitedStream(BoxStream):
     def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter="\t" if self._suffix == ".tsv" else ",", lineterminator="\n")
-        if self._is_empty:
-            writer.writerow([*_TABLE_HEADER, self._extra_field])
-        for row in self._table_rows(image_id, extra, found):
-            writer.writerow([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row])
-        self._file.write(text.getvalue().encode())
-        self._is_empty = False
-
-    def finish(self) -> None:
-        """The file is whole after every image."""
+        header = [[*_TABLE_HEADER, self.extra_field]] if self.is_empty else []
+        rows = map(spreadsheet_row, self._table_rows(image_id, extra, found))
+        self.file.write(delimited_bytes([*header, *rows], self.suffix))
+        self.is_empty = False
 
 
-class _Parquet(BoxStream):
-    def __init__(self, file: BinaryIO, suffix: str, class_names: Mapping[int, str], extra_field: str) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        super().__init__(file, suffix, class_names, extra_field)
-        types = (
-            "string",
-            "string",
-            "int64",
-            *["double"] * 5,
-            "double" if extra_field == "time" else "string",
-        )
-        schema = pa.schema(zip((*_TABLE_HEADER, extra_field), types, strict=True))
-        self._writer = pq.ParquetWriter(file, schema)
+@dataclass
+class _ParquetStream(BoxStream):
+    def __post_init__(self) -> None:
+        extra = pa.field(self.extra_field, "double" if self.extra_field == "time" else "string")
+        self._writer = pq.ParquetWriter(self.file, _TABLE_SCHEMA.append(extra))
         self._rows: list[Sequence[Any]] = []
 
     def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
@@ -231,16 +199,12 @@ class _Parquet(BoxStream):
         self._writer.close()
 
     def _write_group(self) -> None:
-        import pyarrow as pa
-
         self._writer.write_table(pa.table(list(zip(*self._rows, strict=True)), schema=self._writer.schema))
         self._rows = []
 
 
 STREAMS: dict[str, type[BoxStream]] = {
-    ".json": _Json,
-    ".jsonl": _Json,
-    ".csv": _Delimited,
-    ".tsv": _Delimited,
-    ".parquet": _Parquet,
+    **dict.fromkeys((".json", ".jsonl"), _JsonStream),
+    **dict.fromkeys((".csv", ".tsv"), _DelimitedStream),
+    ".parquet": _ParquetStream,
 }

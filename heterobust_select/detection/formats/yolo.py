@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +86,8 @@ def _in_split(source: Source, labels: list[str], settings: dict[Any, Any]) -> Ca
     if not any(entries):
         return lambda name: True
     home = posixpath.basename(str(settings.get("path", "")).replace("\\", "/").rstrip("/"))
-    folders, listed, paths = [], set(), [f"/{name}" for name in labels]
+    folders, listed = [], set()
+    paths = [f"/{name}" for name in labels]
     for entry in entries:
         if suffix(entry) == ".txt":
             listed |= _listed(source, entry)
@@ -136,7 +137,9 @@ def read_yolo_truth(source: Source, has_class_names: bool, config: File | None =
     lists = [name for kind in _CLASS_LISTS for name in source.names if posixpath.basename(name) == kind]
     if config is None and (lists := lists or source.ending(*YAML)):
         config = source.one(min(lists, key=lambda name: (suffix(name) not in YAML, name.count("/"))))
-    notes, labels, settings = Notes(), box_files(source), _settings(config)
+    notes = Notes()
+    labels = box_files(source)
+    settings = _settings(config)
     wanted = _in_split(source, labels, settings)
     lines = read_lines(sorted(source.read(filter(wanted, labels))), notes)
     if not lines.names:
@@ -164,30 +167,32 @@ def read_yolo_truth(source: Source, has_class_names: bool, config: File | None =
     if len(pictures) < len(measured):
         clashing = some(set(measured) - set(pictures.values()), 3)
         raise InputError(f"{source.location}: {clashing} would collide with other images. Rename them.")
-    found = read_labels(lines, _pose_width(config), notes)
-    classes, label = factorize([lines.words[row] for row in found.rows.tolist()])
+    kept, values, layout = _boxes_of(lines, _pose_width(config), notes)
+    classes, label = factorize([lines.words[row] for row in kept.tolist()])
     rows = RawBoxes(
         format="yolo",
         location=source.location,
         images=list(dict.fromkeys([*images, *pictures])),
         labels=classes,
-        image=lines.file[found.rows],
+        image=lines.file[kept],
         label=label,
-        values=found.values,
+        values=values,
         scores=np.ones(len(label)),
-        box_format=found.layout,
+        box_format=layout,
         file_names={image: as_id(name) for image, name in pictures.items()},
         sizes={image: measured[name] for image, name in pictures.items()},
         class_names=class_names_in(config) if config and not has_class_names else None,
         notes=notes,
     )
-    return RawTruth(rows, difficult=np.isin(found.rows, lines.difficult))
+    return RawTruth(rows, difficult=np.isin(kept, lines.difficult))
 
 
 def read_yolo_config(config: File, has_class_names: bool) -> RawTruth:
     """The data set that a ``data.yaml`` on disk describes."""
-    settings, here = read_yaml(config), Path(os.path.expanduser(config.location)).parent
-    entry, path = next(iter(_val_entries(settings)), ""), settings.get("path")
+    settings = read_yaml(config)
+    here = Path(os.path.expanduser(config.location)).parent
+    entry = next(iter(_val_entries(settings)), "")
+    path = settings.get("path")
     # Ultralytics looks for 'path' in the working folder, and then in its folder of data sets.
     bases = (here, Path(), Path("datasets"), Path("../datasets")) if isinstance(path, str) else ()
     roots = [root for root in (*(base / str(path) for base in bases), here) if os.path.isdir(root)]
@@ -200,19 +205,11 @@ def read_yolo_config(config: File, has_class_names: bool) -> RawTruth:
         return read_yolo_truth(source, has_class_names, config)
 
 
-class TextLabels(NamedTuple):
-    """``rows`` are the lines that count, and ``values`` their boxes."""
-
-    rows: np.ndarray
-    values: np.ndarray
-    layout: BoxFormat
-
-
-def read_labels(lines: Lines, pose_width: int | None, notes: Notes) -> TextLabels:
-    """``pose_width`` is how many numbers a line has by the ``kpt_shape`` of its ``data.yaml``."""
+def _boxes_of(lines: Lines, pose_width: int | None, notes: Notes) -> tuple[np.ndarray, np.ndarray, BoxFormat]:
+    """The lines that count, their boxes, and the layout of those."""
     rows = np.arange(len(lines.words))
     if not len(rows):
-        return TextLabels(rows, np.empty((0, 4)), "cxcywh")
+        return rows, np.empty((0, 4)), "cxcywh"
     named = any(whole_number(word) is None for word in set(lines.words))
     values = _first_four(lines) if named else _yolo_boxes(lines, pose_width, notes)
     in_pixels = not looks_normalized(values) and values.max() > LARGEST_SHARE
@@ -233,7 +230,7 @@ def read_labels(lines: Lines, pose_width: int | None, notes: Notes) -> TextLabel
         if repeated := np.setdiff1d(np.arange(len(values)), rows).tolist():
             notes.skip("repeated lines", map(lines.where, repeated))
             notes.notices.append(f"{count(len(repeated), 'repeated line')} dropped, as Ultralytics does.")
-    return TextLabels(rows, values[rows], layout)
+    return rows, values[rows], layout
 
 
 def _refuse_lines(lines: Lines, wrong: np.ndarray, expected: str) -> None:
@@ -264,9 +261,8 @@ def _yolo_boxes(lines: Lines, pose_width: int | None, notes: Notes) -> np.ndarra
     if (np.abs(lines.numbers) > LARGEST_SHARE).sum() > (lines.widths - widths).sum():
         widths = lines.widths
         # Polygons in pixels differ in length. MOT and VisDrone have lines of one length, with flags in them.
-        if (widths == widths[0]).all() and (
-            widths[0] % 2 or (np.abs(lines.first(widths[0])) <= 1).mean() > 0.2
-        ):
+        one_length = (widths == widths[0]).all()
+        if one_length and (widths[0] % 2 or (np.abs(lines.first(widths[0])) <= 1).mean() > 0.2):
             _first_four(lines)
     elif (pose := as_pose(lines, lines.widths)) and not pose.scored and (pose.sure or widths[0] % 2):
         notes.notices.append(

@@ -7,28 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.names import lookup
-from ..data import BoxTruth
+from ..data import BoxTruth, box_iou
 
 #: Bounds on a sample's size, and on its pairs of a box and an object of the same image.
 _MOST_BOXES, _FEWEST_BOXES = 3000, 20
 _MOST_PAIRS = 1_000_000
-
-
-class Overlaps(NamedTuple):
-    """The pairs of a sampled box and an object that overlap at IoU 0.5, whatever their classes."""
-
-    box: np.ndarray
-    object: np.ndarray
-    boxes: int
-
-    def hits(self) -> np.ndarray:
-        """A mask of the sampled boxes that lie on an object."""
-        return np.bincount(self.box, minlength=self.boxes) > 0
-
-    def best_boxes(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each object that some box lies on, the top-scored such box, and the object."""
-        objects, first = np.unique(self.object, return_index=True)
-        return self.box[first], objects
 
 
 class TruthSample:
@@ -56,25 +39,17 @@ class TruthSample:
         box = np.repeat(np.arange(len(image)), counts)
         return box, self._order[np.arange(len(box)) + (first - np.cumsum(counts) + counts)[box]]
 
-    def overlaps(self, boxes: np.ndarray, image: np.ndarray) -> Overlaps:
+    def overlaps(self, boxes: np.ndarray, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the ``pairs`` that overlap at IoU 0.5, whatever their classes."""
         box, objects = self.pairs(image)
-        close = _ious(boxes[box], self._truth.boxes[objects]) >= 0.5
-        return Overlaps(box[close], objects[close], len(boxes))
+        close = box_iou(boxes[box], self._truth.boxes[objects]) >= 0.5
+        return box[close], objects[close]
 
     def best_ious(self, boxes: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """Each box's highest IoU with an object that it is paired with."""
         best = np.zeros(len(boxes))
-        np.maximum.at(best, pairs[0], _ious(boxes[pairs[0]], self._truth.boxes[pairs[1]]))
+        np.maximum.at(best, pairs[0], box_iou(boxes[pairs[0]], self._truth.boxes[pairs[1]]))
         return best
-
-
-def _ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    shared = _area(*np.maximum(a[:, :2], b[:, :2]).T, *np.minimum(a[:, 2:], b[:, 2:]).T)
-    return np.divide(shared, _area(*a.T) + _area(*b.T) - shared, out=np.zeros(len(a)), where=shared > 0)
-
-
-def _area(x1: np.ndarray, y1: np.ndarray, x2: np.ndarray, y2: np.ndarray) -> np.ndarray:
-    return np.maximum(x2 - x1, 0) * np.maximum(y2 - y1, 0)
 
 
 class Decision(NamedTuple):

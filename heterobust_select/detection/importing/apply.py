@@ -14,7 +14,7 @@ from ...files.text import whole_number
 from ..data import Detections, Reading
 from ..formats.detections import read_detections
 from ..formats.layouts import LAYOUT_WORDS, Resizing, looks_normalized, to_boxes
-from ..formats.raw import RawBoxes, ReadOptions
+from ..formats.raw import RawBoxes, ReadOptions, in_unit_range
 
 
 def recorded_layout(rows: RawBoxes, reading: Reading) -> BoxFormat:
@@ -53,30 +53,34 @@ def detections_from(
         boxes, sizes = resizing.undo(rows.values, reading.box_format, reading.normalized, factors)
     else:
         boxes, sizes = to_boxes(rows.values, reading.box_format, factors)
+    scores = rows.scores / reading.score_scale
     try:
-        found = Detections(
-            image_ids, class_names, image, label, boxes, sizes, rows.scores / reading.score_scale
-        )
+        found = Detections(image_ids, class_names, image, label, boxes, sizes, scores)
     except InputError as error:
         raise InputError(f"{rows.location}: {error}") from error
     return found.shift_origin(1) if reading.one_based else found
 
 
-def no_sizes(rows: RawBoxes, lacking: np.ndarray, remedy: str) -> InputError:
-    what = "maps are stretched over their images" if rows.from_masks else "boxes are in 0-1 or resized"
-    return InputError(
-        f"{rows.location}: {what}, and the size of these images is unknown: "
-        f"{some((rows.images[i] for i in np.flatnonzero(lacking)), 4)}. {remedy}"
-    )
+def unsized_images(rows: RawBoxes, scale: np.ndarray) -> np.ndarray:
+    """A mask of the images that have boxes, but no size to scale them by."""
+    return ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(rows.images)) > 0)
+
+
+def refuse_unsized(rows: RawBoxes, lacking: np.ndarray, remedy: str) -> None:
+    if lacking.any():
+        what = "maps are stretched over their images" if rows.from_masks else "boxes are in 0-1 or resized"
+        raise InputError(
+            f"{rows.location}: {what}, and the size of these images is unknown: "
+            f"{some((rows.images[i] for i in np.flatnonzero(lacking)), 4)}. {remedy}"
+        )
 
 
 def describe(reading: Reading) -> str:
     """A reading in words."""
     parts = [reading.format, f"labels are {reading.numbering}"]
     if not reading.from_masks:
-        parts.append(
-            f"boxes are {LAYOUT_WORDS[reading.box_format]} in {'0-1' if reading.normalized else 'pixels'}"
-        )
+        units = "0-1" if reading.normalized else "pixels"
+        parts.append(f"boxes are {LAYOUT_WORDS[reading.box_format]} in {units}")
     else:
         channels, background = reading.channels or [], reading.background or ""
         background = str(channels.index(background)) if background in channels else background
@@ -102,11 +106,10 @@ def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> R
     if rows.from_masks and not segmenter:
         raise InputError(f"{rows.location} holds masks, but this member was imported from boxes. Give boxes.")
     variant = rows.alternative
-    if variant and variant.format == reading.format:
-        shares = variant.scores / reading.score_scale
-        if ((shares >= 0) & (shares <= 1)).all() or not ((rows.scores >= 0) & (rows.scores <= 1)).all():
-            return variant
-    return rows
+    if not variant or variant.format != reading.format:
+        return rows
+    fits = in_unit_range(variant.scores / reading.score_scale) or not in_unit_range(rows.scores)
+    return variant if fits else rows
 
 
 def _class_names(rows: RawBoxes, reading: Reading, classes: Sequence[str]) -> list[str]:
@@ -114,7 +117,8 @@ def _class_names(rows: RawBoxes, reading: Reading, classes: Sequence[str]) -> li
     table: dict[str, str | None] = {str(i): name for i, name in enumerate(reading.channels or ())}
     table |= reading.labels
     named = {name for name in table.values() if name}
-    index, names = ClassIndex(list(dict.fromkeys([*classes, *sorted(named)]))), []
+    index = ClassIndex(list(dict.fromkeys([*classes, *sorted(named)])))
+    names = []
     for position, text in enumerate(rows.labels):
         number = whole_number(text)
         key = text if number is None else str(number)
@@ -148,20 +152,17 @@ def apply_recorded(
     as_before = same_format and reading.normalized and np.abs(rows.values).max(initial=0) <= 1
     normalized = not rows.from_masks and (as_before or looks_normalized(rows.values))
     if same_format and len(rows) and not rows.from_masks and normalized != reading.normalized:
-        notice(
-            f"its coordinates are read as {'0-1' if normalized else 'pixels'}, unlike when it was imported."
-        )
+        units = "0-1" if normalized else "pixels"
+        notice(f"its coordinates are read as {units}, unlike when it was imported.")
     # Its maps had the size of their images when it was imported.
     if rows.map_sizes is not None and not reading.normalized and same_format:
         sizes = np.where(sizes > 0, sizes, rows.map_sizes)
     scale = scale_of(rows, normalized or bool(reading.resized), sizes)
     if scale is not None:
-        lacking = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
-        if lacking.any():
-            raise no_sizes(rows, lacking, "Pass --sizes with the folder of images, a COCO file or a table.")
+        remedy = "Pass --sizes with the folder of images, a COCO file or a table."
+        refuse_unsized(rows, unsized_images(rows, scale), remedy)
     # A file of another format may hold probabilities where the imported one held percentages.
     divisor = reading.score_scale if same_format or rows.scores.max(initial=0) > 1 else 1.0
-    now = replace(
-        reading, box_format=recorded_layout(rows, reading), normalized=normalized, score_scale=divisor
-    )
+    layout = recorded_layout(rows, reading)
+    now = replace(reading, box_format=layout, normalized=normalized, score_scale=divisor)
     return detections_from(rows, now, images, _class_names(rows, reading, classes), scale)

@@ -10,12 +10,13 @@ from ...data.errors import InputError
 from ...data.names import AMBIGUOUS, image_key, image_suffix
 from ...files.archives import stem
 
+_REMEDY = "Give every image its own id or full path, the same in all files."
+
 
 def same_image(a: str, b: str) -> bool:
     """Two spellings are of one image unless their names, folders or extensions contradict each other."""
-    folders = sorted(
-        (f"/{text}".replace("\\", "/").replace("/./", "/").rpartition("/")[0] for text in (a, b)), key=len
-    )
+    paths = (f"/{text}".replace("\\", "/").replace("/./", "/") for text in (a, b))
+    folders = sorted((path.rpartition("/")[0] for path in paths), key=len)
     suffixes = {image_suffix(a), image_suffix(b)} - {""}
     named = len({image_key(text) for text in (a, b) if image_suffix(text)})
     return folders[1].endswith(folders[0]) and len(suffixes) < 2 and named < 2
@@ -23,14 +24,13 @@ def same_image(a: str, b: str) -> bool:
 
 def refuse_collisions(location: str, spellings: Sequence[str], found: np.ndarray) -> None:
     """``found`` holds each spelling's position in an ``ImageIndex``."""
-    remedy = "Give every image its own id or full path, the same in all files."
     met: dict[int, list[str]] = {}
     for text, position in zip(spellings, found.tolist(), strict=True):
         if position == AMBIGUOUS:
-            raise InputError(f"{location}: image '{text}' fits several images. {remedy}")
+            raise InputError(f"{location}: image '{text}' fits several images. {_REMEDY}")
         for other in met.setdefault(position, [])[:8] if position >= 0 else ():
             if not same_image(other, text):
-                raise InputError(f"{location}: images '{other}' and '{text}' would collide as one. {remedy}")
+                raise InputError(f"{location}: images '{other}' and '{text}' would collide as one. {_REMEDY}")
         met.setdefault(position, []).append(text)
 
 
@@ -40,10 +40,8 @@ def _group_by_folder(spellings: set[str], location: str) -> list[list[str]]:
     for text in sorted(spellings, key=lambda text: (-len(text), text)):
         fitting = [group for group in groups if same_image(group[0], text)]
         if len(fitting) > 1:
-            raise InputError(
-                f"{location}: image '{text}' fits both '{fitting[0][0]}' and '{fitting[1][0]}'. "
-                "Give every image its own id or full path, the same in all files."
-            )
+            both = f"'{fitting[0][0]}' and '{fitting[1][0]}'"
+            raise InputError(f"{location}: image '{text}' fits both {both}. {_REMEDY}")
         if fitting:
             fitting[0].append(text)
         else:
@@ -75,7 +73,8 @@ def common_ids(
         for key, texts in _by_key(spellings).items()
         if not all(same_image(a, b) for a, b in combinations(texts, 2))
     }
-    used, preferred = {text for _, texts in files for text in texts}, set(listed if keep else ())
+    used = {text for _, texts in files for text in texts}
+    preferred = set(listed if keep else ())
     ids: dict[str, str] = {}
     silent = []
     for key, texts in _by_key([*used, *listed]).items():

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -11,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from ...data.errors import InputError, count, some, unknown
+from ...data.keywords import keywords_for
 from ...data.limits import MODELS
 from ...data.options import BoxFormat
 from ...data.progress import Progress
@@ -18,7 +18,15 @@ from ...files.archives import read_file
 from ...files.arguments import as_names
 from ...files.notes import Notes
 from ...files.table import Frame, Input, as_input
-from ...importing.importer import Importer, ImportOptions, NewTruth, ReadModel, read_ran_on, source_of
+from ...importing.importer import (
+    Importer,
+    ImportOptions,
+    NewTruth,
+    ReadModel,
+    problem_with_images,
+    read_ran_on,
+    source_of,
+)
 from ...importing.model_names import expand_pattern
 from ...pool.health import Problem
 from ...pool.manifest import CLEAN
@@ -35,6 +43,7 @@ from ..storage import DetectionsRecord, DetectorPool, NewDetections
 from .apply import describe
 from .infer import ReadResult, infer_reading
 
+_BEYOND_RAN_ON = "--ran-on leaves out {} with detections. Those are not scored."
 _NO_TRUTH = (
     "the truth lacks {} of the predictions. They are kept, but not scored. If they have no objects, add "
     "them to the truth so that false alarms there count: as a table row with only the image, an empty label "
@@ -47,17 +56,12 @@ class DetectorImporter(Importer):
 
     def __init__(self, options: ImportOptions, models: Any = ()) -> None:
         super().__init__(options, models)
-        self._reading = ReadOptions(
-            format=options.format,
-            box_format=options.box_format,
-            normalized=options.normalized,
-            labels=options.labels,
-            class_names=self.class_names,
-            score_scale=options.score_scale,
-            min_pixels=options.min_pixels,
-            background=None if options.background is None else str(options.background),
-            resized=None if options.resized is None else Resizing.parse(options.resized),
-        )
+        parsed = {
+            "class_names": self.class_names,
+            "background": None if options.background is None else str(options.background),
+            "resized": None if options.resized is None else Resizing.parse(options.resized),
+        }
+        self._reading = ReadOptions(**keywords_for(ReadOptions, vars(options) | parsed))
 
     is_one_input = staticmethod(is_one_output)
 
@@ -113,111 +117,90 @@ class DetectorImporter(Importer):
 
     def read_models(self, change: Change, progress: Progress) -> Iterator[ReadModel]:
         pool, options = DetectorPool.require(change.pool), self.options
-        reader = PredictionsReader(
-            pool.truth,
-            self._reading,
-            self._sizes,
-            read_ran_on(pool.truth, options.ran_on),
-            options.condition,
-            _known_classes(pool.truth, options.knows),
-            options.fuse_overlaps,
-        )
+        sizes = self._sizes
+        ran_on = read_ran_on(pool.truth, options.ran_on)
+        knows = _known_classes(pool.truth, options.knows)
         for name, sources in self.inputs.items():
             progress.advance()
             clean = pool.record(name).runs.get(CLEAN) if name in pool.models else None
-            yield reader.read(name, sources, clean.reading if clean and options.condition != CLEAN else None)
+            prior = clean.reading if clean and options.condition != CLEAN else None
+            result, notices = self._read_folds(name, pool.truth, sizes, prior)
+            coverage, problems = _coverage(name, result, pool.truth, ran_on)
+            predictions = NewDetections(
+                model=name,
+                detections=result.detections,
+                coverage=coverage,
+                exact=result.exact or ran_on is not None,
+                source=source_of(sources),
+                reading=result.reading,
+                kind="segmentation" if result.reading.from_masks else "detection",
+                classes=knows or result.known,
+                condition=options.condition,
+            )
+            problems = [*(Problem(name, text) for text in notices), *problems]
+            yield ReadModel(predictions, result.notes, problems, result.misread)
 
     @cached_property
     def _sizes(self) -> ImageSizes:
         return ImageSizes() if self.options.sizes is None else read_image_sizes(self.options.sizes)
 
-
-@dataclass(frozen=True)
-class PredictionsReader:
-    """Reads one model after another against one truth.
-
-    ``fuse_overlaps`` fuses the files of a model that share images. Without it, such files are refused.
-    """
-
-    truth: BoxTruth
-    options: ReadOptions
-    sizes: ImageSizes
-    ran_on: list[str] | str | None
-    condition: str
-    knows: list[str] | None
-    fuse_overlaps: bool = False
-
-    def read(self, name: str, paths: list[str | Frame], prior: Reading | None) -> ReadModel:
-        result, notices = self._folds(name, paths, prior)
-        problems, coverage = [Problem(name, text) for text in notices], result.images
-        if result.without_truth:
-            lacking = count(result.without_truth, "image")
-            problems.append(Problem(name, _NO_TRUTH.format(lacking), _NO_TRUTH.format("images"), lacking))
-        if isinstance(self.ran_on, list):
-            coverage = self.ran_on
-            if beyond := int((self.truth.image_mask(result.images) & ~self.truth.image_mask(coverage)).sum()):
-                text = "--ran-on leaves out {} with detections. Those are not scored."
-                images = count(beyond, "image")
-                problems.append(Problem(name, text.format(images), text.format("images"), images))
-        elif not (self.ran_on or result.exact):
-            coverage = [*self.truth.image_ids, *coverage]
-        predictions = NewDetections(
-            model=name,
-            detections=result.detections,
-            coverage=coverage,
-            exact=result.exact or self.ran_on is not None,
-            source=source_of(paths),
-            reading=result.reading,
-            kind="segmentation" if result.reading.from_masks else "detection",
-            classes=self.knows or result.known,
-            condition=self.condition,
-        )
-        return ReadModel(predictions, result.notes, problems, result.misread)
-
-    def _folds(
-        self, name: str, paths: list[str | Frame], prior: Reading | None
+    def _read_folds(
+        self, name: str, truth: BoxTruth, sizes: ImageSizes, prior: Reading | None
     ) -> tuple[ReadResult, list[str]]:
         """The model's files as one, and notices. The others start from the reading of the largest."""
-        files = [read_detections(path, self.options, self.truth.class_names) for path in paths]
+        files = [read_detections(path, self._reading, truth.class_names) for path in self.inputs[name]]
         files.sort(key=len, reverse=True)
         folds: list[ReadResult] = []
         notices: list[str] = []
         for rows in files:
             earlier = folds[0].reading if folds else prior
-            folds.append(infer_reading(rows, self.truth, self.options, self.sizes, earlier, notices.append))
-        first, *rest = folds
-        if not rest:
-            return first, notices
-        overlap = _overlap(files, folds)
-        if overlap and not self.fuse_overlaps:
+            folds.append(infer_reading(rows, truth, self._reading, sizes, earlier, notices.append))
+        if len(folds) == 1:
+            return folds[0], notices
+        overlap = _shared_images(files, folds)
+        if overlap and not self.options.fuse_overlaps:
             raise InputError(
                 f"Model '{name}': {overlap}. Folds are joined only if their images are disjoint. Give each "
                 "file its own name, or pass --fuse-overlaps if they are augmented runs of one model."
             )
-        if any(describe(fold.reading) != describe(first.reading) for fold in rest):
-            notices.append(f"its files are read in different ways. Recorded: {describe(first.reading)}.")
-        labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
-        alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
-        notes = Notes(
-            used=first.notes.used | {"files": f"{len(files):,}, {'fused' if overlap else 'joined'}"}
-        )
-        for fold in folds:
-            for reason, names in fold.notes.skipped.items():
-                notes.skip_files(reason, names, ())
-        parts = [fold.detections for fold in folds]
-        images = list(dict.fromkeys(image for fold in folds for image in fold.images))
-        whole = first._replace(
-            detections=_fuse_folds(parts, notices.append) if overlap else Detections.join(parts),
-            reading=structs.replace(first.reading, labels=labels) if alike else first.reading,
-            images=images,
-            exact=all(fold.exact for fold in folds),
-            notes=notes,
-            without_truth=int((self.truth.images.find_all(images) < 0).sum()),
-        )
-        return whole, notices
+        return _as_one(folds, truth, bool(overlap), notices), notices
 
 
-def _overlap(files: list[RawBoxes], folds: list[ReadResult]) -> str | None:
+def _as_one(folds: list[ReadResult], truth: BoxTruth, fuse: bool, notices: list[str]) -> ReadResult:
+    """The folds joined, or fused if they share images."""
+    first, *rest = folds
+    if any(describe(fold.reading) != describe(first.reading) for fold in rest):
+        notices.append(f"its files are read in different ways. Recorded: {describe(first.reading)}.")
+    labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
+    alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
+    notes = Notes(first.notes.used | {"files": f"{len(folds):,}, {'fused' if fuse else 'joined'}"})
+    for fold in folds:
+        for reason, names in fold.notes.skipped.items():
+            notes.skip_files(reason, names, ())
+    parts = [fold.detections for fold in folds]
+    images = list(dict.fromkeys(image for fold in folds for image in fold.images))
+    return first._replace(
+        detections=_fuse_folds(parts, notices.append) if fuse else Detections.join(parts),
+        reading=structs.replace(first.reading, labels=labels) if alike else first.reading,
+        images=images,
+        exact=all(fold.exact for fold in folds),
+        notes=notes,
+        without_truth=int((truth.images.find_all(images) < 0).sum()),
+    )
+
+
+def _coverage(
+    name: str, result: ReadResult, truth: BoxTruth, ran_on: list[str] | str | None
+) -> tuple[list[str], list[Problem]]:
+    """The images that a model was run on, and the problems with those that are not scored."""
+    problems = problem_with_images(name, _NO_TRUTH, result.without_truth)
+    if isinstance(ran_on, list):
+        beyond = int((truth.image_mask(result.images) & ~truth.image_mask(ran_on)).sum())
+        return ran_on, problems + problem_with_images(name, _BEYOND_RAN_ON, beyond)
+    return result.images if ran_on or result.exact else [*truth.image_ids, *result.images], problems
+
+
+def _shared_images(files: list[RawBoxes], folds: list[ReadResult]) -> str | None:
     """Which two files have detections on the same images. Files of one class each overlap only in that."""
     owners: dict[tuple[str, str], str] = {}
     for rows, fold in zip(files, folds, strict=True):

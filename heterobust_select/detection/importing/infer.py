@@ -9,10 +9,11 @@ from msgspec import UNSET
 from ...data.errors import InputError, count, some
 from ...data.names import image_key, nameless
 from ...files.notes import Notes
+from ...importing.importer import spelled_as_in
 from ..data import BoxTruth, Detections, Reading
 from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
 from ..formats.text import SAVE_CONF
-from .apply import detections_from, no_sizes
+from .apply import detections_from, refuse_unsized, unsized_images
 from .image_ids import refuse_collisions
 from .infer_boxes import BY_FILE_NAME, BY_ID, better_resizing, infer_box_format
 from .infer_labels import infer_label_map
@@ -22,7 +23,8 @@ _PERCENT = (20, 100)
 
 
 class ReadResult(NamedTuple):
-    """
+    """A file's detections, and how they were read.
+
     Attributes:
         images: The images that the file mentions, as the truth spells them.
         exact: These are all that the model was run on.
@@ -79,23 +81,16 @@ def infer_reading(
         notice(text)
     labels_read = infer_label_map(boxes_read, truth, options, prior, notice)
     rows, found, scale = boxes_read.rows, boxes_read.found, boxes_read.scale
-    spellings = rows.images
-    if boxes_read.matching == BY_FILE_NAME:
-        spellings = [rows.file_names.get(image) or image for image in spellings]
+    spellings = rows.named_images if boxes_read.matching == BY_FILE_NAME else rows.images
     refuse_collisions(rows.location, spellings, found)
-    images = [
-        truth.image_ids[i] if i >= 0 else text for text, i in zip(spellings, found.tolist(), strict=True)
-    ]
+    images = spelled_as_in(truth, spellings, found)
 
     # An image without truth is kept for later. It is dropped if its size is needed and unknown, or if it
     # was matched by file name and its id is that of another image in the truth.
     dropped = np.zeros(len(images), bool)
     if scale is not None:
-        dropped = ~scale.all(axis=1) & (np.bincount(rows.image, minlength=len(images)) > 0)
-        if (dropped & (found >= 0)).any():
-            raise no_sizes(
-                rows, dropped & (found >= 0), "Pass --sizes with the folder of images, or a table."
-            )
+        dropped = unsized_images(rows, scale)
+        refuse_unsized(rows, dropped & (found >= 0), "Pass --sizes with the folder of images, or a table.")
         if dropped.any():
             notice(
                 f"left out {count(int(dropped.sum()), 'image')} without truth or size. --sizes keeps them."

@@ -12,7 +12,7 @@ from ...data.options import BoxFormat
 from ..data import BoxTruth, Reading
 from ..formats.layouts import LAYOUT_WORDS, RESIZING_KINDS, Resizing, looks_normalized, to_boxes
 from ..formats.raw import FORMATS, ImageSizes, RawBoxes, ReadOptions
-from .agreement import Overlaps, TruthSample, sign_test
+from .agreement import TruthSample, sign_test
 from .apply import recorded_layout, scale_of
 
 BY_ID, BY_STEM, BY_FILE_NAME = "id", "id as a file name", "file name"
@@ -75,7 +75,7 @@ class BoxReading(NamedTuple):
             return self.resized.undo(values, self.layout, self.normalized, self.sizes[image])[0]
         return to_boxes(values, self.layout, None if self.scale is None else self.scale[image])[0]
 
-    def overlaps(self, truth_sample: TruthSample, sample: np.ndarray) -> Overlaps:
+    def overlaps(self, truth_sample: TruthSample, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return truth_sample.overlaps(self.boxes(sample), self.found[self.rows.image[sample]])
 
 
@@ -86,10 +86,10 @@ def _matchings(rows: RawBoxes, truth: BoxTruth) -> dict[str, np.ndarray]:
         # Ultralytics writes a file's stem as the id, and the truth may give that number to another image.
         files = truth.images.by_file_name
         if rows.file_names:
-            ways = {BY_FILE_NAME: files.find_all(rows.file_names.get(i) or i for i in rows.images), **ways}
+            ways = {BY_FILE_NAME: files.find_all(rows.named_images), **ways}
         ways[BY_STEM] = files.find_all(rows.images)
     elif rows.file_names:
-        ways[BY_FILE_NAME] = truth.images.find_all(rows.file_names.get(i) or i for i in rows.images)
+        ways[BY_FILE_NAME] = truth.images.find_all(rows.named_images)
     distinct: dict[bytes, str] = {}
     for way in sorted(ways, key=lambda way: -int((ways[way] != UNKNOWN).sum())):
         if not distinct or (ways[way] >= 0).any():
@@ -127,17 +127,16 @@ def infer_box_format(
     notice: Callable[[str], None],
 ) -> BoxReading:
     """The format's own reading, unless another puts clearly more of the top-scored boxes on objects."""
-    truth_sample, ways = TruthSample(truth), _matchings(rows, truth)
+    truth_sample = TruthSample(truth)
+    ways = _matchings(rows, truth)
     anywhere = np.max(list(ways.values()), axis=0)[rows.image]
     variants = [rows, rows.alternative] if rows.alternative else [rows]
     variants.sort(key=lambda variant: prior is None or variant.format != prior.format)
     resized = options.resized or (Resizing.parse(prior.resized) if prior and prior.resized else None)
     if resized and (rows.from_masks or truth.is_normalized):
-        cause = (
-            "its maps must be stretched over their images"
-            if rows.from_masks
-            else "the truth has no image sizes"
-        )
+        cause = "the truth has no image sizes"
+        if rows.from_masks:
+            cause = "its maps must be stretched over their images"
         raise InputError(f"{rows.location}: --resized cannot be undone, since {cause}.")
     candidates, hits = [], []
     for variant in variants:
@@ -148,14 +147,13 @@ def infer_box_format(
             image_sizes = _sizes(variant, truth, found, sizes)
             scale = scale_of(variant, normalized or bool(resized), image_sizes)
             for layout in _layouts(variant, options, prior):
-                candidates.append(
-                    BoxReading(variant, layout, normalized, matching, found, scale, image_sizes, resized)
-                )
-                hits.append(candidates[-1].overlaps(truth_sample, sample).hits())
+                read = BoxReading(variant, layout, normalized, matching, found, scale, image_sizes, resized)
+                on_objects, _ = read.overlaps(truth_sample, sample)
+                candidates.append(read)
+                hits.append(np.bincount(on_objects, minlength=len(sample)) > 0)
     hits = [hit[: min(map(len, hits))] for hit in hits]
-    choice = sign_test(
-        hits, int(np.argmax([hit.sum() for hit in hits])), _FLOOR_OVER_PRIOR if prior else _FLOOR
-    )
+    best = int(np.argmax([hit.sum() for hit in hits]))
+    choice = sign_test(hits, best, _FLOOR_OVER_PRIOR if prior else _FLOOR)
     chosen = candidates[choice.chosen]
 
     if chosen.scale is None and len(rows) and options.normalized is None and truth.is_normalized:
@@ -173,13 +171,14 @@ def infer_box_format(
         notice(f"images are matched by {chosen.matching}, which fits the truth better than by id.")
     if choice.doubt is not None:
         other = candidates[choice.doubt]
-        flag = (
-            f"--box-format {other.layout}" if other.rows is chosen.rows else f"--format {other.rows.format}"
-        )
-        if other.rows.format not in FORMATS:
-            flag = "a table in place of the text files"
         if other.matching != chosen.matching:
             flag = "file names in place of image ids"
+        elif other.rows.format not in FORMATS:
+            flag = "a table in place of the text files"
+        elif other.rows is chosen.rows:
+            flag = f"--box-format {other.layout}"
+        else:
+            flag = f"--format {other.rows.format}"
         notice(f"too few boxes to be sure of their layout. They would fit the truth better with {flag}.")
     return chosen
 
@@ -210,7 +209,7 @@ def better_resizing(read: BoxReading, truth: BoxTruth) -> Resizing | None:
     top = sample.sample(rows.scores, image)[:_BOXES_TO_RESIZE]
     if rows.from_masks or truth.is_normalized or not len(top):
         return None
-    values, sizes, pairs = rows.values[top], read.sizes[rows.image[top]], sample.pairs(image[top])
+    pairs = sample.pairs(image[top])
 
     def hits(boxes: np.ndarray) -> np.ndarray:
         return (sample.best_ious(boxes, pairs)[:, None] >= _IOUS).ravel()
@@ -221,13 +220,14 @@ def better_resizing(read: BoxReading, truth: BoxTruth) -> Resizing | None:
     unresized = (hits(read._replace(layout=layout).boxes(top)) for layout in layouts)
     as_read = max(unresized, key=np.count_nonzero)
 
-    def undone(layout: str, resizing: Resizing) -> np.ndarray:
-        return resizing.undo(values, layout, read.normalized, sizes)[0]
+    def undone(layout: BoxFormat, resizing: Resizing) -> np.ndarray:
+        return read._replace(layout=layout, resized=resizing).boxes(top)
 
     @cache
-    def total_iou(entry: tuple[str, Resizing]) -> float:
+    def total_iou(entry: tuple[BoxFormat, Resizing]) -> float:
         return float(sample.best_ious(undone(*entry), pairs).sum())
 
+    values = rows.values[top]
     extents = {layout: np.quantile(to_boxes(values, layout)[0][:, 2:], 0.99, axis=0) for layout in layouts}
     tried = (
         (layout, way) for layout in layouts for way in _likely_resizings(extents[layout], read.normalized)

@@ -42,7 +42,7 @@ _FEWEST_CONFUSED, _CONFUSED_SHARE, _AFFECTED_SHARE = 4, 0.8, 0.05
 
 
 class LabelMap(NamedTuple):
-    """``key`` is its value for ``--labels``. ``own`` says that the names are the model's, not the truth's."""
+    """One numbering, with its ``key`` for ``--labels``. ``own`` says that the names are the model's."""
 
     key: str
     words: str
@@ -57,10 +57,8 @@ def _shifted(names: dict[int, str], by: int) -> dict[int, str]:
 def _counted(key: str, whose: str, names: Iterable[str], own: bool = False) -> list[LabelMap]:
     table = dict(enumerate(names))
     return [
-        LabelMap(
-            f"{key}{first}", f"{whose} numbered {first}-{len(table) - 1 + first}", _shifted(table, first), own
-        )
-        for first in (0, 1)
+        LabelMap(f"{key}0", f"{whose} numbered 0-{len(table) - 1}", table, own),
+        LabelMap(f"{key}1", f"{whose} numbered 1-{len(table)}", _shifted(table, 1), own),
     ]
 
 
@@ -73,7 +71,7 @@ def _variants(whose: str, names: dict[int, str], own: bool) -> list[LabelMap]:
     ]
 
 
-def label_maps(truth: BoxTruth, own: dict[int, str] | None) -> list[LabelMap]:
+def _label_maps(truth: BoxTruth, own: dict[int, str] | None) -> list[LabelMap]:
     """Every numbering that a model might use, the class ids first. ``own`` is its own list of classes."""
     if own:
         return _variants("the model's", own, True)
@@ -92,7 +90,8 @@ def label_maps(truth: BoxTruth, own: dict[int, str] | None) -> list[LabelMap]:
 
 
 class LabelReading(NamedTuple):
-    """
+    """What a file's labels mean.
+
     Attributes:
         numbering, table: As ``Reading.numbering`` and ``Reading.labels``.
         names: The class name of each of the file's labels.
@@ -109,16 +108,17 @@ def _shares_a_class(names: dict[int, str], truth: BoxTruth) -> bool:
     return bool((truth.classes.find_all(names.values()) >= 0).any())
 
 
-def _candidates(
+def _fitting_maps(
     rows: RawBoxes, truth: BoxTruth, options: ReadOptions, prior: Reading | None
 ) -> list[LabelMap]:
     own = options.class_names or rows.class_names
     if own and all(name == str(number) for number, name in own.items()):
         own = None
-    if own and not options.class_names and rows.names_from_rows and not _shares_a_class(own, truth):
+    from_rows = rows.names_from_rows and not options.class_names
+    if own and from_rows and not _shares_a_class(own, truth):
         own = None
-    every = label_maps(truth, own)
-    if own and not options.class_names and rows.names_from_rows and options.labels in (None, "auto"):
+    every = _label_maps(truth, own)
+    if own and from_rows and options.labels in (None, "auto"):
         # Each row names its class, so no other numbering is tried. The model may know more classes.
         return [LabelMap("ids", "named in each row", own)]
     if options.labels not in (None, "auto"):
@@ -127,10 +127,8 @@ def _candidates(
             return chosen
         raise unknown("--labels", str(options.labels), (label_map.key for label_map in every))
     if prior and not own:
-        table = {
-            n: name for text, name in prior.labels.items() if name and (n := whole_number(text)) is not None
-        }
-        if table:
+        numbered = ((whole_number(text), name) for text, name in prior.labels.items())
+        if table := {number: name for number, name in numbered if name and number is not None}:
             every.insert(0, LabelMap(_AS_BEFORE, prior.numbering, table, own=True))
     return [every[0], *(n for n in every[1:] if _shares_a_class(n.names, truth))]
 
@@ -140,8 +138,9 @@ def _label_pairs(boxes_read: BoxReading, truth: BoxTruth) -> tuple[np.ndarray, n
     rows, truth_sample = boxes_read.rows, TruthSample(truth)
     # The sample goes deep, because the top boxes may be of classes that the truth lacks.
     sample = truth_sample.sample(rows.scores, boxes_read.found[rows.image], times=50)
-    boxes, objects = boxes_read.overlaps(truth_sample, sample).best_boxes()
-    return rows.label[sample[boxes]], truth.label[objects]
+    boxes, objects = boxes_read.overlaps(truth_sample, sample)
+    objects, best = np.unique(objects, return_index=True)
+    return rows.label[sample[boxes[best]]], truth.label[objects]
 
 
 def _choose(
@@ -165,7 +164,7 @@ def _choose(
     # The most right classes win. Ties go to a map that loses no boxes, names the most, and comes first.
     best = max(range(len(candidates)), key=lambda i: (hits[i].sum(), scored[i] >= scored[0], named[i], -i))
     # With no evidence against it, a label map that has all the labels beats one that lacks some.
-    if named[best] == uses.sum() > named[0] and scored[best] >= scored[0]:
+    if named[best] == uses.sum() and named[0] < uses.sum() and scored[best] >= scored[0]:
         return candidates[best]
     earlier = candidates[0].key == _AS_BEFORE
     if earlier and len(set(sampled.tolist())) < 3:  # an attack can swap two classes outright
@@ -188,11 +187,8 @@ def _confusions(
         counts = np.bincount(pairs[1][pairs[0] == position])
         usual = truth.class_names[int(counts.argmax())]
         judged = names[position] in truth.class_names or names[position] == nameless(rows.labels[position])
-        if (
-            judged
-            and usual != names[position]
-            and counts.max() >= max(_FEWEST_CONFUSED, _CONFUSED_SHARE * counts.sum())
-        ):
+        is_confused = counts.max() >= max(_FEWEST_CONFUSED, _CONFUSED_SHARE * counts.sum())
+        if judged and is_confused and usual != names[position]:
             found.append(f"{rows.labels[position]} is read as '{names[position]}' but lies on '{usual}'")
             affected += int(counts.max())
     return found if affected >= _AFFECTED_SHARE * len(pairs[0]) else []
@@ -224,8 +220,9 @@ def infer_label_map(
     numbers = [whole_number(text) for text in rows.labels]
     texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]
     foreign = [text for text in texts if truth.classes.find(text) < 0]
-    candidates = _candidates(rows, truth, options, prior)
-    label_map, pairs = candidates[0], _label_pairs(boxes_read, truth)
+    candidates = _fitting_maps(rows, truth, options, prior)
+    label_map = candidates[0]
+    pairs = _label_pairs(boxes_read, truth)
     if len(texts) < len(numbers):
         if foreign and len(foreign) == len(texts) and options.labels != "names":
             row = int((rows.label == rows.labels.index(foreign[0])).argmax()) + 1
