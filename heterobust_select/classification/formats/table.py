@@ -12,26 +12,13 @@ from ...data.errors import InputError, some
 from ...files.notes import Notes
 from ...files.table import Table
 from ...files.text import whole_number
-from .columns import (
-    CLASS_NAME,
-    CLASS_NUMBER,
-    CONFIDENCE,
-    PREDICTED,
-    TRUE,
-    boxes_refused,
-    column_notes,
-    find_id_columns,
-    has_boxes,
-    image_ids,
-    is_aside,
-    is_fractional,
-    other_columns,
-)
+from . import columns as roles
+from .columns import boxes_refused, column_notes, find_id_columns, image_ids, other_columns
 
 #: Says whether a label or a heading can stand for a class.
 IsClass = Callable[[str], bool]
 
-_LABELLING = {*TRUE, *PREDICTED, *CLASS_NUMBER, *CLASS_NAME, *CONFIDENCE}
+_LABELLING = {*roles.TRUE, *roles.PREDICTED, *roles.CLASS_NUMBER, *roles.CLASS_NAME, *roles.CONFIDENCE}
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})\W?")
 _PREFIX = re.compile(r"(probability|proba|probs?|p|logits?|scores?|pred|class)[\W_]+", re.IGNORECASE)
 _ROLE = re.compile(
@@ -102,7 +89,7 @@ def _manner(heading: str) -> str | None:
 def _class_columns(table: Table, columns: list[int], is_class: IsClass) -> list[int]:
     """Those of ``columns`` that hold one class's probability or logit each. Empty if there are not two."""
 
-    fractional = {i for i in columns if is_fractional(table, i)}
+    fractional = {i for i in columns if roles.is_fractional(table, i)}
     numeric = [i for i in columns if i in fractional or set(map(whole_number, table.distinct(i))) <= {0, 1}]
     if len(numeric) < 2:
         return []
@@ -120,7 +107,7 @@ def _class_columns(table: Table, columns: list[int], is_class: IsClass) -> list[
 
 
 def _holds_classes(table: Table, column: int, is_class: IsClass) -> bool:
-    if is_fractional(table, column):
+    if roles.is_fractional(table, column):
         return False
     labels, codes = table.factorize(column, required=False)
     return bool(np.array([is_class(label) for label in labels])[codes].mean() >= 0.5)
@@ -129,15 +116,17 @@ def _holds_classes(table: Table, column: int, is_class: IsClass) -> bool:
 def _model_columns(table: Table, columns: list[int], is_class: IsClass) -> dict[int, int | None]:
     """Each column of one model's labels, with that of its confidence: ``vit`` and ``vit_conf``."""
     stems = {i: _ROLE.sub("", table.keys[i]) for i in columns}
-    confidences = {stems[i]: i for i in columns if stems[i] != table.keys[i] and is_fractional(table, i)}
+    confidences = {
+        stems[i]: i for i in columns if stems[i] != table.keys[i] and roles.is_fractional(table, i)
+    }
     return {i: confidences.get(stems[i]) for i in columns if _holds_classes(table, i, is_class)}
 
 
 def _may_be_output(table: Table, column: int, is_class: IsClass) -> bool:
     """Whether a column may be a class's or a model's: its heading has no other use, or is a class too."""
     heading = table.headings[column]
-    has_use = table.keys[column] in _LABELLING or is_aside(heading)
-    return not has_use or (is_class(heading) and is_fractional(table, column))
+    has_use = table.keys[column] in _LABELLING or roles.is_aside(heading)
+    return not has_use or (is_class(heading) and roles.is_fractional(table, column))
 
 
 def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -> list[RawOutputs]:
@@ -147,17 +136,17 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
         beside_truth: The table is the truth's own: its label column is no model, and it may hold none.
     """
     keys, headings = table.keys, table.headings
-    if has_boxes([key for key, heading in zip(keys, headings, strict=True) if not is_class(heading)]):
+    if roles.has_boxes([key for key, heading in zip(keys, headings, strict=True) if not is_class(heading)]):
         raise boxes_refused(table.location)
     id_columns = find_id_columns(table)
     ids = image_ids(table, id_columns)
     lists = [i for i in range(len(keys)) if table.holds_lists(i)]
     free = other_columns(table, id_columns + lists)
     others = [i for i in free if _may_be_output(table, i, is_class)]
-    predicted = next((i for i in table.find_all(PREDICTED) if i in free), None)
-    plain = next((i for i in table.find_all(CLASS_NUMBER + CLASS_NAME) if i in free), None)
+    predicted = next((i for i in table.find_all(roles.PREDICTED) if i in free), None)
+    plain = next((i for i in table.find_all(roles.CLASS_NUMBER + roles.CLASS_NAME) if i in free), None)
     # One that is empty throughout is still found, and then refused.
-    confidence = next(iter(table.find_all(CONFIDENCE)), None)
+    confidence = next(iter(table.find_all(roles.CONFIDENCE)), None)
 
     def noted(used: dict[str, list[int]]) -> Notes:
         return column_notes(table, {"image": id_columns[:1] if ids else []} | used)
@@ -189,14 +178,14 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
         return [top_class(i, sure, notes, headings[i] if several else None) for i, sure in models.items()]
     if beside_truth:
         return []
-    single = [i for i in free if i in others or table.keys[i] not in TRUE] or free
+    single = [i for i in free if i in others or table.keys[i] not in roles.TRUE] or free
     column = next((i for i in (predicted, plain) if i is not None), single[0] if len(single) == 1 else None)
     if column is None:
         raise InputError(
             f"{table.location} needs a column for each class, a column named prediction, or a column of the "
             f"truth's labels for each model. Its columns are: {some((h[:30] for h in table.headings), 20)}."
         )
-    if is_fractional(table, column):  # The probability of the second of two classes.
+    if roles.is_fractional(table, column):  # The probability of the second of two classes.
         return [of_matrix(_numbers(table, [column]), noted({"score": [column]}))]
     used = {"class": [column], "confidence": [] if confidence is None else [confidence]}
     return [top_class(column, confidence, noted(used))]

@@ -20,27 +20,13 @@ from ...files.paths import ARRAY_SUFFIXES, TABLE_SUFFIXES, suffix
 from ...files.table import Frame, Table, drop_totals, says_total
 from ...files.text import whole_number
 from ..data import ACCURACY, ClassTruth
-from .columns import (
-    CLASS_NAME,
-    CLASS_NUMBER,
-    CONFIDENCE,
-    TRUE,
-    boxes_refused,
-    column_notes,
-    find_id_columns,
-    has_boxes,
-    image_ids,
-    is_fraction,
-    is_fractional,
-    is_missing,
-    open_table,
-    other_columns,
-)
+from . import columns as roles
+from .columns import boxes_refused, column_notes, find_id_columns, image_ids, open_table, other_columns
 from .outputs import CLASSES, IDS, Arrays, ClassInput, class_inputs, factorize_labels, find_array, texts_of
 
 #: If more than this share of the labels are numbers, the others are damaged cells.
 _MOSTLY = 0.95
-_TRUE_KEYS = (*TRUE, *CLASS_NUMBER, *CLASS_NAME)
+_TRUE_KEYS = (*roles.TRUE, *roles.CLASS_NUMBER, *roles.CLASS_NAME)
 #: Folders of these names divide a data set, and are no classes.
 _SPLITS = {"train", "val", "valid", "validation", "test", "images", "train2017", "val2017"}
 
@@ -81,7 +67,7 @@ def _refuse_strays(raw: RawLabels) -> None:
     is_number = np.array([whole_number(label) is not None for label in raw.labels])
     among_numbers = is_number[raw.codes].mean() > _MOSTLY
     for code, label in enumerate(raw.labels):
-        if is_fraction(label) or is_missing(label) or (among_numbers and not is_number[code]):
+        if roles.is_fraction(label) or roles.is_missing(label) or (among_numbers and not is_number[code]):
             raise InputError(
                 f"{raw.location}, row {int((raw.codes == code).argmax()) + 1}: '{label[:40]}' is no class. "
                 "Give every image a whole number, or every image a name."
@@ -219,7 +205,7 @@ def _names_beside(table: Table, column: int, labels: list[str], codes: np.ndarra
 
 
 def _from_table(table: Table) -> RawLabels:
-    if has_boxes(table.keys):
+    if roles.has_boxes(table.keys):
         raise boxes_refused(table.location)
     id_columns = find_id_columns(table)
     free = other_columns(table, id_columns)
@@ -292,7 +278,7 @@ def is_class_truth(truth: object) -> bool:
 def _has_labels_alone(table: Table) -> bool:
     """Any column of fractions might be a box's, under a heading that is not known."""
     keys = set(table.keys)
-    if has_boxes(table.keys) or keys & {"x", "left", "w"} or not keys & (set(_TRUE_KEYS) - {"y"}):
+    if roles.has_boxes(table.keys) or keys & {"x", "left", "w"} or not keys & (set(_TRUE_KEYS) - {"y"}):
         return False
-    others = [i for i, key in enumerate(table.keys) if key not in CONFIDENCE]
-    return not any(is_fractional(table, i) for i in others) or len(table.keys) == 1
+    others = [i for i, key in enumerate(table.keys) if key not in roles.CONFIDENCE]
+    return not any(roles.is_fractional(table, i) for i in others) or len(table.keys) == 1

@@ -177,8 +177,6 @@ def is_one_output(paths: list[str]) -> bool:
     kinds = {suffix(path) if os.path.isfile(path) else "" for path in paths}
     if kinds == {".txt"}:
         return not has_header(read_file(paths[0]))
-    return (
-        _one_file_per_image(map(read_file, paths))
-        if kinds == {".json"}
-        else kinds <= {".png", *ARRAY_SUFFIXES}
-    )
+    if kinds == {".json"}:
+        return _one_file_per_image(map(read_file, paths))
+    return kinds <= {".png", *ARRAY_SUFFIXES}

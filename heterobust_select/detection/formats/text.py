@@ -1,4 +1,4 @@
-"""Text files with a word and some numbers on each line: YOLO, per-image text and the VOC devkit's files.
+"""Detections and truth as lines of a word and some numbers: YOLO, per-image text and the VOC devkit's files.
 
 After the class, a line of Ultralytics has a box or a polygon, then any key points, then the score if
 ``save_conf`` was on, and last the track id if there is one. Its coordinates are in 0-1.
@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.errors import InputError, some
+from ...data.errors import InputError, count, some
 from ...data.names import ClassIndex
+from ...data.options import BoxFormat
 from ...files.archives import File, Source, stem
 from ...files.notes import Notes
 from ...files.text import as_id, parse_numbers, whole_number
 from ..data import is_solid
-from .layouts import LARGEST_SHARE, UPRIGHT_HULL
+from .layouts import LARGEST_SHARE, LAYOUT_WORDS, UPRIGHT_HULL, looks_normalized
 from .raw import RawBoxes, factorize, in_unit_range, unknown_format
 
 NUMERIC_FIELD = re.compile(r"[-+\u2212]?([.,]?[0-9][-+0-9.,eE]*|nan|inf)", re.IGNORECASE)
@@ -35,6 +36,8 @@ _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
 #: Corners are taken as such if this share of at least this many boxes has them in order.
 _ORDERED_SHARE, _BOXES_TO_JUDGE = 0.98, 20
 SAVE_CONF = "Ultralytics writes scores only with save_conf=True: export it again with that."
+#: The truth's boxes are corners if this share of them has the second corner below and right of the first.
+_ORDERED_SHARE_IN_TRUTH = 0.9
 
 
 def split_lines(file: File) -> Iterator[tuple[int, list[str]]]:
@@ -142,7 +145,7 @@ def read_lines(files: Iterable[File], notes: Notes) -> Lines:
     return found
 
 
-def widths_without_track_ids(lines: Lines) -> np.ndarray:
+def _widths_without_track_ids(lines: Lines) -> np.ndarray:
     """How many numbers each line has before its track id. A box that is not yet tracked has no id."""
     last, before = (lines.numbers[np.maximum(lines.starts + lines.widths - back, 0)] for back in (1, 2))
     is_id = (last >= 1) & (last % 1 == 0) & (lines.widths > 4)
@@ -153,7 +156,7 @@ def widths_without_track_ids(lines: Lines) -> np.ndarray:
     return lines.widths - (is_id & tracked).astype(np.int64)
 
 
-def polygon_boxes(lines: Lines, widths: np.ndarray) -> np.ndarray:
+def _polygon_boxes(lines: Lines, widths: np.ndarray) -> np.ndarray:
     """(N, 4) centre and size of the box around the first ``widths`` numbers of each line, taken as points."""
     points = np.maximum(widths // 2, 1)
     first = np.cumsum(points) - points
@@ -163,14 +166,14 @@ def polygon_boxes(lines: Lines, widths: np.ndarray) -> np.ndarray:
     return np.hstack([(low + high) / 2, high - low])
 
 
-class Pose(NamedTuple):
+class _Pose(NamedTuple):
     """Lines with key points. ``scored`` says that a score follows, and ``sure`` that they are no polygons."""
 
     scored: bool
     sure: bool
 
 
-def as_pose(lines: Lines, widths: np.ndarray) -> Pose | None:
+def _as_pose(lines: Lines, widths: np.ndarray) -> _Pose | None:
     """Whether all lines can be a box and key points, judged by how many of those lie in the box."""
     width = int(widths[0])
     if (widths != width).any() or width < 6:
@@ -196,7 +199,7 @@ def as_pose(lines: Lines, widths: np.ndarray) -> Pose | None:
     near = np.abs(size - centre).max(axis=(1, 2)) <= 2 * span
     has_visibility = (rows[:, 6::3] == 2).any()  # 2 marks a visible key point
     sure = bool(near.mean() < _FITTING_SHARE or surrounded.mean() > _FITTING_SHARE or has_visibility)
-    return Pose(scored, sure) if share >= _FITTING_SHARE and (sure or points.shape[1] >= 3) else None
+    return _Pose(scored, sure) if share >= _FITTING_SHARE and (sure or points.shape[1] >= 3) else None
 
 
 def _class_of(name: str, classes: ClassIndex) -> str | None:
@@ -269,7 +272,7 @@ def _score_comes_first(text: RawBoxes, yolo: RawBoxes) -> bool:
 
 def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
     """``blank`` with the boxes and scores of Ultralytics' tracks, polygons or poses."""
-    widths = widths_without_track_ids(lines)
+    widths = _widths_without_track_ids(lines)
     usual = int(np.median(widths))
     in_shares = (np.abs(lines.numbers) > LARGEST_SHARE).sum() <= (lines.widths - widths).sum()
     is_yolo = in_shares and None not in map(whole_number, blank.labels)
@@ -290,7 +293,7 @@ def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
         return replace(blank, values=lines.first(4), scores=lines.first(5)[:, 4])
 
     scores = lines.numbers[lines.starts + widths - 1]
-    pose = as_pose(lines, widths)
+    pose = _as_pose(lines, widths)
     unscored = np.flatnonzero(widths % 2 == 0)
     can_be_polygons = not len(unscored) and not (pose and pose.sure and not pose.scored)
     if not can_be_polygons and not (pose and pose.scored):
@@ -302,7 +305,7 @@ def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
         kept = widths > 1  # the line of an empty mask has only a score
         notes.skip("empty masks", map(lines.where, np.flatnonzero(~kept).tolist()))
         rows = replace(blank, image=blank.image[kept], label=blank.label[kept], notes=notes)
-        boxes = polygon_boxes(lines, widths - 1)[kept]
+        boxes = _polygon_boxes(lines, widths - 1)[kept]
         readings.append(replace(rows, format="yolo-polygons", values=boxes, scores=scores[kept]))
     if pose and pose.scored:
         notes = replace(blank.notes, skipped={key: list(names) for key, names in blank.notes.skipped.items()})
@@ -310,3 +313,80 @@ def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
         posed = replace(blank, format="yolo-pose", values=lines.first(4), scores=scores, notes=notes)
         readings.insert(0 if pose.sure else 1, posed)
     return replace(readings[0], alternative=readings[1] if len(readings) > 1 else None)
+
+
+def read_labels(
+    lines: Lines, pose_width: int | None, notes: Notes
+) -> tuple[np.ndarray, np.ndarray, BoxFormat]:
+    """Truth: the lines that count, their boxes and layout. ``pose_width`` follows from ``kpt_shape``."""
+    rows = np.arange(len(lines.words))
+    if not len(rows):
+        return rows, np.empty((0, 4)), "cxcywh"
+    named = any(whole_number(word) is None for word in set(lines.words))
+    values = _first_four(lines) if named else _yolo_boxes(lines, pose_width, notes)
+    in_pixels = not looks_normalized(values) and values.max() > LARGEST_SHARE
+    layout: BoxFormat = "cxcywh"
+    if (named or in_pixels) and (lines.widths == 4).all():
+        ordered = is_solid(values).mean() >= _ORDERED_SHARE_IN_TRUTH
+        layout = "xyxy" if ordered else "xywh" if named and in_pixels else "cxcywh"
+        if not ordered:
+            notes.notices.append(
+                f"boxes are read as {LAYOUT_WORDS[layout]}, since they cannot be corners. To say otherwise, "
+                "import the truth alone with --box-format."
+            )
+    notes.used["box"] = LAYOUT_WORDS[layout]
+    if not named:
+        # Ultralytics counts a repeated line once.
+        keys = np.column_stack([lines.file, np.unique(lines.words, return_inverse=True)[1], values])
+        rows = np.sort(np.unique(keys, axis=0, return_index=True)[1])
+        if repeated := np.setdiff1d(np.arange(len(values)), rows).tolist():
+            notes.skip("repeated lines", map(lines.where, repeated))
+            notes.notices.append(f"{count(len(repeated), 'repeated line')} dropped, as Ultralytics does.")
+    return rows, values[rows], layout
+
+
+def _refuse_lines(lines: Lines, wrong: np.ndarray, expected: str) -> None:
+    """Name the first wrong line. If most are wrong, it is the format."""
+    if not wrong.any():
+        return
+    where, width = lines.where(int(wrong.argmax())), int(lines.widths[wrong.argmax()])
+    if width == 5 and wrong.mean() > 0.5:
+        raise InputError(f"{where}: 6 fields. Files with scores are detections, not truth.")
+    if wrong.mean() > 0.5:
+        raise unknown_format(where, f"lines of {width + 1} fields, where {expected} was expected")
+    raise InputError(f"{where}: {width + 1} fields, but a label is {expected}. Mend or remove the line.")
+
+
+def _first_four(lines: Lines) -> np.ndarray:
+    _refuse_lines(lines, lines.widths != 4, "a class and 4 numbers")
+    return lines.first(4)
+
+
+def _yolo_boxes(lines: Lines, pose_width: int | None, notes: Notes) -> np.ndarray:
+    if (lines.widths == 4).all():
+        return lines.first(4)
+    if pose_width:
+        _refuse_lines(lines, ~np.isin(lines.widths, (4, pose_width)), f"a class and {pose_width} numbers")
+        notes.skip("fields that are not used", ["key points"])
+        return lines.first(4)
+    widths = _widths_without_track_ids(lines)
+    if (np.abs(lines.numbers) > LARGEST_SHARE).sum() > (lines.widths - widths).sum():
+        widths = lines.widths
+        # Polygons in pixels differ in length. MOT and VisDrone have lines of one length, with flags in them.
+        one_length = (widths == widths[0]).all()
+        if one_length and (widths[0] % 2 or (np.abs(lines.first(widths[0])) <= 1).mean() > 0.2):
+            _first_four(lines)
+    elif (pose := _as_pose(lines, lines.widths)) and not pose.scored and (pose.sure or widths[0] % 2):
+        notes.notices.append(
+            "each line is read as a box and key points. If these are polygons, they are misread: give the "
+            "boxes around them."
+        )
+        notes.skip("fields that are not used", ["key points"])
+        return lines.first(4)
+    _refuse_lines(lines, (widths < 4) | (widths % 2 == 1), "a class and 4 numbers, or a polygon")
+    if (widths < lines.widths).any():
+        notes.skip("fields that are not used", ["track ids"])
+    if (widths > 4).any():
+        doubt = " If they are poses, give a data.yaml with kpt_shape." if (widths == widths[0]).all() else ""
+        notes.notices.append(UPRIGHT_HULL + doubt)
+    return np.where((widths > 4)[:, None], _polygon_boxes(lines, widths), lines.first(4))

@@ -1,7 +1,4 @@
-"""Truth as one text file to an image, with the classes and the validation split of its ``data.yaml``.
-
-A line is a YOLO label of any task, or a class name and a box.
-"""
+"""A folder of text labels as truth, with the classes and the validation split of its ``data.yaml``."""
 
 import os
 import posixpath
@@ -13,34 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from ...data.errors import InputError, count, some
+from ...data.errors import InputError, some
 from ...data.names import image_suffix
-from ...data.options import BoxFormat
 from ...files.archives import File, Source, open_source, read_file, stem
 from ...files.images import Size
 from ...files.metadata import class_names_in, read_yaml
 from ...files.notes import Notes
 from ...files.paths import suffix
 from ...files.text import as_id, whole_number
-from ..data import is_solid
 from .image_sizes import measure
-from .layouts import LARGEST_SHARE, LAYOUT_WORDS, UPRIGHT_HULL, looks_normalized
-from .raw import RawBoxes, RawTruth, factorize, unknown_format
-from .text import (
-    NO_BOXES,
-    Lines,
-    as_pose,
-    box_files,
-    image_names,
-    polygon_boxes,
-    read_lines,
-    widths_without_track_ids,
-)
+from .raw import RawBoxes, RawTruth, factorize
+from .text import NO_BOXES, box_files, image_names, read_labels, read_lines
 
 YAML = (".yaml", ".yml")
 _CLASS_LISTS = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
-#: Boxes are corners if this share of them has the second corner below and right of the first.
-_ORDERED_SHARE = 0.9
 
 
 def _label_path(image: str) -> str:
@@ -167,7 +150,7 @@ def read_yolo_truth(source: Source, has_class_names: bool, config: File | None =
     if len(pictures) < len(measured):
         clashing = some(set(measured) - set(pictures.values()), 3)
         raise InputError(f"{source.location}: {clashing} would collide with other images. Rename them.")
-    kept, values, layout = _boxes_of(lines, _pose_width(config), notes)
+    kept, values, layout = read_labels(lines, _pose_width(config), notes)
     classes, label = factorize([lines.words[row] for row in kept.tolist()])
     rows = RawBoxes(
         format="yolo",
@@ -203,78 +186,3 @@ def read_yolo_config(config: File, has_class_names: bool) -> RawTruth:
         root = Path(f"{above}/".rpartition("/images/")[0] or above).parent
     with open_source(root) as source:
         return read_yolo_truth(source, has_class_names, config)
-
-
-def _boxes_of(lines: Lines, pose_width: int | None, notes: Notes) -> tuple[np.ndarray, np.ndarray, BoxFormat]:
-    """The lines that count, their boxes, and the layout of those."""
-    rows = np.arange(len(lines.words))
-    if not len(rows):
-        return rows, np.empty((0, 4)), "cxcywh"
-    named = any(whole_number(word) is None for word in set(lines.words))
-    values = _first_four(lines) if named else _yolo_boxes(lines, pose_width, notes)
-    in_pixels = not looks_normalized(values) and values.max() > LARGEST_SHARE
-    layout: BoxFormat = "cxcywh"
-    if (named or in_pixels) and (lines.widths == 4).all():
-        ordered = is_solid(values).mean() >= _ORDERED_SHARE
-        layout = "xyxy" if ordered else "xywh" if named and in_pixels else "cxcywh"
-        if not ordered:
-            notes.notices.append(
-                f"boxes are read as {LAYOUT_WORDS[layout]}, since they cannot be corners. To say otherwise, "
-                "import the truth alone with --box-format."
-            )
-    notes.used["box"] = LAYOUT_WORDS[layout]
-    if not named:
-        # Ultralytics counts a repeated line once.
-        keys = np.column_stack([lines.file, np.unique(lines.words, return_inverse=True)[1], values])
-        rows = np.sort(np.unique(keys, axis=0, return_index=True)[1])
-        if repeated := np.setdiff1d(np.arange(len(values)), rows).tolist():
-            notes.skip("repeated lines", map(lines.where, repeated))
-            notes.notices.append(f"{count(len(repeated), 'repeated line')} dropped, as Ultralytics does.")
-    return rows, values[rows], layout
-
-
-def _refuse_lines(lines: Lines, wrong: np.ndarray, expected: str) -> None:
-    """Name the first wrong line. If most are wrong, it is the format."""
-    if not wrong.any():
-        return
-    where, width = lines.where(int(wrong.argmax())), int(lines.widths[wrong.argmax()])
-    if width == 5 and wrong.mean() > 0.5:
-        raise InputError(f"{where}: 6 fields. Files with scores are detections, not truth.")
-    if wrong.mean() > 0.5:
-        raise unknown_format(where, f"lines of {width + 1} fields, where {expected} was expected")
-    raise InputError(f"{where}: {width + 1} fields, but a label is {expected}. Mend or remove the line.")
-
-
-def _first_four(lines: Lines) -> np.ndarray:
-    _refuse_lines(lines, lines.widths != 4, "a class and 4 numbers")
-    return lines.first(4)
-
-
-def _yolo_boxes(lines: Lines, pose_width: int | None, notes: Notes) -> np.ndarray:
-    if (lines.widths == 4).all():
-        return lines.first(4)
-    if pose_width:
-        _refuse_lines(lines, ~np.isin(lines.widths, (4, pose_width)), f"a class and {pose_width} numbers")
-        notes.skip("fields that are not used", ["key points"])
-        return lines.first(4)
-    widths = widths_without_track_ids(lines)
-    if (np.abs(lines.numbers) > LARGEST_SHARE).sum() > (lines.widths - widths).sum():
-        widths = lines.widths
-        # Polygons in pixels differ in length. MOT and VisDrone have lines of one length, with flags in them.
-        one_length = (widths == widths[0]).all()
-        if one_length and (widths[0] % 2 or (np.abs(lines.first(widths[0])) <= 1).mean() > 0.2):
-            _first_four(lines)
-    elif (pose := as_pose(lines, lines.widths)) and not pose.scored and (pose.sure or widths[0] % 2):
-        notes.notices.append(
-            "each line is read as a box and key points. If these are polygons, they are misread: give the "
-            "boxes around them."
-        )
-        notes.skip("fields that are not used", ["key points"])
-        return lines.first(4)
-    _refuse_lines(lines, (widths < 4) | (widths % 2 == 1), "a class and 4 numbers, or a polygon")
-    if (widths < lines.widths).any():
-        notes.skip("fields that are not used", ["track ids"])
-    if (widths > 4).any():
-        doubt = " If they are poses, give a data.yaml with kpt_shape." if (widths == widths[0]).all() else ""
-        notes.notices.append(UPRIGHT_HULL + doubt)
-    return np.where((widths > 4)[:, None], polygon_boxes(lines, widths), lines.first(4))

@@ -43,7 +43,7 @@ class ReadResult(NamedTuple):
     misread: bool
 
 
-def score_scale(scores: np.ndarray) -> float:
+def _score_scale(scores: np.ndarray) -> float:
     """100 for what look like percentages, otherwise 1."""
     return 100.0 if len(scores) and scores.min() >= 0 and _PERCENT[0] < scores.max() <= _PERCENT[1] else 1.0
 
@@ -128,7 +128,7 @@ def infer_reading(
         box_format=boxes_read.layout,
         declared=rows.box_format,
         normalized=boxes_read.normalized or bool(segmenter and scale is not None and (scale != 1).any()),
-        score_scale=options.score_scale or earlier or score_scale(rows.scores),
+        score_scale=options.score_scale or earlier or _score_scale(rows.scores),
         numbering=labels_read.numbering,
         labels=labels_read.table,
         min_pixels=options.min_pixels if segmenter else None,
