@@ -42,7 +42,7 @@ _PACKED: dict[str, BoxFormat] = {
     **dict.fromkeys(("poly", "polygon"), "xyxy"),
     **dict.fromkeys(("rbox", "obb", "xywhr"), "cxcywh"),
 }
-SCORE = ("score", "confidence", "conf", "scores", "probability", "prob", "confidencescore")
+SCORES = ("score", "confidence", "conf", "scores", "probability", "prob", "confidencescore")
 #: The column of a Kaggle submission that holds all of an image's detections.
 PREDICTIONS = "predictionstring"
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 #: Pillow knows more formats, and hands some of them to other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_READ_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _EXIF_ORIENTATION = 0x0112
 #: The EXIF orientations that swap width and height.
 QUARTER_TURNS = (5, 6, 7, 8)
@@ -35,7 +35,7 @@ def open_image(source: bytes | str, location: str) -> Iterator["Image"]:
     from PIL import Image, UnidentifiedImageError
 
     Image.init()
-    formats = [name for name in _FORMATS if name in Image.OPEN]
+    formats = [name for name in _READ_FORMATS if name in Image.OPEN]
     stream = io.BytesIO(source) if isinstance(source, bytes) else source
     try:
         with Image.open(stream, formats=formats) as image:

@@ -17,7 +17,7 @@ from .delimited import Header, find_header, first_rows
 from .headings import FRAME, IMAGE, image_column
 from .json import CocoLists, Id, JsonFile, is_json
 from .paths import PathLike, suffix
-from .table import Frame, Input, Table, is_text, open_input, read_table, text_table
+from .table import Frame, Input, Table, is_text, load_table, open_input, text_table
 from .text import as_id, normalize_heading, stripped_lines, whole_number
 
 _MOST_CLASSES = 1_000_000
@@ -102,7 +102,7 @@ def read_ids(ids: Input) -> list[str]:
             document.as_type(Id) if document.is_list else [i.id for i in document.as_type(CocoLists).images]
         )
     elif not is_text(source) or _is_delimited(find_header(source, is_header)):
-        table = read_table(source, is_header, "an image_id column")
+        table = load_table(source, is_header, "an image_id column")
         found = image_column(table, table.find(IMAGE) or 0).ids
     else:
         found = [line for line in stripped_lines(source.text) if line and not line.startswith("#")]
@@ -130,7 +130,7 @@ def _read_pairs(
         wanted = zip(names, (keys, values), strict=True)
         return " and ".join(f"the column {name}" for name, usual in wanted if not set(usual) & set(row))
 
-    table = read_table(source, is_header, missing, names[0])
+    table = load_table(source, is_header, missing, names[0])
     key, value = table.find(keys) or 0, table.find(values)
     return table, key, 1 - key if value is None else value
 
@@ -190,7 +190,7 @@ def read_oracle(oracle: Input) -> tuple[list[str], np.ndarray]:
     """The classifiers' names, and (classifiers, objects) whether each is right."""
     source = open_input(oracle, "correctness")
     needed = "one column of 0 and 1 for each of two or more classifiers"
-    table = read_table(source, _is_oracle_header, needed, index=None)
+    table = load_table(source, _is_oracle_header, needed, index=None)
     columns = [column for column in range(len(table.keys)) if not _is_row_id(table, column)]
     names = [table.headings[column] for column in columns]
     if len(names) < 2 or not len(table):

@@ -256,7 +256,7 @@ def text_table(file: File, header: Header) -> Table:
     return table
 
 
-def read_table(
+def load_table(
     source: File | Frame,
     is_header: IsHeader,
     needed: str | Callable[[list[str]], str],

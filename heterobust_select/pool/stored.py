@@ -1,6 +1,7 @@
 """A pool, opened for reading."""
 
 import hashlib
+import math
 import os
 import shlex
 from abc import ABC, abstractmethod
@@ -322,3 +323,8 @@ def stored_pool(pool: PoolLike) -> StoredPool:
         return StoredPool.open(pool_location(pool))
     pool._stored = pool._stored.reopened()
     return pool._stored
+
+
+def check_cost(model: str, cost: float) -> None:
+    if not (math.isfinite(cost) and cost >= 0):
+        raise InputError(f"The cost of '{model}' is {cost}. A cost is a number of at least 0.")

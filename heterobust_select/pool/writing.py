@@ -4,7 +4,6 @@ Under a lock, a change adds its data files, replaces the manifest in one step, a
 the files that the manifest no longer lists.
 """
 
-import math
 import os
 import re
 import shlex
@@ -23,7 +22,7 @@ from ..files.writing import TEMPORARY_SUFFIX, cannot_write, write_file
 from . import tables
 from .location import MANIFEST, PoolName, existing_folder, folder_to_write, is_pool
 from .manifest import CLEAN, FILE_PATTERN, ConditionRecord, Manifest, ModelRecord, TruthRecord, read_manifest
-from .stored import NewPredictions, StoredPool, pool_class
+from .stored import NewPredictions, StoredPool, check_cost, pool_class
 
 LOCK = ".lock"
 
@@ -134,8 +133,7 @@ class Change:
 
     def set_costs(self, costs: Mapping[str, float]) -> None:
         for name, cost in costs.items():
-            if not (math.isfinite(cost) and cost >= 0):
-                raise InputError(f"The cost of '{name}' is {cost}. A cost is a number of at least 0.")
+            check_cost(name, cost)
             self._put(name, replace(self.pool.record(name), cost=float(cost)))
 
     def set_cost_unit(self, unit: str) -> None:

@@ -1,6 +1,5 @@
 """One search: getting it ready, and running it from the single models to the recommendation."""
 
-import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,7 @@ from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.progress import SILENT, Progress
 from ..diversity.focal import MOST_TEAMS, FocalDiversity
 from ..kernels.threads import Workers
-from ..pool.stored import StoredPool
+from ..pool.stored import StoredPool, check_cost
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.comparison import Comparison, compare
 from ..scoring.scorer import BackendWrapper, DaskBackend, ScoringBackend, TeamScorer, ThreadBackend, connect
@@ -241,8 +240,7 @@ def _search_space(
 def _costs(comparison: Comparison, given: Mapping[str, float]) -> dict[str, float | None]:
     for name, cost in given.items():
         comparison.pool.record(name)
-        if not (math.isfinite(cost) and cost >= 0):
-            raise InputError(f"The cost of '{name}' is {cost}. A cost is a number of at least 0.")
+        check_cost(name, cost)
     return {name: given.get(name, comparison.pool.record(name).cost) for name in comparison.models}
 
 

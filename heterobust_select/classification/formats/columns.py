@@ -12,10 +12,10 @@ from ...data.errors import InputError, some
 from ...data.names import image_suffix
 from ...files.archives import File
 from ...files.delimited import Header, find_header, first_rows
-from ...files.headings import FILE, SCORE, box_columns
+from ...files.headings import FILE, SCORES, box_columns
 from ...files.json import JsonFile, is_json
 from ...files.notes import Notes
-from ...files.table import Frame, Table, drop_totals, is_text, read_table, text_table
+from ...files.table import Frame, Table, drop_totals, is_text, load_table, text_table
 from ...files.text import as_id, normalize_heading, whole_number
 
 #: Headings under which pandas writes its index.
@@ -56,7 +56,7 @@ CLASS_NUMBER = (
     "cls",
 )
 CLASS_NAME = ("classname", "labelname", "categoryname", "name")
-CONFIDENCE = (*SCORE, "maxprob", "top1prob", "top1conf", "top1score", "predprob", "probs", "proba")
+CONFIDENCE = (*SCORES, "maxprob", "top1prob", "top1conf", "top1score", "predprob", "probs", "proba")
 #: Columns of numbers that are neither a model nor a class.
 _ASIDE = re.compile(
     r"k?fold|split|(is)?(train|valid|val|test|correct)|loss|entropy|margin|width|height|group|epoch"
@@ -220,7 +220,7 @@ def open_table(source: File | Frame) -> Table:
     if is_text(source) and is_json(source):
         source = Frame(_json_table(source), source.location)
     if not is_text(source):
-        table = read_table(source, bool, "a column of classes")
+        table = load_table(source, bool, "a column of classes")
     else:
         header = find_header(source, lambda keys: sum(key in KNOWN for key in keys) > 1)
         table = text_table(source, header if header and header.delimiter != " " else _header(source))

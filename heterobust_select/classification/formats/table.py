@@ -51,7 +51,7 @@ class RawOutputs:
         return len(self.codes if self.matrix is None else self.matrix)
 
 
-def _numbers(table: Table, columns: list[int]) -> np.ndarray:
+def _as_matrix(table: Table, columns: list[int]) -> np.ndarray:
     """In single precision if the table has it so."""
     if all(table.columns[i].type == pa.float32() for i in columns):
         return np.column_stack([table.columns[i].to_numpy(zero_copy_only=False) for i in columns])
@@ -94,14 +94,14 @@ def _class_columns(table: Table, columns: list[int], is_class: IsClass) -> list[
     if len(numeric) < 2:
         return []
     if not fractional:
-        return numeric if (_numbers(table, numeric).sum(axis=1) == 1).all() else []
+        return numeric if (_as_matrix(table, numeric).sum(axis=1) == 1).all() else []
     # Beside columns that are plainly classes, any others are measurements of some other kind.
     manners = {i: _manner(table.headings[i]) for i in numeric}
     manner, times = Counter(manners.values()).most_common(1)[0]
     if manner is not None and times > 1:
         return [i for i in numeric if manners[i] == manner]
     named = [i for i in numeric if is_class(table.headings[i])]
-    if 1 < len(named) < len(numeric) and np.allclose(_numbers(table, named).sum(axis=1), 1, 0, 1e-3):
+    if 1 < len(named) < len(numeric) and np.allclose(_as_matrix(table, named).sum(axis=1), 1, 0, 1e-3):
         return named
     return numeric
 
@@ -169,7 +169,7 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
     if classes and predicted is not None and "top2" in keys:  # The columns are ranks, not classes.
         classes, confidence = [], classes[0]
     if classes and not has_pairs and (predicted is None or any(map(is_class, names))):
-        return [of_matrix(_numbers(table, classes), noted({"classes": classes}), names)]
+        return [of_matrix(_as_matrix(table, classes), noted({"classes": classes}), names)]
     if predicted is None and len(models) == 1 and confidence is not None:
         predicted = next(iter(models))
     if predicted is None and models:
@@ -186,6 +186,6 @@ def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -
             f"truth's labels for each model. Its columns are: {some((h[:30] for h in table.headings), 20)}."
         )
     if roles.is_fractional(table, column):  # The probability of the second of two classes.
-        return [of_matrix(_numbers(table, [column]), noted({"score": [column]}))]
+        return [of_matrix(_as_matrix(table, [column]), noted({"score": [column]}))]
     used = {"class": [column], "confidence": [] if confidence is None else [confidence]}
     return [top_class(column, confidence, noted(used))]

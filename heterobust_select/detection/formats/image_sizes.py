@@ -8,7 +8,7 @@ from ...files.archives import File, Source, open_source
 from ...files.headings import IMAGE, file_names, image_column
 from ...files.images import Size, open_image, upright_size
 from ...files.json import CocoLists, JsonFile, is_json
-from ...files.table import Frame, Input, as_input, is_text, read_table
+from ...files.table import Frame, Input, as_input, is_text, load_table
 from ...files.text import as_id
 from .raw import ImageSizes
 from .table import IMAGE_HEIGHT, IMAGE_WIDTH
@@ -50,7 +50,7 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
 
 
 def _sizes_in_table(source: File | Frame) -> ImageSizes:
-    table = read_table(source, lambda keys: not _lacking(keys), lambda keys: f"the column {_lacking(keys)}")
+    table = load_table(source, lambda keys: not _lacking(keys), lambda keys: f"the column {_lacking(keys)}")
     columns = [table.find(keys) or 0 for keys in (IMAGE_WIDTH, IMAGE_HEIGHT)]
     values = table.numbers(columns)
     if (values <= 0).any():

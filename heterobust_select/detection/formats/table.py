@@ -16,7 +16,7 @@ from ...files.headings import (
     FRAME,
     IMAGE,
     PREDICTIONS,
-    SCORE,
+    SCORES,
     BoxColumns,
     ImageColumn,
     box_columns,
@@ -28,7 +28,7 @@ from ...files.headings import (
 from ...files.images import Size
 from ...files.json import JsonFile
 from ...files.notes import Notes
-from ...files.table import Frame, Table, drop_totals, read_table
+from ...files.table import Frame, Table, drop_totals, load_table
 from ...files.text import normalize_heading, parse_numbers, whole_number
 from .layouts import UPRIGHT_HULL, in_stated_layout, rotated_boxes
 from .raw import HAS_SCORES, NO_LABEL, WAY_IN, RawBoxes, RawTruth, factorize, in_unit_range, unknown_format
@@ -72,14 +72,14 @@ def has_header(file: File) -> bool:
 
 def _open_table(source: File | Frame) -> Table:
     advice = f"Its format is not known otherwise. {WAY_IN}"
-    return read_table(source, _is_box_header, "the box (x1,y1,x2,y2 or x,y,w,h or bbox)", advice=advice)
+    return load_table(source, _is_box_header, "the box (x1,y1,x2,y2 or x,y,w,h or bbox)", advice=advice)
 
 
 def read_box_table(source: File | Frame) -> RawBoxes:
     table = _open_table(source)
     if box_columns(table.keys) is None:
         return _read_prediction_strings(table)
-    if (score := table.find(SCORE)) is None:
+    if (score := table.find(SCORES)) is None:
         raise InputError(
             f"{table.location} has no score column. Add one, or if this is truth, pass it as --truth. "
             f"Its columns are: {some(table.headings, 40)}."
@@ -92,7 +92,7 @@ def read_table_truth(source: File | Frame) -> RawTruth:
     optional = {"area": ("area",), **_FLAG_COLUMNS}
     columns = {role: column for role, keys in optional.items() if (column := table.find(keys)) is not None}
     rows = _read_rows(table, None, columns)
-    if (score := table.find(SCORE)) is not None and len(table.distinct(score)) > 2:
+    if (score := table.find(SCORES)) is not None and len(table.distinct(score)) > 2:
         rows.notes.notices.append(HAS_SCORES)
     area = columns.pop("area", None)
     return RawTruth(
@@ -124,7 +124,7 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
         notes.used["images without boxes"] = f"{int((~boxed).sum()):,} rows"
         table.keep(boxed)
     values, scores = _boxes_and_scores(table, box_at, score)
-    layout, values, layout_columns = _upright(table, values, box, notes)
+    layout, values, layout_columns = _upright_boxes(table, values, box, notes)
 
     name, number = (table.find(keys, taken=[table.keys[main]]) for keys in (_LABELS, _LABEL_IDS))
     class_columns = [column for column in dict.fromkeys([name, number]) if column is not None]
@@ -226,7 +226,7 @@ def _boxes_and_scores(table: Table, columns: list[int], score: int | None) -> tu
     return values, np.ones(len(values)) if score is None else table.numbers([score])[:, 0]
 
 
-def _upright(
+def _upright_boxes(
     table: Table, values: np.ndarray, box: BoxColumns, notes: Notes
 ) -> tuple[BoxFormat, np.ndarray, list[int]]:
     """The boxes' layout, their four numbers, and the column that states the layout, if there is one."""
@@ -352,14 +352,14 @@ def is_for_one_image(document: JsonFile) -> bool:
     """Whether it has scores, and leaves it to its file name to say which image they are of."""
     if document.is_list:
         keys = set(map(normalize_heading, document.first_row()))
-        return bool(keys & set(SCORE)) and not keys & set(IMAGE[:-1])
+        return bool(keys & set(SCORES)) and not keys & set(IMAGE[:-1])
     return '"annotations"' not in document.text and bool(_parallel_lists(document.plain()))
 
 
 def _parallel_lists(fields: Any) -> dict[str, list[Any]]:
     """The fields that have one entry for each score, as in ``{"labels": [], "scores": [], "bboxes": []}``."""
     lists = {k: v for k, v in fields.items() if isinstance(v, list)} if isinstance(fields, dict) else {}
-    return lists if any(normalize_heading(key) in SCORE for key in lists) else {}
+    return lists if any(normalize_heading(key) in SCORES for key in lists) else {}
 
 
 def read_image_json(files: Iterable[File], location: str) -> RawBoxes:

@@ -10,7 +10,7 @@ from ...data.errors import InputError, count, some
 from ...data.names import ClassIndex, as_shown, class_key, distinct_names, image_suffix
 from ...data.options import BoxFormat
 from ...files.archives import File, Source, open_source, stem
-from ...files.headings import SCORE
+from ...files.headings import SCORES
 from ...files.json import JsonFile, is_json
 from ...files.paths import TABLE_SUFFIXES, suffix
 from ...files.table import Frame, Input, as_input, is_text
@@ -95,7 +95,7 @@ def _read_file(file: File, has_class_names: bool) -> RawTruth:
         if not re.search('"annotations"', document.text, re.IGNORECASE):
             raise unknown_json(document.plain(), file.location)
         return read_coco_truth(document)
-    if set(SCORE) & set(map(normalize_heading, document.first_row())):
+    if set(SCORES) & set(map(normalize_heading, document.first_row())):
         raise InputError(
             f"{file.location} is a list with scores, as detections are. Truth is a COCO file with 'images', "
             "'annotations' and 'categories': pass that as --truth."

@@ -17,7 +17,7 @@ from ...files.headings import IMAGE, PREDICTIONS
 from ...files.json import write_json_rows
 from ...files.metadata import read_ids
 from ...files.paths import PathLike
-from ...files.table import Input, is_text, open_input, read_table, write_columns
+from ...files.table import Input, is_text, load_table, open_input, write_columns
 from ...files.writing import spreadsheet_row, spreadsheet_text
 from ..data import Detections, ImageBoxes
 
@@ -120,7 +120,7 @@ def read_submission(ids: Input) -> Submission:
     source = open_input(ids, "ids")
     if not is_text(source) or not find_header(source, _is_submission_header):
         return Submission(read_ids(ids))
-    table = read_table(source, _is_submission_header, "an id column and a PredictionString column")
+    table = load_table(source, _is_submission_header, "an id column and a PredictionString column")
     predictions = table.keys.index(PREDICTIONS)
     if (images := table.find(IMAGE)) is None:  # A column without a name is the row number that pandas writes.
         images = next((i for i, key in enumerate(table.keys) if key and i != predictions), 0)

@@ -10,7 +10,7 @@ from ...data.names import lookup
 from ..data import BoxTruth, box_iou
 
 #: Bounds on a sample's size, and on its pairs of a box and an object of the same image.
-_MOST_BOXES, _FEWEST_BOXES = 3000, 20
+_LARGEST_SAMPLE, _FEWEST_BOXES = 3000, 20
 _MOST_PAIRS = 1_000_000
 
 
@@ -27,7 +27,7 @@ class TruthSample:
         """The top-scored rows on the truth's images: ``times`` as many as those images have objects."""
         rows = np.flatnonzero(image >= 0)
         objects = int(self._objects[np.flatnonzero(np.bincount(image[rows]))].sum())
-        size = min(times * max(objects, _FEWEST_BOXES), _MOST_BOXES * min(times, 3))
+        size = min(times * max(objects, _FEWEST_BOXES), _LARGEST_SAMPLE * min(times, 3))
         if len(rows) > size:
             rows = rows[scores[rows] >= np.partition(scores[rows], -size)[-size]]
         rows = rows[np.argsort(-scores[rows], kind="stable")[:size]]

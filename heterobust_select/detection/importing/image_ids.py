@@ -10,7 +10,7 @@ from ...data.errors import InputError
 from ...data.names import AMBIGUOUS, image_key, image_suffix
 from ...files.archives import stem
 
-_REMEDY = "Give every image its own id or full path, the same in all files."
+_OWN_IDS = "Give every image its own id or full path, the same in all files."
 
 
 def same_image(a: str, b: str) -> bool:
@@ -27,10 +27,12 @@ def refuse_collisions(location: str, spellings: Sequence[str], found: np.ndarray
     met: dict[int, list[str]] = {}
     for text, position in zip(spellings, found.tolist(), strict=True):
         if position == AMBIGUOUS:
-            raise InputError(f"{location}: image '{text}' fits several images. {_REMEDY}")
+            raise InputError(f"{location}: image '{text}' fits several images. {_OWN_IDS}")
         for other in met.setdefault(position, [])[:8] if position >= 0 else ():
             if not same_image(other, text):
-                raise InputError(f"{location}: images '{other}' and '{text}' would collide as one. {_REMEDY}")
+                raise InputError(
+                    f"{location}: images '{other}' and '{text}' would collide as one. {_OWN_IDS}"
+                )
         met.setdefault(position, []).append(text)
 
 
@@ -41,7 +43,7 @@ def _group_by_folder(spellings: set[str], location: str) -> list[list[str]]:
         fitting = [group for group in groups if same_image(group[0], text)]
         if len(fitting) > 1:
             both = f"'{fitting[0][0]}' and '{fitting[1][0]}'"
-            raise InputError(f"{location}: image '{text}' fits both {both}. {_REMEDY}")
+            raise InputError(f"{location}: image '{text}' fits both {both}. {_OWN_IDS}")
         if fitting:
             fitting[0].append(text)
         else:

@@ -12,7 +12,7 @@ from ...data.errors import InputError, count, some, unknown
 from ...data.names import AMBIGUOUS, ImageIndex, image_order
 from ...data.progress import Progress
 from ...files.arguments import as_names, is_table
-from ...files.paths import suffix
+from ...files.paths import JSON_SUFFIXES, TABLE_SUFFIXES, suffix
 from ...files.writing import check_compression
 from ...teams.files import MemberFiles, MemberOutputs
 from ..data import Detections, Reading
@@ -45,10 +45,7 @@ _FEWEST_MISSES = 5
 #: they hold this share of the sure images: in a video, a model can miss one object for many frames.
 _GAP_CHANCE, _GAP_SHARE = 1e-4, 0.02
 OUT_FORMATS = ("coco", "table", "kaggle")
-_BY_SUFFIX = {
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "coco"),
-    **dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table"),
-}
+_BY_SUFFIX = dict.fromkeys(JSON_SUFFIXES, "coco") | dict.fromkeys(TABLE_SUFFIXES, "table")
 
 
 class _File(NamedTuple):
