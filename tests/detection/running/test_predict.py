@@ -48,7 +48,8 @@ def test_predict_scores_what_the_pool_does(cli, scenes, fusion):
     assert [row["score"] for row in rows] == pytest.approx([row["score"] for row in written("scored.json")])
 
 
-def test_a_segmenters_unknown_background_is_refused_before_any_image_is_run(scenes):
+def test_a_segmenters_unknown_background_is_refused_before_any_image_is_run(scenes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     models = [f"maps={scenes.code}:segmenter", f"other={scenes.code}:Shaky"]
     run_models(scenes.pool, models, images=scenes.images, truth=scenes.truth, min_pixels=9)
     select_team(scenes.pool, require=["maps", "other"], tune=False).team.save("team.json")
