@@ -70,7 +70,7 @@ class Pool:
             ignore_flag: Objects marked ``ignore`` count neither for nor against a model.
             replace: If the pool exists, drop all its models. Without this, that is an error.
         """
-        from ..importing.flow import import_into
+        from ..importing.flow import start_pool
         from ..importing.importer import ImportOptions
         from ..report.progress import reporting
 
@@ -85,8 +85,7 @@ class Pool:
             class_names=class_names, sizes=sizes, box_format=box_format, ignore_flag=ignore_flag
         )
         with reporting(progress) as shown:
-            for line in import_into(target, truth, (), task, options, shown, start_again=True).lines():
-                shown.status(line)
+            start_pool(target, truth, task, options, shown)
         return cls(StoredPool.open(target, temporary=folder))
 
     @checked

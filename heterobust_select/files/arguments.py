@@ -105,8 +105,10 @@ def as_image_ids(keyword: str, value: Any) -> list[str] | None:
 
 def _numbers_by_name(keyword: str, value: Any, wanted: str) -> dict[str, float]:
     """From a dict or a pandas Series."""
-    if not hasattr(value, "items") or not all(isinstance(number, Real) for _, number in value.items()):
+    if not hasattr(value, "items"):
         raise _wrong_type(keyword, value, wanted)
+    if odd := [(name, number) for name, number in value.items() if not isinstance(number, Real)]:
+        raise InputError(f"{keyword} has {odd[0][1]!r:.80} for '{odd[0][0]}'. It must be {wanted}.")
     return {str(name): float(number) for name, number in value.items()}
 
 

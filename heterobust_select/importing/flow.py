@@ -12,9 +12,7 @@ import msgspec
 from ..data.display import number, summary_html
 from ..data.errors import InputError, some
 from ..data.progress import Progress
-from ..files.arguments import as_costs, is_table
 from ..files.notes import Notes
-from ..files.table import as_input, location_of
 from ..pool.health import Problem, health_of, merged
 from ..pool.location import PoolName, existing_folder
 from ..pool.manifest import CLEAN
@@ -148,25 +146,31 @@ def summarize(
     )
 
 
+def start_pool(
+    pool: PoolName, truth: Any, task: str | None, options: ImportOptions, progress: Progress
+) -> None:
+    """Give a pool its truth and no models. Whatever it held is dropped."""
+    new = importer_for(task, truth, None)(options).read_truth(truth)
+    with changing(pool) as change:
+        change.clear()
+        change.set_truth(new.truth, new.source)
+    for line in summarize(change.pool, CLEAN, new.notes, {}, []).lines():
+        progress.status(line)
+    for notice in (*new.notes.notices, *_health_notices(change.pool, [], CLEAN, new_truth=True, misread=())):
+        progress.notice(notice)
+
+
 def import_into(
-    pool: PoolName,
-    truth: Any,
-    models: Any,
-    task: str | None,
-    options: ImportOptions,
-    progress: Progress,
-    start_again: bool = False,
+    pool: PoolName, truth: Any, models: Any, task: str | None, options: ImportOptions, progress: Progress
 ) -> Imported:
-    """``start_again`` drops whatever the pool holds."""
-    before = StoredPool.open(pool) if existing_folder(pool) and not start_again else None
-    importer = importer_for(task, truth, before)(options, models)
-    has_costs = options.costs is not None or options.cost_unit is not None
-    if before and truth is None and not importer.inputs and not has_costs:
+    before = StoredPool.open(pool) if existing_folder(pool) else None
+    has_no_models = isinstance(models, list | tuple | dict) and not models
+    if before and has_no_models and truth is None and options.costs is None and options.cost_unit is None:
         raise InputError("There is nothing to import. Give --truth, the models' files, or --costs.")
+    importer = importer_for(task, truth, before)(options, models)
     if before is None and truth is None and (truth := importer.truth_among_inputs()) is None:
         raise Change.no_pool(os.fspath(pool))
-    importer.check(before, has_truth=truth is not None)
-    costs = as_costs(options.costs)
+    importer.check(os.fspath(pool), before, has_truth=truth is not None)
 
     progress.start("Reading", len(importer.inputs) + 1)
     new = None if truth is None else importer.read_truth(truth)
@@ -174,8 +178,6 @@ def import_into(
     problems: list[Problem] = []
     misread: list[str] = []
     with changing(pool) as change:
-        if start_again:
-            change.clear()
         if new:
             change.set_truth(new.truth, new.source)
         for read in importer.read_models(change, progress):
@@ -189,12 +191,10 @@ def import_into(
             problems += read.problems
             misread += [name] if read.misread else []
 
-        notices: list[str] = []
-        if costs is not None:
-            costs, notices = costs_of_models(costs, options.costs, set(change.pool.models))
+        costs, notices = importer.costs_of(change.pool.models)
         notices += new.notes.notices if new else []
         notices += [notice.text for notice in merged(problems)]
-        notices += store_costs(change, costs or {}, options.cost_unit)
+        notices += store_costs(change, costs, options.cost_unit)
         notices += _health_notices(change.pool, list(notes), options.condition, bool(new), misread)
         result = summarize(change.pool, options.condition, new.notes if new else None, notes, notices)
     for notice in notices:
@@ -213,21 +213,6 @@ def _health_notices(
     if new_truth:
         notices += health.after_new_truth([name for name in pool.models_under(CLEAN) if name not in added])
     return [notice.text for notice in notices]
-
-
-def costs_of_models(
-    costs: Mapping[str, float], given: Any, models: set[str]
-) -> tuple[dict[str, float], list[str]]:
-    """Those of the costs that are for these models, and notices. ``given`` is what they were read from."""
-    location = location_of(as_input(given, "costs")) if is_table(given) else "costs"
-    if not costs.keys() & models:
-        raise InputError(
-            f"{location} names none of the pool's models ({some(sorted(models)) or 'it has none'}). "
-            f"It names: {some(costs) or 'nothing'}. Use the names that the models were imported under."
-        )
-    others = sorted(costs.keys() - models)
-    notices = [f"{location} has costs for models that the pool lacks: {some(others)}."] if others else []
-    return {name: cost for name, cost in costs.items() if name in models}, notices
 
 
 def store_costs(change: Change, costs: Mapping[str, float], unit: str | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from ..data.errors import InputError, count, some, unknown
 from ..data.options import MIN_PIXELS
 from ..data.progress import Progress
 from ..data.truth import Truth
-from ..files.arguments import is_table
+from ..files.arguments import as_costs, is_table
 from ..files.metadata import ClassNames, read_class_names, read_ids
 from ..files.notes import Notes
 from ..files.paths import PathLike
@@ -77,6 +77,7 @@ class Importer(ABC):
 
     def __init__(self, options: ImportOptions, models: Any = ()) -> None:
         self.options = options
+        self._costs = as_costs(options.costs)
         self.class_names = None if options.class_names is None else read_class_names(options.class_names)
         if isinstance(models, Mapping):
             self.inputs = {name: self.inputs_of(given, f"model '{name}'") for name, given in models.items()}
@@ -85,7 +86,7 @@ class Importer(ABC):
         paths = list(models) if isinstance(models, Iterable) and not is_table(models) else [None]
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             raise InputError(
-                "models must be a list of paths, or a mapping from each name to a path or DataFrame."
+                "models must be a list of paths, or a mapping from each name to a path, table or array."
             )
         self.inputs = {name: [path] for name, path in name_files(filter(None, paths)).items()}
 
@@ -113,7 +114,23 @@ class Importer(ABC):
     def inputs_of(self, given: Any, what: str) -> list[Any]:
         """One model's input, or its folds. ``what`` is for messages."""
 
-    def check(self, before: StoredPool | None, has_truth: bool) -> None:
+    def costs_of(self, models: Collection[str]) -> tuple[dict[str, float], list[str]]:
+        """The costs that were given for these models, and notices."""
+        if self._costs is None:
+            return {}, []
+        given = self.options.costs
+        location = location_of(as_input(given, "costs")) if is_table(given) else "costs"
+        if not self._costs.keys() & models:
+            raise InputError(
+                f"{location} names none of the pool's models ({some(sorted(models)) or 'it has none'}). "
+                f"It names: {some(self._costs) or 'nothing'}. Use the names that the models were imported "
+                "under."
+            )
+        others = sorted(self._costs.keys() - models)
+        notices = [f"{location} has costs for models that the pool lacks: {some(others)}."] if others else []
+        return {name: cost for name, cost in self._costs.items() if name in models}, notices
+
+    def check(self, pool: str, before: StoredPool | None, has_truth: bool) -> None:
         """Refuse what would only be refused once the files are read."""
 
     def truth_among_inputs(self) -> Any:

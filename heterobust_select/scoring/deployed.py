@@ -27,8 +27,8 @@ _LEARNED_OUT_OF_FOLD = (
     "--official give is in-sample."
 )
 _IDLE_WEIGHTS = (
-    "This learned fusion fits each member's share itself, so --weights do not change its figure. They count "
-    "only when a member is missing. To score the weights, leave out --fusion learned."
+    "This learned fusion fits each member's share itself, so the weights do not change its figure. They "
+    "count only when a member is missing. To score them, leave out --fusion learned."
 )
 _NOTHING_TO_SCORE = "These images hold nothing to score. Check --only and --classes."
 

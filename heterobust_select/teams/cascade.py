@@ -32,6 +32,9 @@ class Cascade(BaseTeam):
     def second_stage(self, outputs: Outputs, early: Any, going_on: np.ndarray) -> Any:
         """The first stage's fused output, with the full team's in its place on the images of a mask."""
 
+    def check_unneeded(self, outputs: Outputs, going_on: np.ndarray) -> None:
+        """Refuse second-stage outputs that do not fit the batch, though none of its images goes on."""
+
     def name_images(self, early: Any, going_on: np.ndarray) -> str:
         """Those that go on, for a message."""
         return f"{going_on.sum():,} of {count(len(going_on), 'image')}"
@@ -75,9 +78,12 @@ class Cascade(BaseTeam):
     ) -> Any:
         present = self.present(outputs, allow_missing)
         if not self.has_first_stage(present):
-            return super().combine(outputs, allow_missing, notice)
+            if notice:
+                notice(self.without_members_notice(present))
+            return super().combine(outputs, allow_missing)
         early, going_on = self.route(outputs)
         if not going_on.any():
+            self.check_unneeded({name: outputs[name] for name in present if name in self.second}, going_on)
             return early
         missing = self.absent(outputs)
         if missing and not allow_missing:

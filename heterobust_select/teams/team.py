@@ -117,7 +117,7 @@ class BaseTeam(ABC):
     def present(self, outputs: Outputs, allow_missing: bool) -> list[str]:
         """The members among the outputs, if those are enough."""
         missing = self.absent(outputs)
-        if allow_missing not in (True, False):
+        if allow_missing not in (True, False, None):
             raise InputError(f"allow_missing is {allow_missing!r}. It must be True or False.")
         if missing == self.members or (missing and not allow_missing):
             raise InputError(

@@ -136,3 +136,10 @@ def test_the_manifest_is_that_of_the_release_but_for_its_task(tmp_path):
     lines = re.sub(r"-[0-9a-f]{24}", "", (tmp_path / "pool/manifest.json").read_text()).splitlines()
     lines.remove(' "task": "classification",')
     assert lines == Path(__file__).with_name("manifest-of-0.3.0.json").read_text().splitlines()
+
+
+def test_a_created_pool_takes_no_column_of_its_truth_for_a_model():
+    truth = pd.DataFrame({"image_id": IDS, "label": TRUE, "a": A.argmax(axis=1), "b": B.argmax(axis=1)})
+    pool = Pool.create(None, truth)
+    assert pool.models == []
+    assert [model.name for model in pool.add("a", A).models] == ["a"]

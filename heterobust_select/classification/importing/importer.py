@@ -56,7 +56,7 @@ class ClassifierImporter(Importer):
     def inputs_of(self, given: Any, what: str) -> list[ClassInput]:
         return class_inputs(given, what)
 
-    def check(self, before: StoredPool | None, has_truth: bool) -> None:
+    def check(self, pool: str, before: StoredPool | None, has_truth: bool) -> None:
         if not self.inputs and (self.options.ran_on is not None or self.options.condition != CLEAN):
             raise InputError("--ran-on and --condition describe a model's outputs. Give their files too.")
 

@@ -121,6 +121,10 @@ class ClassifierCascade(Cascade, ClassifierTeam):
         assert early.confidence is not None
         return 1 - early.confidence
 
+    def check_unneeded(self, outputs: Outputs, going_on: np.ndarray) -> None:
+        for name, one in self._read(outputs).items():
+            _rows_going_on(name, one, going_on)
+
     def second_stage(self, outputs: Outputs, early: ClassOutputs, going_on: np.ndarray) -> ClassOutputs:
         parts = {name: _rows_going_on(name, one, going_on) for name, one in self._read(outputs).items()}
         for column, late in zip(early, self._fuse(parts), strict=True):

@@ -87,14 +87,16 @@ class DetectorImporter(Importer):
         inputs = (as_input(fold, what) for fold in folds)
         return [part for one in inputs for part in (expand_pattern(one) if isinstance(one, str) else [one])]
 
-    def check(self, before: StoredPool | None, has_truth: bool) -> None:
+    def check(self, pool: str, before: StoredPool | None, has_truth: bool) -> None:
         options = self.options
         check_name(options.condition, "condition")
-        MODELS.check(len({*(before.models if before else ()), *self.inputs}), "The pool")
+        models = {*(before.models if before else ()), *self.inputs}
+        MODELS.check(len(models), f"Pool '{pool}'")
+        self.costs_of(models)
         for name in self.inputs:
             check_name(name)
             if before and not options.replace:
-                Change(before.path, before.manifest, before.spelling).check_free(name, options.condition)
+                Change(before.path, before.manifest, pool).check_free(name, options.condition)
         if not self.inputs and (options.ran_on is not None or options.knows or options.condition != CLEAN):
             raise InputError("--ran-on, --knows and --condition describe detections. Give their files too.")
         if not self.inputs and (options.resized or options.fuse_overlaps):

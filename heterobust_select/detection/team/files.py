@@ -87,7 +87,11 @@ class DetectorFiles(MemberFiles):
         members = team.present(files, self.options.allow_missing)
         if idle := sorted(files.keys() - set(members)):
             progress.notice(f"The files of {some(idle)} are not read: the team gives them a weight of 0.")
-        listing = ImageSizes() if sizes is None else read_image_sizes(sizes)
+        listing = (
+            ImageSizes()
+            if sizes is None or (isinstance(sizes, str) and not sizes)
+            else read_image_sizes(sizes)
+        )
         required = None if ids is None else self._sample.ids
         used = {name: paths for name, paths in files.items() if name in members}
         return _read_members(team, used, listing, required, progress)

@@ -181,3 +181,19 @@ def test_the_stored_cascade_gives_what_it_gave():
 def test_the_papers_protocol_is_refused(pool, more, cause):
     with pytest.raises(InputError, match=cause):
         select_team(pool, paper=True, **more)
+
+
+def test_a_second_stage_that_is_not_needed_is_still_checked(result):
+    team = result.team
+    first, second = team.stages
+    easy = ~team.goes_on(given(first))
+    assert team.fuse(given([*first, *second], easy)).names == team.fuse(given(first, easy)).names
+    with pytest.raises(InputError, match="Give one for each of the first stage's"):
+        team.fuse(given(first, easy) | given(second))
+
+
+def test_a_cascade_with_a_fixed_rule_warns_of_a_missing_first_stage(pool):
+    team = select_team(pool, **OPTIONS | {"fusion": "average"}).team
+    first, second = team.stages
+    with pytest.warns(UserWarning, match=f"Fusing without {first[0]}"):
+        team.fuse(given(second), allow_missing=True)
