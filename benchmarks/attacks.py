@@ -19,6 +19,7 @@ import numpy as np
 from PIL import Image
 from pycocotools import mask
 
+from heterobust_select.detection.storage import DetectorPool
 from heterobust_select.pool.stored import StoredPool
 
 VICTIM = "detr"
@@ -48,7 +49,7 @@ class Study:
         return json.loads(subprocess.run(list(map(str, words)), check=True, stdout=subprocess.PIPE).stdout)
 
     def has(self, model: str, condition: str) -> bool:
-        pool = StoredPool.open(self.pool)
+        pool = DetectorPool.require(StoredPool.open(self.pool))
         return condition in pool.conditions and model in pool.models_under(condition)
 
     def run_victim(self) -> None:
@@ -81,7 +82,7 @@ class Study:
                     self.cli("import", "--condition", condition, "--ran-on", self.ids, out)
 
     def print_parity(self) -> None:
-        pool, ids = StoredPool.open(self.pool), self.work / "all-ids.txt"
+        pool, ids = DetectorPool.require(StoredPool.open(self.pool)), self.work / "all-ids.txt"
         ids.write_text("\n".join(pool.coverage(VICTIM)))
         files = ["--truth", self.coco / "truth-1000.json", self.coco / "zoo/detr_r50.json.gz", "--replace"]
         self.cli("import", *files, pool=self.work / "reference")
@@ -102,7 +103,7 @@ class Study:
 
     def print_boxes(self) -> None:
         """Tells the attacks apart: vanishing should remove the victim's boxes, and mislabeling keep them."""
-        pool = StoredPool.open(self.pool)
+        pool = DetectorPool.require(StoredPool.open(self.pool))
         images = pool.truth.image_mask(self.ids.read_text().split())
 
         def confident(condition: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from common import SEEDS, WORK, command, data, run_parts, search_on, show
 
 from heterobust_select import Pool, import_files, score_team, select_team
 from heterobust_select.analysis.holdout import Figures, difference
+from heterobust_select.classification.storage import ClassifierPool
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.bootstrap import Bootstrap
@@ -22,7 +23,7 @@ _GREEDY_ROUNDS, _MOST_MODELS = 25, 4
 _DRAWS, _IMAGES_DRAWN = 200, 2000
 
 
-def zoo(name: str) -> StoredPool:
+def zoo(name: str) -> ClassifierPool:
     """``cifar10-probs``, ``imagenet-top1``, or one test set of ``cifar10-hard``."""
     folder, source = WORK / name.replace("/", "-"), data() / "classifiers" / name
     if not is_pool(folder):
@@ -31,7 +32,7 @@ def zoo(name: str) -> StoredPool:
             (source / "truth.csv.gz", sorted(source.glob("zoo/*"))) if source.is_dir() else (table, [table])
         )
         import_files(folder, truth, models, task="classification")
-    return StoredPool.open(folder)
+    return ClassifierPool.require(StoredPool.open(folder))
 
 
 def _accuracy_and_loss(probabilities: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -68,7 +69,7 @@ def gains() -> None:
                 for team in (result.team, single.members)
             ]
             rows.append([result.recommended.holdout_value, losses[0], single.holdout_value, losses[1]])
-            if pool.has_probabilities(pool.models[0], "clean"):
+            if pool.class_reading(pool.models[0], "clean").has_probabilities:
                 tables = np.array(
                     [pool.outputs(model, "clean").probabilities for model in pool.models], float
                 )

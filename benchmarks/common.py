@@ -10,10 +10,11 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from heterobust_select.api.importing import import_files
 from heterobust_select.data.options import Settings
+from heterobust_select.detection.storage import DetectorPool
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.scoring.scorer import BackendWrapper
@@ -40,16 +41,16 @@ def data() -> Path:
     return Path(folder)
 
 
-def real_pool(name: str) -> StoredPool:
+def real_pool(name: str) -> DetectorPool:
     if not is_pool(WORK / name):
         truth, models, costs = REAL_POOLS[name]
         warnings.simplefilter("ignore", UserWarning)  # notices about the zoos, which `info` repeats
         import_files(WORK / name, data() / truth, sorted(data().glob(models)), costs=costs and data() / costs)
-    return StoredPool.open(WORK / name)
+    return DetectorPool.require(StoredPool.open(WORK / name))
 
 
 def search_on(
-    pool: StoredPool, wrap_backend: BackendWrapper = lambda backend: backend, **options: object
+    pool: StoredPool, wrap_backend: BackendWrapper = lambda backend: backend, **options: Any
 ) -> AbstractContextManager[Search]:
     """A search that is ready to run, with ``select_team``'s keywords as options."""
     groups = (

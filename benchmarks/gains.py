@@ -11,14 +11,14 @@ from common import REAL_POOLS, SEEDS, WORK, command, real_pool, released_python,
 from heterobust_select import prune_pool, select_team
 from heterobust_select.detection.fusion.methods import box_fusion
 from heterobust_select.detection.scoring.deployed import evaluator_of
-from heterobust_select.pool.stored import StoredPool
+from heterobust_select.detection.storage import DetectorPool
 from heterobust_select.scoring.candidate import Candidate
 from heterobust_select.scoring.task import model_names
 
 TRIALS = 100
 
 
-def four_best_through_wbf(pool: StoredPool, seed: int) -> list[float]:
+def four_best_through_wbf(pool: DetectorPool, seed: int) -> list[float]:
     """Held-out mAP through ensemble-boxes itself: at its defaults, and with tuned weights and IoU.
 
     The trials are scored with our own WBF kernel, on all selection images.

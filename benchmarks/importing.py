@@ -85,8 +85,8 @@ def growth() -> None:
     seconds = []
     for times in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
-            labelled, *files = _repeated(truth, results, times, folder)
-            seconds.append([best_time(lambda: _import(labelled, [file])) for file in files])  # noqa: B023
+            truth_file, *files = _repeated(truth, results, times, folder)
+            seconds.append([best_time(lambda: _import(truth_file, [file])) for file in files])  # noqa: B023
     rows = [(kind, a, b, b / a) for kind, a, b in zip(("JSON", "CSV"), *seconds, strict=True)]
     show(
         "Ten times the rows",

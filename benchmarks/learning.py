@@ -11,7 +11,7 @@ from heterobust_select.detection.data import BoxTruth, Detections
 from heterobust_select.detection.metrics.evaluator import Evaluator
 from heterobust_select.detection.metrics.metric import get_metric
 from heterobust_select.detection.scoring.deployed import fuse_pool
-from heterobust_select.pool.stored import StoredPool
+from heterobust_select.detection.storage import DetectorPool
 
 _SCORE_BINS = 10
 # Most boxes score next to nothing and are rightly so, which would hide any error among the others.
@@ -67,7 +67,7 @@ def weak_members() -> None:
     )
 
 
-def _held_out_output(pool: StoredPool, result: Selection) -> tuple[Detections, np.ndarray]:
+def _held_out_output(pool: DetectorPool, result: Selection) -> tuple[Detections, np.ndarray]:
     images = pool.truth.image_mask(result.details.holdout_ids)
     return fuse_pool(result.team._deployed, pool, "clean", images), images
 

@@ -16,7 +16,7 @@ from common import data
 from ensemble_boxes import weighted_boxes_fusion, weighted_boxes_fusion_experimental
 
 from heterobust_select.detection.data import is_solid
-from heterobust_select.pool.stored import StoredPool
+from heterobust_select.detection.storage import DetectorPool
 
 os.environ["RAYON_NUM_THREADS"] = "1"  # the evaluators are written in Rust, and would use every core
 
@@ -66,7 +66,7 @@ FUSERS = {
 }
 
 
-def as_results(pool: StoredPool, images: list[int], fused: list[Fused]) -> np.ndarray:
+def as_results(pool: DetectorPool, images: list[int], fused: list[Fused]) -> np.ndarray:
     """Rows of image id, x, y, width, height, score and category id, which all three evaluators take."""
     image = np.repeat(images, [len(scores) for _, scores, _ in fused])
     boxes, scores, labels = map(np.concatenate, zip(*fused, strict=True))

@@ -8,12 +8,12 @@ import numpy as np
 from ensemble_boxes import weighted_boxes_fusion
 
 from heterobust_select.detection.data import Detections, from_xyxy
-from heterobust_select.pool.stored import StoredPool
+from heterobust_select.detection.storage import DetectorPool
 
 Inputs = dict[int, tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]]
 
 
-def prepare(pool: StoredPool, names: Sequence[str], images: np.ndarray | None = None) -> Inputs:
+def prepare(pool: DetectorPool, names: Sequence[str], images: np.ndarray | None = None) -> Inputs:
     """Per image, the members' boxes in 0-1, scores and labels. This is never timed."""
     truth = pool.truth
     inputs: Inputs = {i: ([], [], []) for i in range(len(truth.image_ids)) if images is None or images[i]}
@@ -30,11 +30,12 @@ def prepare(pool: StoredPool, names: Sequence[str], images: np.ndarray | None = 
     return inputs
 
 
-def fuse(pool: StoredPool, inputs: Inputs, **options: Any) -> Detections:
+def fuse(pool: DetectorPool, inputs: Inputs, **options: Any) -> Detections:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about every box that it clips
         fused = [weighted_boxes_fusion(*columns, **options) for columns in inputs.values()]
     image = np.repeat(list(inputs), [len(scores) for _, scores, _ in fused])
     boxes, scores, labels = (np.concatenate(column) for column in zip(*fused, strict=True))
-    boxes = from_xyxy(boxes * np.tile(pool.truth.image_sizes[image], 2))
-    return Detections(pool.truth.image_ids, pool.truth.class_names, image, labels.astype(int), *boxes, scores)
+    truth = pool.truth
+    corners, sizes = from_xyxy(boxes * np.tile(truth.image_sizes[image], 2))
+    return Detections(truth.image_ids, truth.class_names, image, labels.astype(int), corners, sizes, scores)

@@ -17,7 +17,7 @@ import numpy as np
 
 from heterobust_select.api.importing import import_files
 from heterobust_select.detection.formats.truth import read_truth
-from heterobust_select.detection.storage import NewDetections
+from heterobust_select.detection.storage import DetectorPool, NewDetections
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.pool.writing import LOCK, changing
 
@@ -37,7 +37,7 @@ def build(zoo: Path, wheel: Path, work: Path) -> Path:
     with zipfile.ZipFile(wheel) as archive:
         truth_file = Path(archive.extract(TRUTH, work))
     import_files(work / "plain", truth_file, sorted(zoo.glob("*.json.gz")), costs=zoo / "costs.csv")
-    plain = StoredPool.open(work / "plain")
+    plain = DetectorPool.require(StoredPool.open(work / "plain"))
     # Every model ran on the same images, and some of them report boxes on every one.
     ran_on = sorted({image for name in plain.models for image in plain.coverage(name)})
 
@@ -57,7 +57,7 @@ def build(zoo: Path, wheel: Path, work: Path) -> Path:
                 exact=True,
                 source=f"{name}.json.gz",
                 reading=plain.predictions_record(name).reading,
-                task="segmentation" if segments else "detection",
+                kind="segmentation" if segments else "detection",
                 classes=SEGMENTER_CLASSES if segments else None,
                 cost=plain.record(name).cost,
             )
