@@ -53,7 +53,7 @@ def in_stated_layout(
 ) -> tuple[BoxFormat, np.ndarray]:
     """The layout that the rows state, and their values. Rows that differ in it all become corners."""
     layouts = {}
-    for mode in set(modes):
+    for mode in dict.fromkeys(modes):
         key = re.sub(r"^boxmode|(abs|rel)$", "", re.sub(r"[\W_]", "", mode.lower()))
         if key in ("4", "xywha", "xywhr"):
             raise rotated_boxes(location, f"its box mode is {mode}")
