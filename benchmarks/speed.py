@@ -22,7 +22,7 @@ FOUR = ["picodet_s", "yolo11n", "yolo26n", "yolov5n"]
 #: Each shortcut, and code that turns it off.
 SHORTCUTS = {
     "loading kernels without the compiler": "compiling._ExpendableCache._load = FunctionCache.load_overload",
-    "copying journal entries": "journal._BatchedFile.ends_with_team_of = lambda self, size: False",
+    "copying journal entries": "journal.Journal._add_or_copy_trial = journal.Journal._add_trial",
 }
 _BEFORE_EITHER_SIDE = """
 from heterobust_select.commands.main import _collect_garbage_rarely

@@ -4,7 +4,7 @@ A team file does not name those images, but the report written with it does.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from ..teams.team import BaseTeam
 from ..teams.teamfile import TeamRecord
 from .holdout import HoldoutEvaluator, difference
 from .provenance import cost_unit
-from .ranking import HeldOut
+from .ranking import HeldOut, value_fields
 from .result import MODELS_AS_COST, TeamInUse
 
 #: Within a report's folder, where a rerun keeps what it replaces.
@@ -37,7 +37,7 @@ def team_digest(record: TeamRecord) -> str:
 
 
 class FittedImages(NamedTuple):
-    """By their ids. An older report lists only its held-out images, and ``fitted`` is then None."""
+    """The ids of a team's images. An older report lists only those held out, and ``fitted`` is then None."""
 
     fitted: list[str] | None
     not_fitted: list[str]
@@ -87,16 +87,19 @@ class EarlierReport(msgspec.Struct):
 
 def fitted_images(record: TeamRecord, folder: str | None) -> FittedImages | None:
     """From the team's own report, in the folder of its file or kept there by a rerun. None without one."""
-    reports = _reports_in(Path(folder)) if folder else ()
+    if not folder:
+        return None
+    kept = sorted(Path(folder).glob(f"{PREVIOUS}/*/report.json"), reverse=True)
+    reports = filter(None, map(earlier_report, [Path(folder, "report.json"), *kept]))
     return next((report.images() for report in reports if report.describes(record)), None)
 
 
-def _reports_in(folder: Path) -> Iterator[EarlierReport]:
-    for path in (folder / "report.json", *sorted(folder.glob(f"{PREVIOUS}/*/report.json"), reverse=True)):
-        try:
-            yield msgspec.json.decode(path.read_bytes(), type=EarlierReport)
-        except (OSError, msgspec.DecodeError):
-            continue  # The reader is then told that the images are not known.
+def earlier_report(path: Path) -> EarlierReport | None:
+    """None if it is missing or damaged. Nothing is then known of its teams."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=EarlierReport)
+    except (OSError, msgspec.DecodeError):
+        return None
 
 
 class Incumbent(NamedTuple):
@@ -151,15 +154,15 @@ def against(
     digests: Sequence[str],
 ) -> tuple[TeamInUse, list[str]]:
     """The team's row, and warnings. ``digests`` are those of this run's team files, ``team.json`` first."""
-    team, metric, comparison = incumbent.team, outcome.metric, outcome.task.comparison
+    team, comparison = incumbent.team, outcome.task.comparison
     value, figures, point = holdout.measure_deployed(team)
-    gain = difference(figures, held_out.get(outcome.best_single))
-    lead = difference(held_out.get(outcome.recommended), figures)
-    ours, digest = model_names(outcome.task, outcome.recommended.members), team_digest(team.record)
+    ours = model_names(outcome.task, outcome.recommended.members)
+    digest = team_digest(team.record)
 
     overlap, warnings = None, list[str]()
     if holdout.exists:
-        held_out_ids, images = comparison.pool.truth.ids_of(outcome.split.holdout), incumbent.images
+        held_out_ids = comparison.pool.truth.ids_of(outcome.split.holdout)
+        images = incumbent.images
         if digest in digests:  # This run has fitted the very same team.
             images = FittedImages(held_out_ids if settings.search.refit else [], [])
         overlap, warnings = _overlap(images, held_out_ids)
@@ -167,17 +170,11 @@ def against(
         warnings.append(f"The team in use is not for {some(unserved, 4)}. Those objects count as its misses.")
 
     fusion = team.record.fusion if len(team.members) > 1 else None
-    cost, is_cascade = partial(_mean_cost, team, outcome, settings), len(team.stages) > 1
+    cost = partial(_mean_cost, team, outcome, settings)
+    is_cascade = len(team.stages) > 1
     row = TeamInUse(
         members=list(team.members),
-        value=metric.sign * value,
-        map=metric.as_map(value),
-        selection_gain=value - outcome.objective.scores.scores([outcome.best_single])[0].metric,
-        holdout_value=metric.sign * figures.value if figures else None,
-        holdout_map=metric.as_map(figures.value) if figures else None,
-        gain=gain.value,
-        gain_low=gain.low,
-        gain_high=gain.high,
+        **value_fields(outcome, held_out, value, figures),
         cost=cost(outcome.split.selection),
         stages=team.stages if is_cascade else None,
         holdout_cost=cost(outcome.split.holdout) if is_cascade and figures else None,
@@ -188,9 +185,7 @@ def against(
         calibrated=fusion is not None and team.is_calibrated,
         tuned=len(set(team.weights)) > 1,
         **_diversity(team.members, outcome),
-        lead=lead.value,
-        lead_low=lead.low,
-        lead_high=lead.high,
+        **difference(held_out.get(outcome.recommended), figures).fields("lead"),
         operating_point=point,
         joining=[name for name in ours if name not in team.members],
         leaving=[name for name in team.members if name not in ours],
@@ -208,8 +203,8 @@ def _meets_constraints(
     options, members = settings.constraints, set(team.members)
     return (
         set(options.require) <= members <= set(outcome.task.comparison.models)
-        and (len(members) == 1 or len(members) in outcome.space.constraints.sizes)
-        and outcome.space.constraints.within_limit(cost or 0.0)
+        and (len(members) == 1 or len(members) in outcome.constraints.sizes)
+        and outcome.constraints.within_limit(cost or 0.0)
     )
 
 
@@ -225,9 +220,8 @@ def _overlap(images: FittedImages | None, held_out: Sequence[str]) -> tuple[int 
     remedy = remedy if images.not_fitted else "Compare on images that it has not seen, with --holdout-ids."
     if images.fitted is not None:
         seen = len(set(held_out).intersection(images.fitted))
-        return seen, [
-            f"The team in use was fitted on {seen:,} {of_all}, {_FLATTERS}. {remedy}"
-        ] if seen else []
+        warning = f"The team in use was fitted on {seen:,} {of_all}, {_FLATTERS}. {remedy}"
+        return seen, [warning] if seen else []
     if unsure := len(set(held_out).difference(images.not_fitted)):
         return None, [
             f"The team in use may have been fitted on up to {unsure:,} {of_all}, {_FLATTERS}. Its report is "
@@ -243,7 +237,7 @@ def _mean_cost(
 
     Where the search counts models in place of costs, so does this for a cascade.
     """
-    comparison, constraints = outcome.task.comparison, outcome.space.constraints
+    comparison, constraints = outcome.task.comparison, outcome.constraints
     pool, given = comparison.pool, settings.constraints.costs or {}
     costs = {name: given.get(name, pool.record(name).cost) for name in team.members}
     if cost_unit(comparison, settings) == MODELS_AS_COST or (
@@ -265,6 +259,5 @@ def _diversity(names: Sequence[str], outcome: SearchOutcome) -> dict[str, Any]:
     if not set(names) <= set(outcome.task.comparison.models):
         return dict.fromkeys((*MEASURES, "focal_graded"))
     members = [model_indices(outcome.task, names)]
-    return focal_fields(
-        outcome.space.focal.measures.of(members)[0], outcome.space.graded.measures.of(members)[0]
-    )
+    space = outcome.space
+    return focal_fields(space.focal.measures.of(members)[0], space.graded.measures.of(members)[0])

@@ -38,13 +38,12 @@ _SHUFFLES = 5
 
 def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
     """Tables II and III of the paper, and how well diversity ordered the teams that were scored."""
-    space, objective, result = outcome.space, outcome.objective, []
+    space, objective = outcome.space, outcome.objective
+    result = []
     for size, best in outcome.best_of_each_size().items():
         # Where only a sample of the teams is ranked by diversity, none of it may be affordable.
         picks = [best, *(space.focal.extremes(size) or [best, best])]
-        best_row, most_diverse, least_diverse = team_rows(
-            outcome, held_out, list(map(objective.candidate, picks))
-        )
+        rows = team_rows(outcome, held_out, list(map(objective.candidate, picks)))
         teams = [team for team in outcome.ranking if len(team) == size]
         values = np.array(objective.metric_values(teams))
         summary = SizeSummary(
@@ -53,9 +52,9 @@ def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
             possible=space.constraints.count(size),
             rank_correlation=_correlation(space.focal.measures.of(teams), values),
             graded_rank_correlation=_correlation(space.graded.measures.of(teams), values),
-            best=best_row,
-            most_diverse=most_diverse,
-            least_diverse=least_diverse,
+            best=rows[0],
+            most_diverse=rows[1],
+            least_diverse=rows[2],
         )
         result.append(summary)
     return result
@@ -104,30 +103,24 @@ def by_member(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[MemberL
 
     parts = list(outcome.scorer.executor.map(without, team.members))
     figures = holdout.measure([team, *parts])
-    whole, result = figures[team], []
-    for model, name, part in zip(team.members, model_names(task, team.members), parts, strict=True):
-        smaller, cost = figures[part], outcome.space.constraints.cost((model,))
-        _, low, high = difference(whole, smaller)
-        loss = whole.value - smaller.value
-        result.append(
-            MemberLoss(
-                name=name,
-                value=outcome.metric.sign * smaller.value,
-                map=outcome.metric.as_map(smaller.value),
-                loss=loss,
-                loss_low=low,
-                loss_high=high,
-                cost=cost,
-            )
+    return [
+        MemberLoss(
+            name=name,
+            value=outcome.metric.sign * figures[part].value,
+            map=outcome.metric.as_map(figures[part].value),
+            **difference(figures[team], figures[part]).fields("loss"),
+            cost=outcome.constraints.cost((model,)),
         )
-    return result
+        for model, name, part in zip(team.members, model_names(task, team.members), parts, strict=True)
+    ]
 
 
 def votes(outcome: SearchOutcome) -> dict[str, TeamVotes]:
     """Of the recommended team and each baseline."""
     result = {}
     for role, team in {"recommended": outcome.recommended, **outcome.baselines}.items():
-        correct, names = outcome.space.correct[list(team.members)], model_names(outcome.task, team.members)
+        correct = outcome.space.correct[list(team.members)]
+        names = model_names(outcome.task, team.members)
         result[role] = TeamVotes(names, vote_shares(correct).tolist(), **vote_measures(correct))
     return result
 
@@ -137,7 +130,8 @@ def under_conditions(outcome: SearchOutcome) -> tuple[list[ConditionSummary], li
 
     Also returns a warning for each team that cannot be fused under a condition.
     """
-    task, pool, result, warnings = outcome.task, outcome.task.comparison.pool, [], []
+    task, pool = outcome.task, outcome.task.comparison.pool
+    result, warnings = [], []
     for condition in pool.conditions[1:]:
         record = pool.manifest.conditions.get(condition, ConditionRecord())
         teams = _teams_to_show(outcome, condition, record.victim)
@@ -191,9 +185,8 @@ def _row_under_condition(
 
     def value_under(name: str) -> float:
         comparison = replace(task.comparison, conditions=[name], images=images)
-        return metric.sign * float(
-            deployed_class(comparison.pool)(deployed, comparison).measure(images).values[0]
-        )
+        measured = deployed_class(comparison.pool)(deployed, comparison).measure(images)
+        return metric.sign * float(measured.values[0])
 
     clean, changed = value_under(CLEAN), value_under(condition)
     return TeamUnderCondition(
@@ -210,7 +203,7 @@ def _row_under_condition(
 
 
 def cascade_warnings(outcome: SearchOutcome, settings: Settings) -> list[str]:
-    constraints = outcome.space.constraints
+    constraints = outcome.constraints
     if settings.constraints.cascade and outcome.cascades is None:
         return [f"No cascade was found. {why_no_cascade(outcome.stopped)}"]
     if constraints.need_a_cascade:
@@ -227,7 +220,6 @@ def cascade_summary(
     best, fixed = outcome.cascades.best, outcome.cascades.fixed
     assert best.first_stage
     team_row, fixed_row = team_rows(outcome, held_out, [best, fixed])
-    lead = difference(held_out.get(best), held_out.get(fixed))
     held_out_share = share_going_on(outcome.task, best.first_stage, holdout.images)
     return CascadeSummary(
         team=team_row,
@@ -236,9 +228,7 @@ def cascade_summary(
         share=best.first_stage.share,
         holdout_share=held_out_share if holdout.exists else None,
         fixed=fixed_row,
-        lead=lead.value,
-        lead_low=lead.low,
-        lead_high=lead.high,
+        **difference(held_out.get(best), held_out.get(fixed)).fields("lead"),
         routing=_routing(outcome, holdout, best.first_stage.team, best.full_team, held_out_share),
     )
 
@@ -255,7 +245,7 @@ def _routing(
     return [
         RoutingPoint(
             share=cascade.first_stage.share,
-            cost=outcome.space.constraints.mean_cost(cascade),
+            cost=outcome.constraints.mean_cost(cascade),
             value=sign * figures[cascade].value,
             random_value=sign * float(np.mean([figures[one].value for one in shuffled[cascade]])),
         )

@@ -1,12 +1,11 @@
 """Diversity alone, with no fusion: every measure, for the teams and pairs of a pool or an oracle table."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from ..data.errors import InputError, count
+from ..data.errors import InputError
 from ..data.options import ComparisonOptions, Settings
 from ..diversity.agreement import PairMeasures, VoteMeasures, pair_measures, vote_measures
 from ..diversity.focal import NONPAIRWISE, FocalDiversity, focal_fields, largest
@@ -36,7 +35,7 @@ class TeamDiversity(VoteMeasures, frozen=True):
 
 
 class DiversityReport(Struct, frozen=True):
-    """``teams`` go size by size, the most diverse first."""
+    """What ``diversity`` found. ``teams`` go size by size, the most diverse first."""
 
     objects: int
     models: list[ModelRecall]
@@ -46,38 +45,8 @@ class DiversityReport(Struct, frozen=True):
     task: str = DEFAULT_TASK
 
 
-def survey(
-    names: Sequence[str],
-    correct: np.ndarray,
-    focal: FocalDiversity,
-    graded: FocalDiversity,
-    sizes: range,
-    warnings: Sequence[str],
-) -> DiversityReport:
-    """``correct`` is the (models, objects) matrix that ``focal`` was made from."""
-    teams, cut_short = [], []
-    for size in sizes:
-        rows = focal.teams(size)
-        scores, graded_scores = focal.scores(rows), graded.scores(rows)
-        if len(rows) > MOST_LISTED:
-            cut_short.append(
-                f"Of {count(len(rows), 'team')} of {size}, the {MOST_LISTED:,} most diverse are listed."
-            )
-        for i in largest(np.nan_to_num(scores[:, NONPAIRWISE], nan=-1), MOST_LISTED):
-            members = [names[model] for model in rows[i]]
-            teams.append(
-                TeamDiversity(
-                    members, **focal_fields(scores[i], graded_scores[i]), **vote_measures(correct[rows[i]])
-                )
-            )
-    models = [ModelRecall(name, float(row.mean())) for name, row in zip(names, correct, strict=True)]
-    return DiversityReport(
-        correct.shape[1], models, teams, pair_measures(correct, names), [*cut_short, *warnings]
-    )
-
-
 class ModelsCorrectness(NamedTuple):
-    """``plain`` and ``graded`` are as ``Task.correctness`` gives them, with a row for each of ``names``."""
+    """Who is right about what, as ``Task.correctness`` gives it, with a row for each of ``names``."""
 
     names: list[str]
     plain: np.ndarray
@@ -102,9 +71,23 @@ def pool_correctness(pool: StoredPool, settings: Settings, calibrate: bool) -> M
 
 
 def survey_of(correctness: ModelsCorrectness, settings: Settings) -> DiversityReport:
-    names, plain, graded, warnings = correctness
-    if not plain.shape[1]:
+    names, correct, graded_correct, warnings = correctness
+    objects = correct.shape[1]
+    if not objects:
         raise InputError("There is no object to measure diversity on. Check the truth.")
     how = settings.diversity.focal_weights, settings.search.seed, settings.compute.threads
-    sizes = range(max(settings.constraints.min_size, 2), settings.constraints.largest_size(len(names)) + 1)
-    return survey(names, plain, FocalDiversity(plain, *how), FocalDiversity(graded, *how), sizes, warnings)
+    focal, graded = FocalDiversity(correct, *how), FocalDiversity(graded_correct, *how)
+    limits = settings.constraints
+    teams, cut_short = [], []
+    for size in range(max(limits.min_size, 2), limits.largest_size(len(names)) + 1):
+        rows = focal.teams(size)
+        scores, graded_scores = focal.scores(rows), graded.scores(rows)
+        if len(rows) > MOST_LISTED:
+            cut_short.append(
+                f"Of {len(rows):,} teams of {size}, the {MOST_LISTED:,} most diverse are listed."
+            )
+        for i in largest(np.nan_to_num(scores[:, NONPAIRWISE], nan=-1), MOST_LISTED):
+            measures = focal_fields(scores[i], graded_scores[i]) | vote_measures(correct[rows[i]])
+            teams.append(TeamDiversity([names[model] for model in rows[i]], **measures))
+    models = [ModelRecall(name, float(row.mean())) for name, row in zip(names, correct, strict=True)]
+    return DiversityReport(objects, models, teams, pair_measures(correct, names), [*cut_short, *warnings])

@@ -1,7 +1,7 @@
 """Measuring chosen teams on the held-out images, and the 95% interval of a difference between two."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Difference(NamedTuple):
     value: float | None
     low: float | None
     high: float | None
+
+    def fields(self, name: str) -> dict[str, Any]:
+        """As the records of a report hold it: ``lead``, ``lead_low`` and ``lead_high``, for example."""
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
 def difference(team: Figures | None, other: Figures | None) -> Difference:
@@ -95,18 +99,17 @@ class HoldoutEvaluator:
     def _figures(self, measured: Measurement) -> Figures:
         reduce = self._scorer.over_conditions
         resampled = None if measured.resampled is None else reduce(measured.resampled)
-        return Figures(
-            float(reduce(measured.values)), measured.per_class.mean(axis=0), measured.cases, resampled
-        )
+        per_class = measured.per_class.mean(axis=0)
+        return Figures(float(reduce(measured.values)), per_class, measured.cases, resampled)
 
     def measure(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
         """The teams on ``images``."""
-        scorer, distinct = self._scorer, list(dict.fromkeys(teams))
+        scorer = self._scorer
+        bootstrap = self._bootstrap if resample else None
+        distinct = list(dict.fromkeys(teams))
 
         def measure_one(team: Candidate) -> Figures:
-            return self._figures(
-                scorer.task.measure(team, self.images, self._bootstrap if resample else None)
-            )
+            return self._figures(scorer.task.measure(team, self.images, bootstrap))
 
         self._progress.start("Measuring the leading teams", len(distinct))
         result = {}

@@ -20,11 +20,9 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
     comparison, split = outcome.task.comparison, outcome.split
     pool = comparison.pool
     health = health_of(pool)
-    notices = [
-        notice
-        for condition in comparison.conditions
-        for notice in health.notices(comparison.models, condition)
-    ]
+    notices = []
+    for condition in comparison.conditions:
+        notices += health.notices(comparison.models, condition)
     notices += health.copies()
     made = Provenance(
         format_version=REPORT_FORMAT_VERSION,
@@ -64,7 +62,7 @@ def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Sett
         name: value for group in settings for name, value in vars(group).items() if name not in _LEFT_OUT
     }
     filled = {
-        "max_size": outcome.space.constraints.max_size,
+        "max_size": outcome.constraints.max_size,
         "search": settings.search.search or DEFAULT_STRATEGY,
         "tune": settings.search.tune is not False,
         "fusion": settings.fusion.fusion or outcome.objective.fusion.name,
@@ -75,7 +73,8 @@ def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Sett
 
 
 def _search_warnings(outcome: SearchOutcome) -> list[str]:
-    comparison, constraints, warnings = outcome.task.comparison, outcome.space.constraints, []
+    comparison, constraints = outcome.task.comparison, outcome.constraints
+    warnings = []
     if outcome.stopped:
         cause = "interrupted" if outcome.stopped == "interrupt" else "stopped by --timeout"
         teams = count(len(outcome.ranking), "team")

@@ -14,13 +14,14 @@ _COPIES_NAMED = 3
 
 
 def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: Progress) -> PruningReport:
-    outcome, teams, candidate = pruning.search, list(pruning.values), pruning.search.objective.candidate
+    outcome, candidate = pruning.search, pruning.search.objective.candidate
+    teams = list(pruning.values)
     best, kept = candidate(teams[0]), candidate(pruning.keep)
     best_by_size = [candidate(team) for _, team in sorted({len(t): t for t in reversed(teams)}.items())]
     holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
     held_out = holdout.held_out([outcome.best_single, *best_by_size])
     before, after, *sizes = team_rows(outcome, held_out, [best, kept, *best_by_size])
-    loss, warnings = difference(held_out.get(best), held_out.get(kept)), []
+    warnings = []
     if holdout.why_no_interval and best != kept:
         warnings.append(holdout.why_no_interval)
     if not pruning.within_budget:
@@ -47,18 +48,18 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
         exact=pruning.within_budget and outcome.stopped is None,
         before=before,
         after=after,
-        holdout_loss=loss.value,
-        holdout_loss_low=loss.low,
-        holdout_loss_high=loss.high,
+        **difference(held_out.get(best), held_out.get(kept)).fields("holdout_loss"),
         sizes=sizes,
     )
 
 
 def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
-    outcome, teams, comparison = pruning.search, list(pruning.values), pruning.search.task.comparison
+    outcome, comparison = pruning.search, pruning.search.task.comparison
+    teams = list(pruning.values)
     pairs = near_copies_among(comparison.pool, comparison.models, outcome.split.selection)
     digits = outcome.metric.digits
-    singles, result = outcome.objective.single_values().tolist(), []
+    singles = outcome.objective.single_values().tolist()
+    result = []
     for model, name in enumerate(comparison.models):
         if model in pruning.keep:
             continue
@@ -84,7 +85,7 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
             best_team=model_names(outcome.task, best_team) if best_team else None,
             value=outcome.metric.sign * singles[model],
             map=outcome.metric.as_map(singles[model]),
-            cost=outcome.space.constraints.cost((model,)),
+            cost=outcome.constraints.cost((model,)),
         )
         result.append(dropped)
     return result
@@ -92,7 +93,7 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
 
 def _binding_limit(pruning: PruningOutcome, model: int) -> str:
     """The constraint that keeps a model from joining the kept team."""
-    constraints = pruning.search.space.constraints
+    constraints = pruning.search.constraints
     if not constraints.affordable((*pruning.keep, model)):
         return "the cost cap (--max-cost)"
     return f"the size cap (--max-size {constraints.max_size})"

@@ -1,6 +1,7 @@
 """The report's tables: every team scored, every model, and the cheaper teams that may do as well."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict
@@ -20,27 +21,33 @@ LEADERS, FRONT_LEADERS = 10, 8
 HeldOut = Mapping[Candidate, Figures]
 
 
+def value_fields(
+    outcome: SearchOutcome, held_out: HeldOut, value: float, figures: Figures | None
+) -> dict[str, Any]:
+    """A ``TeamRow``'s values and gains, from its value on the selection images and its held-out figures."""
+    metric = outcome.metric
+    (single,) = outcome.objective.scores.scores([outcome.best_single])
+    return {
+        "value": metric.sign * value,
+        "map": metric.as_map(value),
+        "selection_gain": value - single.metric,
+        "holdout_value": metric.sign * figures.value if figures else None,
+        "holdout_map": metric.as_map(figures.value) if figures else None,
+        **difference(figures, held_out.get(outcome.best_single)).fields("gain"),
+    }
+
+
 def team_rows(outcome: SearchOutcome, held_out: HeldOut, teams: Sequence[Candidate]) -> list[TeamRow]:
     """A team that ``held_out`` lacks has no held-out figures."""
-    single, *scores = outcome.objective.scores.scores([outcome.best_single, *teams])
-    sign = outcome.metric.sign
-    members, as_map = [team.members for team in teams], outcome.metric.as_map
+    members = [team.members for team in teams]
     focal, graded = outcome.space.focal.measures.of(members), outcome.space.graded.measures.of(members)
     rows = []
-    for i, (team, score) in enumerate(zip(teams, scores, strict=True)):
+    for i, (team, score) in enumerate(zip(teams, outcome.objective.scores.scores(teams), strict=True)):
         figures = held_out.get(team)
-        gain = difference(figures, held_out.get(outcome.best_single))
         row = TeamRow(
             members=model_names(outcome.task, team.members),
-            value=sign * score.metric,
-            map=as_map(score.metric),
+            **value_fields(outcome, held_out, score.metric, figures),
             search_score=score.search,
-            selection_gain=score.metric - single.metric,
-            holdout_value=sign * figures.value if figures else None,
-            holdout_map=as_map(figures.value) if figures else None,
-            gain=gain.value,
-            gain_low=gain.low,
-            gain_high=gain.high,
             cost=outcome.cost(team),
             fusion=team.fusion_name,
             iou=team.fusion.iou if team.is_fused and not team.learned else None,
@@ -49,7 +56,7 @@ def team_rows(outcome: SearchOutcome, held_out: HeldOut, teams: Sequence[Candida
             tuned=team.weights is not None,
             stages=[model_names(outcome.task, stage) for stage in team.stages] if team.first_stage else None,
             holdout_cost=_holdout_cost(outcome, team) if figures else None,
-            worst_cost=outcome.space.constraints.mean_cost(team, share=1) if team.first_stage else None,
+            worst_cost=outcome.constraints.mean_cost(team, share=1) if team.first_stage else None,
             **focal_fields(focal[i], graded[i]),
         )
         rows.append(row)
@@ -60,12 +67,12 @@ def _holdout_cost(outcome: SearchOutcome, team: Candidate) -> float | None:
     if team.first_stage is None:
         return None
     share = share_going_on(outcome.task, team.first_stage, outcome.split.holdout)
-    return outcome.space.constraints.mean_cost(team, share)
+    return outcome.constraints.mean_cost(team, share)
 
 
 def _searched_teams(outcome: SearchOutcome, with_singles: bool) -> list[Candidate]:
     """The teams and cascades that the search scored, best first."""
-    singles = outcome.space.constraints.allowed_singles() if with_singles else []
+    singles = outcome.constraints.allowed_singles() if with_singles else []
     teams = [outcome.objective.candidate(team) for team in (*outcome.ranking, *singles)]
     teams += outcome.cascades.front if outcome.cascades else ()
     value = dict(zip(teams, outcome.objective.scores.values(teams), strict=True))
@@ -79,7 +86,7 @@ def _metric_values(outcome: SearchOutcome, teams: Sequence[Candidate]) -> np.nda
 def teams_on_cost_front(outcome: SearchOutcome) -> list[Candidate]:
     """The teams, cascades and single models that nothing as cheap beats, best first."""
     teams = _searched_teams(outcome, with_singles=True)
-    costs = list(map(outcome.space.constraints.mean_cost, teams))
+    costs = list(map(outcome.constraints.mean_cost, teams))
     return [teams[i] for i in np.flatnonzero(pareto_front(_metric_values(outcome, teams), costs))]
 
 
@@ -91,25 +98,20 @@ def leading_teams(outcome: SearchOutcome) -> list[Candidate]:
 
 
 def ranked_teams(outcome: SearchOutcome, held_out: HeldOut) -> list[RankedTeam]:
-    teams = _searched_teams(outcome, with_singles=outcome.space.constraints.min_size == 1)
-    sizes, values = np.array([len(team.members) for team in teams]), _metric_values(outcome, teams)
+    teams = _searched_teams(outcome, with_singles=outcome.constraints.min_size == 1)
+    values = _metric_values(outcome, teams)
     diversity = outcome.space.focal.of([team.members for team in teams])
-    is_fixed, on_diversity_front = (
-        np.array([not team.first_stage for team in teams]),
-        np.zeros(len(teams), bool),
-    )
+    sizes = np.array([len(team.members) for team in teams])
+    is_fixed = np.array([not team.first_stage for team in teams])
+    on_diversity_front = np.zeros(len(teams), bool)
     for size in np.unique(sizes):
         alike = (sizes == size) & is_fixed
         on_diversity_front[alike] = pareto_front(values[alike], -diversity[alike])
-    rows, front = team_rows(outcome, held_out, teams), set(teams_on_cost_front(outcome))
+    cost_front = set(teams_on_cost_front(outcome))
+    rows = zip(teams, team_rows(outcome, held_out, teams), on_diversity_front.tolist(), strict=True)
     return [
-        RankedTeam(
-            **asdict(row),
-            rank=i + 1,
-            pareto_diversity=bool(on_diversity_front[i]),
-            pareto_cost=teams[i] in front,
-        )
-        for i, row in enumerate(rows)
+        RankedTeam(**asdict(row), rank=rank, pareto_diversity=is_on_front, pareto_cost=team in cost_front)
+        for rank, (team, row, is_on_front) in enumerate(rows, 1)
     ]
 
 
@@ -130,27 +132,25 @@ def model_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[ModelRow]:
 
 
 def alternative_rows(outcome: SearchOutcome, held_out: HeldOut) -> list[Alternative]:
-    teams, result = outcome.alternatives(), []
+    teams = outcome.alternatives()
+    result = []
     for i, (team, row) in enumerate(zip(teams, team_rows(outcome, held_out, teams), strict=True)):
-        lead, low, high = difference(held_out.get(outcome.recommended), held_out.get(team))
+        lead = difference(held_out.get(outcome.recommended), held_out.get(team)).fields("lead")
         point = outcome.task.operating_point(team, outcome.split.holdout if held_out else None)
-        file = team_file_of(i + 1)
         result.append(
-            Alternative(
-                **asdict(row), lead=lead, lead_low=low, lead_high=high, operating_point=point, team_file=file
-            )
+            Alternative(**asdict(row), **lead, operating_point=point, team_file=team_file_of(i + 1))
         )
     return result
 
 
 def rivals(outcome: SearchOutcome, held_out: HeldOut) -> list[CheaperTeam]:
     """The smaller or cheaper leading teams that the recommended one does not clearly beat, cheapest first."""
-    cost, ours = outcome.space.constraints.mean_cost, outcome.recommended
+    cost, ours = outcome.constraints.mean_cost, outcome.recommended
     result = []
     for team in sorted(leading_teams(outcome), key=lambda team: (cost(team), len(team.members))):
         if team.is_fused and (len(team.members) < len(ours.members) or cost(team) < cost(ours)):
-            lead, low, high = difference(held_out.get(outcome.recommended), held_out.get(team))
-            if lead is not None and low is not None and high is not None and low <= 0:
+            lead = difference(held_out.get(outcome.recommended), held_out.get(team))
+            if lead.low is not None and lead.low <= 0:
                 (row,) = team_rows(outcome, held_out, [team])
-                result.append(CheaperTeam(**asdict(row), lead=lead, lead_low=low, lead_high=high))
+                result.append(CheaperTeam(**asdict(row), **lead.fields("lead")))
     return result

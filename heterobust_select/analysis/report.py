@@ -31,7 +31,8 @@ def build_report(
         [*chosen, *cascades, *outcome.alternatives(), *outcome.finalists, *ranking.leading_teams(outcome)]
     )
     held_out |= holdout.held_out([one for one in outcome.singles() if one not in held_out], resample=False)
-    classes, leave_one_out = breakdown.by_class(outcome, holdout), breakdown.by_member(outcome, holdout)
+    classes = breakdown.by_class(outcome, holdout)
+    leave_one_out = breakdown.by_member(outcome, holdout)
     cascade = breakdown.cascade_summary(outcome, holdout, held_out)
     in_use, doubts = None, list[str]()
     if incumbent:
@@ -42,32 +43,24 @@ def build_report(
     baselines = dict(zip(outcome.baselines, baseline_rows, strict=True))
     alternatives = ranking.alternative_rows(outcome, held_out)
     robustness, left_out = breakdown.under_conditions(outcome)
-    any_team = bool(outcome.ranking) or outcome.recommended.is_fused
-    made = provenance(
-        outcome,
-        settings,
-        [*doubts, *holdout.warnings, *left_out, *breakdown.cascade_warnings(outcome, settings)],
-    )
+    warnings = [*doubts, *holdout.warnings, *left_out, *breakdown.cascade_warnings(outcome, settings)]
+    made = provenance(outcome, settings, warnings)
+
+    # Held-out figures change these words, never the choice.
+    single = baselines["best_single"]
+    verdict = [_against_single(outcome, recommended, single, holdout.why_no_interval)]
+    if cheaper := _cheapest_as_good(alternatives, single):
+        verdict.append(_against_cheaper(outcome.metric, recommended, cheaper, made.cost_unit))
+
+    pool = outcome.task.comparison.pool
+    point = outcome.task.operating_point(outcome.recommended, holdout.images if holdout.exists else None)
     return made.completed(
         Report,
         recommended=recommended,
         baselines=baselines,
         finalists=ranking.team_rows(outcome, held_out, outcome.finalists),
-        verdict=verdict(
-            outcome.metric,
-            recommended,
-            baselines["best_single"],
-            alternatives,
-            any_team,
-            holdout.why_no_interval,
-            made.cost_unit,
-            limited=not outcome.space.constraints.affordable(
-                (int(outcome.objective.single_values().argmax()),)
-            ),
-        ),
-        operating_point=outcome.task.operating_point(
-            outcome.recommended, holdout.images if holdout.exists else None
-        ),
+        verdict=verdict,
+        operating_point=point,
         models=ranking.model_rows(outcome, held_out),
         teams=ranking.ranked_teams(outcome, held_out),
         rivals=ranking.rivals(outcome, held_out),
@@ -77,14 +70,12 @@ def build_report(
         pairs=pair_measures(outcome.space.correct, outcome.task.comparison.models),
         votes=breakdown.votes(outcome),
         robustness=robustness,
-        gallery=None
-        if pictured is None
-        else outcome.task.comparison.pool.task.load("gallery")(outcome, holdout, pictured),
+        gallery=None if pictured is None else pool.task.load("gallery")(outcome, holdout, pictured),
         cascade=cascade,
         alternatives=alternatives,
         against=in_use,
         team_digests=list(team_digests),
-        selection_ids=outcome.task.comparison.pool.truth.ids_of(outcome.split.selection),
+        selection_ids=pool.truth.ids_of(outcome.split.selection),
     )
 
 
@@ -93,28 +84,23 @@ def _interval(metric: Metric, low: float | None, high: float | None) -> str:
 
 
 def _against_single(
-    metric: Metric,
-    team: TeamRow,
-    single: TeamRow,
-    any_team: bool,
-    why_no_interval: str | None,
-    limited: bool,
+    outcome: SearchOutcome, team: TeamRow, single: TeamRow, why_no_interval: str | None
 ) -> str:
-    name = single.name
-    best = f"the best single model{' within the cost limit' if limited else ''}, {name}"
+    metric, name = outcome.metric, single.name
     if team.members == single.members:
-        if not any_team:
+        if not (outcome.ranking or outcome.recommended.is_fused):
             return f"No team was scored within the constraints, so run {name} alone."
         return f"No team beats {name} on the selection images, so run it alone."
+    strongest = int(outcome.objective.single_values().argmax())
+    within = "" if outcome.constraints.affordable((strongest,)) else " within the cost limit"
+    best = f"the best single model{within}, {name}"
     if team.gain is None:
         return (
-            f"It is {team.selection_gain:+.{metric.digits}f} {metric.label} "
-            f"against {best}. "
+            f"It is {team.selection_gain:+.{metric.digits}f} {metric.label} against {best}. "
             "These figures are in-sample: they come from the images it was chosen on, which flatters it."
         )
-    figure = (
-        f"{team.gain:+.{metric.digits}f} {metric.label}{_interval(metric, team.gain_low, team.gain_high)}"
-    )
+    interval = _interval(metric, team.gain_low, team.gain_high)
+    figure = f"{team.gain:+.{metric.digits}f} {metric.label}{interval}"
     if team.gain_low is None or team.gain_high is None:
         return f"On held-out images it is {figure} against {name}. {why_no_interval}"
     if team.gain_low > 0:
@@ -125,15 +111,12 @@ def _against_single(
 
 
 def _against_cheaper(metric: Metric, team: TeamRow, cheaper: Alternative, cost_unit: str | None) -> str:
-    is_smaller = len(cheaper.members) < len(team.members) and not (team.stages or cheaper.stages)
     noun = "cascade" if cheaper.stages else "team" if cheaper.fusion else "model"
-    kind = (
-        "fixed"
-        if team.stages and noun == "team"
-        else "smaller"
-        if is_smaller and noun == "team"
-        else "cheaper"
-    )
+    kind = "cheaper"
+    if noun == "team" and team.stages:
+        kind = "fixed"
+    elif noun == "team" and len(cheaper.members) < len(team.members):
+        kind = "smaller"
     other = f"{kind} {noun} {cheaper.name}"
     if team.cost is not None and cheaper.cost is not None:
         other += f" (cost {cost_text(cheaper.cost)} against {cost_text(team.cost, cost_unit)})"
@@ -144,29 +127,11 @@ def _against_cheaper(metric: Metric, team: TeamRow, cheaper: Alternative, cost_u
     return f"It cannot be told from the {other}: its held-out lead is {lead}. {file}"
 
 
-def verdict(
-    metric: Metric,
-    team: TeamRow,
-    single: TeamRow,
-    alternatives: Sequence[Alternative],
-    any_team: bool,
-    why_no_interval: str | None,
-    cost_unit: str | None,
-    limited: bool,
-) -> list[str]:
-    """Against the best single model, and against the cheapest of the alternatives that may do as well.
-
-    ``limited`` says that the cost limit rules out a better single model.
-    """
+def _cheapest_as_good(alternatives: Sequence[Alternative], single: TeamRow) -> Alternative | None:
+    """Of those that may do as well as the recommendation, other than the best single model."""
     as_good = [
         other
         for other in alternatives
         if other.members != single.members and other.lead_low is not None and other.lead_low <= 0
     ]
-    return [
-        _against_single(metric, team, single, any_team, why_no_interval, limited),
-        *(
-            _against_cheaper(metric, team, cheaper, cost_unit)
-            for cheaper in sorted(as_good, key=lambda other: (other.cost or 0, len(other.members)))[:1]
-        ),
-    ]
+    return min(as_good, key=lambda other: (other.cost or 0, len(other.members)), default=None)

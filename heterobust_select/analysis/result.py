@@ -82,7 +82,7 @@ def team_file_of(choice: int) -> str:
 
 
 class OtherChoice(TeamRow, frozen=True, kw_only=True):
-    """With the recommended team's held-out lead over it, and that lead's 95% interval."""
+    """Another team to deploy, with the recommendation's held-out lead over it and its 95% interval."""
 
     lead: float | None
     lead_low: float | None
@@ -157,7 +157,7 @@ class RankedTeam(TeamRow, frozen=True, kw_only=True):
 
 
 class CheaperTeam(TeamRow, frozen=True, kw_only=True):
-    """With the recommended team's held-out lead over it, and that lead's 95% interval."""
+    """A team that may do as well, with the recommendation's held-out lead over it and its 95% interval."""
 
     lead: float
     lead_low: float
@@ -334,7 +334,7 @@ class Report(Provenance, frozen=True, kw_only=True):
 
 
 class DroppedModel(Struct, frozen=True, kw_only=True):
-    """``adds`` is the lead of its best team over the kept one. The figures are None if it was not scored."""
+    """A model to retire. ``adds`` is its best team's lead over the kept one. Unscored, it has no figures."""
 
     name: str
     reason: str

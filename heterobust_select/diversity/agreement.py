@@ -1,6 +1,6 @@
 """How far models agree: Kuncheva's measures of a pair, a team's majority vote, and near-copies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from math import sqrt
 
@@ -13,73 +13,45 @@ _FEWEST_OBJECTS, _MOST_OBJECTS = 100, 20_000
 
 
 class PairMeasures(msgspec.Struct, frozen=True):
-    """Two models' names, and their measures."""
+    """Two models' names, and Kuncheva's measures of them. A zero denominator gives None."""
 
     a: str
     b: str
-    q: float | None
-    rho: float | None
-    kappa: float | None
-    disagreement: float | None
-    double_fault: float | None
-    error: float | None
+    q: float | None  # Yule's Q, from -1 to 1. Lower is more diverse.
+    rho: float | None  # The correlation of the two 0/1 outputs, from -1 to 1. Lower is more diverse.
+    kappa: float | None  # Agreement beyond chance, from -1 to 1. Lower is more diverse.
+    disagreement: float | None  # The share of objects that exactly one gets right. Higher is more diverse.
+    double_fault: float | None  # The share of objects that both miss. Lower is better.
+    error: float | None  # The mean of the two error rates. Lower is better.
 
 
 def _ratio(top: float, bottom: float) -> float | None:
     return top / bottom if bottom else None
 
 
-def _q(a: int, b: int, c: int, d: int) -> float | None:
-    """Yule's Q, from -1 to 1. Lower is more diverse."""
-    return _ratio(a * d - b * c, a * d + b * c)
-
-
-def _rho(a: int, b: int, c: int, d: int) -> float | None:
-    """The correlation of the two 0/1 outputs, from -1 to 1. Lower is more diverse."""
-    return _ratio(a * d - b * c, sqrt((a + b) * (c + d) * (a + c) * (b + d)))
-
-
-def _kappa(a: int, b: int, c: int, d: int) -> float | None:
-    """Agreement beyond chance, from -1 to 1. Lower is more diverse."""
-    return _ratio(2 * (a * d - b * c), (a + b) * (b + d) + (a + c) * (c + d))
-
-
-def _disagreement(a: int, b: int, c: int, d: int) -> float | None:
-    """The share of objects that exactly one gets right, from 0 to 1. Higher is more diverse."""
-    return _ratio(b + c, a + b + c + d)
-
-
-def _double_fault(a: int, b: int, c: int, d: int) -> float | None:
-    """The share of objects that both miss, from 0 to 1. Lower is better."""
-    return _ratio(d, a + b + c + d)
-
-
-def _error(a: int, b: int, c: int, d: int) -> float | None:
-    """The mean of the two error rates, from 0 to 1. Lower is better."""
-    return _ratio(b + c + 2 * d, 2 * (a + b + c + d))
-
-
-PAIR_MEASURES: dict[str, Callable[[int, int, int, int], float | None]] = {
-    "q": _q,
-    "rho": _rho,
-    "kappa": _kappa,
-    "disagreement": _disagreement,
-    "double_fault": _double_fault,
-    "error": _error,
-}
-
-
 def pair_measures(correct: np.ndarray, names: Sequence[str]) -> list[PairMeasures]:
     """Every pair of the models whose (models, objects) matrix this is."""
-    bits, objects = np.packbits(correct, axis=1), correct.shape[1]
+    objects = correct.shape[1]
+    bits = np.packbits(correct, axis=1)
     both = [np.bitwise_count(row & bits).sum(axis=1).tolist() for row in bits]
-    rows = []
+    pairs = []
     for i, j in combinations(range(len(names)), 2):
+        # Kuncheva's counts: a has both right, b and c one, and d neither.
         a = both[i][j]
         b, c = both[i][i] - a, both[j][j] - a
-        values = {name: measure(a, b, c, objects - a - b - c) for name, measure in PAIR_MEASURES.items()}
-        rows.append(PairMeasures(names[i], names[j], **values))
-    return rows
+        d = objects - a - b - c
+        pair = PairMeasures(
+            a=names[i],
+            b=names[j],
+            q=_ratio(a * d - b * c, a * d + b * c),
+            rho=_ratio(a * d - b * c, sqrt((a + b) * (c + d) * (a + c) * (b + d))),
+            kappa=_ratio(2 * (a * d - b * c), (a + b) * (b + d) + (a + c) * (c + d)),
+            disagreement=_ratio(b + c, objects),
+            double_fault=_ratio(d, objects),
+            error=_ratio(b + c + 2 * d, 2 * objects),
+        )
+        pairs.append(pair)
+    return pairs
 
 
 def kappa_bound(error: np.ndarray) -> np.ndarray:
@@ -88,6 +60,8 @@ def kappa_bound(error: np.ndarray) -> np.ndarray:
 
 
 class VoteMeasures(msgspec.Struct, frozen=True, kw_only=True):
+    """The majority vote's error, split into good and bad diversity (Brown and Kuncheva, MCS 2010)."""
+
     majority_error: float | None
     mean_error: float | None
     good: float | None
@@ -98,9 +72,6 @@ class VoteMeasures(msgspec.Struct, frozen=True, kw_only=True):
     oracle_recall: float | None
 
 
-VOTE_MEASURES = VoteMeasures.__struct_fields__
-
-
 def vote_shares(correct: np.ndarray) -> np.ndarray:
     """(members + 1,) the share of objects that exactly 0, 1, ... of the members get right."""
     counts = np.bincount(correct.sum(axis=0, dtype=np.int16), minlength=len(correct) + 1)
@@ -108,29 +79,33 @@ def vote_shares(correct: np.ndarray) -> np.ndarray:
 
 
 def vote_measures(correct: np.ndarray) -> dict[str, float | None]:
-    """``VOTE_MEASURES`` of the team whose (members, objects) matrix this is. None without objects.
+    """The fields of ``VoteMeasures`` for the team with this (members, objects) matrix. None without objects.
 
     ``majority_error = mean_error - good + bad``, and a tied vote is wrong. The margin runs from -1
     (all wrong) to 1 (all right). The oracle is right wherever any member is.
     """
     if not correct.shape[1]:
-        return dict.fromkeys(VOTE_MEASURES)
+        return dict.fromkeys(VoteMeasures.__struct_fields__)
     right = np.arange(len(correct) + 1) / len(correct)
-    wins, margin = right > 0.5, 2 * right - 1
-    per_object = [
-        ~wins,
-        1 - right,
-        wins * (1 - right),
-        ~wins * right,
-        margin,
-        abs(margin),
-        margin**2,
-        right > 0,
-    ]
-    return dict(zip(VOTE_MEASURES, (np.array(per_object) @ vote_shares(correct)).tolist(), strict=True))
+    wins = right > 0.5
+    margin = 2 * right - 1
+    per_object = {
+        "majority_error": ~wins,
+        "mean_error": 1 - right,
+        "good": wins * (1 - right),
+        "bad": ~wins * right,
+        "margin": margin,
+        "abs_margin": abs(margin),
+        "sq_margin": margin**2,
+        "oracle_recall": right > 0,
+    }
+    means = np.array(list(per_object.values())) @ vote_shares(correct)
+    return dict(zip(per_object, means.tolist(), strict=True))
 
 
 class NearCopy(msgspec.Struct, frozen=True):
+    """Two models that find the same objects, and are sure and unsure of the same ones."""
+
     a: str
     b: str
     correlation: float

@@ -6,7 +6,7 @@ Teams are rows of model positions, rising within a row.
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import comb, isnan
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def largest(scores: np.ndarray, n: int) -> np.ndarray:
     return rows[np.argsort(-scores[rows], kind="stable")[:n]]
 
 
-def focal_fields(scores: np.ndarray, graded_scores: np.ndarray) -> dict[str, float | None]:
+def focal_fields(scores: np.ndarray, graded_scores: np.ndarray) -> dict[str, Any]:
     """One team's ``MEASURES`` and ``focal_graded`` by name, with None for NaN."""
     named = dict(zip(MEASURES, scores.tolist(), strict=True), focal_graded=float(graded_scores[NONPAIRWISE]))
     return {name: None if isnan(score) else score for name, score in named.items()}
@@ -102,7 +102,8 @@ class FocalDiversity:
     def scores(self, teams: np.ndarray) -> np.ndarray:
         """(teams, 4) ``MEASURES`` of teams of one size. NaN where a measure is undefined."""
         teams = np.ascontiguousarray(teams, np.int16)
-        size, out = teams.shape[1], np.full((len(teams), len(MEASURES)), np.nan)
+        size = teams.shape[1]
+        out = np.full((len(teams), len(MEASURES)), np.nan)
         if size < 2:
             return out
         if size not in self._bounds:
@@ -110,16 +111,16 @@ class FocalDiversity:
 
         def score(part: int, parts: int) -> None:
             rows, results = np.array_split(teams, parts)[part], np.array_split(out, parts)[part]
-            _focal.score_teams(
-                self._table, rows, self._bounds[size], self._accuracy, np.empty((size, 3)), results
-            )
+            workspace = np.empty((size, 3))
+            _focal.score_teams(self._table, rows, self._bounds[size], self._accuracy, workspace, results)
 
         self._spread(score, len(teams))
         return out
 
     def of(self, teams: Sequence[Sequence[int]]) -> np.ndarray:
         """``scores`` of teams of mixed sizes."""
-        sizes, out = np.array([len(team) for team in teams]), np.empty((len(teams), len(MEASURES)))
+        sizes = np.array([len(team) for team in teams])
+        out = np.empty((len(teams), len(MEASURES)))
         for size in np.unique(sizes):
             rows = np.flatnonzero(sizes == size)
             out[rows] = self.scores(np.array([teams[row] for row in rows.tolist()]))

@@ -9,9 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
-from ..analysis.against import PREVIOUS, EarlierReport
+from ..analysis.against import PREVIOUS, earlier_report
 from ..analysis.result import CHOICE_LETTERS, TEAM_COLUMNS, PruningReport, Report, team_file_of
 from ..data.errors import InputError
 from ..files.writing import cannot_write, spreadsheet_text, write_files
@@ -55,11 +53,9 @@ def write_selection(
 
 def _earlier_team_files(folder: Path) -> list[str]:
     """The team files that the report now in the folder came with."""
-    try:
-        earlier = msgspec.json.decode((folder / "report.json").read_bytes(), type=EarlierReport)
-    except (OSError, msgspec.DecodeError):
-        return []
-    return [team_file_of(i) for i, _ in enumerate((earlier.team_digests or [])[: len(CHOICE_LETTERS)])]
+    earlier = earlier_report(folder / "report.json")
+    digests = earlier.team_digests if earlier else None
+    return [team_file_of(i) for i in range(min(len(digests or ()), len(CHOICE_LETTERS)))]
 
 
 def replace_and_keep(

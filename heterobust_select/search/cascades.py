@@ -1,7 +1,7 @@
 """Searching two-stage cascades, once the best fixed team is known."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations, islice
 from typing import NamedTuple
@@ -42,23 +42,31 @@ class StagePair(NamedTuple):
 
 
 class CascadePairs:
-    """
+    """Which pairs of scored teams are most worth trying as a cascade's first stage and full team.
+
+    If a share s of the images goes on, a cascade gets about s to some power of what the full team gains over
+    the first stage. The power is learned from the cascades scored so far. It only orders the pairs: every
+    reported figure is measured.
+
     Args:
         values: The search score of every team and single model that is scored.
         constraints: Those of a full team, but for its cost.
     """
 
     def __init__(self, values: Mapping[ModelIndices, float], constraints: Constraints) -> None:
-        self._values, self._powers = values, list[float]()
+        self._values = values
+        self._powers: list[float] = []
         self._teams = teams = _near_the_front(values, constraints)
         has = np.zeros((len(teams), constraints.models), np.float32)
         for row, team in zip(has, teams, strict=True):
             row[list(team)] = 1
-        size, value = has.sum(axis=1), np.array([values[team] for team in teams])
+        size = has.sum(axis=1)
+        value = np.array([values[team] for team in teams])
         is_part = (has @ has.T == size[:, None]) & (size[:, None] < size)
         may_be_full = np.array(list(map(constraints.is_valid_team, teams)))
         self._first, self._full = np.nonzero(is_part & may_be_full & (value[:, None] < value))
-        self._start, self._gain = value[self._first], value[self._full] - value[self._first]
+        self._start = value[self._first]
+        self._gain = value[self._full] - self._start
         self._first_cost = np.array(list(map(constraints.cost_or_size, teams)))[self._first]
         added = (has[self._full] - has[self._first]) * constraints.costs
         self._second_cost = constraints.total(added, axis=1)
@@ -100,9 +108,15 @@ def why_no_cascade(stopped: str | None) -> str:
     )
 
 
+def _sends_images_on(cascade: Candidate) -> bool:
+    """Where doubts are tied, as with labels alone, it may be that no image can go on."""
+    return cascade.first_stage is not None and cascade.first_stage.share > 0
+
+
 @dataclass(frozen=True)
 class CascadeSearch:
-    """
+    """Scores the most promising pairs as cascades, then fits the best of them as finalists are.
+
     Attributes:
         history: Of a search for teams at any cost.
         finalists: The fixed teams that are tuned or learned already.
@@ -115,7 +129,8 @@ class CascadeSearch:
 
     def run(self, best_fixed: Candidate) -> Cascades | None:
         """None if no cascade fits the cost, or the search was stopped before one was scored."""
-        constraints, limit = self.history.space.constraints, self.settings.constraints.max_cost
+        constraints, scores = self.history.constraints, self.history.scores
+        limit = self.settings.constraints.max_cost
         best_teams = self.history.best_first(self.history.all_scored())[:1]
         is_limited = limit is not None and any(constraints.cost_or_size(team) > limit for team in best_teams)
         highest = limit if limit and is_limited else constraints.mean_cost(best_fixed)
@@ -128,31 +143,26 @@ class CascadeSearch:
         for done in self.history.stop.until_due(range(0, _ROUNDS * _PER_ROUND, _PER_ROUND)):
             new = [pair for pair in pairs.most_promising(cost, done + _PER_ROUND) if pair not in scored]
             scored |= self._score(pairs, new[:_PER_ROUND])
-        # Where doubts are tied, as with labels alone, it may be that no image can go on.
-        usable = [pair for pair, one in scored.items() if one.first_stage and one.first_stage.share > 0]
+        usable = [pair for pair in scored if _sends_images_on(scored[pair])]
         if not usable:
             return None
-        value = dict(zip(usable, self._values(scored[pair] for pair in usable), strict=True))
-        leaders = sorted(usable, key=lambda pair: -value[pair])[:_FINALISTS]
+        leaders = sorted(usable, key=lambda pair: -scores.value(scored[pair]))[:_FINALISTS]
         cheaper = list(self._cheaper(pairs, highest))
 
         rival = best_fixed.members if is_limited else self._best_team_within(cost)
         forms = self._best_forms([*(team for pair in leaders for team in pair[:2]), rival])
         finished = [self._cascade(forms[pair.first], forms[pair.full], pair.share) for pair in leaders]
-        best = int(np.argmax(self._values(finished)))
+        best = int(np.argmax(scores.values(finished)))
         front = dict.fromkeys([scored[leaders[0]], scored[leaders[best]], *cheaper])
         return Cascades(finished[best], best_fixed if is_limited else forms[rival], tuple(front))
 
-    def _values(self, candidates: Iterable[Candidate]) -> list[float]:
-        return self.history.objective.scores.values(list(candidates))
-
     def _cascade(self, first: Candidate, full: Candidate, share: float) -> Candidate:
-        scores = self.history.objective.scores
+        scores = self.history.scores
         return cascade_of(scores.scorer.task, first, full, share, scores.split.selection)
 
     def _pairs(self, cost: float) -> CascadePairs:
         """A good first stage may be no good team, so the parts of promising full teams are scored first."""
-        objective, constraints = self.history.objective, self.history.space.constraints
+        objective, constraints = self.history.objective, self.history.constraints
 
         def of_teams(teams: list[ModelIndices]) -> CascadePairs:
             return CascadePairs(dict(zip(teams, objective.values(teams), strict=True)), constraints)
@@ -171,7 +181,7 @@ class CascadeSearch:
             return self._cascade(objective.candidate(pair.first), objective.candidate(pair.full), pair.share)
 
         cascades = list(objective.scores.scorer.executor.map(as_cascade, chosen))
-        for pair, value in zip(chosen, self._values(cascades), strict=True):
+        for pair, value in zip(chosen, objective.scores.values(cascades), strict=True):
             pairs.learn_from(pair, value)
         self.progress.advance(len(chosen))
         return dict(zip(chosen, cascades, strict=True))
@@ -180,22 +190,23 @@ class CascadeSearch:
         """The best cascade at each of some evenly spaced lower costs."""
         for lower in self.history.stop.until_due(np.linspace(cost, 0, _FRONT_COSTS + 2)[1:-1].tolist()):
             scored = self._score(pairs, pairs.most_promising(lower, _PER_FRONT_COST)).values()
-            if usable := [one for one in scored if one.first_stage and one.first_stage.share > 0]:
-                yield usable[int(np.argmax(self._values(usable)))]
+            if usable := list(filter(_sends_images_on, scored)):
+                yield self.history.scores.best(usable)
 
     def _best_team_within(self, cost: float) -> ModelIndices:
         """Or the cheapest, if none is."""
-        constraints = self.history.space.constraints
+        constraints = self.history.constraints
         teams = self.history.best_first([*self.history.all_scored(), *constraints.allowed_singles()])
         return min(teams, key=lambda team: max(constraints.cost_or_size(team), cost))
 
     def _best_forms(self, teams: Sequence[ModelIndices]) -> dict[ModelIndices, Candidate]:
         """Each team under the search's rule, tuned if it was a finalist, or with a learned fusion."""
-        history, insists = self.history, self.settings.fusion.fusion == LEARNED
+        history = self.history
+        insists = self.settings.fusion.fusion == LEARNED
         forms = [*map(history.objective.candidate, teams), *self.finalists]
         done = {form.members for form in forms if form.learned}
         waiting = [team for team in dict.fromkeys(teams) if len(team) > 1 and team not in done]
         forms += learned_forms(waiting, history, self.settings, self.progress, "Learning the stages' fusions")
-        value = dict(zip(forms, self._values(forms), strict=True))
+        value = dict(zip(forms, history.scores.values(forms), strict=True))
         worst_first = sorted(forms, key=lambda form: (insists and form.learned is not None, value[form]))
         return {form.members: form for form in worst_first}

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class Stop:
-    """``reason`` becomes ``timeout`` or ``interrupt`` once a search has been told to stop."""
+    """Ends a search early, to report the best so far. ``reason`` is then ``timeout`` or ``interrupt``."""
 
     def __init__(self, timeout: float | None) -> None:
         self._deadline = None if timeout is None else time.monotonic() + timeout
@@ -72,6 +72,17 @@ class SelectionScores:
         """The search scores alone."""
         return [score.search for score in self.scores(candidates)]
 
+    def value(self, candidate: Candidate) -> float:
+        """For one that is scored already. Ask for new ones together, so that all threads have work."""
+        return self.values([candidate])[0]
+
+    def best(self, candidates: Sequence[Candidate]) -> Candidate:
+        """The first, among equals."""
+        return candidates[int(np.argmax(self.values(candidates)))]
+
+    def best_first(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return [candidates[i] for i in np.argsort(np.negative(self.values(candidates)), kind="stable")]
+
     def scores(self, candidates: Sequence[Candidate]) -> list[Score]:
         if new := [c for c in candidates if c not in self._values]:
             self._add(list(dict.fromkeys(new)))
@@ -92,7 +103,7 @@ class SelectionScores:
 
 @dataclass(frozen=True)
 class Objective:
-    """A search fuses every team in the same way, with equal weights."""
+    """What a search maximises: a team's score when all are fused in the same way, with equal weights."""
 
     scores: SelectionScores
     fusion: Fusion
@@ -122,6 +133,7 @@ class SearchHistory:
 
     def __init__(self, space: SearchSpace, objective: Objective, stop: Stop, progress: Progress) -> None:
         self.space, self.objective, self.stop, self._progress = space, objective, stop, progress
+        self.constraints, self.scores = space.constraints, objective.scores
         self.scored: dict[ModelIndices, float] = {}
 
     def is_finished(self, budget: int) -> bool:
@@ -129,8 +141,8 @@ class SearchHistory:
 
     def score(self, teams: Iterable[ModelIndices], budget: int) -> None:
         """Score teams in order, until they end, the history holds ``budget``, or the search is stopped."""
-        sizes = self.space.constraints.sizes
-        batch_size = self.objective.scores.scorer.backend.batch_size
+        sizes = self.constraints.sizes
+        batch_size = self.scores.scorer.backend.batch_size
         waiting = (team for team in teams if team not in self.scored and len(team) in sizes)
         while batch := list(islice(waiting, min(batch_size, budget - len(self.scored)))):
             if self.stop.due():
@@ -141,9 +153,9 @@ class SearchHistory:
         """``scored``, and the allowed teams that were scored outside the budget, as for a baseline."""
         return [
             candidate.members
-            for candidate in self.objective.scores.asked_for()
+            for candidate in self.scores.asked_for()
             if candidate == self.objective.candidate(candidate.members)
-            and self.space.constraints.is_valid_team(candidate.members)
+            and self.constraints.is_valid_team(candidate.members)
         ]
 
     def add_already_scored(self, budget: int) -> None:
@@ -161,8 +173,6 @@ class SearchHistory:
 
     def best_first(self, teams: Sequence[ModelIndices]) -> list[ModelIndices]:
         """Among equals the smaller comes first, then the cheaper."""
-        value, cost = (
-            dict(zip(teams, self.objective.values(teams), strict=True)),
-            self.space.constraints.cost_or_size,
-        )
+        value = dict(zip(teams, self.objective.values(teams), strict=True))
+        cost = self.constraints.cost_or_size
         return sorted(teams, key=lambda team: (-value[team], len(team), cost(team), team))

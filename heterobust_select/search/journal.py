@@ -17,10 +17,12 @@ from filelock import BaseFileLock, FileLock, Timeout
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from ..data.errors import InputError
+from ..data.options import Settings
 from ..data.version import __version__
 from ..files.writing import cannot_write
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import Score
+from ..scoring.task import Task
 from ..teams.team import Fusion
 
 #: The search score, and focal diversity.
@@ -39,12 +41,11 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(before)
 
 
-def journal_name(*scores_depend_on: object) -> str:
+def journal_name(task: Task, settings: Settings) -> str:
     """A digest of all that the scores depend on, so that old scores are never taken for new ones."""
-    return (
-        hashlib.sha256(repr((__version__, Score._fields, *scores_depend_on)).encode()).hexdigest()[:16]
-        + ".log"
-    )
+    options = settings.comparison.robust, settings.diversity, settings.search.paper, settings.search.seed
+    causes = __version__, Score._fields, task.fingerprint(), task.fusion, *options
+    return hashlib.sha256(repr(causes).encode()).hexdigest()[:16] + ".log"
 
 
 class _BatchedFile(JournalFileBackend):
@@ -100,30 +101,36 @@ class Journal:
         self.recalled: dict[Candidate, Score] = {}
         for trial in self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]):
             members = tuple(map(models.index, trial.user_attrs["members"]))
-            self.recalled[Candidate(members, fusion, trial.user_attrs["calibrated"])] = Score(
-                trial.values[0], trial.user_attrs["metric"]
-            )
+            candidate = Candidate(members, fusion, trial.user_attrs["calibrated"])
+            self.recalled[candidate] = Score(trial.values[0], trial.user_attrs["metric"])
 
     def record(self, values: Mapping[Candidate, Score]) -> None:
         plain = [c for c in values if c.is_fused and c == Candidate(c.members, self._fusion, c.calibrated)]
         if not plain:
             return
         for candidate, diversity in zip(plain, self._diversity([c.members for c in plain]), strict=True):
-            members, score = [self._models[model] for model in candidate.members], values[candidate]
+            members = [self._models[model] for model in candidate.members]
+            score = values[candidate]
             attributes = {"members": members, "calibrated": candidate.calibrated, "metric": score.metric}
-            self._add_trial(candidate.members, [score.search, float(diversity)], attributes)
+            positions = {f"member_{i + 1}": model for i, model in enumerate(candidate.members)}
+            self._add_or_copy_trial(positions, [score.search, float(diversity)], attributes)
         try:
             self._file.flush()
         except OSError as error:
             raise cannot_write(self._path, error) from error
 
-    def _add_trial(self, members: ModelIndices, values: list[float], attributes: dict[str, Any]) -> None:
-        """optuna writes an entry whenever the size of team changes. The others are copies with new values,
-        since optuna's checks would take longer than all else that a search does on its main thread."""
-        positions = {f"member_{i + 1}": model for i, model in enumerate(members)}
-        if len(members) == self._size_of_last:
+    def _add_or_copy_trial(self, positions: dict[str, int], values: list[float], attributes: Any) -> None:
+        """optuna writes an entry whenever the size of team changes. The others are copies with new values.
+
+        WORTH
+        """
+        if len(positions) == self._size_of_last:
             self._file.append_like_last(values=values, params=positions, user_attrs=attributes)
-            return
+        else:
+            self._add_trial(positions, values, attributes)
+            self._size_of_last = len(positions)
+
+    def _add_trial(self, positions: dict[str, int], values: list[float], attributes: Any) -> None:
         choice = optuna.distributions.CategoricalDistribution(self._models)
         trial = optuna.trial.create_trial(
             values=values,
@@ -132,7 +139,6 @@ class Journal:
             user_attrs=attributes,
         )
         self._study.add_trial(trial)
-        self._size_of_last = len(members)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from ..data.limits import MAX_TEAM_SIZE
 from ..scoring.candidate import ModelIndices
 from .outcome import SearchOutcome
 from .run import UNLIMITED, Search
-from .strategies import exhaustive, optuna_search
+from .strategies import Strategy, exhaustive, optuna_search
 
 
 class PruningOutcome(NamedTuple):
@@ -28,11 +28,8 @@ def find_smallest_team(search: Search, tolerance: float) -> PruningOutcome:
     rest to the smallest teams."""
     constraints, budget = search.space.constraints, search.settings.search.budget
     within_budget = sum(map(constraints.count, constraints.sizes)) <= budget
-    outcome = search.run(
-        [(exhaustive, UNLIMITED)]
-        if within_budget
-        else [(optuna_search, (budget + 1) // 2), (exhaustive, budget)]
-    )
+    in_halves: list[tuple[Strategy, int]] = [(optuna_search, (budget + 1) // 2), (exhaustive, budget)]
+    outcome = search.run([(exhaustive, UNLIMITED)] if within_budget else in_halves)
     teams = [*outcome.ranking, *constraints.allowed_singles(), outcome.recommended.members]
     by_search_score = dict(zip(teams, outcome.objective.values(teams), strict=True))
     teams = sorted(by_search_score, key=lambda team: (-by_search_score[team], len(team)))

@@ -3,7 +3,7 @@ and picking the cheaper teams to offer beside it. All of it goes by the selectio
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import optuna
@@ -12,10 +12,9 @@ from optuna.distributions import BaseDistribution, FloatDistribution
 from ..data.options import LEARNED, Settings
 from ..data.progress import Progress
 from ..scoring.candidate import Candidate, ModelIndices
-from ..scoring.scorer import TeamScorer
-from ..scoring.split import Split, sample_groups
+from ..scoring.split import sample_groups
 from .baselines import best_single
-from .history import SearchHistory, SelectionScores, Stop
+from .history import SearchHistory, SelectionScores
 from .space import Constraints, pareto_front
 
 #: How many teams are tuned, and for how many a fusion is learned.
@@ -49,36 +48,28 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
 
     A few cheaper teams are finalists too, so that they can be offered as alternatives on equal terms.
     """
-    objective, constraints, scores = history.objective, history.space.constraints, history.objective.scores
+    objective, constraints, scores = history.objective, history.constraints, history.scores
     ranking = history.best_first(history.all_scored())
-    insists = settings.fusion.fusion == LEARNED
-
-    to_tune, to_learn = list(ranking[:TUNED_FINALISTS]), varied(ranking, LEARNED_FINALISTS)
+    to_tune = ranking[:TUNED_FINALISTS]
+    to_learn = varied(ranking, LEARNED_FINALISTS)
     fully_fitted = [objective.candidate(team) for team in to_tune if team in to_learn]
     if allowed := [objective.candidate(team) for team in (*constraints.allowed_singles(), *ranking)]:
         fully_fitted += Alternatives(constraints, scores).worth_fitting(allowed, fully_fitted)
-    to_tune, to_learn = (
-        list(dict.fromkeys([*teams, *(team.members for team in fully_fitted)]))
-        for teams in (to_tune, to_learn)
-    )
+    to_tune += [team.members for team in fully_fitted if team.members not in to_tune]
+    to_learn += [team.members for team in fully_fitted if team.members not in to_learn]
 
     fixed = [objective.candidate(team) for team in to_tune]
-    if may_fit(history, settings) and scores.scorer.task.weights_can_be_tuned:
-        tune_iou, seed = settings.fusion.iou is None, settings.search.seed
-        fixed += tune(fixed, scores.scorer, scores.split, tune_iou, seed, history.stop, progress)
+    if _may_fit(history, settings) and scores.scorer.task.weights_can_be_tuned:
+        fixed += _tune(fixed, history, settings, progress)
     learned = learned_forms(to_learn, history, settings, progress, "Learning the finalists' fusions")
 
     single = best_single(constraints, objective)
     alone = [objective.candidate(single)] if constraints.meets_cost_and_required(single) else []
-    finalists = [*alone, *fixed, *learned] or [objective.candidate(constraints.required)]
-    value = dict(zip(finalists, scores.values(finalists), strict=True))
-    choices = [*alone, *learned] if insists and learned else finalists
-    best_first = sorted(finalists, key=lambda team: -value[team])
+    finalists = scores.best_first([*alone, *fixed, *learned] or [objective.candidate(constraints.required)])
+    choices = [*alone, *learned] if settings.fusion.fusion == LEARNED and learned else finalists
     forms = ([form for form in choices if form.members == team.members] for team in fully_fitted)
     return Recommendation(
-        max(choices, key=value.__getitem__),
-        tuple(best_first),
-        tuple(max(of_one_team, key=value.__getitem__) for of_one_team in forms if of_one_team),
+        scores.best(choices), tuple(finalists), tuple(map(scores.best, filter(None, forms)))
     )
 
 
@@ -94,8 +85,8 @@ def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
     return picks
 
 
-def may_fit(history: SearchHistory, settings: Settings) -> bool:
-    images = int(history.objective.scores.split.selection.sum())
+def _may_fit(history: SearchHistory, settings: Settings) -> bool:
+    images = int(history.scores.split.selection.sum())
     return settings.search.tune is not False and images >= FEWEST_IMAGES_TO_FIT
 
 
@@ -103,16 +94,17 @@ def learned_forms(
     teams: Sequence[ModelIndices], history: SearchHistory, settings: Settings, progress: Progress, title: str
 ) -> list[Candidate]:
     """The teams with a learned fusion: none if the settings rule that out, and fewer after a stop."""
-    options, objective = settings.fusion, history.objective
-    if not (options.fusion == LEARNED or (may_fit(history, settings) and options.leaves_the_rule_open)):
+    options = settings.fusion
+    if not (options.fusion == LEARNED or (_may_fit(history, settings) and options.leaves_the_rule_open)):
         return []
-    scorer, learned = objective.scores.scorer, []
+    scorer = history.scores.scorer
 
     def learn(team: ModelIndices) -> Candidate | None:
-        fixed = Candidate(team, objective.fusion, options.calibrate is not False)
+        fixed = Candidate(team, history.objective.fusion, options.calibrate is not False)
         return scorer.task.learn(fixed, history.stop.due)
 
     progress.start(title, len(teams))
+    learned = []
     for candidate in scorer.executor.map(learn, teams):
         learned += [candidate] if candidate else []
         progress.advance()
@@ -125,16 +117,12 @@ def _with_params(candidate: Candidate, params: dict[str, float]) -> Candidate:
     return replace(candidate, fusion=fusion, weights=tuple(round(w / max(weights), 3) for w in weights))
 
 
-def tune(
-    finalists: Sequence[Candidate],
-    scorer: TeamScorer,
-    split: Split,
-    tune_iou: bool,
-    seed: int,
-    stop: Stop,
-    progress: Progress,
+def _tune(
+    finalists: Sequence[Candidate], history: SearchHistory, settings: Settings, progress: Progress
 ) -> list[Candidate]:
-    """The tuned forms that beat their finalist on the selection images that they were not tuned on."""
+    """The finalists with tuned weights and IoU, where that beats them on images that it was not tuned on."""
+    scorer, split = history.scores.scorer, history.scores.split
+    seed = settings.search.seed % 2**32
     validation_images = sample_groups(split.selection, split.groups, _VALIDATION_SHARE, [split.seed, 1])
     tuning_images = split.selection & ~validation_images
     if not (finalists and scorer.task.can_score(validation_images) and scorer.task.can_score(tuning_images)):
@@ -144,16 +132,16 @@ def tune(
     for finalist in finalists:
         space: dict[str, BaseDistribution] = {f"weight_{i}": _WEIGHT for i in range(len(finalist.members))}
         start = dict.fromkeys(space, _STARTING_WEIGHT)
-        if tune_iou and finalist.fusion.iou is not None:
+        if settings.fusion.iou is None and finalist.fusion.iou is not None:
             space["iou"], start["iou"] = _IOU, finalist.fusion.iou
-        sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=2 * _TRIALS_PER_ROUND)
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=2 * _TRIALS_PER_ROUND)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         study.enqueue_trial(start)
         studies.append((finalist, study, space))
 
     progress.start("Tuning the finalists", TUNING_TRIALS * len(finalists))
     for _ in range(TUNING_TRIALS // _TRIALS_PER_ROUND):
-        if stop.due():
+        if history.stop.due():
             return []
         trials = [
             (finalist, study, study.ask(space))
@@ -178,7 +166,7 @@ class Alternatives(NamedTuple):
 
     def worth_fitting(self, teams: Sequence[Candidate], fitted: Sequence[Candidate]) -> list[Candidate]:
         """Of all the teams and models, as the search fused them. Those of ``fitted`` are fitted anyway."""
-        best = max(teams, key=self._value)
+        best = self.scores.best(teams)
         single = self._one_model(best, teams)
         front = self._cheaper_front(best, teams, single)
         free = [team for team in front if team in fitted]
@@ -196,7 +184,7 @@ class Alternatives(NamedTuple):
         front = self._cheaper_front(recommended, [*preferred, *teams], single)
         certain = [team for team in front if team in preferred]
         picks = self._most_useful(recommended, single, front, certain, MOST_OFFERED)
-        return [*sorted(picks, key=self._cost, reverse=True), *([single] if single else [])]
+        return [*sorted(picks, key=self.constraints.mean_cost, reverse=True), *([single] if single else [])]
 
     def _one_model(self, best: Candidate, teams: Sequence[Candidate]) -> Candidate | None:
         """The best model by the metric, among those that are cheaper than ``best``."""
@@ -208,9 +196,11 @@ class Alternatives(NamedTuple):
     ) -> list[Candidate]:
         """The teams that are cheaper than ``best`` and better than ``single``, and that no other beats."""
         teams = [team for team in dict.fromkeys(teams) if team.is_fused and self._is_cheaper(team, best)]
-        teams = [team for team in teams if single is None or self._value(team) > self._value(single)]
-        on_front = pareto_front(self.scores.values(teams), list(map(self._cost, teams)))
-        return [team for team, is_on in zip(teams, on_front, strict=True) if is_on]
+        teams = [
+            team for team in teams if single is None or self.scores.value(team) > self.scores.value(single)
+        ]
+        on_front = pareto_front(self.scores.values(teams), list(map(self.constraints.mean_cost, teams)))
+        return list(compress(teams, on_front))
 
     def _most_useful(
         self,
@@ -222,11 +212,12 @@ class Alternatives(NamedTuple):
     ) -> list[Candidate]:
         """Add to ``picks``, each time the team that most raises the score that a budget can buy, on average
         over all budgets up to the cost of ``best``. That favours the bends of the front."""
-        floor = self._value(single or min(front, key=self._value, default=best))
+        cost, value = self.constraints.mean_cost, self.scores.value
+        floor = value(single or min(front, key=value, default=best))
 
         def area(teams: Sequence[Candidate]) -> float:
-            steps = pairwise([*sorted(teams, key=self._cost), best])
-            return sum((self._cost(b) - self._cost(a)) * (self._value(a) - floor) for a, b in steps)
+            steps = pairwise([*sorted(teams, key=cost), best])
+            return sum((cost(b) - cost(a)) * (value(a) - floor) for a, b in steps)
 
         picks = list(picks)
         while len(picks) < most:
@@ -241,12 +232,7 @@ class Alternatives(NamedTuple):
         return picks
 
     def _is_cheaper(self, team: Candidate, other: Candidate) -> bool:
+        cost = self.constraints.mean_cost
         if len(team.members) < len(other.members):
-            return self._cost(team) <= self._cost(other)
-        return self._cost(team) < (1 - _LEAST_SAVING) * self._cost(other)
-
-    def _cost(self, team: Candidate) -> float:
-        return self.constraints.mean_cost(team)
-
-    def _value(self, team: Candidate) -> float:
-        return self.scores.values([team])[0]
+            return cost(team) <= cost(other)
+        return cost(team) < (1 - _LEAST_SAVING) * cost(other)

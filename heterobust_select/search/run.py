@@ -1,7 +1,7 @@
 """One search: getting it ready, and running it from the single models to the recommendation."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -49,16 +49,14 @@ class Search:
 
     def run(self, stages: Sequence[tuple[Strategy, int]] = ()) -> SearchOutcome:
         """Run the strategy that the settings name, or else each of ``stages`` up to its budget."""
-        options, name = self.settings.search, self.settings.search.search or DEFAULT_STRATEGY
+        options, constraints = self.settings.search, self.space.constraints
+        name = options.search or DEFAULT_STRATEGY
         stages = stages or [(STRATEGIES[name], UNLIMITED if name == "exhaustive" else options.budget)]
         last_budget = stages[-1][1]
 
         self.progress.start("Building the greedy team")
         objective, greedy = self._greedy_start(self._greedy_budget(stages))
-        history, constraints = (
-            SearchHistory(self.space, objective, self.stop, self.progress),
-            self.space.constraints,
-        )
+        history = SearchHistory(self.space, objective, self.stop, self.progress)
         self.progress.start("Scoring diversity")
         teams = sum(map(self.space.second_objective.count, self.stop.until_due(constraints.sizes)))
         self.progress.start("Scoring teams", min(teams, last_budget))
@@ -80,8 +78,8 @@ class Search:
         cascades = self._best_cascades(history, stages, recommended, finalists)
         if cascades:
             choices = [cascades.best] if constraints.need_a_cascade else [recommended, cascades.best]
-            recommended = max(choices, key=self._value)
-            finalists = tuple(sorted([*finalists, cascades.best], key=self._value, reverse=True))
+            recommended = self.scores.best(choices)
+            finalists = tuple(self.scores.best_first([*finalists, cascades.best]))
         candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
             self.space,
@@ -94,9 +92,6 @@ class Search:
             cascades,
             fully_fitted,
         )
-
-    def _value(self, team: Candidate) -> float:
-        return self.scores.values([team])[0]
 
     def _best_cascades(
         self,
@@ -137,16 +132,18 @@ class Search:
     def _score_what_the_report_shows(self, history: SearchHistory, baselines: Iterable[ModelIndices]) -> None:
         """So that the recommendation can be one of these teams, should the strategy have missed it."""
         self.progress.start("Scoring the baselines")
-        extremes = [
-            team for size in sorted(set(map(len, history.scored))) for team in self.space.focal.extremes(size)
-        ]
+        sizes = sorted(set(map(len, history.scored)))
+        extremes = [team for size in sizes for team in self.space.focal.extremes(size)]
         history.objective.values([*baselines, *extremes])
         # The report also shows the recommended team less each member.
-        leader = None
-        while [leader] != (best := history.best_first(history.all_scored())[:1]) and best:
-            (leader,) = best
-            smaller = filter(self.space.constraints.is_valid_team, combinations(leader, len(leader) - 1))
-            history.objective.values([] if self.stop.reason else list(smaller))
+        leader: ModelIndices = ()
+        while not self.stop.reason:
+            ranking = history.best_first(history.all_scored())
+            if not ranking or ranking[0] == leader:
+                return
+            leader = ranking[0]
+            smaller = combinations(leader, len(leader) - 1)
+            history.objective.values(list(filter(history.constraints.is_valid_team, smaller)))
 
     def _greedy_start(self, budget: int) -> tuple[Objective, Greedy]:
         """Build the greedy team. Unless the user has said, it also settles whether scores are calibrated."""
@@ -172,11 +169,10 @@ def open_search(
 ) -> Iterator[Search]:
     """Within the block the threads, cluster and journal are open, and Ctrl-C stops the search early."""
     settings = settings.with_paper_applied()
-    stop, seed, threads = Stop(settings.search.timeout), settings.search.seed, settings.compute.threads
+    stop = Stop(settings.search.timeout)
+    seed, threads = settings.search.seed, settings.compute.threads
     comparison = compare(pool, settings.comparison, settings.constraints.require)
-    constraints = Constraints(
-        _costs(comparison, settings.constraints.costs or {}), settings.constraints, seed
-    )
+    constraints = Constraints(_costs(comparison, settings), settings.constraints, seed)
     _check_strategy(settings.search.search, constraints)
     split = split_images(pool.truth, comparison.images, settings.split, seed)
 
@@ -185,9 +181,8 @@ def open_search(
         # The cluster is reached first, so that a wrong address fails before anything is loaded.
         address = settings.compute.scheduler
         client = None if address is None else stack.enter_context(connect(address))
-        executor = stack.enter_context(
-            Workers(threads, task_class(pool).large_jobs(comparison, constraints.max_size))
-        )
+        large_jobs = task_class(pool).large_jobs(comparison, constraints.max_size)
+        executor = stack.enter_context(Workers(threads, large_jobs))
 
         task = task_class(pool)(comparison, split, settings.fusion, threads, progress)
         if not task.can_score(split.selection):
@@ -199,21 +194,12 @@ def open_search(
 
         journal = None
         if journal_dir is not None:
-            name = journal_name(
-                task.fingerprint(),
-                task.fusion,
-                settings.comparison.robust,
-                settings.diversity,
-                settings.search.paper,
-                seed,
-            )
-            journal = stack.enter_context(
-                open_journal(journal_dir / name, comparison.models, task.fusion, space.second_objective.of)
-            )
+            path = journal_dir / journal_name(task, settings)
+            diversity = space.second_objective.of
+            journal = stack.enter_context(open_journal(path, comparison.models, task.fusion, diversity))
             if journal.recalled:
-                progress.status(
-                    f"Reusing {count(len(journal.recalled), 'score')} from the journal in {journal_dir}."
-                )
+                recalled = count(len(journal.recalled), "score")
+                progress.status(f"Reusing {recalled} from the journal in {journal_dir}.")
 
         backend: ScoringBackend = (
             DaskBackend(task.scorable, client) if client else ThreadBackend(task.scorable, executor, threads)
@@ -232,12 +218,14 @@ def _search_space(
         return DiversityRanking(constraints, FocalDiversity(matrix, options.focal_weights, seed, threads))
 
     correct = task.correctness(images, options.min_score)
-    graded_correct, focal = task.correctness(images, options.min_score, graded=True), ranking(correct)
+    graded_correct = task.correctness(images, options.min_score, graded=True)
+    focal = ranking(correct)
     graded = focal if np.array_equal(graded_correct, correct) else ranking(graded_correct)
     return SearchSpace(constraints, correct, focal, graded, focal if settings.search.paper else graded)
 
 
-def _costs(comparison: Comparison, given: Mapping[str, float]) -> dict[str, float | None]:
+def _costs(comparison: Comparison, settings: Settings) -> dict[str, float | None]:
+    given = settings.constraints.costs or {}
     for name, cost in given.items():
         comparison.pool.record(name)
         check_cost(name, cost)

@@ -23,7 +23,8 @@ _MOST_RANKED = 100_000
 
 
 class Constraints:
-    """
+    """Which teams are allowed: their sizes, required members and cost.
+
     Args:
         costs: Each model's cost or None, by name, in the order of the models.
 
@@ -37,7 +38,8 @@ class Constraints:
         names = list(costs)
         if options.cascade and all(cost is None for cost in costs.values()):
             costs = dict.fromkeys(names, 1.0)
-        self.models, self._seed = len(names), seed
+        self.models = len(names)
+        self._seed = seed
         self.costs = np.array(list(costs.values()), np.float64)
         self.without_cost = [name for name in names if costs[name] is None]
         self.total = np.max if options.cost_rule == "max" else np.sum
@@ -106,7 +108,7 @@ class Constraints:
         return self._ceiling is None or cost <= self._ceiling
 
     def meets_cost_and_required(self, members: ModelIndices) -> bool:
-        """Whether it has the required members and is affordable. Its size is not looked at."""
+        """Its size is not looked at."""
         return all(model in members for model in self.required) and self.affordable(members)
 
     def is_valid_team(self, members: ModelIndices) -> bool:
@@ -133,9 +135,9 @@ class Constraints:
         if self.required:
             required = np.tile(np.array(self.required, np.int16), (len(teams), 1))
             teams = np.sort(np.hstack([free[teams], required]))
-        return (
-            teams if self._ceiling is None else teams[self.total(self.costs[teams], axis=1) <= self._ceiling]
-        )
+        if self._ceiling is None:
+            return teams
+        return teams[self.total(self.costs[teams], axis=1) <= self._ceiling]
 
     def additions(self, members: ModelIndices) -> list[ModelIndices]:
         """The allowed teams with one more member."""
@@ -158,10 +160,12 @@ def rows_as_teams(rows: np.ndarray) -> list[ModelIndices]:
 def pareto_front(values: ArrayLike, costs: ArrayLike) -> np.ndarray:
     """True where no other entry has at least the value at no higher cost, and is better in one of them."""
     value, cost = np.asarray(values, float), np.asarray(costs, float)
-    front, best_value, cost_of_best = np.zeros(len(value), bool), -np.inf, np.nan
+    front = np.zeros(len(value), bool)
+    best_value, cost_of_best = -np.inf, np.nan
     for i in np.lexsort((-value, cost)):
         if value[i] > best_value or (value[i] == best_value and cost[i] == cost_of_best):
-            front[i], best_value, cost_of_best = True, value[i], cost[i]
+            front[i] = True
+            best_value, cost_of_best = value[i], cost[i]
     return front
 
 
@@ -203,14 +207,14 @@ class DiversityRanking:
         if not len(teams):
             return _Size(0, teams, None)
         scores = self.of_rows(teams)
-        return _Size(
-            len(teams), teams[largest(scores, _MOST_RANKED)], tuple(teams[np.argmin(scores)].tolist())
-        )
+        least_diverse = tuple(teams[np.argmin(scores)].tolist())
+        return _Size(len(teams), teams[largest(scores, _MOST_RANKED)], least_diverse)
 
 
 @dataclass(frozen=True, eq=False)
 class SearchSpace:
-    """
+    """The allowed teams, and their diversity.
+
     Attributes:
         correct: (models, objects) which objects each model finds on the selection images.
         focal: The paper's diversity, on ``correct``.
@@ -226,11 +230,7 @@ class SearchSpace:
 
     def at_any_cost(self) -> "SearchSpace":
         constraints = self.constraints.at_any_cost()
-        rankings = {one: DiversityRanking(constraints, one.measures) for one in (self.focal, self.graded)}
-        return SearchSpace(
-            constraints,
-            self.correct,
-            rankings[self.focal],
-            rankings[self.graded],
-            rankings[self.second_objective],
-        )
+        focal = DiversityRanking(constraints, self.focal.measures)
+        graded = focal if self.graded is self.focal else DiversityRanking(constraints, self.graded.measures)
+        second_objective = focal if self.second_objective is self.focal else graded
+        return SearchSpace(constraints, self.correct, focal, graded, second_objective)

@@ -12,7 +12,7 @@ from ..scoring.candidate import ModelIndices
 from .baselines import Greedy, top_k
 from .history import SearchHistory
 from .journal import OBJECTIVES
-from .space import rows_as_teams
+from .space import DiversityRanking, rows_as_teams
 from .surrogate import RidgeSurrogate
 
 # A round's teams: the surrogate's picks for the best of all and for the cost front, and NSGA-II's own.
@@ -31,16 +31,18 @@ CUT_SHARE = 0.1
 
 
 class _Study:
-    """A team is one categorical parameter per slot that no required member fills. A slot may stay empty."""
+    """An optuna study of the fused metric and focal diversity together.
+
+    A team is one categorical parameter per slot that no required member fills. A slot may stay empty.
+    """
 
     def __init__(self, history: SearchHistory, budget: int, seed: int) -> None:
         self._history, self._budget = history, budget
-        self._constraints = constraints = history.space.constraints
+        self._constraints = constraints = history.constraints
         optional = [model for model in range(constraints.models) if model not in constraints.required]
         slots = [f"slot_{i}" for i in range(constraints.max_size - len(constraints.required))]
-        self._slots: dict[str, BaseDistribution] = dict.fromkeys(
-            slots, CategoricalDistribution([_EMPTY_SLOT, *optional])
-        )
+        choice: BaseDistribution = CategoricalDistribution([_EMPTY_SLOT, *optional])
+        self._slots = dict.fromkeys(slots, choice)
         sampler = optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed % 2**32)
         self._study = optuna.create_study(directions=OBJECTIVES, sampler=sampler)
 
@@ -86,15 +88,11 @@ def optuna_search(
     seed: int,
     surrogate_type: type[RidgeSurrogate] = RidgeSurrogate,
 ) -> None:
-    """Start from the greedy path, the best single models and the most diverse teams. Then each round scores
-    the surrogate's picks, and a few teams bred by NSGA-II."""
-    space, study = history.space, _Study(history, budget, seed)
-    sizes = history.stop.until_due(reversed(space.constraints.sizes))
-    by_size = [
-        space.second_objective.most_diverse(size, min(_DIVERSE_STARTS_PER_SIZE, budget)) for size in sizes
-    ]
-    diverse = [teams[i] for i in range(_DIVERSE_STARTS_PER_SIZE) for teams in by_size if i < len(teams)]
-    best_singles = top_k(space.constraints, history.objective)
+    """The default. It starts from the greedy path, the best single models and the most diverse teams. Then
+    each round scores the surrogate's picks, and a few teams bred by NSGA-II."""
+    study = _Study(history, budget, seed)
+    diverse = _most_diverse(history, history.space.second_objective, min(_DIVERSE_STARTS_PER_SIZE, budget))
+    best_singles = top_k(history.constraints, history.objective)
     study.run_round([greedy.team, best_singles, *diverse[:1], *greedy.tried, *diverse], bred=0)
     if history.is_finished(budget):
         return
@@ -109,9 +107,15 @@ def _in_turn(lists: Iterable[list[ModelIndices]]) -> Iterator[ModelIndices]:
     return filter(None, chain.from_iterable(zip_longest(*lists)))
 
 
+def _most_diverse(history: SearchHistory, ranking: DiversityRanking, per_size: int) -> list[ModelIndices]:
+    """The most diverse teams, of each size in turn."""
+    sizes = history.stop.until_due(reversed(history.constraints.sizes))
+    return list(_in_turn([ranking.most_diverse(size, per_size) for size in sizes]))
+
+
 def exhaustive(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
     """Every allowed team, the smallest first."""
-    constraints = history.space.constraints
+    constraints = history.constraints
     for size in constraints.sizes:
         teams = constraints.teams(size, may_sample=constraints.count(size) > MOST_TEAMS)
         history.score((tuple(row.tolist()) for row in teams), budget)
@@ -124,18 +128,17 @@ def greedy_search(history: SearchHistory, greedy: Greedy, budget: int, _seed: in
 
 
 def diversity_search(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
-    """The most diverse teams, of each size in turn."""
-    sizes = history.stop.until_due(reversed(history.space.constraints.sizes))
-    history.score(_in_turn([history.space.focal.most_diverse(size, budget) for size in sizes]), budget)
+    history.score(_most_diverse(history, history.space.focal, budget), budget)
 
 
 def hierarchical(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
     """From size 2 up, drop teams that contain a cut team, then cut the least diverse tenth of the rest.
     The teams that are left are scored, the most diverse first."""
-    constraints = history.space.constraints
+    constraints = history.constraints
     # A team's key is the sum of its members' random 64-bit keys, so a subteam's key is one subtraction.
     model_keys = np.random.default_rng(0).integers(0, 2**64, constraints.models, np.uint64)
-    cut_keys, left = np.empty(0, np.uint64), []
+    cut_keys = np.empty(0, np.uint64)
+    left = []
     for size in history.stop.until_due(range(max(2, len(constraints.required)), constraints.max_size + 1)):
         teams = constraints.teams(size)
         keys = model_keys[teams].sum(axis=1, dtype=np.uint64)

@@ -29,7 +29,7 @@ class RidgeSurrogate:
     """A ridge regression of a team's value on its features and on who is in it."""
 
     def __init__(self, history: SearchHistory, budget: int, seed: int) -> None:
-        self._history, self._constraints = history, history.space.constraints
+        self._history, self._constraints = history, history.constraints
         self._teams: list[ModelIndices] = []
         self._row_of: dict[ModelIndices, int] = {}
         self._neighbours_added: set[ModelIndices] = set()
@@ -39,12 +39,8 @@ class RidgeSurrogate:
         for size in history.stop.until_due(self._constraints.sizes):
             if len(teams := self._constraints.teams(size)):
                 sample = np.sort(random.choice(len(teams), min(len(teams), _SAMPLE_PER_SIZE), replace=False))
-                self._add(
-                    [
-                        *history.space.second_objective.most_diverse(size, budget),
-                        *rows_as_teams(teams[sample]),
-                    ]
-                )
+                diverse = history.space.second_objective.most_diverse(size, budget)
+                self._add([*diverse, *rows_as_teams(teams[sample])])
 
     def propose(self, for_best: int, for_front: int) -> list[ModelIndices]:
         """The teams most likely to be the best of all, and those most likely to be the best at their cost."""
@@ -72,7 +68,8 @@ class RidgeSurrogate:
 
     def predict(self, scored: Sequence[ModelIndices]) -> np.ndarray:
         """The predicted value of every team that the surrogate knows. ``scored`` are best first."""
-        rows, models = [self._row_of[team] for team in scored], self._constraints.models
+        models = self._constraints.models
+        rows = [self._row_of[team] for team in scored]
         values = np.array([self._history.scored[team] for team in scored])
         features = (self._features - self._features[rows].mean(axis=0)) / (self._features.std(axis=0) + 1e-9)
         is_member = np.zeros((len(rows), models + 1))
@@ -82,9 +79,8 @@ class RidgeSurrogate:
         intercepts = np.full((len(rows), 1), _INTERCEPT_PRIOR)
         design = np.hstack([features[rows], _MODEL_PRIOR * is_member[:, :models], intercepts])
         weighted = design.T / np.linspace(_NOISE_OF_BEST, _NOISE_OF_WORST, len(rows), endpoint=False)
-        fitted = np.linalg.solve(
-            weighted @ design + np.eye(design.shape[1]), weighted @ (values - values.mean())
-        )
+        penalty = np.eye(design.shape[1])
+        fitted = np.linalg.solve(weighted @ design + penalty, weighted @ (values - values.mean()))
         slopes, model_effects, (intercept,) = np.split(fitted, [features.shape[1], -1])
         member_effects = np.append(_MODEL_PRIOR * model_effects, 0.0)[self._members].sum(axis=1)
         return values.mean() + _INTERCEPT_PRIOR * intercept + features @ slopes + member_effects
@@ -98,20 +94,16 @@ class RidgeSurrogate:
 
     def _describe(self, teams: Sequence[ModelIndices]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each team's padded members, features and cost."""
-        constraints, rows = self._constraints, np.arange(len(teams))
+        constraints = self._constraints
+        rows = np.arange(len(teams))
         members = np.full((len(teams), max(constraints.max_size, 2)), constraints.models)
         for row, team in enumerate(teams):
             members[row, : len(team)] = team
         size = (members < constraints.models).sum(axis=1)
         rising = np.sort(np.append(self._history.objective.single_values(), np.nan)[members], axis=1)
-        best, second, mean, worst = (
-            rising[rows, size - 1],
-            rising[rows, size - 2],
-            np.nanmean(rising, 1),
-            rising[:, 0],
-        )
-        diversity = np.nan_to_num(self._history.space.second_objective.measures.of(teams))[
-            :, 1:
-        ]  # all but normalised pairwise
+        best, second = rising[rows, size - 1], rising[rows, size - 2]
+        mean, worst = np.nanmean(rising, 1), rising[:, 0]
+        measures = self._history.space.second_objective.measures.of(teams)
+        diversity = np.nan_to_num(measures)[:, 1:]  # all but normalised pairwise
         features = np.column_stack([best, second, mean, worst, 1 / size, diversity])
         return members, features, np.array([constraints.cost_or_size(team) for team in teams])
