@@ -18,7 +18,7 @@ from ..diversity.focal import MEASURES, focal_fields
 from ..scoring.comparison import Comparison
 from ..scoring.deployed import deployed_class
 from ..scoring.task import model_indices, model_names
-from ..search.outcome import SearchOutcome
+from ..search.run import SearchOutcome
 from ..teams.team import BaseTeam
 from ..teams.teamfile import TeamRecord
 from .holdout import HoldoutEvaluator, difference

@@ -3,6 +3,7 @@ corruption (Tables IV-VI of the paper), and for a cascade, by the share of image
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..scoring.deployed import deployed_class
 from ..scoring.routing import cascade_of, share_going_on
 from ..scoring.task import Task, model_indices, model_names
 from ..search.cascades import why_no_cascade
-from ..search.outcome import SearchOutcome
+from ..search.run import SearchOutcome
 from .holdout import HoldoutEvaluator, difference
 from .ranking import HeldOut, team_rows
 from .result import (
@@ -31,6 +32,7 @@ from .result import (
 )
 
 MOST_MEMBERS_TO_RELEARN = 8
+#: The shares of images that go on, at which a cascade's routing is measured.
 _SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 #: Random routing is the mean over this many shuffles.
 _SHUFFLES = 5
@@ -42,8 +44,8 @@ def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
     result = []
     for size, best in outcome.best_of_each_size().items():
         # Where only a sample of the teams is ranked by diversity, none of it may be affordable.
-        picks = [best, *(space.focal.extremes(size) or [best, best])]
-        rows = team_rows(outcome, held_out, list(map(objective.candidate, picks)))
+        picks = [objective.candidate(team) for team in (best, *(space.focal.extremes(size) or [best, best]))]
+        best_row, most_diverse, least_diverse = team_rows(outcome, held_out, picks)
         teams = [team for team in outcome.ranking if len(team) == size]
         values = np.array(objective.metric_values(teams))
         summary = SizeSummary(
@@ -52,9 +54,9 @@ def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
             possible=space.constraints.count(size),
             rank_correlation=_correlation(space.focal.measures.of(teams), values),
             graded_rank_correlation=_correlation(space.graded.measures.of(teams), values),
-            best=rows[0],
-            most_diverse=rows[1],
-            least_diverse=rows[2],
+            best=best_row,
+            most_diverse=most_diverse,
+            least_diverse=least_diverse,
         )
         result.append(summary)
     return result
@@ -145,11 +147,10 @@ def under_conditions(outcome: SearchOutcome) -> tuple[list[ConditionSummary], li
                 except InputError as error:
                     warnings.append(f"A row under condition '{condition}' is left out. {error}")
         shown = int(images.sum()) if rows else 0
-        result.append(
-            ConditionSummary(
-                condition=condition, kind=record.kind, victim=record.victim, images=shown, rows=rows
-            )
+        summary = ConditionSummary(
+            condition=condition, kind=record.kind, victim=record.victim, images=shown, rows=rows
         )
+        result.append(summary)
     return result, list(dict.fromkeys(warnings))
 
 
@@ -240,7 +241,7 @@ def _routing(
     shares = sorted({*_SHARES, own_share})
     cascades = dict.fromkeys(cascade_of(outcome.task, first, full, share, holdout.images) for share in shares)
     shuffled = {cascade: _shuffled(cascade) for cascade in cascades}
-    figures = holdout.measure([*cascades, *(one for some in shuffled.values() for one in some)], False)
+    figures = holdout.measure([*cascades, *chain(*shuffled.values())], resample=False)
     sign = outcome.metric.sign
     return [
         RoutingPoint(

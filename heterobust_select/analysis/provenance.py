@@ -9,7 +9,7 @@ from ..data.options import DEFAULT_STRATEGY, Settings
 from ..data.version import __version__
 from ..pool.health import health_of
 from ..scoring.comparison import Comparison
-from ..search.outcome import SearchOutcome
+from ..search.run import SearchOutcome
 from .result import MODELS_AS_COST, REPORT_FORMAT_VERSION, Provenance, Setting
 
 # These only change how fast a result comes, or are too long to repeat. The split and the costs are reported.

@@ -10,7 +10,7 @@ from ..diversity.focal import focal_fields
 from ..scoring.candidate import Candidate
 from ..scoring.routing import share_going_on
 from ..scoring.task import model_names
-from ..search.outcome import SearchOutcome
+from ..search.run import SearchOutcome
 from ..search.space import pareto_front
 from .holdout import Figures, difference
 from .result import Alternative, CheaperTeam, ModelRow, RankedTeam, TeamRow, team_file_of

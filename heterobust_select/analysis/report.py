@@ -6,7 +6,7 @@ from ..data.options import Settings
 from ..data.progress import Progress
 from ..diversity.agreement import pair_measures
 from ..scoring.metric import Metric
-from ..search.outcome import SearchOutcome
+from ..search.run import SearchOutcome
 from . import breakdown, ranking
 from .against import Incumbent, against
 from .holdout import HoldoutEvaluator

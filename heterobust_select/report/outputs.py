@@ -1,4 +1,4 @@
-"""The files of a report."""
+"""The files of a report: its JSON, its table, its team files and its self-contained HTML page."""
 
 import csv
 import io
@@ -6,18 +6,30 @@ import itertools
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.against import PREVIOUS, earlier_report
-from ..analysis.result import CHOICE_LETTERS, TEAM_COLUMNS, PruningReport, Report, team_file_of
-from ..data.errors import InputError
+from ..analysis.result import CHOICE_LETTERS, TEAM_COLUMNS, PruningReport, Report, cost_text, team_file_of
+from ..data.display import number
+from ..data.errors import InputError, count
 from ..files.writing import cannot_write, spreadsheet_text, write_files
+from ..scoring.metric import metric_named
+from ..tasks import TASKS
 from ..teams.teamfile import TeamRecord
+from . import charts, svg, wording
+from .charts import CostFront
+from .choices import Headlines, choices, notices
 from .text import json_text
 
 if TYPE_CHECKING:
+    from jinja2 import Environment
+
     from .photos import Crops
+
+#: Longer tables are cut, so that a page stays under 5 MB. teams.csv and report.json are whole.
+MOST_ROWS = 2000
 
 
 def _cell(value: Any) -> Any:
@@ -40,8 +52,6 @@ def write_selection(
     report: Report, teams: Mapping[str, TeamRecord], pictures: "Crops | None", folder: Path
 ) -> Path | None:
     """``teams`` are by file name. Returns what ``replace_and_keep`` does."""
-    from .page import report_page
-
     contents = {
         "report.json": json_text(report).encode(),
         "teams.csv": teams_csv(report).encode(),
@@ -95,7 +105,54 @@ def _free_folder(folder: Path, written: float) -> Path:
 
 
 def write_pruning(report: PruningReport, folder: Path) -> None:
-    from .page import pruning_page
-
     contents = {"prune.json": json_text(report).encode(), "prune.html": pruning_page(report).encode()}
     replace_and_keep(folder, contents)
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # not until a report is written
+
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(wording=wording, count=count, number=number, most_rows=MOST_ROWS)
+    environment.globals.update(charts=charts, svg=svg, cost_text=cost_text)
+    return environment
+
+
+def _about(report: Report | PruningReport) -> dict[str, object]:
+    """What every template may use: the report, and the words and number formats of its metric."""
+    metric = metric_named(report.metric)
+    return {
+        "r": report,
+        "unit": metric.label,
+        "case": TASKS[report.task].case,
+        "has_objects": TASKS[report.task].has_objects,
+        "plain": f".{metric.digits}f",
+        "signed": f"+.{metric.digits}f",
+        "higher_is_better": metric.sign > 0,
+        "notices": notices(report),
+    }
+
+
+def report_page(report: Report, pictures: "Crops | None" = None) -> str:
+    page = _templates().get_template("report.html")
+    return page.render(
+        **_about(report),
+        choices=choices(report),
+        headlines=Headlines(report),
+        front=CostFront(report),
+        held_out=wording.is_held_out(report),
+        costs=wording.shows_costs(report),
+        pictures=pictures,
+        command=wording.deploy_command(report, PurePath("team.json")),
+    )
+
+
+def pruning_page(report: PruningReport) -> str:
+    return _templates().get_template("prune.html").render(**_about(report))

@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.options import LEARNED, Settings
-from ..data.progress import Progress
 from ..diversity.focal import largest
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.routing import cascade_of
 from .history import SearchHistory
-from .outcome import Cascades
 from .recommendation import learned_forms
 from .space import Constraints
 
@@ -28,6 +26,7 @@ _LEAST_PART, _MOST_PART = 0.01, 0.99
 _ROUNDS, _PER_ROUND, _FINALISTS = 4, 8, 3
 #: For the cost front, so many cascades are scored at each of so many lower costs.
 _PER_FRONT_COST, _FRONT_COSTS = 3, 7
+_MOST_SCORED = _ROUNDS * _PER_ROUND + _FRONT_COSTS * _PER_FRONT_COST
 #: For the full teams of so many pairs, up to so many of their parts are scored as possible first stages.
 _PAIRS_TO_TAKE_APART, _MOST_PARTS = 16, 30
 #: Where the best team is affordable, the cascade is searched at the first of these shares of that team's cost
@@ -114,6 +113,21 @@ def _sends_images_on(cascade: Candidate) -> bool:
 
 
 @dataclass(frozen=True)
+class Cascades:
+    """What the search for cascades found.
+
+    Attributes:
+        best: The best cascade, with the tuning and learning of a finalist. It may not be the recommendation.
+        fixed: The best fixed team that is allowed the same cost, tuned and learned alike.
+        front: The best cascades at several costs, with their stages fused as the search fuses teams.
+    """
+
+    best: Candidate
+    fixed: Candidate
+    front: tuple[Candidate, ...]
+
+
+@dataclass(frozen=True)
 class CascadeSearch:
     """Scores the most promising pairs as cascades, then fits the best of them as finalists are.
 
@@ -125,7 +139,6 @@ class CascadeSearch:
     history: SearchHistory
     finalists: Sequence[Candidate]
     settings: Settings
-    progress: Progress
 
     def run(self, best_fixed: Candidate) -> Cascades | None:
         """None if no cascade fits the cost, or the search was stopped before one was scored."""
@@ -134,7 +147,7 @@ class CascadeSearch:
         best_teams = self.history.best_first(self.history.all_scored())[:1]
         is_limited = limit is not None and any(constraints.cost_or_size(team) > limit for team in best_teams)
         highest = limit if limit and is_limited else constraints.mean_cost(best_fixed)
-        self.progress.start("Scoring cascades", _ROUNDS * _PER_ROUND + _FRONT_COSTS * _PER_FRONT_COST)
+        self.history.progress.start("Scoring cascades", _MOST_SCORED)
         for share in (1.0,) if is_limited else _SHARES_OF_BEST_TEAMS_COST:
             cost = share * highest
             if (pairs := self._pairs(cost)).most_promising(cost, 1):
@@ -183,7 +196,7 @@ class CascadeSearch:
         cascades = list(objective.scores.scorer.executor.map(as_cascade, chosen))
         for pair, value in zip(chosen, objective.scores.values(cascades), strict=True):
             pairs.learn_from(pair, value)
-        self.progress.advance(len(chosen))
+        self.history.progress.advance(len(chosen))
         return dict(zip(chosen, cascades, strict=True))
 
     def _cheaper(self, pairs: CascadePairs, cost: float) -> Iterator[Candidate]:
@@ -206,7 +219,7 @@ class CascadeSearch:
         forms = [*map(history.objective.candidate, teams), *self.finalists]
         done = {form.members for form in forms if form.learned}
         waiting = [team for team in dict.fromkeys(teams) if len(team) > 1 and team not in done]
-        forms += learned_forms(waiting, history, self.settings, self.progress, "Learning the stages' fusions")
+        forms += learned_forms(waiting, history, self.settings, "Learning the stages' fusions")
         value = dict(zip(forms, history.scores.values(forms), strict=True))
         worst_first = sorted(forms, key=lambda form: (insists and form.learned is not None, value[form]))
         return {form.members: form for form in worst_first}

@@ -132,7 +132,7 @@ class SearchHistory:
     """
 
     def __init__(self, space: SearchSpace, objective: Objective, stop: Stop, progress: Progress) -> None:
-        self.space, self.objective, self.stop, self._progress = space, objective, stop, progress
+        self.space, self.objective, self.stop, self.progress = space, objective, stop, progress
         self.constraints, self.scores = space.constraints, objective.scores
         self.scored: dict[ModelIndices, float] = {}
 
@@ -166,7 +166,7 @@ class SearchHistory:
     def _add(self, teams: Sequence[ModelIndices]) -> None:
         before = len(self.scored)
         self.scored.update(zip(teams, self.objective.values(teams), strict=True))
-        self._progress.advance(len(self.scored) - before)
+        self.progress.advance(len(self.scored) - before)
 
     def ranking(self) -> list[ModelIndices]:
         return self.best_first(list(self.scored))

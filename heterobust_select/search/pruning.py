@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ..data.limits import MAX_TEAM_SIZE
 from ..scoring.candidate import ModelIndices
-from .outcome import SearchOutcome
-from .run import UNLIMITED, Search
+from .run import UNLIMITED, Search, SearchOutcome
 from .strategies import Strategy, exhaustive, optuna_search
 
 

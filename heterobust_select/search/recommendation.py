@@ -10,7 +10,6 @@ import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
 from ..data.options import LEARNED, Settings
-from ..data.progress import Progress
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.split import sample_groups
 from .baselines import best_single
@@ -42,7 +41,7 @@ class Recommendation(NamedTuple):
     fully_fitted: tuple[Candidate, ...]  # the form to deploy, of each team that had every step of fitting
 
 
-def recommend(history: SearchHistory, settings: Settings, progress: Progress) -> Recommendation:
+def recommend(history: SearchHistory, settings: Settings) -> Recommendation:
     """The best, on the selection images, of the best single model and the finalists: as the search fused
     them, tuned, and with a learned fusion. A learned fusion's value is out of fold.
 
@@ -60,8 +59,8 @@ def recommend(history: SearchHistory, settings: Settings, progress: Progress) ->
 
     fixed = [objective.candidate(team) for team in to_tune]
     if _may_fit(history, settings) and scores.scorer.task.weights_can_be_tuned:
-        fixed += _tune(fixed, history, settings, progress)
-    learned = learned_forms(to_learn, history, settings, progress, "Learning the finalists' fusions")
+        fixed += tune(fixed, history, settings)
+    learned = learned_forms(to_learn, history, settings, "Learning the finalists' fusions")
 
     single = best_single(constraints, objective)
     alone = [objective.candidate(single)] if constraints.meets_cost_and_required(single) else []
@@ -91,7 +90,7 @@ def _may_fit(history: SearchHistory, settings: Settings) -> bool:
 
 
 def learned_forms(
-    teams: Sequence[ModelIndices], history: SearchHistory, settings: Settings, progress: Progress, title: str
+    teams: Sequence[ModelIndices], history: SearchHistory, settings: Settings, title: str
 ) -> list[Candidate]:
     """The teams with a learned fusion: none if the settings rule that out, and fewer after a stop."""
     options = settings.fusion
@@ -103,11 +102,11 @@ def learned_forms(
         fixed = Candidate(team, history.objective.fusion, options.calibrate is not False)
         return scorer.task.learn(fixed, history.stop.due)
 
-    progress.start(title, len(teams))
+    history.progress.start(title, len(teams))
     learned = []
     for candidate in scorer.executor.map(learn, teams):
         learned += [candidate] if candidate else []
-        progress.advance()
+        history.progress.advance()
     return learned
 
 
@@ -117,9 +116,7 @@ def _with_params(candidate: Candidate, params: dict[str, float]) -> Candidate:
     return replace(candidate, fusion=fusion, weights=tuple(round(w / max(weights), 3) for w in weights))
 
 
-def _tune(
-    finalists: Sequence[Candidate], history: SearchHistory, settings: Settings, progress: Progress
-) -> list[Candidate]:
+def tune(finalists: Sequence[Candidate], history: SearchHistory, settings: Settings) -> list[Candidate]:
     """The finalists with tuned weights and IoU, where that beats them on images that it was not tuned on."""
     scorer, split = history.scores.scorer, history.scores.split
     seed = settings.search.seed % 2**32
@@ -139,7 +136,7 @@ def _tune(
         study.enqueue_trial(start)
         studies.append((finalist, study, space))
 
-    progress.start("Tuning the finalists", TUNING_TRIALS * len(finalists))
+    history.progress.start("Tuning the finalists", TUNING_TRIALS * len(finalists))
     for _ in range(TUNING_TRIALS // _TRIALS_PER_ROUND):
         if history.stop.due():
             return []
@@ -151,7 +148,7 @@ def _tune(
         candidates = [_with_params(finalist, trial.params) for finalist, _, trial in trials]
         for (_, study, trial), value in zip(trials, scorer.values(candidates, tuning_images), strict=True):
             study.tell(trial, value)
-        progress.advance(len(trials))
+        history.progress.advance(len(trials))
 
     tuned = [_with_params(finalist, study.best_params) for finalist, study, _ in studies]
     after, before = scorer.values(tuned, validation_images), scorer.values(finalists, validation_images)

@@ -1,7 +1,7 @@
-"""One search: getting it ready, and running it from the single models to the recommendation."""
+"""One search: getting it ready, running it from the single models to the recommendation, and its outcome."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import combinations
@@ -19,15 +19,15 @@ from ..pool.stored import StoredPool, check_cost
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.comparison import Comparison, compare
 from ..scoring.scorer import BackendWrapper, DaskBackend, ScoringBackend, TeamScorer, ThreadBackend, connect
-from ..scoring.split import split_images
+from ..scoring.metric import Metric
+from ..scoring.split import Split, split_images
 from ..scoring.task import Task, task_class
 from . import baselines
 from .baselines import Greedy
-from .cascades import CascadeSearch, why_no_cascade
+from .cascades import Cascades, CascadeSearch, why_no_cascade
 from .history import Objective, SearchHistory, SelectionScores, Stop
 from .journal import journal_name, open_journal, quiet_optuna
-from .outcome import Cascades, SearchOutcome
-from .recommendation import recommend
+from .recommendation import Alternatives, recommend
 from .space import Constraints, DiversityRanking, SearchSpace
 from .strategies import STRATEGIES, Strategy
 
@@ -35,6 +35,79 @@ from .strategies import STRATEGIES, Strategy
 UNLIMITED = sys.maxsize
 # Unless greedy is the strategy itself, the greedy baseline may score one team for this many of the budget.
 _BUDGET_PER_GREEDY_TEAM = 3
+
+
+@dataclass(frozen=True)
+class SearchOutcome:
+    """The choice, made on selection images alone. Analysis reads it, and cannot change it.
+
+    Attributes:
+        objective: Gives any team as the search fused it, and its value on the selection images.
+        ranking: The teams that were scored, best first.
+        baselines: ``best_single``, ``top_k``, ``greedy``, ``most_diverse`` and ``whole_pool``.
+        finalists: Every form of a team that the recommendation was chosen from, best first.
+        stopped: ``timeout`` or ``interrupt`` if the search ended early.
+        cascades: None unless cascades were searched, and one fits the constraints.
+        fully_fitted: The form to deploy, of each team that had every step of tuning and learning.
+    """
+
+    space: SearchSpace
+    objective: Objective
+    ranking: tuple[ModelIndices, ...]
+    baselines: Mapping[str, Candidate]
+    finalists: tuple[Candidate, ...]
+    recommended: Candidate
+    stopped: str | None
+    cascades: Cascades | None = None
+    fully_fitted: tuple[Candidate, ...] = ()
+
+    @property
+    def constraints(self) -> Constraints:
+        return self.space.constraints
+
+    @property
+    def split(self) -> Split:
+        return self.objective.scores.split
+
+    @property
+    def scorer(self) -> TeamScorer:
+        return self.objective.scores.scorer
+
+    @property
+    def task(self) -> Task:
+        return self.scorer.task
+
+    @property
+    def metric(self) -> Metric:
+        return self.task.comparison.metric
+
+    @property
+    def best_single(self) -> Candidate:
+        """The model that gains are measured against."""
+        return self.baselines["best_single"]
+
+    def cost(self, team: Candidate) -> float | None:
+        """For a cascade, the mean on the selection images. None if a member has no cost."""
+        return self.constraints.mean_cost(team) if team.first_stage else self.constraints.cost(team.members)
+
+    def alternatives(self) -> list[Candidate]:
+        """The cheaper teams to offer beside the recommendation: costliest first, then one model."""
+        if self.constraints.need_a_cascade:
+            return []  # No fixed team has the required models.
+        teams = [*self.fully_fitted, *map(self.objective.candidate, self.constraints.allowed_singles())]
+        preferred = [self.cascades.best, self.cascades.fixed] if self.cascades else []
+        picker = Alternatives(self.constraints, self.objective.scores)
+        offered = picker.to_offer(self.recommended, teams, preferred)
+        # Even at the same mean cost, the fixed team is cheaper than a cascade at its worst.
+        if self.cascades and self.recommended.first_stage and self.cascades.fixed not in offered:
+            return [self.cascades.fixed, *offered]
+        return offered
+
+    def singles(self) -> list[Candidate]:
+        return [self.objective.candidate((model,)) for model in range(self.constraints.models)]
+
+    def best_of_each_size(self) -> dict[int, ModelIndices]:
+        return dict(sorted({len(team): team for team in reversed(self.ranking)}.items()))
 
 
 @dataclass(frozen=True)
@@ -74,12 +147,20 @@ class Search:
             objective.values([picks["top_k"]])
             history.add_already_scored(last_budget)
         self._score_what_the_report_shows(history, picks.values())
-        recommended, finalists, fully_fitted = recommend(history, self.settings, self.progress)
-        cascades = self._best_cascades(history, stages, recommended, finalists)
+        recommended, finalists, fully_fitted = recommend(history, self.settings)
+        cascades = None
+        if self.settings.constraints.cascade:
+            at_any_cost = self._search_at_any_cost(history, stages)
+            cascades = CascadeSearch(at_any_cost, finalists, self.settings).run(recommended)
         if cascades:
             choices = [cascades.best] if constraints.need_a_cascade else [recommended, cascades.best]
             recommended = self.scores.best(choices)
             finalists = tuple(self.scores.best_first([*finalists, cascades.best]))
+        elif constraints.need_a_cascade:
+            raise InputError(
+                "No fixed team with the required models fits under --max-cost, and no cascade was found. "
+                + why_no_cascade(self.stop.reason)
+            )
         candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
             self.space,
@@ -92,24 +173,6 @@ class Search:
             cascades,
             fully_fitted,
         )
-
-    def _best_cascades(
-        self,
-        history: SearchHistory,
-        stages: Sequence[tuple[Strategy, int]],
-        best_fixed: Candidate,
-        finalists: Sequence[Candidate],
-    ) -> Cascades | None:
-        if not self.settings.constraints.cascade:
-            return None
-        at_any_cost = self._search_at_any_cost(history, stages)
-        cascades = CascadeSearch(at_any_cost, finalists, self.settings, self.progress).run(best_fixed)
-        if cascades is None and self.space.constraints.need_a_cascade:
-            raise InputError(
-                "No fixed team with the required models fits under --max-cost, and no cascade was found. "
-                + why_no_cascade(self.stop.reason)
-            )
-        return cascades
 
     def _search_at_any_cost(
         self, affordable: SearchHistory, stages: Sequence[tuple[Strategy, int]]

@@ -13,7 +13,7 @@ from PIL import Image
 
 from heterobust_select import plots, select_team, write_report
 from heterobust_select.analysis.result import Report
-from heterobust_select.report import page as pages
+from heterobust_select.report import outputs
 from tests.helpers import cases
 
 HOSTILE = ["<script>alert(1)</script>", "=cmd()", "$x_{$ é/[red]", "\"'><img src=x onerror=alert(1)>"]
@@ -96,7 +96,7 @@ def test_the_pages_fit_a_phone(visit, folder, cli, world, tmp_path):
 
 
 def report_page(content):
-    return pages.report_page(msgspec.convert(content, Report))
+    return outputs.report_page(msgspec.convert(content, Report))
 
 
 def test_the_page_follows_from_report_json_alone(folder, result):

@@ -9,7 +9,7 @@ from ...analysis.holdout import HoldoutEvaluator
 from ...analysis.result import Example, Gallery, Panel
 from ...pool.manifest import CLEAN
 from ...scoring.task import model_names
-from ...search.outcome import SearchOutcome
+from ...search.run import SearchOutcome
 from ..data import BoxTruth, Detections
 from ..storage import DetectorPool
 from .deployed import evaluator_of, fuse_pool
