@@ -62,7 +62,7 @@ def draw_failing_together(report: Report) -> Markup:
         middle = (i + 0.5) * side
         parts.append(svg.text((left - 5, top + middle), label, "end"))
         parts.append(svg.text((left + middle, 8), str(i + 1), "middle", "small"))
-    for a, b, rho in cells:
+    for a, b, rho in cells[:MOST_POINTS]:
         tip = f"{names[a]} and {names[b]}\nrho {rho:.2f}"
         for row, column in ((a, b), (b, a)):
             x, y = left + column * side, top + row * side
