@@ -18,8 +18,8 @@ from ..kernels.threads import Workers
 from ..pool.stored import StoredPool, check_cost
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.comparison import Comparison, compare
-from ..scoring.scorer import BackendWrapper, DaskBackend, ScoringBackend, TeamScorer, ThreadBackend, connect
 from ..scoring.metric import Metric
+from ..scoring.scorer import BackendWrapper, DaskBackend, ScoringBackend, TeamScorer, ThreadBackend, connect
 from ..scoring.split import Split, split_images
 from ..scoring.task import Task, task_class
 from . import baselines
