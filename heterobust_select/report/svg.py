@@ -22,7 +22,7 @@ _WIDEST_LINEAR_SPAN = 5
 Point = tuple[float, float]
 _LINE_HEIGHT = FONT + 3
 #: Left, top, right and bottom, in pixels.
-Extent = tuple[float, float, float, float]
+PixelArea = tuple[float, float, float, float]
 
 
 def element(tag: str, *content: str, kind: str = "", tip: str = "", **attributes: str | float) -> Markup:
@@ -143,7 +143,7 @@ class Chart:
     height: int = 290
 
     @property
-    def edges(self) -> Extent:
+    def edges(self) -> PixelArea:
         """Of the plotted area."""
         return _LEFT, _TOP, self.width - _RIGHT, self.height - _BOTTOM
 
@@ -197,7 +197,7 @@ class Label(NamedTuple):
 
 
 def place_labels(
-    labels: Sequence[Label], edges: Extent, line: Sequence[Point], dots: Sequence[Point]
+    labels: Sequence[Label], edges: PixelArea, line: Sequence[Point], dots: Sequence[Point]
 ) -> list[Markup]:
     """Names beside their points, so that none covers another, a labelled point or the line.
 
@@ -221,7 +221,7 @@ def place_labels(
 
 class _Place(NamedTuple):
     lines: list[str]
-    box: Extent
+    box: PixelArea
     anchor: str
 
     def drawn(self, kind: str) -> list[Markup]:
@@ -259,7 +259,7 @@ def _places(label: Label) -> Iterator[_Place]:
             yield _Place(lines, (left, top, left + width, top + height), anchor)
 
 
-def _within(box: Extent, edges: Extent) -> bool:
+def _within(box: PixelArea, edges: PixelArea) -> bool:
     return (
         edges[0] <= box[0]
         and edges[1] - _LINE_HEIGHT / 2 <= box[1]
@@ -268,5 +268,5 @@ def _within(box: Extent, edges: Extent) -> bool:
     )
 
 
-def _overlap(a: Extent, b: Extent) -> bool:
+def _overlap(a: PixelArea, b: PixelArea) -> bool:
     return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
