@@ -4,7 +4,7 @@ A *cell* is one class in one image. Boxes are fused and matched within a cell, s
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -150,15 +150,12 @@ class PackedDetections:
         """The team's matches, copied out of scratch memory so that they outlive the next call."""
         (subset,) = self.subsets(images, every_class=True)
         borrowed, offsets = self._match(candidate, subset)
-        return Matches(
-            borrowed.metric,
-            borrowed.offsets,
-            np.repeat(self.image[subset.cells], np.diff(offsets)),
-            borrowed.scores.copy(),
-            borrowed.hit.copy(),
-            borrowed.ignored.copy(),
-            borrowed.object_image,
-            borrowed.object_label,
+        return replace(
+            borrowed,
+            image=np.repeat(self.image[subset.cells], np.diff(offsets)),
+            scores=borrowed.scores.copy(),
+            hit=borrowed.hit.copy(),
+            ignored=borrowed.ignored.copy(),
         )
 
     def _match(self, candidate: Candidate, subset: CellSubset) -> tuple[Matches, np.ndarray]:
