@@ -98,27 +98,20 @@ class Detections:
     @classmethod
     def join(cls, parts: Sequence["Detections"]) -> "Detections":
         """The rows of all parts, in order. No parts give no detections."""
+        if not parts:
+            return cls([], [], np.empty(0), np.empty(0), np.empty((0, 4)), np.empty((0, 2)), np.empty(0))
         images: dict[str, int] = {}
         classes: dict[str, int] = {}
 
         def recode(codes: np.ndarray, names: Sequence[str], table: dict[str, int]) -> np.ndarray:
             return np.array([table.setdefault(name, len(table)) for name in names], np.int32)[codes]
 
-        image = np.concatenate(
-            [np.empty(0, np.int32), *(recode(p.image, p.image_ids, images) for p in parts)]
-        )
-        label = np.concatenate(
-            [np.empty(0, np.int32), *(recode(p.label, p.class_names, classes) for p in parts)]
-        )
-        return cls(
-            list(images),
-            list(classes),
-            image,
-            label,
-            np.concatenate([np.empty((0, 4)), *(p.boxes for p in parts)]),
-            np.concatenate([np.empty((0, 2)), *(p.sizes for p in parts)]),
-            np.concatenate([np.empty(0), *(p.scores for p in parts)]),
-        )
+        image = np.concatenate([recode(part.image, part.image_ids, images) for part in parts])
+        label = np.concatenate([recode(part.label, part.class_names, classes) for part in parts])
+        boxes = np.concatenate([part.boxes for part in parts])
+        sizes = np.concatenate([part.sizes for part in parts])
+        scores = np.concatenate([part.scores for part in parts])
+        return cls(list(images), list(classes), image, label, boxes, sizes, scores)
 
 
 @dataclass(eq=False)
@@ -176,7 +169,7 @@ class BoxTruth(Truth):
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Stored in the pool and in the team file.
+    """How a model's output is read. It is stored in the pool and in the team file.
 
     Attributes:
         format: The file format, or ``run`` for a model that was run into the pool.

@@ -89,9 +89,7 @@ class DetectorPool(StoredPool[DetectionsRecord]):
         )
 
     def match(self, model: str, condition: str) -> Correctness:
-        return Evaluator(self.truth, get_metric(self.truth.metric)).match(self.detections(model, condition))[
-            1
-        ]
+        return self._evaluator().match(self.detections(model, condition))[1]
 
     def rescored(self, model: str, condition: str, before: StoredPool) -> DetectionsRecord:
         run = self.predictions_record(model, condition)
@@ -103,8 +101,11 @@ class DetectorPool(StoredPool[DetectionsRecord]):
             run = replace(run, reading=reading, detections=file)
         return replace(run, derived=self._derive(found, self.coverage(model, condition)))
 
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.truth, get_metric(self.truth.metric))
+
     def _derive(self, detections: Detections, coverage: Sequence[str]) -> Derived:
-        matches, correctness = Evaluator(self.truth, get_metric(self.truth.metric)).match(detections)
+        matches, correctness = self._evaluator().match(detections)
         return Derived(
             correctness=tables.write_correctness(self.path, self.truth, correctness),
             rule=self.matching_rules[self.truth.metric],

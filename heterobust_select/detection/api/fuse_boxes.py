@@ -65,12 +65,7 @@ def fuse_boxes(
         class_weights(rule, np.array(checked_weights(given, len(models), "output")), knows),
         np.full(len(models), -np.inf if floors is None else floors),
     )
-    label, boxes, scores = fuse_columns(rule, *inputs)
-    order = strongest_first(scores, threshold)
-    label = label[order]
-    return FusedBoxes(
-        (boxes.take(order, axis=0), scores[order], union.labels[label]),
-        union.names,
-        label,
-        lambda: given_rows(trace_columns(rule, *inputs)[order], folds),
+    fused = fuse_columns(rule, *inputs).as_image()
+    return strongest_first(
+        fused, threshold, union.labels, union.names, lambda: given_rows(trace_columns(rule, *inputs), folds)
     )

@@ -1,35 +1,48 @@
 """The chance that a box is right, which puts models' scores on one scale, and the doubt that follows."""
 
-from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
+import msgspec
 import numpy as np
 
+from ...teams.teamfile import Share
 from ..metrics.matches import Matches
 
 # The share of the output that follows the raw score, so that the map is nowhere flat.
 _TILT = 1e-3
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """A strictly increasing map into (0, 1): straight lines between the knots, and a tail at each end.
 
     Attributes:
-        scores: (K,) raw scores, rising; K is at least 2.
-        values: (K,) what they map to, rising.
+        scores: The knots' raw scores.
+        values: What they map to.
     """
 
-    scores: np.ndarray
-    values: np.ndarray
+    scores: list[float]
+    values: list[Share]
+
+    def __post_init__(self) -> None:
+        if len(self.scores) != len(self.values) or len(self.scores) < 2:
+            raise ValueError("a calibration needs as many values as scores, and at least two")
+        if any(a >= b for a, b in pairwise(self.scores)) or any(a > b for a, b in pairwise(self.values)):
+            raise ValueError("a calibration must rise")
+
+    @cached_property
+    def _knots(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.scores), np.array(self.values)
 
     def __call__(self, raw: np.ndarray) -> np.ndarray:
-        result = np.interp(raw, self.scores, self.values, left=-1.0, right=-1.0)
+        scores, values = self._knots
+        result = np.interp(raw, scores, values, left=-1.0, right=-1.0)
         if not np.count_nonzero(result < 0):
             return result
-        first, last = self.scores[0], self.scores[-1]
+        first, last = scores[0], scores[-1]
         below, above = raw < first, raw > last
-        result[below] = self.values[0] / (1 + (first - raw[below]) / (last - first))
-        result[above] = 1 - (1 - self.values[-1]) / (1 + (raw[above] - last) / (last - first))
+        result[below] = values[0] / (1 + (first - raw[below]) / (last - first))
+        result[above] = 1 - (1 - values[-1]) / (1 + (raw[above] - last) / (last - first))
         return result
 
     @classmethod
@@ -39,7 +52,7 @@ class Calibration:
 
         counted = matches.ignored != matches.metric.everywhere
         if not counted.any():
-            return cls(np.array([0.0, 1.0]), np.array([_TILT, 1 - _TILT]))
+            return cls([0.0, 1.0], [_TILT, 1 - _TILT])
         shares = np.bitwise_count(matches.hit[counted]) / len(matches.metric.thresholds)
         distinct, which, repeats = np.unique(matches.scores[counted], return_inverse=True, return_counts=True)
         fit = isotonic_regression(np.bincount(which, shares) / repeats, weights=repeats)
@@ -52,7 +65,8 @@ class Calibration:
             first -= max(abs(first), 1.0)
         knots = np.unique([first, *centres, last])
         tilt = 0.01 + (knots - first) / (last - first)
-        return cls(knots, (1 - 2 * _TILT) * np.interp(knots, centres, fit.x[starts]) + _TILT * tilt)
+        values = (1 - 2 * _TILT) * np.interp(knots, centres, fit.x[starts]) + _TILT * tilt
+        return cls(knots.tolist(), values.tolist())
 
 
 def box_doubt(

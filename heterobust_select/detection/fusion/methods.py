@@ -76,8 +76,16 @@ def fuse_cells(
 
 
 def _run_consensus(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
-    quorum = None if fusion.name == "consensus-paper" else fusion.quorum
-    fuse_by_consensus(batch, largest, fusion.iou or 0.0, quorum, trace)
+    groups = new_groups(len(batch.scores))
+    threshold = fusion.iou or 0.0
+    is_paper = fusion.name == "consensus-paper"
+    paper_iou = threshold if is_paper else None
+    for first, last, edges in edge_lists(batch, largest, threshold):
+        fuse_groups(batch, batch.offsets[first], batch.offsets[last], edges.ends, paper_iou, groups)
+    if is_paper:  # a group needs half of the members
+        drop_small_groups(batch, groups, (batch.voters + 1) // 2, trace)
+    elif fusion.quorum != 1 or trace is not None:
+        drop_small_groups(batch, groups, np.minimum(batch.voters, fusion.quorum), trace)
 
 
 def _run_wbf(fusion: Fusion, batch: Batch, largest: int, trace: Trace | None) -> None:
@@ -135,18 +143,6 @@ def edge_lists(batch: Batch, largest: int, threshold: float) -> Iterator[tuple[i
             capacity = max(needed + largest, min(2 * capacity, limit))
 
 
-def fuse_by_consensus(
-    batch: Batch, largest: int, threshold: float, quorum: int | None, trace: Trace | None
-) -> None:
-    """A ``quorum`` of None asks for the paper's form, in which a group needs half of the members."""
-    groups, paper_iou = new_groups(len(batch.scores)), threshold if quorum is None else None
-    for first, last, edges in edge_lists(batch, largest, threshold):
-        fuse_groups(batch, batch.offsets[first], batch.offsets[last], edges.ends, paper_iou, groups)
-    if quorum != 1 or trace is not None:
-        quorums = (batch.voters + 1) // 2 if quorum is None else np.minimum(batch.voters, quorum)
-        drop_small_groups(batch, groups, quorums, trace)
-
-
 class CellBoxes(NamedTuple):
     """Boxes with their cell, ``image * classes + class``, and their scores before and after calibration."""
 
@@ -160,28 +156,42 @@ class CellBoxes(NamedTuple):
         """Uncalibrated. On one image, a class's position is its cell."""
         return cls(found.labels, found.boxes, found.scores, found.scores)
 
+    @classmethod
+    def of_detections(cls, found: Detections) -> "CellBoxes":
+        """Uncalibrated."""
+        cell = found.image.astype(np.int64) * len(found.class_names) + found.label
+        return cls(cell, found.boxes, found.scores, found.scores)
 
-class FusedCells(NamedTuple):
-    """Fused boxes, sorted by their cell."""
+    @classmethod
+    def join(cls, parts: Sequence["CellBoxes"]) -> "CellBoxes":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    cell: np.ndarray
-    boxes: np.ndarray
-    scores: np.ndarray
+    def take(self, rows: np.ndarray) -> "CellBoxes":
+        """The rows at these positions."""
+        return CellBoxes(*(column.take(rows, axis=0) for column in self))
 
-    def of_image(self) -> ImageBoxes:
+    def as_image(self) -> ImageBoxes:
         return ImageBoxes(self.boxes, self.scores, self.cell)
+
+    def as_detections(self, image_ids: Sequence[str], class_names: Sequence[str]) -> Detections:
+        """Image by image, strongest first."""
+        image, label = np.divmod(self.cell, max(len(class_names), 1))
+        order = np.lexsort((-self.scores, image))
+        boxes, sizes = from_xyxy(self.boxes[order])
+        scores = self.scores[order]
+        return Detections(image_ids, class_names, image[order], label[order], boxes, sizes, scores)
 
 
 def fuse_columns(
     fusion: Fusion, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray
-) -> FusedCells:
-    """``weights`` are the fusion's ``class_weights``."""
+) -> CellBoxes:
+    """The fused boxes, sorted by their cell. ``weights`` are the fusion's ``class_weights``."""
     stack, cells, order, _ = _stacked(members, len(weights))
     choice = TeamCells(np.arange(len(members)), weights, floors, np.arange(len(cells)))
     batch, _ = fuse_cells(fusion, stack, choice, np.empty(len(order)))
-    n = batch.offsets[-1]
     cell = cells.repeat(batch.offsets[1:] - batch.offsets[:-1])
-    return FusedCells(cell, batch.boxes[:n].copy(), batch.scores[:n])
+    scores = batch.scores[: len(cell)]
+    return CellBoxes(cell, batch.boxes[: len(cell)].copy(), scores, scores)
 
 
 def trace_columns(
@@ -189,16 +199,13 @@ def trace_columns(
 ) -> np.ndarray:
     """(boxes, members) for each box of ``fuse_columns``, the strongest row of each member in it, or -1."""
     stack, cells, order, member = _stacked(members, len(weights))
-    settings = (
-        TeamCells(np.arange(len(members)), weights, floors, np.arange(len(cells))),
-        np.empty(len(order)),
-    )
+    choice = TeamCells(np.arange(len(members)), weights, floors, np.arange(len(cells)))
     # Gathering row numbers in place of boxes tells which row lands where in the batch.
     numbered = stack._replace(boxes=np.repeat(order.astype(np.float64), 4).reshape(-1, 4))
-    batch, _ = gather(fusion, numbered, *settings)
+    batch, _ = gather(fusion, numbered, choice, np.empty(len(order)))
     rows = batch.boxes[: batch.offsets[-1], 0].astype(np.int64)
     trace = Trace(np.full(len(rows), NO_ROW), np.full(len(rows), NO_ROW))
-    batch, _ = fuse_cells(fusion, stack, *settings, trace)
+    batch, _ = fuse_cells(fusion, stack, choice, np.empty(len(order)), trace)
 
     member = member[rows]
     rows -= np.cumsum([0, *(len(columns.raw) for columns in members)])[member]
@@ -222,7 +229,7 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _stacked(members: Sequence[CellBoxes], classes: int) -> tuple[Stack, np.ndarray, np.ndarray, np.ndarray]:
     """The stack, its cells, and of the members' joined rows, those that it holds and each one's member."""
-    cell, boxes, raw, scores = (np.concatenate(column) for column in zip(*members, strict=True))
+    cell, boxes, raw, scores = CellBoxes.join(members)
     member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
     cells, place = distinct(cell)
     place += member * len(cells)
@@ -231,11 +238,3 @@ def _stacked(members: Sequence[CellBoxes], classes: int) -> tuple[Stack, np.ndar
     starts = place[order].searchsorted(np.arange(len(members) * len(cells) + 1))
     stack = Stack(boxes.take(order, axis=0), raw[order], scores[order], starts, cells % classes)
     return stack, cells, order, member
-
-
-def as_detections(image_ids: Sequence[str], class_names: Sequence[str], fused: FusedCells) -> Detections:
-    """Image by image, strongest first."""
-    image, label = np.divmod(fused.cell, max(len(class_names), 1))
-    order = np.lexsort((-fused.scores, image))
-    boxes, sizes = from_xyxy(fused.boxes[order])
-    return Detections(image_ids, class_names, image[order], label[order], boxes, sizes, fused.scores[order])

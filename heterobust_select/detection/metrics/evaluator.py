@@ -86,27 +86,18 @@ class Evaluator:
         rows, row_cells = ranked or self.rank(detections)
         cells, offsets = distinct_with_offsets(row_cells)
         scores, objects = detections.scores[rows], len(self._order)
-        out = Outcome(
-            np.empty(len(rows), np.uint16),
-            np.empty(len(rows), np.uint16),
-            np.full(objects, -1),
-            np.full(objects, np.nan),
-        )
+        hit, ignored = np.empty((2, len(rows)), np.uint16)
+        out = Outcome(hit, ignored, np.full(objects, -1), np.full(objects, np.nan))
         boxes, sizes = detections.boxes.take(rows, axis=0), detections.sizes.take(rows, axis=0)
         matcher = self.matcher(int(np.diff(offsets).max(initial=0)))
         match_cells(boxes, sizes, scores, offsets, self.spans(cells), matcher, out)
         correctness = Correctness(np.full(len(self.truth), np.nan), np.full(len(self.truth), np.nan))
         correctness.score[self._order] = lookup(scores, out.found_by, np.nan)
         correctness.iou[self._order] = out.found_iou
+        classes = np.searchsorted(row_cells, np.arange(len(self.classes) + 1) * self.images)
+        image = (row_cells % max(self.images, 1)).astype(np.int32)
         matches = Matches(
-            self.metric,
-            np.searchsorted(row_cells, np.arange(len(self.classes) + 1) * self.images),
-            (row_cells % max(self.images, 1)).astype(np.int32),
-            scores,
-            out.hit,
-            out.ignored,
-            self.object_image,
-            self.object_label,
+            self.metric, classes, image, scores, hit, ignored, self.object_image, self.object_label
         )
         return matches, correctness
 

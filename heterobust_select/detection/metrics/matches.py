@@ -32,6 +32,10 @@ class Matches:
     object_image: np.ndarray
     object_label: np.ndarray
 
+    def labels(self) -> np.ndarray:
+        """(N,) positions among the truth's classes."""
+        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int64), np.diff(self.offsets))
+
     def on(self, images: np.ndarray) -> "Matches":
         """The part on the images of a mask."""
         rows, objects = np.flatnonzero(images[self.image]), images[self.object_image]
@@ -80,20 +84,41 @@ class Matches:
             return self.class_ap()
         classes = len(self.offsets) - 1
         objects = np.bincount(self.object_label, minlength=classes)
-        hits, kept = self.count_above(cut, np.repeat(np.arange(classes), np.diff(self.offsets)), classes)
+        hits, kept = self.count_above(cut, self.labels(), classes)
         return np.where(objects > 0, f_score(hits, kept, objects[:, None], self.metric.beta), np.nan)
 
     def count_above(self, cut: float | None, keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """``fscore.count_by`` for the detections that reach the cut. ``keys`` has one entry per detection."""
+        """``_count_by`` for the detections that reach the cut. ``keys`` has one entry per detection."""
         rows = np.flatnonzero(self.scores >= (self.best_threshold() if cut is None else cut))
-        return count_by(keys[rows], size, self.hit[rows], self.ignored[rows], len(self.metric.thresholds))
+        return self._count_by(rows, keys[rows], size, len(self.metric.thresholds))
+
+    def _count_by(
+        self, rows: np.ndarray, keys: np.ndarray, size: int, thresholds: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(size, thresholds) each: the rows' true positives with each key, and those not ignored."""
+        hit, ignored = self.hit[rows], self.ignored[rows]
+        marked = np.flatnonzero(hit | ignored)
+
+        def with_bit(masks: np.ndarray) -> np.ndarray:
+            return np.column_stack(
+                [np.bincount(keys[marked], masks[marked] >> t & 1, size) for t in range(thresholds)]
+            )
+
+        return with_bit(hit), np.bincount(keys, minlength=size)[:, None] - with_bit(ignored)
 
     def best_threshold(self) -> float:
-        """The score cut with the best F score: the metric's own, or under AP, F1 at its lowest IoU."""
-        thresholds = len(self.metric.thresholds) if self.metric.beta else 1
-        return best_cut(
-            self.scores, self.hit, self.ignored, len(self.object_label), thresholds, self.metric.beta or 1
-        )
+        """The highest cut with the best F score: the metric's own, or under AP, F1 at its lowest IoU."""
+        scores, beta = self.scores, self.metric.beta
+        thresholds = len(self.metric.thresholds) if beta else 1
+        # Lowering the cut helps only when it lets in a true positive, so only their scores are tried.
+        cuts = np.unique(scores[self.hit & ((1 << thresholds) - 1) != 0])
+        if not len(cuts):
+            return float(scores.max()) if len(scores) else 0.0
+        rows = np.flatnonzero(scores >= cuts[0])
+        cuts_above = len(cuts) - np.searchsorted(cuts, scores[rows], "right")
+        hits, kept = self._count_by(rows, cuts_above, len(cuts), thresholds)
+        f_scores = f_score(hits.cumsum(axis=0), kept.cumsum(axis=0), len(self.object_label), beta or 1)
+        return float(cuts[::-1][np.argmax(f_scores)])
 
     def precision_recall(self, threshold: float) -> tuple[float | None, float | None]:
         """At the metric's lowest IoU, of the detections that score at least ``threshold``."""
@@ -105,11 +130,10 @@ class Matches:
 
 
 def join_matches(parts: Sequence[Matches]) -> Matches:
-    """The matches of detections on separate images, as one."""
-    classes = np.arange(len(parts[0].offsets) - 1, dtype=np.int32)
-    label = np.concatenate([classes.repeat(np.diff(part.offsets)) for part in parts])
+    """The matches of detections on separate images, as one. The objects are those of the first part."""
+    label = np.concatenate([part.labels() for part in parts])
     image = np.concatenate([part.image for part in parts])
-    order = np.lexsort((image, label))
+    order = np.argsort(label << 32 | image, kind="stable")  # unlike lexsort, it merges the sorted parts
     return replace(
         parts[0],
         offsets=np.sum([part.offsets for part in parts], axis=0),
@@ -127,34 +151,6 @@ def f_score(hits: np.ndarray, kept: np.ndarray, objects: np.ndarray | int, beta:
     """
     weighed = beta**2 * objects + kept
     return (100 * (1 + beta**2) * hits / np.where(weighed > 0, weighed, 1)).mean(axis=-1)
-
-
-def count_by(
-    keys: np.ndarray, size: int, hit: np.ndarray, ignored: np.ndarray, thresholds: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """(size, thresholds) each: the true positives with each key, and the detections that are not ignored."""
-    marked = np.flatnonzero(hit | ignored)
-
-    def with_bit(masks: np.ndarray) -> np.ndarray:
-        return np.column_stack(
-            [np.bincount(keys[marked], masks[marked] >> t & 1, size) for t in range(thresholds)]
-        )
-
-    return with_bit(hit), np.bincount(keys, minlength=size)[:, None] - with_bit(ignored)
-
-
-def best_cut(
-    scores: np.ndarray, hit: np.ndarray, ignored: np.ndarray, objects: int, thresholds: int, beta: float
-) -> float:
-    """The lowest score to keep for the best F over the first ``thresholds``. Among equals, the highest."""
-    # Lowering the cut helps only when it lets in a true positive, so only their scores are tried.
-    cuts = np.unique(scores[hit & ((1 << thresholds) - 1) != 0])
-    if not len(cuts):
-        return float(scores.max()) if len(scores) else 0.0
-    rows = np.flatnonzero(scores >= cuts[0])
-    cuts_above = len(cuts) - np.searchsorted(cuts, scores[rows], "right")
-    hits, kept = count_by(cuts_above, len(cuts), hit[rows], ignored[rows], thresholds)
-    return float(cuts[::-1][np.argmax(f_score(hits.cumsum(axis=0), kept.cumsum(axis=0), objects, beta))])
 
 
 def resampled_aps(bootstrap: Bootstrap, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
@@ -202,6 +198,5 @@ def resampling_errors(bootstrap: Bootstrap, matches: Matches, cut: float | None 
     """(resamples,) how far the metric strays from its mean, in points. ``cut`` is for an F score."""
     if matches.metric.beta is None:
         return unbiased_errors(*resampled_aps(bootstrap, matches))
-    return unbiased_errors(
-        resampled_f_scores(bootstrap, matches, matches.metric.beta, cut)[None], np.array([bootstrap.groups])
-    )
+    f_scores = resampled_f_scores(bootstrap, matches, matches.metric.beta, cut)
+    return unbiased_errors(f_scores[None], np.array([bootstrap.groups]))

@@ -89,13 +89,11 @@ def _parse(name: str) -> BoxMetric:
     beta = None if form["beta"] is None else float(form["beta"])
     if beta == 0:
         raise InputError(f"--metric is {name}. The beta of an F score must be above 0.")
-    first, last, step = [*map(float, (form["iou"] or "0.5").split(":")), None, None][:3]
-    return BoxMetric(
-        name, _thresholds(name, first or 0, last, step), _COCO_RECALLS, False, DEFAULT_MAX_DETS, beta
-    )
+    thresholds = _thresholds(name, *map(float, (form["iou"] or "0.5").split(":")))
+    return BoxMetric(name, thresholds, _COCO_RECALLS, False, DEFAULT_MAX_DETS, beta)
 
 
-def _thresholds(name: str, first: float, last: float | None, step: float | None) -> np.ndarray:
+def _thresholds(name: str, first: float, last: float | None = None, step: float | None = None) -> np.ndarray:
     last = first if last is None else last
     if not 0 < first <= last <= 1:
         raise InputError(

@@ -18,8 +18,8 @@ from ...scoring.comparison import Comparison
 from ...scoring.deployed import Changes, Deployed
 from ...scoring.task import Measurement, OperatingPoint
 from ...teams.cascade import Cascade
-from ...teams.team import BaseTeam, Fusion
-from ...teams.teamfile import FIRST_VERSION, LEARNED_VERSION, class_records, with_each, without_home
+from ...teams.team import BaseTeam
+from ...teams.teamfile import class_records, with_each, without_home
 from ..data import Detections
 from ..formats.writers import write_coco_results
 from ..fusion.calibration import Calibration
@@ -29,7 +29,7 @@ from ..metrics.matches import Matches, resampling_errors
 from ..metrics.metric import BoxMetric
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
-from ..team.teamfile import CalibrationRecord, DetectorRecord, DetectorTeamRecord, LearnedSection
+from ..team.teamfile import DetectorRecord, DetectorTeamRecord
 
 
 def evaluator_of(comparison: Comparison) -> Evaluator:
@@ -46,7 +46,9 @@ def floors_of(
     pool: DetectorPool, names: Sequence[str], floors: Mapping[str, float] | float | None
 ) -> np.ndarray:
     """(models,) from one floor for all, or floors by name. Minus infinity where there is none."""
-    given = floors if isinstance(floors, Mapping) else {} if floors is None else dict.fromkeys(names, floors)
+    if floors is None:
+        floors = {}
+    given = floors if isinstance(floors, Mapping) else dict.fromkeys(names, floors)
     for name, floor in given.items():
         pool.record(name)
         if not np.isfinite(floor):
@@ -54,55 +56,20 @@ def floors_of(
     return np.array([given.get(name, -np.inf) for name in names], np.float64)
 
 
-def calibration_record(calibration: Calibration | None) -> CalibrationRecord | None:
-    if calibration is None:
-        return None
-    return CalibrationRecord(calibration.scores.tolist(), calibration.values.tolist())
-
-
-def member_record(
-    pool: DetectorPool,
-    name: str,
-    weight: float = 1.0,
-    floor: float = -np.inf,
-    calibration: Calibration | None = None,
-) -> DetectorRecord:
+def member_record(pool: DetectorPool, name: str) -> DetectorRecord:
+    """With a weight of 1, and neither a floor nor a calibration."""
     record = pool.record(name)
     return DetectorRecord(
         name=name,
-        weight=float(weight),
-        floor=float(floor) if floor > -np.inf else None,
         classes=record.classes,
         reading=record.runs[CLEAN if CLEAN in record.runs else min(record.runs)].reading,
-        calibration=calibration_record(calibration),
         runner=msgspec.UNSET if record.runner is None else without_home(record.runner),
     )
 
 
-def build_team(
-    pool: DetectorPool,
-    members: Sequence[DetectorRecord],
-    fusion: Fusion,
-    classes: np.ndarray | None = None,
-    threshold: float | None = None,
-    learned: LearnedSection | None = None,
-) -> DetectorTeam:
-    """``classes`` is a mask of the classes that the team is for."""
-    names = pool.truth.class_names
-    record = DetectorTeamRecord(
-        format_version=LEARNED_VERSION if learned else FIRST_VERSION,
-        fusion=LEARNED if learned else fusion.name,
-        learned=learned,
-        iou=fusion.iou,
-        quorum=fusion.quorum,
-        threshold=threshold,
-        members=list(members),
-        classes=class_records(pool.truth),
-        only=None
-        if classes is None or classes.all()
-        else [names[c] for c in np.flatnonzero(classes).tolist()],
-    )
-    return DetectorTeam(record)
+def with_floors(members: Sequence[DetectorRecord], floors: np.ndarray) -> list[DetectorRecord]:
+    """``floors`` are as ``floors_of`` gives them."""
+    return with_each(members, "floor", (None if floor == -np.inf else floor for floor in floors.tolist()))
 
 
 def detections_on(pool: DetectorPool, name: str, condition: str, images: np.ndarray) -> Detections:
@@ -156,7 +123,13 @@ class DeployedDetectors(Deployed):
 
     @staticmethod
     def plain_team(pool: DetectorPool, names: Sequence[str]) -> DetectorTeam:
-        return build_team(pool, [member_record(pool, name) for name in names], box_fusion(DEFAULT_FUSION))
+        record = DetectorTeamRecord(
+            fusion=DEFAULT_FUSION,
+            iou=box_fusion(DEFAULT_FUSION).iou,
+            members=[member_record(pool, name) for name in names],
+            classes=class_records(pool.truth),
+        )
+        return DetectorTeam(record)
 
     @staticmethod
     def changed(team: DetectorTeam, pool: DetectorPool, changes: Changes) -> DetectorTeam:
@@ -169,8 +142,7 @@ class DeployedDetectors(Deployed):
         record = team.record.with_fixed_rule()
         members = record.members if weights is None else with_each(record.members, "weight", weights)
         if options.floors is not None:
-            floors = floors_of(pool, [member.name for member in members], options.floors).tolist()
-            members = with_each(members, "floor", (None if floor == -np.inf else floor for floor in floors))
+            members = with_floors(members, floors_of(pool, [m.name for m in members], options.floors))
         if options.calibrate is False:
             members = [replace(member, calibration=None) for member in members]
         rule = record.fixed_rule() if name in (None, record.fusion) else box_fusion(str(name))
@@ -189,9 +161,7 @@ class DeployedDetectors(Deployed):
             name: fit_calibration(pool, name, evaluator, comparison.images & pool.covered([name], [CLEAN]))
             for name in team.members
         }
-        members = [
-            replace(m, calibration=calibration_record(fitted.get(m.name))) for m in team.record.members
-        ]
+        members = [replace(m, calibration=fitted.get(m.name)) for m in team.record.members]
         return DetectorTeam(replace(team.record, members=members, threshold=None))
 
     @property
@@ -206,21 +176,23 @@ class DeployedDetectors(Deployed):
 
     def share_going_on(self, images: np.ndarray) -> float:
         assert isinstance(self.team, Cascade)
-        pool, condition = DetectorPool.require(self.comparison.pool), self.comparison.conditions[0]
-        outputs = {name: detections_on(pool, name, condition, images) for name in self.team.stages[0]}
+        condition = self.comparison.conditions[0]
+        outputs = {name: detections_on(self._pool, name, condition, images) for name in self.team.stages[0]}
         return int(self.team.route(outputs)[1].sum()) / int(images.sum())
 
     def save(self, path: Path) -> None:
-        class_ids = {name: number for number, name in self.comparison.pool.truth.names_by_id.items()}
+        class_ids = {name: number for number, name in self._pool.truth.names_by_id.items()}
         write_coco_results(path, self._first_output, class_ids)
 
     def official_figures(self) -> dict[str, float | None]:
         return official_figures(self._evaluator, self._first_output, self.comparison.images)
 
     def _output(self, condition: str) -> Detections:
-        return fuse_pool(
-            self.team, DetectorPool.require(self.comparison.pool), condition, self.comparison.images
-        )
+        return fuse_pool(self.team, self._pool, condition, self.comparison.images)
+
+    @property
+    def _pool(self) -> DetectorPool:
+        return DetectorPool.require(self.comparison.pool)
 
     @cached_property
     def _evaluator(self) -> Evaluator:

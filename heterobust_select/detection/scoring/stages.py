@@ -9,7 +9,7 @@ import numpy as np
 from ...scoring.candidate import Candidate
 from ..fusion.calibration import Calibration, box_doubt
 from ..metrics.evaluator import Evaluator
-from ..metrics.matches import Matches
+from ..metrics.matches import Matches, join_matches
 
 #: Many cascades share a stage, so the matches of this many stages are kept.
 _STAGES_KEPT = 12
@@ -55,21 +55,8 @@ class DetectionStages:
     ) -> Matches:
         """The full team's matches on the images that go on, and the first stage's on the others."""
         early, late = (self._matches(team, images.tobytes())[condition] for team in (first, full))
-        rows = np.flatnonzero(~goes_on[early.image]), np.flatnonzero(goes_on[late.image])
-
-        def joined(of_early: np.ndarray, of_late: np.ndarray) -> np.ndarray:
-            return np.concatenate([of_early[rows[0]], of_late[rows[1]]])
-
-        label, image = joined(_labels(early), _labels(late)), joined(early.image, late.image)
-        order = np.argsort(label * len(images) + image, kind="stable")
-        return replace(
-            early,
-            offsets=np.searchsorted(rows[0], early.offsets) + np.searchsorted(rows[1], late.offsets),
-            image=image[order],
-            scores=joined(early.scores, late.scores)[order],
-            hit=joined(early.hit, late.hit)[order],
-            ignored=joined(early.ignored, late.ignored)[order],
-        )
+        both = join_matches([early.on(~goes_on), late.on(goes_on)])
+        return replace(both, object_image=early.object_image, object_label=early.object_label)
 
     def _calibrated_matches(self, team: Candidate, mask: bytes) -> list[Matches]:
         images = np.frombuffer(mask, bool)
@@ -85,11 +72,7 @@ class DetectionStages:
         if team.learned and not (images & ~team.learned.images).any():
             team = replace(team, learned=replace(team.learned, images=np.zeros_like(images)))
         doubt = [
-            box_doubt(one.image, _labels(one), one.scores, self.class_weights, len(images))
+            box_doubt(one.image, one.labels(), one.scores, self.class_weights, len(images))
             for one in self._matches(team, mask)
         ]
         return np.where(images, doubt, np.nan)
-
-
-def _labels(matches: Matches) -> np.ndarray:
-    return np.repeat(np.arange(len(matches.offsets) - 1), np.diff(matches.offsets))

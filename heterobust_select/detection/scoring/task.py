@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import compress
 from typing import cast
 
 import numpy as np
 from msgspec import structs
 
 from ...data.errors import InputError, some
+from ...data.options import LEARNED
 from ...data.progress import Progress
 from ...kernels.compiling import kernel_digest
 from ...pool.manifest import CLEAN
@@ -16,30 +18,29 @@ from ...scoring.bootstrap import Bootstrap
 from ...scoring.candidate import Candidate, FirstStage, LearnedFit
 from ...scoring.comparison import Comparison
 from ...scoring.routing import goes_on
-from ...scoring.split import Split, deal_folds
+from ...scoring.split import deal_folds
 from ...scoring.task import Measurement, OperatingPoint, Task, model_names
-from ...teams.teamfile import CASCADE_VERSION
+from ...teams.teamfile import CASCADE_VERSION, LEARNED_VERSION, class_records, with_each
 from ..fusion.calibration import Calibration
 from ..fusion.learned.apply import LearnedFusion
-from ..fusion.learned.fitting import FOLDS, learn
-from ..fusion.methods import as_detections, box_fusion, fixed_rule
+from ..fusion.learned.fitting import FOLDS, CrossValidation, Stopped, learn
+from ..fusion.methods import box_fusion, fixed_rule
 from ..metrics.matches import Matches, join_matches
 from ..metrics.metric import BoxMetric
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
-from ..team.teamfile import CascadeSection, LearnedSection, StageMember
+from ..team.teamfile import CascadeSection, DetectorTeamRecord, LearnedSection, StageMember
 from .deployed import (
-    build_team,
-    calibration_record,
     evaluator_of,
     fit_calibration,
     floors_of,
     measurement,
     member_record,
     operating_point_of,
+    with_floors,
     with_held_out,
 )
-from .loading import load_detections
+from .loading import LoadedModels, load_detections
 from .packed import PackedConditions, PackedDetections, terms_of
 from .stages import DetectionStages
 
@@ -52,11 +53,9 @@ _BOXES_OF_A_LARGE_TEAM, _MOST_BOXES_AT_ONCE = 500_000, 5_000_000
 class DetectionTask(Task):
     @staticmethod
     def large_jobs(comparison: Comparison, max_size: int) -> int | None:
+        pool, conditions = comparison.pool, comparison.conditions
         boxes = sorted(
-            sum(
-                comparison.pool.predictions_record(name, condition).rows
-                for condition in comparison.conditions
-            )
+            sum(pool.predictions_record(name, condition).rows for condition in conditions)
             for name in comparison.models
         )
         largest_team = sum(boxes[-max_size:])
@@ -83,26 +82,23 @@ class DetectionTask(Task):
         self._pool = DetectorPool.require(comparison.pool)
         self._evaluator = evaluator_of(comparison)
         self._floors = floors_of(self._pool, names, options.floors)
-        first, *others = comparison.conditions  # clean comes first, if it is among them
+        self._loaded: dict[str, LoadedModels] = {}
+        first = comparison.conditions[0]  # clean, if it is among them
 
-        def fit(model: int, matches: Matches) -> Calibration | None:
+        def calibrator(model: int, matches: Matches) -> Calibration | None:
+            if first in self._loaded:
+                return self._loaded[first].calibrations[model]
             if options.calibrate is False:
                 return None
             if first == CLEAN:
                 return Calibration.fit(matches.on(selection))
             return fit_calibration(self._pool, names[model], self._evaluator, selection)
 
-        def reuse(model: int, _matches: Matches) -> Calibration | None:
-            return self._calibrations[model]
-
-        self._loaded = {
-            first: load_detections(comparison, self._evaluator, first, self._floors, fit, threads, progress)
-        }
-        self._calibrations = self._loaded[first].calibrations
-        for condition in others:
+        for condition in comparison.conditions:
             self._loaded[condition] = load_detections(
-                comparison, self._evaluator, condition, self._floors, reuse, threads, progress
+                comparison, self._evaluator, condition, self._floors, calibrator, threads, progress
             )
+        self._calibrations = self._loaded[first].calibrations
 
         self.scorable = PackedConditions([loaded.packed for loaded in self._loaded.values()])
         self._stages = DetectionStages(self.match, comparison.conditions, self._evaluator, selection)
@@ -137,8 +133,16 @@ class DetectionTask(Task):
         self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
     ) -> Candidate | None:
         conditions = [loaded.packed for loaded in self._loaded.values()]
-        fit = learn_fusion(candidate, conditions, self.split, should_stop)
-        return replace(candidate, learned=fit) if fit else None
+        columns = [packed.columns(candidate, self._selection) for packed in conditions]
+        weights, floors = conditions[0].weights_and_floors(candidate)
+        folds = deal_folds(self.split, FOLDS)
+        validation = CrossValidation(
+            columns, weights, floors, self._evaluator, self._selection, folds, should_stop
+        )
+        try:
+            return replace(candidate, learned=learn(validation, self.split.seed))
+        except Stopped:
+            return None
 
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
         return self._stages.doubt(team, images)
@@ -170,27 +174,36 @@ class DetectionTask(Task):
         return Candidate(candidate.members, box_fusion("nms"), calibrated)
 
     def build_team(self, candidate: Candidate) -> DetectorTeam:
-        if candidate.first_stage:
-            return self._build_cascade(candidate, candidate.first_stage)
-        names = model_names(self, candidate.members)
-        members = [member_record(self._pool, names[0])]
-        if candidate.is_fused:
-            weights = candidate.weights or [1.0] * len(names)
-            calibrations = [
-                self._calibrations[m] if candidate.calibrated else None for m in candidate.members
-            ]
-            floors = self._floors[list(candidate.members)]
-            settings = zip(names, weights, floors, calibrations, strict=True)
-            members = [member_record(self._pool, *member) for member in settings]
-        learned = None
-        if candidate.learned:
-            fallback_threshold = self._point(replace(candidate, learned=None)).threshold
-            learned = LearnedSection(names, fallback_threshold, candidate.learned.record)
-        threshold = self._point(candidate).threshold
-        return build_team(self._pool, members, candidate.fusion, self._evaluator.classes, threshold, learned)
+        stage = candidate.first_stage
+        return DetectorTeam.of(self._cascade_record(candidate, stage) if stage else self._record(candidate))
 
-    def _build_cascade(self, cascade: Candidate, stage: FirstStage) -> DetectorTeam:
-        first, full = self.build_team(stage.team).record, self.build_team(cascade.full_team).record
+    def _record(self, team: Candidate) -> DetectorTeamRecord:
+        names, models = model_names(self, team.members), list(team.members)
+        members = [member_record(self._pool, name) for name in names]
+        if team.is_fused:
+            members = with_floors(members, self._floors[models])
+            if team.weights:
+                members = with_each(members, "weight", map(float, team.weights))
+            if team.calibrated:
+                members = with_each(members, "calibration", (self._calibrations[m] for m in models))
+        truth, counted = self._pool.truth, self._evaluator.classes
+        record = DetectorTeamRecord(
+            fusion=team.fusion.name,
+            iou=team.fusion.iou,
+            quorum=team.fusion.quorum,
+            threshold=self._point(team).threshold,
+            members=members,
+            classes=class_records(truth),
+            only=None if counted.all() else list(compress(truth.class_names, counted)),
+        )
+        if not team.learned:
+            return record
+        fallback_threshold = self._point(replace(team, learned=None)).threshold
+        learned = LearnedSection(names, fallback_threshold, team.learned.record)
+        return structs.replace(record, format_version=LEARNED_VERSION, fusion=LEARNED, learned=learned)
+
+    def _cascade_record(self, cascade: Candidate, stage: FirstStage) -> DetectorTeamRecord:
+        first, full = self._record(stage.team), self._record(cascade.full_team)
         section = CascadeSection(
             members=[
                 StageMember(name=m.name, weight=m.weight, calibration=m.calibration) for m in first.members
@@ -199,38 +212,14 @@ class DetectionTask(Task):
             iou=first.iou,
             quorum=first.quorum,
             learned=first.learned,
-            first_calibration=calibration_record(self._stages.calibration(stage.team)),
-            full_calibration=calibration_record(self._stages.calibration(cascade.full_team)),
+            first_calibration=self._stages.calibration(stage.team),
+            full_calibration=self._stages.calibration(cascade.full_team),
             class_weights=self._stages.class_weights.tolist(),
             cut=stage.cut,
             share=stage.share,
         )
         threshold = self._point(cascade).threshold
-        return DetectorTeam.of(
-            structs.replace(full, format_version=CASCADE_VERSION, threshold=threshold, cascade=section)
-        )
-
-
-def learn_fusion(
-    candidate: Candidate,
-    conditions: Sequence[PackedDetections],
-    split: Split,
-    should_stop: Callable[[], bool],
-) -> LearnedFit | None:
-    """One fit for all the conditions, on the selection images. None if it was told to stop."""
-    first = conditions[0]
-    learned = learn(
-        [packed.columns(candidate, split.selection) for packed in conditions],
-        *first.weights_and_floors(candidate),
-        first.evaluator,
-        split.selection,
-        deal_folds(split, FOLDS),
-        split.seed,
-        should_stop,
-    )
-    if learned is None:
-        return None
-    return LearnedFit(learned.record, split.selection, learned.out_of_fold)
+        return structs.replace(full, format_version=CASCADE_VERSION, threshold=threshold, cascade=section)
 
 
 def match_learned(
@@ -245,7 +234,7 @@ def match_learned(
 
     def match(positions: np.ndarray) -> Matches:
         fused = fusion.fuse(packed.columns(candidate, np.isin(np.arange(len(images)), positions)), *settings)
-        return packed.evaluator.match(as_detections(truth.image_ids, truth.class_names, fused))[0]
+        return packed.evaluator.match(fused.as_detections(truth.image_ids, truth.class_names))[0]
 
     parts = 1 + int(packed.boxes_of(candidate.members) * images.mean()) // _BOXES_AT_ONCE
     return join_matches([match(part) for part in np.array_split(np.flatnonzero(images), parts)]).on(images)

@@ -64,25 +64,30 @@ class TopBoxes(NamedTuple):
     """The strongest boxes of one member on each of I images, strongest first.
 
     Attributes:
+        output: The position of its sample among those that are checked.
         boxes: (I, K, 4), padded with zeros.
         labels: (I, K), padded with -1.
         confident: (I, K)
     """
 
+    output: int
+    sample: MemberSample
     boxes: np.ndarray
     labels: np.ndarray
     confident: np.ndarray
 
     @classmethod
-    def of(
-        cls, images: int, image: np.ndarray, label: np.ndarray, boxes: np.ndarray, scores: np.ndarray
-    ) -> "TopBoxes":
-        order = np.lexsort((-scores, image))
-        rank = np.arange(len(order)) - np.searchsorted(image[order], image[order])
-        rows, rank = order[rank < _KEPT], rank[rank < _KEPT]
-        top = cls(np.zeros((images, _KEPT, 4)), np.full((images, _KEPT), -1), np.zeros((images, _KEPT), bool))
-        for padded, values in zip(top, (boxes[rows], label[rows], scores[rows] >= CONFIDENT), strict=True):
-            padded[image[rows], rank] = values
+    def of(cls, output: int, sample: MemberSample, confidence: np.ndarray, images: int) -> "TopBoxes":
+        order = np.lexsort((-confidence, sample.image))
+        image = sample.image[order]
+        rank = np.arange(len(order)) - np.searchsorted(image, image)
+        kept = rank < _KEPT
+        rows, places = order[kept], (image[kept], rank[kept])
+        shape = images, _KEPT
+        top = cls(output, sample, np.zeros((*shape, 4)), np.full(shape, -1), np.zeros(shape, bool))
+        top.boxes[places] = sample.boxes[rows]
+        top.labels[places] = sample.label[rows]
+        top.confident[places] = confidence[rows] >= CONFIDENT
         return top
 
 
@@ -123,22 +128,22 @@ def misreadings(outputs: Sequence[MemberSample], images: int, *, complete: bool)
     """At most one for each output. ``complete`` says that no more of these images are to come."""
     confidence = [output.member.calibrated(output.scores) for output in outputs]
     settled = complete or any(scores.max(initial=0) >= CONFIDENT for scores in confidence)
-    found, sound = [], {}
+    found, sound = [], []
     for i, (output, scores) in enumerate(zip(outputs, confidence, strict=True)):
         if text := _scale_problem(output, settled):
             found.append(Misreading(i, "scores", text))
         elif text := _shape_problem(output, scores >= CONFIDENT):
             found.append(Misreading(i, "boxes", text))
         elif len(scores):
-            sound[i] = TopBoxes.of(images, output.image, output.label, output.boxes, scores)
-    found += _disagreements(outputs, sound)
-    for i in sorted(sound.keys() - {problem.output for problem in found}):
-        if _all_corners(outputs[i]):
+            sound.append(TopBoxes.of(i, output, scores, images))
+    found += _disagreements(sound)
+    for top in sound:
+        if _all_corners(top.sample) and all(problem.output != top.output for problem in found):
             text = (
                 "its boxes are read as x, y, width, height, but look like corners: every width exceeds x and "
                 "every height y. If they are corners, convert them."
             )
-            found.append(Misreading(i, "boxes", text))
+            found.append(Misreading(top.output, "boxes", text))
     return found
 
 
@@ -191,63 +196,58 @@ def _all_corners(output: MemberSample, fewest: int = _FEWEST_FOR_CORNERS) -> boo
     return bool((values[:, 2:] >= values[:, :2]).all())
 
 
-def _disagreements(outputs: Sequence[MemberSample], tops: dict[int, TopBoxes]) -> Iterator[Misreading]:
+def _disagreements(tops: Sequence[TopBoxes]) -> Iterator[Misreading]:
     """Compares each output with one reference, which is to blame if the others agree only with each other."""
     if len(tops) < 2:
         return
-    reference = max(tops, key=lambda i: (outputs[i].member.knows.sum(), tops[i].confident[:, 0].sum()))
-    others = [i for i in tops if i != reference]
-    found = [problem for i in others if (problem := _compare(outputs, tops, i, reference))]
-    if len(found) == len(others) > 1 and not _compare(outputs, tops, others[0], others[1]):
-        found = list(filter(None, [_compare(outputs, tops, reference, others[0])]))
+    reference = max(tops, key=lambda top: (top.sample.member.knows.sum(), top.confident[:, 0].sum()))
+    others = [top for top in tops if top is not reference]
+    found = [problem for top in others if (problem := _compare(top, reference))]
+    if len(found) == len(others) > 1 and not _compare(others[0], others[1]):
+        found = list(filter(None, [_compare(reference, others[0])]))
     yield from {problem.output: problem for problem in found}.values()
 
 
-def _compare(
-    outputs: Sequence[MemberSample], tops: dict[int, TopBoxes], own: int, other: int
-) -> Misreading | None:
-    shared, name = agreement(tops[own], tops[other]), outputs[other].member.name
+def _compare(own: TopBoxes, other: TopBoxes) -> Misreading | None:
+    shared, name = agreement(own, other), other.sample.member.name
     # Corners come first: if one member gave corners for x, y, width, height, the other's corners would fit
     # it just as well when read as x, y, width, height.
     suspicions = product(get_args(BoxFormat), [(own, other), (other, own)]) if shared.share < _MOST else ()
     for layout, (suspect, partner) in suspicions:
-        if _fits_better(tops[suspect], outputs[suspect].layout, layout, tops[partner], shared.found):
-            read_as, theirs = LAYOUT_WORDS[outputs[suspect].layout], outputs[partner].member.name
-            return Misreading(
-                suspect,
-                "boxes",
-                f"its boxes are read as {read_as}, but they fit those of '{theirs}' far better as "
-                f"{LAYOUT_WORDS[layout]}. Check the box layout of both.",
+        if _fits_better(suspect, layout, partner, shared.found):
+            text = (
+                f"its boxes are read as {LAYOUT_WORDS[suspect.sample.layout]}, but they fit those of "
+                f"'{partner.sample.member.name}' far better as {LAYOUT_WORDS[layout]}. Check the box layout "
+                "of both."
             )
+            return Misreading(suspect.output, "boxes", text)
     # Members that give different classes are expected to find different objects.
-    classes = [set(tops[i].labels[tops[i].confident].tolist()) for i in (own, other)]
+    classes = [set(top.labels[top.confident].tolist()) for top in (own, other)]
     if 2 * len(classes[0] & classes[1]) < min(map(len, classes)) and shared.share < _MOST:
         return None
     # Adding about one standard error keeps a small sample from raising the alarm by chance.
     if shared.sought >= _FEWEST_COMPARED and shared.share + 0.5 / shared.sought**0.5 < _LEAST_SHARED:
-        return Misreading(
-            own,
-            "boxes",
+        text = (
             f"its boxes do not fit those of '{name}': only {shared.found:,} of {shared.sought:,} confident "
             "ones coincide. Check that both are in the pixels of the original image, not of a resized one, "
-            "and that they are of the same images.",
+            "and that they are of the same images."
         )
+        return Misreading(own.output, "boxes", text)
     if shared.found >= _FEWEST_COMPARED and shared.same_class < _LEAST_SHARED * shared.found:
-        return Misreading(
-            own,
-            "labels",
+        text = (
             f"its labels do not fit those of '{name}': only {shared.same_class:,} of {shared.found:,} boxes "
             "that coincide have the same class. Check that both number their labels as when they were "
-            f"imported ({outputs[own].member.reading.numbering}).",
+            f"imported ({own.sample.member.reading.numbering})."
         )
+        return Misreading(own.output, "labels", text)
     return None
 
 
-def _fits_better(own: TopBoxes, read_as: str, layout: str, other: TopBoxes, found: int) -> bool:
+def _fits_better(own: TopBoxes, layout: str, other: TopBoxes, found: int) -> bool:
     """Whether, in another layout, far more boxes coincide than the ``found`` ones."""
-    if layout == read_as:
+    if layout == own.sample.layout:
         return False
-    boxes, _ = to_boxes(_as_given(own.boxes.reshape(-1, 4), read_as), layout)
+    boxes, _ = to_boxes(_as_given(own.boxes.reshape(-1, 4), own.sample.layout), layout)
     shared = agreement(own._replace(boxes=boxes.reshape(own.boxes.shape)), other)
     return shared.share >= _MOST and shared.found >= max(2 * found, found + _FEWEST_GAINED)
 

@@ -31,7 +31,7 @@ from ..importing.apply import apply_recorded, read_recorded, recorded_layout
 from ..importing.image_ids import common_ids, refuse_collisions
 from ..importing.infer_boxes import BY_STEM
 from .checks import MemberSample, misreadings, truncated_scores_warning
-from .members import PASSED_OVER, DetectorMember, fuse_folds
+from .members import DetectorMember, fuse_folds
 from .team import DetectorCascade, DetectorTeam
 
 #: An image surely has objects if it is in the quarter with a model's highest scores, or among its best ten.
@@ -49,7 +49,7 @@ _BY_SUFFIX = dict.fromkeys(JSON_SUFFIXES, "coco") | dict.fromkeys(TABLE_SUFFIXES
 
 
 class _File(NamedTuple):
-    """One file of a member. ``sizes`` has a row for each of the detections' ``image_ids``."""
+    """One file of a member. ``sizes`` has a row for each image that is written, 0 where unknown."""
 
     member: DetectorMember
     location: str
@@ -156,10 +156,11 @@ def _read_members(
     stated = ImageSizes({image: size for _, rows, _ in loaded for image, size in rows.sizes.items()})
     files = []
     for member, rows, spellings in loaded:
-        sizes, images = listing.sizes_of(spellings, stated.sizes_of(rows.images)), [ids[s] for s in spellings]
+        images = [ids[text] for text in spellings]
+        sizes = listing.sizes_of(spellings, stated.sizes_of(rows.images))
         found = apply_recorded(rows, member.reading, classes, images, sizes, partial(notice, member.name))
         size_of = dict(zip(images, sizes, strict=True))
-        sizes = np.array([size_of[image] for image in found.image_ids]).reshape(-1, 2)
+        sizes = np.array([size_of.get(image, (0, 0)) for image in row_ids]).reshape(-1, 2)
         files.append(_File(member, rows.location, found, recorded_layout(rows, member.reading), sizes))
     outputs: dict[str, Detections] = {}
 
@@ -176,8 +177,10 @@ def _read_members(
             folds = [file.detections for file in files if file.member.name == name]
             outputs[name] = folds[0] if len(folds) == 1 else fuse_folds(folds, partial(notice, name))
         shared = outputs if images is None else {name: one.on_images(images) for name, one in outputs.items()}
-        for name, text in _missing_images(shared, names):
-            notice(name, text)
+        for name in names:
+            own, others = shared[name], [theirs for other, theirs in shared.items() if other != name]
+            if warning := _other_images_warning(own, others) or _missing_images_warning(own, others):
+                notice(name, warning)
 
     going_on = None
     if isinstance(team, DetectorCascade) and team.has_first_stage(paths):
@@ -224,13 +227,11 @@ def _as_required(
 
 
 def _misreadings(files: Sequence[_File], images: Sequence[str]) -> Iterator[tuple[_File, str]]:
-    position, outputs = {image: i for i, image in enumerate(images)}, []
-    for member, _, found, layout, sizes in files:
-        image = np.array([position[image] for image in found.image_ids], np.int64)[found.image]
-        label = np.array([member.class_of(name) for name in found.class_names], np.int64)[found.label]
-        used = label != PASSED_OVER
-        boxes, scores, sizes = found.boxes[used], found.scores[used], sizes[found.image[used]]
-        outputs.append(MemberSample(member, image[used], label[used], boxes, scores, layout, sizes))
+    outputs = []
+    for member, _, detections, layout, sizes in files:
+        found = member.renumbered(detections, images)
+        columns = found.image, found.label, found.boxes, found.scores
+        outputs.append(MemberSample(member, *columns, layout, sizes[found.image]))
     wrong = {problem.output: problem for problem in misreadings(outputs, len(images), complete=True)}
     for i, file in enumerate(files):
         if i in wrong:
@@ -243,47 +244,19 @@ def _misreadings(files: Sequence[_File], images: Sequence[str]) -> Iterator[tupl
             yield file, cut
 
 
-def _missing_images(outputs: Mapping[str, Detections], names: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for name in names:
-        found, others = outputs[name], [theirs for other, theirs in outputs.items() if other != name]
-        their_ids = {image for theirs in others for image in theirs.image_ids}
-        if their_ids and len(found) and their_ids.isdisjoint(found.image_ids):
-            yield (
-                name,
-                f"none of its images ({some(found.image_ids, 3)}) is among the other members' "
-                f"({some(sorted(their_ids), 3)}). If they are the same images, pass --sizes with a COCO file "
-                "that ties ids to file names.",
-            )
-        elif (covered := coverage(found, others)).incomplete:
-            which = f" ({some(covered.missing, 3)})"
-            if covered.gap:
-                which = f", among them {len(covered.gap):,} in a row from image {covered.gap[0]}"
-            yield (
-                name,
-                f"it has no detections on {len(covered.missing):,} of the {covered.images:,} images on which "
-                f"the other members have some{which}. There it votes against every box. Check that its file "
-                "is complete, and that all files number the images alike.",
-            )
+def _other_images_warning(own: Detections, others: Sequence[Detections]) -> str | None:
+    their_ids = {image for theirs in others for image in theirs.image_ids}
+    if not (their_ids and len(own) and their_ids.isdisjoint(own.image_ids)):
+        return None
+    return (
+        f"none of its images ({some(own.image_ids, 3)}) is among the other members' "
+        f"({some(sorted(their_ids), 3)}). If they are the same images, pass --sizes with a COCO file "
+        "that ties ids to file names."
+    )
 
 
-class Coverage(NamedTuple):
-    """Whether a model found nothing on some images, or was not run on them.
-
-    Attributes:
-        images: How many images the other models have detections on.
-        missing: Those of them on which this model has none, in id order.
-        gap: Its longest run of missing images, if that cannot be chance.
-        incomplete: It was very probably not run on all the images.
-    """
-
-    images: int
-    missing: list[str]
-    gap: list[str]
-    incomplete: bool
-
-
-def coverage(own: Detections, others: Sequence[Detections]) -> Coverage:
-    """Compare the images of one model's detections with those of others, on the classes that it gives."""
+def _missing_images_warning(own: Detections, others: Sequence[Detections]) -> str | None:
+    """Whether a model was very probably not run on all the images on which others find its classes."""
     counts = np.bincount(own.image, minlength=len(own.image_ids))
     present = {own.image_ids[i] for i in np.flatnonzero(counts).tolist()}
     classes = {own.class_names[i] for i in np.unique(own.label).tolist()}
@@ -294,9 +267,10 @@ def coverage(own: Detections, others: Sequence[Detections]) -> Coverage:
         sure.update(ranked[: max(int(_SURE_SHARE * len(ranked)), _FEWEST_SURE)])
     ordered = sorted(seen, key=image_order)
     runs = [list(run) for is_present, run in groupby(ordered, present.__contains__) if not is_present]
-    missing, gap = [image for run in runs for image in run], max(runs, key=len, default=[])
-    if not missing:
-        return Coverage(len(seen), [], [], False)
+    if not runs:
+        return None
+    missing = [image for run in runs for image in run]
+    gap = max(runs, key=len)
 
     # The rate of misses outside the run, by Laplace's rule of succession.
     rate = (len(missing) - len(gap) + 1) / (len(seen) - len(gap) + 2)
@@ -306,7 +280,14 @@ def coverage(own: Detections, others: Sequence[Detections]) -> Coverage:
     sparse = not present or np.median(counts[counts > 0]) < _SPARSE_BOXES
     too_many = misses >= max((_TOLERATED_IF_SPARSE if sparse else _TOLERATED) * len(sure), _FEWEST_MISSES)
     disjoint = bool(present) and present.isdisjoint(seen)
-    return Coverage(len(seen), missing, gap, bool(gap) or too_many or disjoint)
+    if not (gap or too_many or disjoint):
+        return None
+    which = f", among them {len(gap):,} in a row from image {gap[0]}" if gap else f" ({some(missing, 3)})"
+    return (
+        f"it has no detections on {len(missing):,} of the {len(seen):,} images on which "
+        f"the other members have some{which}. There it votes against every box. Check that its file "
+        "is complete, and that all files number the images alike."
+    )
 
 
 def _images_by_top_score(found: Detections, classes: set[str]) -> list[str]:

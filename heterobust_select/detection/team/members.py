@@ -11,18 +11,9 @@ from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import ClassIndex, lookup
 from ...teams.team import Fusion
 from ..data import Detections, ImageBoxes
-from ..fusion.calibration import Calibration
-from ..fusion.methods import (
-    NO_ROW,
-    CellBoxes,
-    as_detections,
-    box_fusion,
-    class_weights,
-    fuse_columns,
-    trace_columns,
-)
+from ..fusion.methods import NO_ROW, CellBoxes, box_fusion, class_weights, fuse_columns, trace_columns
 from .outputs import ModelOutput, read_folds
-from .teamfile import CalibrationRecord, DetectorRecord
+from .teamfile import DetectorRecord
 
 #: The class of a label that the member can give, but that the team does not use.
 PASSED_OVER = -1
@@ -49,8 +40,7 @@ class DetectorMember:
     def __init__(self, record: DetectorRecord, class_names: Sequence[str], wanted: np.ndarray) -> None:
         self.record, self.name, self.weight, self.reading = record, record.name, record.weight, record.reading
         self.floor = -np.inf if record.floor is None else record.floor
-        knots = record.calibration
-        self._calibration = calibration_of(knots)
+        self._calibration = knots = record.calibration
         self.score_range = _score_range(knots.scores[0], knots.scores[-1]) if knots else (-np.inf, np.inf)
         self._class_names, self._index, self._wanted = class_names, ClassIndex(class_names), wanted
         self.knows = np.ones(len(class_names), bool)
@@ -85,6 +75,15 @@ class DetectorMember:
             parts.append(ImageBoxes(boxes, fold.scores / self.reading.score_scale, label))
         return parts
 
+    def renumbered(self, found: Detections, image_ids: Sequence[str]) -> Detections:
+        """On these images and the team's classes, without the labels that are passed over."""
+        position = {image_id: i for i, image_id in enumerate(image_ids)}
+        image = np.array([position[image_id] for image_id in found.image_ids], np.int32)[found.image]
+        label = np.array([self.class_of(name) for name in found.class_names], np.int32)[found.label]
+        used = label != PASSED_OVER
+        columns = (image, label, found.boxes, found.sizes, found.scores)
+        return Detections(image_ids, self._class_names, *(column[used] for column in columns))
+
     def calibrated(self, raw: np.ndarray) -> np.ndarray:
         return self._calibration(raw) if self._calibration else raw
 
@@ -92,7 +91,7 @@ class DetectorMember:
         raw = found.raw
         if not self._calibration and len(raw) and (raw[raw.argmin()] < 0 or raw[raw.argmax()] > 1):
             raise InputError(
-                f"Member '{self.name}' has scores from {raw.min():g} to {raw.max():g}. This team is not "
+                f"{self._who} has scores from {raw.min():g} to {raw.max():g}. This team is not "
                 "calibrated, so it needs them in 0-1. Give scores on the scale they were imported with."
             )
         return CellBoxes(found.cell, found.boxes, raw, self.calibrated(raw))
@@ -139,11 +138,7 @@ class DetectorMember:
         if isinstance(label, str) and self._index.find(label) >= 0:
             return self.class_of(label)
         advice = self.reading.label_advice(label, self._class_names)
-        raise InputError(f"Member '{self.name}' cannot have the label {label!r}. {advice}")
-
-
-def calibration_of(record: CalibrationRecord | None) -> Calibration | None:
-    return Calibration(np.array(record.scores), np.array(record.values)) if record else None
+        raise InputError(f"{self._who} cannot have the label {label!r}. {advice}")
 
 
 def _score_range(lowest: float, highest: float) -> tuple[float, float]:
@@ -185,23 +180,20 @@ def fuse_folds(folds: Sequence[Detections], notice: Callable[[str], None] | None
 
 def _averaged(found: Detections, fold: np.ndarray, ran: np.ndarray) -> Detections:
     """``fold`` holds each row's fold, and ``ran`` (images, folds) which folds have a vote on an image."""
-    _refuse_negative(found.scores)
     # fuse_columns takes its weights by a cell's remainder, so the set of voters goes where the class would.
     voters, voters_of_image = np.unique(ran, axis=0, return_inverse=True)
-    cell = found.image.astype(np.int64) * len(found.class_names) + found.label
-    cell = cell * len(voters) + voters_of_image.ravel()[found.image]
-    columns = (cell, found.boxes, found.scores, found.scores)
-    members = [CellBoxes(*(column[fold == i] for column in columns)) for i in range(ran.shape[1])]
-    fusion = box_fusion("wbf")
-    weights = class_weights(fusion, np.ones(len(members)), voters)
-    fused = fuse_columns(fusion, members, weights, np.full(len(members), -np.inf))
-    return as_detections(found.image_ids, found.class_names, fused._replace(cell=fused.cell // len(voters)))
+    boxes = CellBoxes.of_detections(found)
+    boxes = boxes._replace(cell=boxes.cell * len(voters) + voters_of_image.ravel()[found.image])
+    folds = [boxes.take(np.flatnonzero(fold == i)) for i in range(ran.shape[1])]
+    fused = fuse_columns(*_wbf_of(folds, voters))
+    return fused._replace(cell=fused.cell // len(voters)).as_detections(found.image_ids, found.class_names)
 
 
 def join_folds(folds: Sequence[ImageBoxes]) -> ImageBoxes:
     """One image's folds, fused as ``fuse_folds`` does it, without the labels that are passed over."""
-    used = [_used(fold) for fold in folds]
-    return used[0] if len(used) == 1 else fuse_columns(*_wbf_of(used)).of_image()
+    if len(folds) == 1:
+        return _used(folds[0])
+    return fuse_columns(*_wbf_of([CellBoxes.of_image(_used(fold)) for fold in folds])).as_image()
 
 
 def given_rows(sources: np.ndarray, members: Sequence[Sequence[ImageBoxes]]) -> np.ndarray:
@@ -216,7 +208,7 @@ def _rows_behind(folds: Sequence[ImageBoxes]) -> np.ndarray:
     rows = np.flatnonzero(np.concatenate([fold.labels for fold in folds]) != PASSED_OVER)
     if len(folds) == 1:
         return rows
-    used = [_used(fold) for fold in folds]
+    used = [CellBoxes.of_image(_used(fold)) for fold in folds]
     scores = [fold.scores for fold in used]
     sources = trace_columns(*_wbf_of(used))
     joined = np.where(sources == NO_ROW, NO_ROW, sources + np.cumsum([0, *map(len, scores[:-1])]))
@@ -229,14 +221,12 @@ def _used(found: ImageBoxes) -> ImageBoxes:
     return found.take(~passed_over) if np.count_nonzero(passed_over) else found
 
 
-def _wbf_of(folds: Sequence[ImageBoxes]) -> tuple[Fusion, list[CellBoxes], np.ndarray, np.ndarray]:
-    """The arguments of ``fuse_columns``. One row of weights serves every class."""
-    for fold in folds:
-        _refuse_negative(fold.scores)
-    columns = list(map(CellBoxes.of_image, folds))
-    return box_fusion("wbf"), columns, np.full((1, len(folds)), 1 / len(folds)), np.full(len(folds), -np.inf)
-
-
-def _refuse_negative(scores: np.ndarray) -> None:
-    if scores.min(initial=0) < 0:
+def _wbf_of(
+    folds: list[CellBoxes], voters: np.ndarray | None = None
+) -> tuple[Fusion, list[CellBoxes], np.ndarray, np.ndarray]:
+    """The arguments of ``fuse_columns``. Without masks of ``voters``, every fold votes in every cell."""
+    if any(fold.scores.min(initial=0) < 0 for fold in folds):
         raise InputError("Folds with negative scores cannot be averaged. Turn the scores into probabilities.")
+    wbf, n = box_fusion("wbf"), len(folds)
+    weights = np.full((1, n), 1 / n) if voters is None else class_weights(wbf, np.ones(n), voters)
+    return wbf, folds, weights, np.full(n, -np.inf)

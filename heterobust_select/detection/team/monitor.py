@@ -1,7 +1,7 @@
 """Checking the input of ``Team.fuse``, which comes one image at a time."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 
 import numpy as np
@@ -17,6 +17,7 @@ from .checks import (
     truncated_scores_warning,
 )
 from .members import DetectorMember
+from .outputs import INVERTED_BOX
 
 #: A box is in 0-1 if it ends below the first number, and in pixels if it ends above the second.
 _UNIT_END, _PIXEL_END = 2.0, 10.0
@@ -24,6 +25,9 @@ _UNIT_END, _PIXEL_END = 2.0, 10.0
 _SAMPLE_SIZES, _PERIOD = (1, 8, 32), 4096
 #: A member's lowest score is judged from this many boxes and images on, until there have been many.
 _BOXES_FOR_CUT, _IMAGES_FOR_CUT = 200, 20
+
+#: A member, what is wrong with its output (scores, boxes, labels or cut), and what to say of that.
+Finding = tuple[DetectorMember, str, str]
 
 
 class Monitor:
@@ -33,28 +37,26 @@ class Monitor:
     and warn once for each member.
     """
 
-    def __init__(self, members: Sequence[DetectorMember]) -> None:
+    def __init__(self, members: Iterable[DetectorMember]) -> None:
         self._lock, self._calls = threading.Lock(), count()
-        self._sample: list[dict[DetectorMember, ImageBoxes]] = []
+        self._sample: list[Mapping[DetectorMember, ImageBoxes]] = []
         self._said: set[tuple[DetectorMember, str]] = set()
         #: Boxes, images and the lowest score so far, for the members that have not been judged yet.
         self._lowest = dict.fromkeys(members, (0, 0, np.inf))
 
-    def inspect(self, members: Sequence[DetectorMember], parts: Sequence[ImageBoxes]) -> None:
-        found = _on_one_image(members, parts)
+    def inspect(self, parts: Mapping[DetectorMember, ImageBoxes]) -> None:
+        found = _on_one_image(parts)
         sampled = next(self._calls) % _PERIOD < _SAMPLE_SIZES[-1]
         if sampled or self._lowest:
             with self._lock:
                 self._said.update((member, kind) for member, kind, _ in found)
-                found += self._cuts(members, parts)
-                found += self._on_the_sample(members, parts) if sampled else ()
+                found += self._cuts(parts)
+                found += self._on_the_sample(parts) if sampled else ()
         for member, _, text in found:
             warn(f"Member '{member.name}': {text}")
 
-    def _cuts(
-        self, members: Sequence[DetectorMember], parts: Sequence[ImageBoxes]
-    ) -> Iterator[tuple[DetectorMember, str, str]]:
-        for member, (_, scores, _) in zip(members, parts, strict=True):
+    def _cuts(self, parts: Mapping[DetectorMember, ImageBoxes]) -> Iterator[Finding]:
+        for member, (_, scores, _) in parts.items():
             if member not in self._lowest or not len(scores):
                 continue
             boxes, images, lowest = self._lowest.pop(member)
@@ -68,10 +70,8 @@ class Monitor:
             elif boxes < MANY_BOXES or images < MANY_IMAGES:
                 self._lowest[member] = boxes, images, lowest
 
-    def _on_the_sample(
-        self, members: Sequence[DetectorMember], parts: Sequence[ImageBoxes]
-    ) -> Iterator[tuple[DetectorMember, str, str]]:
-        self._sample.append(dict(zip(members, parts, strict=True)))
+    def _on_the_sample(self, parts: Mapping[DetectorMember, ImageBoxes]) -> Iterator[Finding]:
+        self._sample.append(parts)
         sample, complete = self._sample, len(self._sample) == _SAMPLE_SIZES[-1]
         if len(sample) not in _SAMPLE_SIZES:
             return
@@ -80,7 +80,7 @@ class Monitor:
         outputs = []
         # A member that is known to be wrong would make the others seem so.
         faulty = {member for member, _ in self._said}
-        for member in (member for member in members if member not in faulty):
+        for member in (member for member in parts if member not in faulty):
             given = {i: image[member] for i, image in enumerate(sample) if member in image}
             image = np.repeat(list(given), [len(found.scores) for found in given.values()])
             boxes, scores, label = map(np.concatenate, zip(*given.values(), strict=True))
@@ -91,12 +91,10 @@ class Monitor:
             yield member, problem.kind, problem.text
 
 
-def _on_one_image(
-    members: Sequence[DetectorMember], parts: Sequence[ImageBoxes]
-) -> list[tuple[DetectorMember, str, str]]:
+def _on_one_image(parts: Mapping[DetectorMember, ImageBoxes]) -> list[Finding]:
     """The texts hold no figures of the image, so that Python shows each warning only once."""
     found, in_units, in_pixels = [], [], None
-    for member, (boxes, scores, _) in zip(members, parts, strict=True):
+    for member, (boxes, scores, _) in parts.items():
         if not len(scores):
             continue
         # On a few dozen values, argmax takes a fifth of the time that max does.
@@ -105,8 +103,7 @@ def _on_one_image(
             found.append((member, "scores", score_range_warning(member)))
         x1, y1, x2, y2 = boxes[best].tolist()
         if x2 < x1 or y2 < y1:
-            text = "its strongest box has a negative width or height. Give corners, not x, y, width, height."
-            found.append((member, "boxes", text))
+            found.append((member, "boxes", INVERTED_BOX))
         elif x2 > _PIXEL_END or y2 > _PIXEL_END:
             in_pixels = member
         elif x2 <= _UNIT_END and y2 <= _UNIT_END:

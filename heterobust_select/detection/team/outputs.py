@@ -9,10 +9,12 @@ import numpy as np
 from ...data.arrays import LARGEST_COORDINATE, as_array
 from ...data.errors import InputError, some
 from ...data.limits import MAX_TEAM_SIZE
+from ..data import ImageBoxes
 
 if TYPE_CHECKING:
     import supervision
 
+INVERTED_BOX = "its strongest box has a negative width or height. Give corners, not x, y, width, height."
 _EXPECTED = {
     "boxes": "rows of four numbers",
     "scores": "one number per box",
@@ -219,7 +221,17 @@ class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
         return supervision.Detections(self.boxes, confidence=self.scores, class_id=ids, data=data)
 
 
-def strongest_first(scores: np.ndarray, threshold: float | None) -> np.ndarray:
-    """The rows with a score of at least ``threshold``."""
-    order = (-scores).argsort(kind="stable")
-    return order if threshold is None else order[: np.count_nonzero(scores >= threshold)]
+def strongest_first(
+    fused: ImageBoxes,
+    threshold: float | None,
+    labels: np.ndarray,
+    names: Sequence[str],
+    trace: Callable[[], np.ndarray],
+) -> FusedBoxes:
+    """The boxes that reach ``threshold``. Their labels are positions in ``labels`` and ``names``."""
+    order = (-fused.scores).argsort(kind="stable")
+    if threshold is not None:
+        order = order[: np.count_nonzero(fused.scores >= threshold)]
+    positions = fused.labels[order]
+    columns = fused.boxes.take(order, axis=0), fused.scores[order], labels[positions]
+    return FusedBoxes(columns, names, positions, lambda: trace()[order])

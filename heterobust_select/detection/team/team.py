@@ -1,8 +1,9 @@
 """A team of detectors, ready to fuse one image as its members gave it, or many as ``Detections``."""
 
 import math
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Collection, Container, Hashable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -18,16 +19,8 @@ from ...teams.team import BaseTeam, Outputs, Threshold
 from ..data import Detections, ImageBoxes
 from ..fusion.calibration import Calibration, box_doubt
 from ..fusion.learned.apply import LearnedFusion
-from ..fusion.methods import (
-    NO_ROW,
-    CellBoxes,
-    FusedCells,
-    as_detections,
-    class_weights,
-    fuse_columns,
-    trace_columns,
-)
-from .members import PASSED_OVER, DetectorMember, calibration_of, given_rows, join_folds
+from ..fusion.methods import NO_ROW, CellBoxes, class_weights, fuse_columns, trace_columns
+from .members import DetectorMember, given_rows, join_folds
 from .monitor import Monitor
 from .outputs import FusedBoxes, strongest_first
 from .teamfile import CascadeSection, DetectorRecord, DetectorTeamRecord
@@ -41,9 +34,8 @@ class FusedImage(NamedTuple):
 
     fused: ImageBoxes
     team: "DetectorTeam"
-    members: list[DetectorMember]
-    folds: list[list[ImageBoxes]]
-    joined: list[ImageBoxes]  # each member's folds as one
+    folds: dict[DetectorMember, list[ImageBoxes]]
+    joined: dict[DetectorMember, ImageBoxes]  # each member's folds as one
 
 
 class DetectorTeam(BaseTeam):
@@ -66,8 +58,8 @@ class DetectorTeam(BaseTeam):
         self._class_ids = np.array(list(self.classes), np.int64)
         wanted = np.array([record.only is None or name in record.only for name in self._class_names])
         self._members = {m.name: DetectorMember(m, self._class_names, wanted) for m in record.active_members}
-        self._monitor = Monitor(list(self._members.values()))
-        self._all_present_settings = self._weights_and_floors(list(self._members.values()))
+        self._monitor = Monitor(self._members.values())
+        self._all_present_settings = self._weights_and_floors(self._members.values())
 
     @staticmethod
     def of(record: DetectorTeamRecord) -> "DetectorTeam":
@@ -99,21 +91,17 @@ class DetectorTeam(BaseTeam):
         return self._fuse_many(outputs) if _are_detections(outputs) else self._fuse_one(self._read(outputs))
 
     def as_result(self, fused: FusedImage, threshold: float | None) -> FusedBoxes:
-        fused.team._monitor.inspect(fused.members, fused.joined)
-        boxes, scores, label = fused.fused
-        order = strongest_first(scores, threshold)
-        label = label[order]
-        columns = boxes.take(order, axis=0), scores[order], self._class_ids[label]
-        return FusedBoxes(columns, self._class_names, label, partial(self._sources, fused, order))
+        fused.team._monitor.inspect(fused.joined)
+        trace = partial(self._sources, fused)
+        return strongest_first(fused.fused, threshold, self._class_ids, self._class_names, trace)
 
-    def _read(self, outputs: Outputs) -> dict[str, list[ImageBoxes]]:
-        return {name: self._members[name].read(output) for name, output in outputs.items()}
+    def _read(self, outputs: Outputs) -> dict[DetectorMember, list[ImageBoxes]]:
+        return {self._members[name]: self._members[name].read(output) for name, output in outputs.items()}
 
-    def _fuse_one(self, folds: Mapping[str, list[ImageBoxes]]) -> FusedImage:
-        members = [self._members[name] for name in folds]
-        joined = list(map(join_folds, folds.values()))
-        fused = self._fuse(members, list(map(CellBoxes.of_image, joined)))
-        return FusedImage(fused.of_image(), self, members, list(folds.values()), joined)
+    def _fuse_one(self, folds: dict[DetectorMember, list[ImageBoxes]]) -> FusedImage:
+        joined = {member: join_folds(own) for member, own in folds.items()}
+        fused = self._fuse(joined.keys(), list(map(CellBoxes.of_image, joined.values())))
+        return FusedImage(fused.as_image(), self, folds, joined)
 
     def _fuse_many(self, outputs: Mapping[str, Detections]) -> Detections:
         """The inputs are read already: pixels, class names, scaled scores, and one spelling per image.
@@ -121,40 +109,32 @@ class DetectorTeam(BaseTeam):
         The result's ``image_ids`` are all those of the inputs.
         """
         image_ids = sorted({i for found in outputs.values() for i in found.image_ids}, key=image_order)
-        position = {image_id: i for i, image_id in enumerate(image_ids)}
         members, inputs = [self._members[name] for name in outputs], []
-        for member, found in zip(members, outputs.values(), strict=True):
-            image = np.array([position[i] for i in found.image_ids], np.int64)[found.image]
-            label = np.array([member.class_of(name) for name in found.class_names], np.int64)[found.label]
-            used = label != PASSED_OVER
+        for member in members:
+            found = member.renumbered(outputs[member.name], image_ids)
             if len(self.members) == 1:
-                columns = (image, label, found.boxes, found.sizes, self._calibrated(found.scores))
-                return Detections(image_ids, self._class_names, *(column[used] for column in columns))
-            cell, scores = (image * len(self._class_names) + label)[used], found.scores[used]
-            inputs.append(CellBoxes(cell, found.boxes[used], scores, scores))
-        return as_detections(image_ids, self._class_names, self._fuse(members, inputs))
+                return replace(found, scores=self._calibration(found.scores)) if self._calibration else found
+            inputs.append(CellBoxes.of_detections(found))
+        return self._fuse(members, inputs).as_detections(image_ids, self._class_names)
 
-    def _fuse(self, members: list[DetectorMember], inputs: list[CellBoxes]) -> FusedCells:
+    def _fuse(self, members: Collection[DetectorMember], inputs: list[CellBoxes]) -> CellBoxes:
         if len(self.members) == 1:
-            fused = FusedCells(inputs[0].cell, inputs[0].boxes, inputs[0].raw)
+            fused = inputs[0]
         elif self._learned and len(members) == len(self.members):
             fused = self._learned.fuse(*self._arguments(members, inputs))
         else:
             fused = fuse_columns(self.fixed_rule, *self._arguments(members, inputs))
-        return FusedCells(fused.cell, fused.boxes, self._calibrated(fused.scores))
+        return fused._replace(scores=self._calibration(fused.raw)) if self._calibration else fused
 
-    def _calibrated(self, scores: np.ndarray) -> np.ndarray:
-        return self._calibration(scores) if self._calibration else scores
-
-    def _sources(self, fused: FusedImage, order: np.ndarray) -> np.ndarray:
+    def _sources(self, fused: FusedImage) -> np.ndarray:
         """Fuses again, and this time follows each row. Most callers never ask, and so do not pay for it."""
-        rows = fused.team._trace(fused.members, list(map(CellBoxes.of_image, fused.joined)))
-        sources = np.full((len(order), len(self.members)), NO_ROW)
-        columns = [self.members.index(member.name) for member in fused.members]
-        sources[:, columns] = given_rows(rows[order], fused.folds)
+        rows = fused.team._trace(fused.joined.keys(), list(map(CellBoxes.of_image, fused.joined.values())))
+        sources = np.full((len(rows), len(self.members)), NO_ROW)
+        columns = [self.members.index(member.name) for member in fused.folds]
+        sources[:, columns] = given_rows(rows, list(fused.folds.values()))
         return sources
 
-    def _trace(self, members: list[DetectorMember], inputs: list[CellBoxes]) -> np.ndarray:
+    def _trace(self, members: Collection[DetectorMember], inputs: list[CellBoxes]) -> np.ndarray:
         if len(self.members) == 1:
             return np.arange(len(inputs[0].cell))[:, None]
         if self._learned and len(members) == len(self.members):
@@ -162,14 +142,14 @@ class DetectorTeam(BaseTeam):
         return trace_columns(self.fixed_rule, *self._arguments(members, inputs))
 
     def _arguments(
-        self, members: list[DetectorMember], inputs: list[CellBoxes]
+        self, members: Collection[DetectorMember], inputs: list[CellBoxes]
     ) -> tuple[list[CellBoxes], np.ndarray, np.ndarray]:
         """What a fusion takes: the members' calibrated boxes, their weights and their floors."""
         calibrated = list(map(DetectorMember.with_calibrated_scores, members, inputs))
         is_whole = len(members) == len(self.members)
         return calibrated, *(self._all_present_settings if is_whole else self._weights_and_floors(members))
 
-    def _weights_and_floors(self, members: list[DetectorMember]) -> tuple[np.ndarray, np.ndarray]:
+    def _weights_and_floors(self, members: Collection[DetectorMember]) -> tuple[np.ndarray, np.ndarray]:
         knows = np.column_stack([member.knows for member in members])
         weights = class_weights(self.fixed_rule, np.array([member.weight for member in members]), knows)
         return weights, np.array([member.floor for member in members], np.float64)
@@ -181,8 +161,8 @@ class DetectorCascade(Cascade, DetectorTeam):
     first: DetectorTeam
 
     def __init__(self, record: DetectorTeamRecord, cascade: CascadeSection) -> None:
-        super().__init__(record, calibration_of(cascade.full_calibration))
-        self.first = DetectorTeam(record.first_stage(cascade), calibration_of(cascade.first_calibration))
+        super().__init__(record, cascade.full_calibration)
+        self.first = DetectorTeam(record.first_stage(cascade), cascade.first_calibration)
         self._class_weights = np.array(cascade.class_weights)
         self._remembered: dict[Hashable, FusedImage] = {}
 

@@ -1,7 +1,6 @@
 """The team file of detectors: everything that fusing needs, and nothing from held-out images."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -15,22 +14,12 @@ from ...data.options import DEFAULT_FUSION, LEARNED
 from ...teams.team import Fusion
 from ...teams.teamfile import FIRST_VERSION, LEARNED_VERSION, ClassRecord, Share, TeamRecord
 from ..data import Reading
+from ..fusion.calibration import Calibration
 from ..fusion.learned.record import LearnedRecord
 from ..fusion.methods import box_fusion
 
 #: A quorum above the number of members asks for all of them, so any that fits a machine word is valid.
 _LARGEST_QUORUM = 2**64 - 1
-
-
-class CalibrationRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    scores: list[float]
-    values: list[Share]
-
-    def __post_init__(self) -> None:
-        if len(self.scores) != len(self.values) or len(self.scores) < 2:
-            raise ValueError("a calibration needs as many values as scores, and at least two")
-        if any(a >= b for a, b in pairwise(self.scores)) or any(a > b for a, b in pairwise(self.values)):
-            raise ValueError("a calibration must rise")
 
 
 class LearnedSection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,7 +40,7 @@ class StageMember(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     name: str
     weight: Annotated[float, msgspec.Meta(gt=0)] = 1.0
-    calibration: CalibrationRecord | None = None
+    calibration: Calibration | None = None
 
 
 class CascadeSection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -71,8 +60,8 @@ class CascadeSection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     iou: float | None = None
     quorum: int = 1
     learned: LearnedSection | None = None
-    first_calibration: CalibrationRecord | None = None
-    full_calibration: CalibrationRecord | None = None
+    first_calibration: Calibration | None = None
+    full_calibration: Calibration | None = None
     class_weights: list[Annotated[float, msgspec.Meta(ge=0)]]
     cut: Annotated[float, msgspec.Meta(ge=0)]
     share: Share
@@ -92,7 +81,7 @@ class DetectorRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     floor: float | None = None
     classes: list[str] | None = None
     reading: Reading = Reading()
-    calibration: CalibrationRecord | None = None
+    calibration: Calibration | None = None
     runner: dict[str, str | int | float | bool | None] | msgspec.UnsetType = msgspec.UNSET
 
 

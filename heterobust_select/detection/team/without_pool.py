@@ -11,7 +11,7 @@ from ...data.errors import InputError, warn
 from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import class_key
 from ..fusion.methods import distinct
-from .outputs import ModelOutput, read_folds, with_classes
+from .outputs import INVERTED_BOX, ModelOutput, read_folds, with_classes
 
 _key = lru_cache(4096)(class_key)
 _LARGEST_LABEL = 2**53  # above this, a float no longer tells whole numbers apart
@@ -40,9 +40,8 @@ def unite(outputs: Sequence[ModelOutput]) -> ClassUnion:
     labels, position = distinct(_whole_numbers(np.concatenate([output.labels for output in outputs])))
     ends = accumulate((len(output.labels) for output in outputs), initial=0)
     positions = [position[start:end] for start, end in pairwise(ends)]
-    return ClassUnion(
-        labels, list(map(str, labels.tolist())), positions, np.ones((len(labels), len(outputs)), bool)
-    )
+    knows = np.ones((len(labels), len(outputs)), bool)
+    return ClassUnion(labels, list(map(str, labels.tolist())), positions, knows)
 
 
 def _with_text_as_names(output: ModelOutput) -> ModelOutput:
@@ -75,10 +74,8 @@ def _by_name(outputs: list[ModelOutput]) -> ClassUnion:
     numbered = list(dict.fromkeys(entry for output in outputs for entry in _numbering(output)))
     outputs = [_named_by_others(output, i, numbered) for i, output in enumerate(outputs)]
     first: dict[str, tuple[int | None, str]] = {}
-    for number, name in (
-        *numbered,
-        *(e for output in outputs if not output.classes for e in _numbering(output)),
-    ):
+    by_boxes = [entry for output in outputs if not output.classes for entry in _numbering(output)]
+    for number, name in numbered + by_boxes:
         first.setdefault(_key(name), (number, name))
     names, place = [name for _, name in first.values()], {key: i for i, key in enumerate(first)}
     knows = np.ones((len(names), len(outputs)), bool)
@@ -141,8 +138,7 @@ def _check_units(output: ModelOutput, who: str) -> None:
         raise InputError(f"{who} has scores from {lowest:g} to {highest:g}. Give them in 0-1.")
     x1, y1, x2, y2 = output.boxes[best].tolist()
     if x2 < x1 or y2 < y1:
-        text = "its strongest box has a negative width or height. Give corners, not x, y, width, height."
-        warn(f"{who}: {text}")
+        warn(f"{who}: {INVERTED_BOX}")
 
 
 def _with_names(output: ModelOutput, given: Any, who: str) -> ModelOutput:

@@ -1,6 +1,5 @@
 """Applying a learned fusion, and refusing a damaged one."""
 
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -86,7 +85,7 @@ def twin_inputs(team, weights, floors):
 def test_it_equals_the_slow_twin(members, options, fitted):
     record = random_record(members, members) if fitted else LearnedRecord(members=members)
     team, weights, floors = random_team(members, members, **options)
-    cell, boxes, scores = LearnedFusion(record).fuse(team, weights, floors)
+    cell, boxes, _, scores = LearnedFusion(record).fuse(team, weights, floors)
     for image in range(options.get("images", 4)):
         inputs = twin_inputs(on_image(team, image), weights, floors)
         expected, here = naive_learned.fuse(msgspec.to_builtins(record), inputs), cell // CLASSES == image
@@ -97,7 +96,7 @@ def test_it_equals_the_slow_twin(members, options, fitted):
 
 def test_an_image_gives_the_same_numbers_alone_in_blocks_and_on_threads(monkeypatch):
     team, weights, floors = random_team(0, 4, images=30)
-    fusion = pickle.loads(pickle.dumps(LearnedFusion(random_record(0, 4))))
+    fusion = LearnedFusion(random_record(0, 4))
     whole = fusion.fuse(team, weights, floors)
     with ThreadPoolExecutor(4) as executor:
         alone = list(executor.map(lambda i: fusion.fuse(on_image(team, i), weights, floors), range(30)))
@@ -129,7 +128,7 @@ def test_output_is_sound_for_extreme_weights_boxes_and_scores(size, factor, shif
     team = [own._replace(boxes=own.boxes * factor + shift, raw=own.raw * 1e300) for own in team]
     team[0].boxes[:5] = 0, 0, 10, 10
     team[1] = team[1]._replace(scores=team[1].scores.round())
-    _, boxes, scores = LearnedFusion(random_record(2, 3, size)).fuse(team, weights, floors)
+    _, boxes, _, scores = LearnedFusion(random_record(2, 3, size)).fuse(team, weights, floors)
     assert len(scores) and np.isfinite(boxes).all() and is_solid(boxes).all()
     assert scores.min() >= 0 and scores.max() <= 1
 
@@ -137,7 +136,7 @@ def test_output_is_sound_for_extreme_weights_boxes_and_scores(size, factor, shif
 def test_no_boxes_give_no_boxes():
     team, weights, floors = random_team(0, 2, boxes=0)
     fusion = LearnedFusion(random_record(0, 2))
-    assert [values.shape for values in fusion.fuse(team, weights, floors)] == [(0,), (0, 4), (0,)]
+    assert [values.shape for values in fusion.fuse(team, weights, floors)] == [(0,), (0, 4), (0,), (0,)]
     assert fusion.sources(team, weights, floors).shape == (0, 2)
 
 

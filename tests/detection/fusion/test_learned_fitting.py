@@ -9,9 +9,9 @@ import pytest
 from heterobust_select.detection.fusion.learned import apply as candidates
 from heterobust_select.detection.fusion.learned import fitting
 from heterobust_select.detection.fusion.learned.apply import LearnedFusion
-from heterobust_select.detection.fusion.learned.fitting import FOLDS, learn
+from heterobust_select.detection.fusion.learned.fitting import FOLDS, CrossValidation, Stopped, learn
 from heterobust_select.detection.fusion.learned.record import LearnedRecord
-from heterobust_select.detection.fusion.methods import CellBoxes, as_detections
+from heterobust_select.detection.fusion.methods import CellBoxes
 from heterobust_select.detection.metrics.evaluator import Evaluator
 from heterobust_select.detection.metrics.metric import get_metric
 from tests.helpers import cases
@@ -42,14 +42,15 @@ def team(shift=0.1):
     )
 
 
-def fit(*conditions, evaluator=EVALUATOR, selection=SELECTION, folds=None, **options):
+def fit(*conditions, evaluator=EVALUATOR, selection=SELECTION, folds=None, seed=0, should_stop=lambda: False):
     folds = np.arange(IMAGES) % FOLDS if folds is None else folds
-    return learn(conditions or [team()], WEIGHTS, FLOORS, evaluator, selection, folds, **options)
+    conditions = conditions or [team()]
+    return learn(CrossValidation(conditions, WEIGHTS, FLOORS, evaluator, selection, folds, should_stop), seed)
 
 
 def matched(record, members, images, evaluator=EVALUATOR):
     fused = LearnedFusion(record).fuse(members, WEIGHTS, FLOORS)
-    return evaluator.match(as_detections(TRUTH.image_ids, TRUTH.class_names, fused))[0].on(images)
+    return evaluator.match(fused.as_detections(TRUTH.image_ids, TRUTH.class_names))[0].on(images)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -144,4 +145,5 @@ def test_members_without_boxes():
 
 def test_it_stops_when_asked():
     answers = iter([False] * 10 + [True])
-    assert fit(should_stop=lambda: next(answers)) is None
+    with pytest.raises(Stopped):
+        fit(should_stop=lambda: next(answers))

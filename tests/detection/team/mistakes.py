@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from heterobust_select import Team
 from heterobust_select.detection.data import Reading
-from heterobust_select.detection.team.teamfile import CalibrationRecord, DetectorRecord, DetectorTeamRecord
+from heterobust_select.detection.fusion.calibration import Calibration
+from heterobust_select.detection.team.teamfile import DetectorRecord, DetectorTeamRecord
 from heterobust_select.teams.teamfile import ClassRecord
 
 CLASSES = {1: "cone", 2: "drum", 3: "sign"}
@@ -23,7 +24,7 @@ READING = Reading(
 
 def make_team(names="abc", calibrated=True, **first):
     """``first`` changes the reading of the first member."""
-    knots = CalibrationRecord([0.01, 0.99], [0.01, 0.9]) if calibrated else None
+    knots = Calibration([0.01, 0.99], [0.01, 0.9]) if calibrated else None
     members = [DetectorRecord(name=name, reading=READING, calibration=knots) for name in names]
     members[0] = replace(members[0], reading=replace(READING, **first))
     classes = [ClassRecord(*entry) for entry in CLASSES.items()]

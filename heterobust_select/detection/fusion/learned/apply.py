@@ -4,14 +4,13 @@ docs/method.md defines it, and ``fitting.learn`` fits it.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ....data.arrays import LARGEST_COORDINATE
 from ...data import is_solid
 from ...metrics.overlap import new_box_index
-from ..methods import NO_ROW, CellBoxes, FusedCells
+from ..methods import NO_ROW, CellBoxes
 from ._features import candidate_feature_count, candidate_features, edge_feature_count, edge_features
 from ._groups import LOWEST_SCORE, Candidates, Groups, Inputs, group_boxes, list_candidates, move_edges
 from .network import Network, chance, log_odds
@@ -39,11 +38,6 @@ def image_blocks(
     yield from map(list, zip(*parts, strict=True))
 
 
-def take_rows(members: Sequence[CellBoxes], rows: Sequence[np.ndarray]) -> list[CellBoxes]:
-    pairs = zip(members, rows, strict=True)
-    return [CellBoxes(*(values.take(own, axis=0) for values in columns)) for columns, own in pairs]
-
-
 def _in_parts(chosen: np.ndarray, features_each: int) -> list[np.ndarray]:
     size = FEATURES_AT_ONCE // features_each
     return [chosen[start : start + size] for start in range(0, len(chosen), size)]
@@ -57,7 +51,7 @@ class Block:
     """
 
     def __init__(self, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray) -> None:
-        cell, boxes, raw, scores = (np.concatenate(column) for column in zip(*members, strict=True))
+        cell, boxes, raw, scores = CellBoxes.join(members)
         member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
         image, label = np.divmod(cell, len(weights), dtype=np.int64)
         weight = weights[label, member]
@@ -116,16 +110,6 @@ class Block:
         return changes
 
 
-class FusedBlock(NamedTuple):
-    """N output boxes of a block, by cell."""
-
-    cell: np.ndarray
-    boxes: np.ndarray
-    scores: np.ndarray
-    group: np.ndarray  # among the block's groups
-    row: np.ndarray  # among the block's inputs; NO_ROW for a fused box
-
-
 class LearnedFusion:
     """Applies a ``LearnedRecord``. Safe to share between threads."""
 
@@ -134,10 +118,7 @@ class LearnedFusion:
         self._refinement = Network(record.refinement) if record.refinement else None
         self._rescoring = Network(record.rescoring) if record.rescoring else None
 
-    def __reduce__(self) -> tuple[type, tuple[LearnedRecord]]:
-        return LearnedFusion, (self.record,)
-
-    def fuse(self, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray) -> FusedCells:
+    def fuse(self, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray) -> CellBoxes:
         """An image's result does not depend on the others.
 
         Args:
@@ -147,9 +128,8 @@ class LearnedFusion:
         """
         self.record.check(len(members))
         if sum(len(columns.raw) for columns in members) <= BLOCK_BOXES:
-            return FusedCells(*self.fuse_block(Block(members, weights, floors))[:3])
-        parts = [self.fuse_block(block)[:3] for _, block in _blocks(members, weights, floors)]
-        return FusedCells(*map(np.concatenate, zip(*parts, strict=True)))
+            return self.fuse_block(Block(members, weights, floors))
+        return CellBoxes.join([self.fuse_block(block) for _, block in _blocks(members, weights, floors)])
 
     def sources(self, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray) -> np.ndarray:
         """(boxes, members) for each box that ``fuse`` returns, the row of each member's columns that it
@@ -157,22 +137,26 @@ class LearnedFusion:
         self.record.check(len(members))
         parts = []
         for rows, block in _blocks(members, weights, floors):
-            fused = self.fuse_block(block)
-            inputs, own = block.groups.rows[fused.group], fused.row[:, None]
+            candidates = block.candidates(self._refinement)
+            kept = _in_output(candidates)
+            inputs, own = block.groups.rows[candidates.group[kept]], candidates.row[kept, None]
             behind = (inputs != NO_ROW) & ((own == NO_ROW) | (own == inputs))
             parts.append(np.where(behind, np.concatenate(rows)[block.source[inputs]], NO_ROW))
         return np.concatenate(parts)
 
-    def fuse_block(self, block: Block) -> FusedBlock:
+    def fuse_block(self, block: Block) -> CellBoxes:
         candidates = block.candidates(self._refinement)
         odds = log_odds(candidates.scores)
         if self._rescoring is not None:
             odds += block.score_changes(candidates, self._rescoring)
         scores = chance(self.record.slope * odds + self.record.bias)
-        kept = np.flatnonzero((candidates.row == NO_ROW) | (candidates.scores >= LOWEST_SCORE))
         cell = candidates.image * block.classes + candidates.label
-        columns = (cell, candidates.boxes, scores, candidates.group, candidates.row)
-        return FusedBlock(*(values.take(kept, axis=0) for values in columns))
+        return CellBoxes(cell, candidates.boxes, scores, scores).take(_in_output(candidates))
+
+
+def _in_output(candidates: Candidates) -> np.ndarray:
+    """The positions of the fused boxes, and of the members' own that are strong enough."""
+    return np.flatnonzero((candidates.row == NO_ROW) | (candidates.scores >= LOWEST_SCORE))
 
 
 def _blocks(
@@ -180,4 +164,4 @@ def _blocks(
 ) -> Iterator[tuple[list[np.ndarray], Block]]:
     """Each block, after the rows of each member that went into it."""
     for rows in image_blocks(members, len(weights), [np.arange(len(columns.raw)) for columns in members]):
-        yield rows, Block(take_rows(members, rows), weights, floors)
+        yield rows, Block(list(map(CellBoxes.take, members, rows)), weights, floors)

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from ....kernels.threads import in_parallel
+from ....scoring.candidate import LearnedFit
 from ...data import Detections, from_xyxy
 from ...metrics.evaluator import Evaluator
 from ...metrics.matches import Matches, join_matches
@@ -19,7 +20,7 @@ from ..methods import CellBoxes
 from ._features import candidate_feature_count
 from ._groups import LOWEST_SCORE
 from ._network import Examples
-from .apply import SHIFT_UNIT, Block, LearnedFusion, image_blocks, take_rows
+from .apply import SHIFT_UNIT, Block, LearnedFusion, image_blocks
 from .network import Network, Trainer, Training, chance, fit_line, hit_shares, log_odds, scaled
 from .record import LearnedRecord, NetworkRecord
 
@@ -62,9 +63,9 @@ class Labeller:
         weights = (np.bincount(labels, minlength=len(evaluator.classes)) + _FEW_OBJECTS) ** -0.5
         self._class_weights = weights / weights[labels].mean() if len(labels) else weights
 
-    def match(self, cell: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> Matches:
-        image, label = np.divmod(cell, len(self._truth.class_names))
-        return self._evaluator.match(self._detections(image, label, boxes, scores))[0]
+    def match(self, fused: CellBoxes) -> Matches:
+        image, label = np.divmod(fused.cell, len(self._truth.class_names))
+        return self._evaluator.match(self._detections(image, label, fused.boxes, fused.scores))[0]
 
     def edge_examples(self, block: Block, most: float, random: np.random.Generator) -> Examples:
         """About ``most`` edges at most, of fused boxes that match an object. The target is how far the
@@ -133,7 +134,15 @@ class _Part:
 
 
 class CrossValidation:
-    """Takes the arguments of ``learn``. Folds are numbered anew from 0, leaving out empty ones.
+    """A team's boxes on the selection images, in folds. Those are numbered anew, leaving out empty ones.
+
+    Args:
+        conditions: Per condition, each member's columns, with cells over the truth's images and classes.
+            Rows on other images than the selection, or of classes that do not count, are passed over.
+        weights, floors: As for ``LearnedFusion.fuse``, which must then be given the same.
+        selection: A mask of the truth's images. No other image's objects have any effect.
+        folds: Each image's fold, a whole number. Only those of the selection images are read.
+        should_stop: Asked several times a second. If it says so, ``Stopped`` is raised.
 
     Attributes:
         objects: The number of objects in each fold.
@@ -150,7 +159,8 @@ class CrossValidation:
         should_stop: Callable[[], bool],
     ) -> None:
         self._weights, self._floors = weights, floors
-        self._selection, self._should_stop = selection, should_stop
+        self.members = len(floors)
+        self.selection, self._should_stop = selection, should_stop
         self.labeller = Labeller(evaluator, selection)
         masks = [selection & (folds == number) for number in np.unique(folds[selection])] or [selection]
         self.objects = [int(np.count_nonzero(mask[evaluator.object_image])) for mask in masks]
@@ -166,14 +176,13 @@ class CrossValidation:
         fusions = [LearnedFusion(record) for record in records]
 
         def match(part: _Part) -> Matches:
-            fused = fusions[part.fold].fuse_block(self._block(part))
-            return self.labeller.match(fused.cell, fused.boxes, fused.scores)
+            return self.labeller.match(fusions[part.fold].fuse_block(self._block(part)))
 
-        return [join_matches(in_parallel(match, parts)).on(self._selection) for parts in self._parts]
+        return [join_matches(in_parallel(match, parts)).on(self.selection) for parts in self._parts]
 
     def examples(self, make: MakeExamples) -> tuple[Examples, np.ndarray]:
         """The examples of all conditions, and the fold of each."""
-        most_per_box = _MOST_FEATURES / candidate_feature_count(len(self._floors)) / max(self._boxes, 1)
+        most_per_box = _MOST_FEATURES / candidate_feature_count(self.members) / max(self._boxes, 1)
         made, folds = [], []
         for part in chain.from_iterable(self._parts):
             block = self._block(part)
@@ -185,7 +194,9 @@ class CrossValidation:
 
     def _block(self, part: _Part) -> Block:
         self.stop_if_asked()
-        block = part.block or Block(take_rows(part.members, part.rows), self._weights, self._floors)
+        if part.block:
+            return part.block
+        block = Block(list(map(CellBoxes.take, part.members, part.rows)), self._weights, self._floors)
         if self._boxes <= _MOST_BOXES_KEPT:
             part.block = block
         return block
@@ -203,19 +214,6 @@ def _parts_of(
         yield from (_Part(members, fold, rows) for rows in image_blocks(members, classes, wanted))
 
 
-class Learned(NamedTuple):
-    """A fitted fusion, and how it does on images that it has not seen.
-
-    Attributes:
-        record: Fitted on all selection images.
-        out_of_fold: Per condition, the matches on the selection images, each fold fused by networks
-            that were fitted on the other folds.
-    """
-
-    record: LearnedRecord
-    out_of_fold: list[Matches]
-
-
 class _Fit(NamedTuple):
     """The steps kept so far."""
 
@@ -224,45 +222,18 @@ class _Fit(NamedTuple):
     out_of_fold: list[Matches]  # per condition
 
 
-def learn(
-    conditions: Sequence[Sequence[CellBoxes]],
-    weights: np.ndarray,
-    floors: np.ndarray,
-    evaluator: Evaluator,
-    selection: np.ndarray,
-    folds: np.ndarray,
-    seed: int = 0,
-    should_stop: Callable[[], bool] = lambda: False,
-) -> Learned | None:
-    """Fit one fusion for all conditions.
+def learn(validation: CrossValidation, seed: int) -> LearnedFit:
+    """Fit one fusion for all conditions, on all the selection images.
 
     Each step is applied at the strength that gives the least loss out of fold, which may be none. It is
     also dropped if, under any condition, it lowers the metric by more than noise. The loss is the steadier
     judge: on a few hundred objects, the metric often fails to show a gain that is real.
-
-    Args:
-        conditions: Per condition, each member's columns, with cells over the truth's images and classes.
-            Rows on other images than the selection, or of classes that do not count, are passed over.
-        weights, floors: As for ``LearnedFusion.fuse``, which must then be given the same.
-        selection: A mask of the truth's images. No other image's objects have any effect.
-        folds: Each image's fold, a whole number. Only those of the selection images are read.
-        should_stop: Asked several times a second.
-
-    Returns:
-        None if ``should_stop`` said so.
     """
-    validation = CrossValidation(conditions, weights, floors, evaluator, selection, folds, should_stop)
-    try:
-        return _learn(validation, len(floors), np.random.default_rng(seed))
-    except Stopped:
-        return None
-
-
-def _learn(validation: CrossValidation, members: int, random: np.random.Generator) -> Learned:
-    unfitted = [LearnedRecord(members=members)] * len(validation.objects)
+    random = np.random.default_rng(seed)
+    unfitted = [LearnedRecord(members=validation.members)] * len(validation.objects)
     fit = _Fit({}, unfitted, validation.matches(unfitted))
     if sum(validation.objects) - max(validation.objects) < FEWEST_OBJECTS:
-        return Learned(unfitted[0], fit.out_of_fold)
+        return LearnedFit(unfitted[0], validation.selection, fit.out_of_fold)
 
     labeller = validation.labeller
     edges = validation.examples(lambda block, _, most: labeller.edge_examples(block, most, random))
@@ -277,10 +248,9 @@ def _learn(validation: CrossValidation, members: int, random: np.random.Generato
     validation.stop_if_asked()
     networks = dict(zip(fit.on_all_folds, in_parallel(call, fit.on_all_folds.values()), strict=True))
     slope, bias = fit_line(fit.out_of_fold)
-    return Learned(
-        msgspec.structs.replace(unfitted[0], slope=slope, bias=bias, **networks),
-        [replace(each, scores=chance(slope * log_odds(each.scores) + bias)) for each in fit.out_of_fold],
-    )
+    record = msgspec.structs.replace(unfitted[0], slope=slope, bias=bias, **networks)
+    matches = [replace(each, scores=chance(slope * log_odds(each.scores) + bias)) for each in fit.out_of_fold]
+    return LearnedFit(record, validation.selection, matches)
 
 
 def _add_if_better(
