@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 from ..data.errors import InputError
 from ..data.options import ComparisonOptions
-from ..pool.stored import StoredPool
 from ..tasks import TASKS, TaskEntry
+
+if TYPE_CHECKING:  # a deployed team imports this file, and is not to load pyarrow
+    from ..pool.stored import StoredPool
 
 
 class Metric:
@@ -47,7 +50,7 @@ def metric_named(name: str) -> Metric:
     raise InputError(f"Unknown metric '{name}'.")
 
 
-def metric_for(pool: StoredPool, options: ComparisonOptions) -> Metric:
+def metric_for(pool: "StoredPool", options: ComparisonOptions) -> Metric:
     """The metric that a user named, which must be one of the pool's task. By default the truth's own."""
     name = (options.metric or pool.truth.metric).lower()
     try:
