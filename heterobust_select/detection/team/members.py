@@ -72,7 +72,8 @@ class DetectorMember:
             boxes = fold.boxes
             if self.reading.one_based:
                 boxes = np.hstack([np.clip(boxes[:, 2:], boxes[:, :2], boxes[:, :2] + 1), boxes[:, 2:]])
-            parts.append(ImageBoxes(boxes, fold.scores / self.reading.score_scale, label))
+            scale = self.reading.score_scale
+            parts.append(ImageBoxes(boxes, fold.scores if scale == 1 else fold.scores / scale, label))
         return parts
 
     def renumbered(self, found: Detections, image_ids: Sequence[str]) -> Detections:
