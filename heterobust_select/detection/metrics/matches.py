@@ -36,9 +36,10 @@ class Matches:
         """(N,) positions among the truth's classes."""
         return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int64), np.diff(self.offsets))
 
-    def on(self, images: np.ndarray) -> "Matches":
-        """The part on the images of a mask."""
-        rows, objects = np.flatnonzero(images[self.image]), images[self.object_image]
+    def on(self, images: np.ndarray, all_objects: bool = False) -> "Matches":
+        """The detections on the images of a mask, with the objects on those images or on all."""
+        rows = np.flatnonzero(images.take(self.image))
+        objects = slice(None) if all_objects else images[self.object_image]
         return Matches(
             self.metric,
             np.searchsorted(rows, self.offsets),

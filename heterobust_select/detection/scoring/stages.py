@@ -55,8 +55,7 @@ class DetectionStages:
     ) -> Matches:
         """The full team's matches on the images that go on, and the first stage's on the others."""
         early, late = (self._matches(team, images.tobytes())[condition] for team in (first, full))
-        both = join_matches([early.on(~goes_on), late.on(goes_on)])
-        return replace(both, object_image=early.object_image, object_label=early.object_label)
+        return join_matches([early.on(~goes_on, all_objects=True), late.on(goes_on, all_objects=True)])
 
     def _calibrated_matches(self, team: Candidate, mask: bytes) -> list[Matches]:
         images = np.frombuffer(mask, bool)
