@@ -22,6 +22,7 @@ from heterobust_select.api.importing import import_files
 from heterobust_select.detection.formats.detections import read_detections
 from heterobust_select.detection.formats.raw import ImageSizes, RawBoxes, ReadOptions
 from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.detection.importing.agreement import Context
 from heterobust_select.detection.importing.infer import infer_reading
 
 
@@ -168,14 +169,12 @@ def readings() -> None:
             used, label = np.unique(whole.label[kept], return_inverse=True)
             columns = {name: getattr(whole, name)[kept] for name in ("image", "values", "scores")}
             rows = replace(whole, labels=[whole.labels[i] for i in used], label=label, **columns)
-            plain = infer_reading(
-                rows, truth, ReadOptions(labels="ids", box_format="xywh"), ImageSizes(), None, str
-            ).detections
+            as_stated = ReadOptions(labels="ids", box_format="xywh")
+            plain = infer_reading(rows, Context(truth, as_stated, ImageSizes(), None, str)).detections
             for disguised in _disguises(rows, truth.class_ids.tolist()):
                 notices: list[str] = []
-                found = infer_reading(
-                    disguised, truth, options, ImageSizes(), None, notices.append
-                ).detections
+                context = Context(truth, options, ImageSizes(), None, notices.append)
+                found = infer_reading(disguised, context).detections
                 same = (
                     np.allclose(found.boxes, plain.boxes)
                     and (truth.locate(found)[1] == truth.locate(plain)[1]).all()

@@ -1,17 +1,33 @@
-"""Which reading of a file the truth supports."""
+"""What the readings of a file are judged by, and which of them the truth supports."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from math import sqrt
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ...data.names import lookup
-from ..data import BoxTruth, box_iou
+from ..data import BoxTruth, Reading, box_iou
+from ..formats.raw import ImageSizes, ReadOptions
 
 #: Bounds on a sample's size, and on its pairs of a box and an object of the same image.
 _LARGEST_SAMPLE, _FEWEST_BOXES = 3000, 20
 _MOST_PAIRS = 1_000_000
+
+
+class Context(NamedTuple):
+    """What is known besides the file that is being read, and where its notices go.
+
+    Attributes:
+        sizes: Image sizes, for images whose size the truth does not have.
+        prior: How the same model was read before. It stands unless the evidence against it is strong.
+    """
+
+    truth: BoxTruth
+    options: ReadOptions
+    sizes: ImageSizes
+    prior: Reading | None
+    notice: Callable[[str], None]
 
 
 class TruthSample:
@@ -52,23 +68,16 @@ class TruthSample:
         return best
 
 
-class Decision(NamedTuple):
-    """The reading to use, and one that looks better on too little evidence, if there is one."""
-
-    chosen: int
-    doubt: int | None = None
-
-
-def sign_test(hits: Sequence[np.ndarray], best: int, floor: float) -> Decision:
-    """Keep the first reading unless ``best`` is clearly better: a sign test on the boxes where they differ.
+def sign_test(new: np.ndarray, old: np.ndarray, floor: float) -> Literal["better", "doubtful", "no better"]:
+    """How a new reading compares with the old on the boxes where they differ.
 
     Args:
-        hits: For each reading, which of the sampled boxes agree with the truth.
+        new, old: Which of the sampled boxes agree with the truth under each.
         floor: The share of the boxes that a reading must get right to be believed at all.
     """
-    wins, losses = int((hits[best] & ~hits[0]).sum()), int((hits[0] & ~hits[best]).sum())
-    if wins <= 2 * losses or hits[best].mean() < floor:
-        return Decision(0)
+    wins, losses = int((new & ~old).sum()), int((old & ~new).sum())
+    if wins <= 2 * losses or new.mean() < floor:
+        return "no better"
     significant = wins - losses >= 3 * sqrt(wins + losses)  # three standard deviations of a fair coin
-    decisive = wins >= 3 and 2 * wins >= len(hits[0])  # few boxes, but it mends half of them
-    return Decision(best) if significant or decisive else Decision(0, best)
+    decisive = wins >= 3 and 2 * wins >= len(old)  # few boxes, but it mends half of them
+    return "better" if significant or decisive else "doubtful"

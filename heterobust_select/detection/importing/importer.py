@@ -32,7 +32,7 @@ from ...pool.health import Problem
 from ...pool.manifest import CLEAN
 from ...pool.stored import StoredPool
 from ...pool.writing import Change, check_name
-from ..data import BoxTruth, Detections, Reading
+from ..data import BoxTruth, Detections
 from ..formats.detections import is_one_output, read_detections
 from ..formats.image_sizes import read_image_sizes
 from ..formats.layouts import Resizing
@@ -40,6 +40,7 @@ from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
 from ..formats.truth import build_truth, read_raw_truth
 from ..formats.yolo import YAML, read_yolo_config
 from ..storage import DetectionsRecord, DetectorPool, NewDetections
+from .agreement import Context
 from .apply import describe
 from .infer import ReadResult, infer_reading
 
@@ -126,7 +127,8 @@ class DetectorImporter(Importer):
             progress.advance()
             clean = pool.record(name).runs.get(CLEAN) if name in pool.models else None
             prior = clean.reading if clean and options.condition != CLEAN else None
-            result, notices = self._read_folds(name, pool.truth, sizes, prior)
+            notices: list[str] = []
+            result = self._read_folds(name, Context(pool.truth, self._reading, sizes, prior, notices.append))
             coverage, problems = _coverage(name, result, pool.truth, ran_on)
             predictions = NewDetections(
                 model=name,
@@ -146,33 +148,29 @@ class DetectorImporter(Importer):
     def _sizes(self) -> ImageSizes:
         return ImageSizes() if self.options.sizes is None else read_image_sizes(self.options.sizes)
 
-    def _read_folds(
-        self, name: str, truth: BoxTruth, sizes: ImageSizes, prior: Reading | None
-    ) -> tuple[ReadResult, list[str]]:
-        """The model's files as one, and notices. The others start from the reading of the largest."""
-        files = [read_detections(path, self._reading, truth.class_names) for path in self.inputs[name]]
+    def _read_folds(self, name: str, context: Context) -> ReadResult:
+        """The model's files as one. The others start from the reading of the largest."""
+        classes = context.truth.class_names
+        files = [read_detections(path, self._reading, classes) for path in self.inputs[name]]
         files.sort(key=len, reverse=True)
-        folds: list[ReadResult] = []
-        notices: list[str] = []
-        for rows in files:
-            earlier = folds[0].reading if folds else prior
-            folds.append(infer_reading(rows, truth, self._reading, sizes, earlier, notices.append))
-        if len(folds) == 1:
-            return folds[0], notices
+        first = infer_reading(files[0], context)
+        if len(files) == 1:
+            return first
+        folds = [first, *(infer_reading(rows, context._replace(prior=first.reading)) for rows in files[1:])]
         overlap = _shared_images(files, folds)
         if overlap and not self.options.fuse_overlaps:
             raise InputError(
                 f"Model '{name}': {overlap}. Folds are joined only if their images are disjoint. Give each "
                 "file its own name, or pass --fuse-overlaps if they are augmented runs of one model."
             )
-        return _as_one(folds, truth, bool(overlap), notices), notices
+        return _as_one(folds, context, fuse=bool(overlap))
 
 
-def _as_one(folds: list[ReadResult], truth: BoxTruth, fuse: bool, notices: list[str]) -> ReadResult:
+def _as_one(folds: list[ReadResult], context: Context, fuse: bool) -> ReadResult:
     """The folds joined, or fused if they share images."""
     first, *rest = folds
     if any(describe(fold.reading) != describe(first.reading) for fold in rest):
-        notices.append(f"its files are read in different ways. Recorded: {describe(first.reading)}.")
+        context.notice(f"its files are read in different ways. Recorded: {describe(first.reading)}.")
     labels = {text: meaning for fold in folds[::-1] for text, meaning in fold.reading.labels.items()}
     alike = all(fold.reading.numbering == first.reading.numbering for fold in rest)
     notes = Notes(first.notes.used | {"files": f"{len(folds):,}, {'fused' if fuse else 'joined'}"})
@@ -182,12 +180,12 @@ def _as_one(folds: list[ReadResult], truth: BoxTruth, fuse: bool, notices: list[
     parts = [fold.detections for fold in folds]
     images = list(dict.fromkeys(image for fold in folds for image in fold.images))
     return first._replace(
-        detections=_fuse_folds(parts, notices.append) if fuse else Detections.join(parts),
+        detections=_fuse_folds(parts, context.notice) if fuse else Detections.join(parts),
         reading=structs.replace(first.reading, labels=labels) if alike else first.reading,
         images=images,
         exact=all(fold.exact for fold in folds),
         notes=notes,
-        without_truth=int((truth.images.find_all(images) < 0).sum()),
+        without_truth=int((context.truth.images.find_all(images) < 0).sum()),
     )
 
 

@@ -1,6 +1,5 @@
 """The one place that decides how a file's image ids, boxes, labels and scores are read."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,10 @@ from ...data.errors import InputError, count, some
 from ...data.names import image_key, nameless
 from ...files.notes import Notes
 from ...importing.importer import spelled_as_in
-from ..data import BoxTruth, Detections, Reading
-from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
+from ..data import Detections, Reading
+from ..formats.raw import RawBoxes, ReadOptions
 from ..formats.text import SAVE_CONF
+from .agreement import Context
 from .apply import detections_from, refuse_unsized, unsized_images
 from .image_ids import refuse_collisions
 from .infer_boxes import BY_FILE_NAME, BY_ID, better_resizing, infer_box_format
@@ -61,25 +61,14 @@ def _refuse_track_ids(rows: RawBoxes, options: ReadOptions, prior: Reading | Non
             )
 
 
-def infer_reading(
-    rows: RawBoxes,
-    truth: BoxTruth,
-    options: ReadOptions,
-    sizes: ImageSizes,
-    prior: Reading | None,
-    notice: Callable[[str], None],
-) -> ReadResult:
-    """Read ``rows`` as the user says, and otherwise as the truth supports.
-
-    Args:
-        sizes: Image sizes, for images whose size the truth does not have.
-        prior: How the same model was read before. It stands unless the evidence against it is strong.
-    """
-    boxes_read = infer_box_format(rows, truth, options, sizes, prior, notice)
+def infer_reading(rows: RawBoxes, context: Context) -> ReadResult:
+    """Read ``rows`` as the user says, and otherwise as the truth supports."""
+    truth, options, _, prior, notice = context
+    boxes_read = infer_box_format(rows, context)
     _refuse_track_ids(boxes_read.rows, options, prior)
     for text in boxes_read.rows.notes.notices:
         notice(text)
-    labels_read = infer_label_map(boxes_read, truth, options, prior, notice)
+    labels_read = infer_label_map(boxes_read, context)
     rows, found, scale = boxes_read.rows, boxes_read.found, boxes_read.scale
     spellings = rows.named_images if boxes_read.matching == BY_FILE_NAME else rows.images
     refuse_collisions(rows.location, spellings, found)

@@ -1,7 +1,7 @@
 """Deciding where a file's boxes are: on which images, in which layout and units, and whether resized."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, partial
 from typing import NamedTuple, cast, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ from ...data.options import BoxFormat
 from ..data import BoxTruth, Reading
 from ..formats.layouts import LAYOUT_WORDS, RESIZING_KINDS, Resizing, looks_normalized, to_boxes
 from ..formats.raw import FORMATS, ImageSizes, RawBoxes, ReadOptions
-from .agreement import TruthSample, sign_test
+from .agreement import Context, TruthSample, sign_test
 from .apply import recorded_layout, scale_of
 
 BY_ID, BY_STEM, BY_FILE_NAME = "id", "id as a file name", "file name"
@@ -118,15 +118,9 @@ def _sizes(rows: RawBoxes, truth: BoxTruth, found: np.ndarray, given: ImageSizes
     return sizes
 
 
-def infer_box_format(
-    rows: RawBoxes,
-    truth: BoxTruth,
-    options: ReadOptions,
-    sizes: ImageSizes,
-    prior: Reading | None,
-    notice: Callable[[str], None],
-) -> BoxReading:
+def infer_box_format(rows: RawBoxes, context: Context) -> BoxReading:
     """The format's own reading, unless another puts clearly more of the top-scored boxes on objects."""
+    truth, options, sizes, prior, notice = context
     truth_sample = TruthSample(truth)
     ways = _matchings(rows, truth)
     anywhere = np.max(list(ways.values()), axis=0)[rows.image]
@@ -153,8 +147,8 @@ def infer_box_format(
                 hits.append(np.bincount(on_objects, minlength=len(sample)) > 0)
     hits = [hit[: min(map(len, hits))] for hit in hits]
     best = int(np.argmax([hit.sum() for hit in hits]))
-    choice = sign_test(hits, best, _FLOOR_OVER_PRIOR if prior else _FLOOR)
-    chosen = candidates[choice.chosen]
+    verdict = sign_test(hits[best], hits[0], _FLOOR_OVER_PRIOR if prior else _FLOOR)
+    chosen = candidates[best if verdict == "better" else 0]
 
     if chosen.scale is None and len(rows) and options.normalized is None and truth.is_normalized:
         raise InputError(
@@ -165,12 +159,12 @@ def infer_box_format(
         notice(
             f"boxes are read as {LAYOUT_WORDS[chosen.layout]}, "
             f"not as {LAYOUT_WORDS[chosen.rows.box_format]}, "
-            f"{'as the truth shows' if choice.chosen else 'as before'}. --box-format overrides this."
+            f"{'as the truth shows' if verdict == 'better' else 'as before'}. --box-format overrides this."
         )
     if len(ways) > 1 and chosen.matching != BY_ID:
         notice(f"images are matched by {chosen.matching}, which fits the truth better than by id.")
-    if choice.doubt is not None:
-        other = candidates[choice.doubt]
+    if verdict == "doubtful":
+        other = candidates[best]
         if other.matching != chosen.matching:
             flag = "file names in place of image ids"
         elif other.rows.format not in FORMATS:
@@ -183,23 +177,18 @@ def infer_box_format(
     return chosen
 
 
-def _likely_resizings(extent: np.ndarray, normalized: bool) -> list[Resizing]:
+def _likely_resizings(extent: np.ndarray, normalized: bool) -> Iterator[Resizing]:
     """The resizings under which boxes that reach to ``extent``, in x and y, would roughly fill the input."""
     if normalized:  # only the padding matters, not the size
-        return [Resizing(kind, 640, 640) for kind in ("letterbox", "longest")]
+        yield from (Resizing(kind, 640, 640) for kind in ("letterbox", "longest"))
+        return
     reach = extent.max()
     width, height = (max(_STRIDE, _STRIDE * round(side / _STRIDE)) for side in extent.tolist())
     sides = {max(width, height), *(side for side in _SIDES if 0.85 * reach <= side <= 1.3 * reach)}
-    return [
-        *(
-            Resizing(kind, side, side)
-            for side in sorted(sides)
-            for kind in RESIZING_KINDS
-            if kind != "shortest"
-        ),
-        *(Resizing("shortest", side, side) for side in _SIDES if 0.5 * reach <= side <= reach),
-        *(Resizing(kind, width, height) for kind in ("stretch", "letterbox")),
-    ]
+    for side in sorted(sides):
+        yield from (Resizing(kind, side, side) for kind in RESIZING_KINDS if kind != "shortest")
+    yield from (Resizing("shortest", side, side) for side in _SIDES if 0.5 * reach <= side <= reach)
+    yield from (Resizing(kind, width, height) for kind in ("stretch", "letterbox"))
 
 
 def better_resizing(read: BoxReading, truth: BoxTruth) -> Resizing | None:
@@ -224,20 +213,20 @@ def better_resizing(read: BoxReading, truth: BoxTruth) -> Resizing | None:
         return read._replace(layout=layout, resized=resizing).boxes(top)
 
     @cache
-    def total_iou(entry: tuple[BoxFormat, Resizing]) -> float:
-        return float(sample.best_ious(undone(*entry), pairs).sum())
+    def total_iou(layout: BoxFormat, resizing: Resizing) -> float:
+        return float(sample.best_ious(undone(layout, resizing), pairs).sum())
 
     values = rows.values[top]
     extents = {layout: np.quantile(to_boxes(values, layout)[0][:, 2:], 0.99, axis=0) for layout in layouts}
     tried = (
         (layout, way) for layout in layouts for way in _likely_resizings(extents[layout], read.normalized)
     )
-    layout, best = max(tried, key=total_iou)
-    if not sign_test([as_read, hits(undone(layout, best))], 1, _RESIZING_FLOOR).chosen:
+    layout, best = max(tried, key=lambda entry: total_iou(*entry))
+    if sign_test(hits(undone(layout, best)), as_read, _RESIZING_FLOOR) != "better":
         return None
     # Boxes seldom reach the input's very edge, so the right size may be some strides away.
     while not read.normalized:
-        closest = max([best, *_neighbours(best)], key=lambda way: total_iou((layout, way)))
+        closest = max([best, *_neighbours(best)], key=partial(total_iou, layout))
         if closest == best:
             break
         best = closest

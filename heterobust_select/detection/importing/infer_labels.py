@@ -1,6 +1,6 @@
 """The ways in which models number classes, and deciding which of them a file's labels follow."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,9 @@ import numpy as np
 from ...data.errors import InputError, some, unknown
 from ...data.names import AMBIGUOUS, nameless
 from ...files.text import whole_number
-from ..data import BoxTruth, Reading
-from ..formats.raw import NO_LABEL, RawBoxes, ReadOptions
-from .agreement import TruthSample, sign_test
+from ..data import BoxTruth
+from ..formats.raw import NO_LABEL, RawBoxes
+from .agreement import Context, TruthSample, sign_test
 from .infer_boxes import BoxReading
 
 # fmt: off
@@ -108,19 +108,18 @@ def _shares_a_class(names: dict[int, str], truth: BoxTruth) -> bool:
     return bool((truth.classes.find_all(names.values()) >= 0).any())
 
 
-def _fitting_maps(
-    rows: RawBoxes, truth: BoxTruth, options: ReadOptions, prior: Reading | None
-) -> list[LabelMap]:
+def _fitting_maps(rows: RawBoxes, context: Context) -> list[LabelMap]:
+    truth, options, _, prior, _ = context
     own = options.class_names or rows.class_names
     if own and all(name == str(number) for number, name in own.items()):
         own = None
-    from_rows = rows.names_from_rows and not options.class_names
-    if own and from_rows and not _shares_a_class(own, truth):
-        own = None
+    if own and rows.names_from_rows and not options.class_names:
+        if not _shares_a_class(own, truth):
+            own = None
+        elif options.labels in (None, "auto"):
+            # Each row names its class, so no other numbering is tried. The model may know more classes.
+            return [LabelMap("ids", "named in each row", own)]
     every = _label_maps(truth, own)
-    if own and from_rows and options.labels in (None, "auto"):
-        # Each row names its class, so no other numbering is tried. The model may know more classes.
-        return [LabelMap("ids", "named in each row", own)]
     if options.labels not in (None, "auto"):
         keys = (options.labels, f"{options.labels}-from0")
         if chosen := [label_map for label_map in every if label_map.key in keys]:
@@ -144,20 +143,16 @@ def _label_pairs(boxes_read: BoxReading, truth: BoxTruth) -> tuple[np.ndarray, n
 
 
 def _choose(
-    candidates: list[LabelMap],
-    numbers: list[int | None],
-    rows: RawBoxes,
-    pairs: tuple[np.ndarray, np.ndarray],
-    truth: BoxTruth,
-    notice: Callable[[str], None],
+    candidates: list[LabelMap], rows: RawBoxes, pairs: tuple[np.ndarray, np.ndarray], context: Context
 ) -> LabelMap:
+    numbers = [whole_number(text) for text in rows.labels]
     uses = np.bincount(rows.label, minlength=len(numbers))
     uses[[number is None for number in numbers]] = 0
     sampled, wanted = pairs
     hits, named, scored = [], [], []
     for candidate in candidates:
         names = [None if number is None else candidate.names.get(number) for number in numbers]
-        classes = np.array([-1 if name is None else truth.classes.find(name) for name in names])
+        classes = np.array([-1 if name is None else context.truth.classes.find(name) for name in names])
         hits.append(classes[sampled] == wanted)
         named.append(int(uses[[name is not None for name in names]].sum()))
         scored.append(int(uses[classes >= 0].sum()))
@@ -169,13 +164,13 @@ def _choose(
     earlier = candidates[0].key == _AS_BEFORE
     if earlier and len(set(sampled.tolist())) < 3:  # an attack can swap two classes outright
         return candidates[0]
-    choice = sign_test(hits, best, _FLOOR_OVER_PRIOR if earlier else _FLOOR)
-    if choice.doubt is not None:
-        notice(
+    verdict = sign_test(hits[best], hits[0], _FLOOR_OVER_PRIOR if earlier else _FLOOR)
+    if verdict == "doubtful":
+        context.notice(
             "too few boxes to be sure of the labels' numbering. They would fit the truth better with "
             f"--labels {candidates[best].key} ({candidates[best].words})."
         )
-    return candidates[choice.chosen]
+    return candidates[best if verdict == "better" else 0]
 
 
 def _confusions(
@@ -204,14 +199,9 @@ def _as_in_truth(name: str, truth: BoxTruth, location: str) -> str:
     return truth.class_names[position] if position >= 0 else name
 
 
-def infer_label_map(
-    boxes_read: BoxReading,
-    truth: BoxTruth,
-    options: ReadOptions,
-    prior: Reading | None,
-    notice: Callable[[str], None],
-) -> LabelReading:
+def infer_label_map(boxes_read: BoxReading, context: Context) -> LabelReading:
     """The truth's class ids, unless another gives clearly more objects' best boxes the right class."""
+    truth, options, _, prior, notice = context
     rows = boxes_read.rows
     if rows.labels == [NO_LABEL] and len(rows) and truth.classes.find(NO_LABEL) < 0:
         if len(truth.class_names) > 1:
@@ -220,7 +210,7 @@ def infer_label_map(
     numbers = [whole_number(text) for text in rows.labels]
     texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]
     foreign = [text for text in texts if truth.classes.find(text) < 0]
-    candidates = _fitting_maps(rows, truth, options, prior)
+    candidates = _fitting_maps(rows, context)
     label_map = candidates[0]
     pairs = _label_pairs(boxes_read, truth)
     if len(texts) < len(numbers):
@@ -230,7 +220,7 @@ def infer_label_map(
                 f"{rows.location}, row {row}: labels are numbers, except for {some(map(repr, foreign))}. "
                 "Mend those, or pass --labels names if all of them are names."
             )
-        label_map = _choose(candidates, numbers, rows, pairs, truth, notice)
+        label_map = _choose(candidates, rows, pairs, context)
         if label_map.key not in ("ids", _AS_BEFORE) and options.labels in (None, "auto"):
             notice(f"labels are read as {label_map.words}. --labels or --class-names overrides this.")
     elif texts and not (options.class_names or options.labels):

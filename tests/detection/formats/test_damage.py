@@ -16,6 +16,7 @@ from heterobust_select.detection.formats.detections import read_detections
 from heterobust_select.detection.formats.image_sizes import read_image_sizes
 from heterobust_select.detection.formats.raw import ImageSizes, ReadOptions
 from heterobust_select.detection.formats.truth import read_truth
+from heterobust_select.detection.importing.agreement import Context
 from heterobust_select.detection.importing.infer import infer_reading
 from heterobust_select.files import archives as sources
 from heterobust_select.files import metadata as lists
@@ -111,7 +112,7 @@ def test_damaged_detections(put, file):
     def read(path):
         notices = []
         rows = read_detections(path, options, truth.class_names)
-        found = infer_reading(rows, truth, options, ImageSizes(), None, notices.append).detections
+        found = infer_reading(rows, Context(truth, options, ImageSizes(), None, notices.append)).detections
         columns = (*truth.locate(found), found.scores, *found.boxes.T)
         return set(zip(*columns, strict=True)), set(notices)
 
