@@ -1,6 +1,6 @@
 """The notes that every reader keeps while it reads."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -21,10 +21,6 @@ class Notes:
     def skip(self, reason: str, names: Iterable[str]) -> None:
         if names := list(names):
             self.skipped.setdefault(reason, []).extend(names)
-
-    def skip_all(self, skipped: Mapping[str, Iterable[str]]) -> None:
-        for reason, names in skipped.items():
-            self.skip(reason, names)
 
     def skip_files(self, reason: str, names: Iterable[str], read: Iterable[str]) -> None:
         """Note those of ``names`` that were neither read nor skipped for another reason."""

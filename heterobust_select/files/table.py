@@ -17,8 +17,9 @@ from ..data.limits import INPUT_BYTES
 from .archives import File, read_file
 from .arrow import to_arrow, to_mask, to_numpy
 from .delimited import Header, IsHeader, find_header, first_rows, read_columns, write_rows
+from .notes import Notes
 from .paths import PARQUET_SUFFIXES, PathLike, suffix
-from .text import as_id, normalize_heading, parse_numbers, require_finite, whole_number
+from .text import as_id, merge_equal, normalize_heading, parse_numbers, require_finite, whole_number
 from .writing import spreadsheet_row, write_bytes
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ def is_text(source: File | Frame) -> TypeGuard[File]:
 class Table:
     """Named columns, which go by position. ``keys`` are their normalized headings.
 
-    ``lines`` holds each row's line in a text file, and ``skipped`` what was passed over, by reason.
+    ``lines`` holds each row's line in a text file, and ``notes`` what was passed over.
     """
 
     dots_may_group = False
@@ -114,7 +115,7 @@ class Table:
     def __init__(
         self, location: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None = None
     ) -> None:
-        self.skipped: dict[str, list[str]] = {}
+        self.notes = Notes()
         self.location, self.headings = location, headings
         self.columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
         self.keys = [normalize_heading(heading) for heading in headings]
@@ -169,12 +170,11 @@ class Table:
         except (pa.ArrowException, ValueError, OverflowError) as error:
             raise InputError(f"{self.where(0, column)}: neither text nor a number. Convert it.") from error
         texts = ["" if v is None or v != v else _FORMULA_GUARD.sub("", as_id(v)) for v in values]
-        distinct = {text: i for i, text in enumerate(dict.fromkeys(texts))}
-        codes = np.array([distinct[text] for text in texts], np.int32)[to_numpy(encoded.indices, np.int32)]
+        distinct, codes = merge_equal(texts, to_numpy(encoded.indices, np.int32))
         if required and "" in distinct:
-            row = int((codes == distinct[""]).argmax())
+            row = int((codes == distinct.index("")).argmax())
             raise InputError(f"{self.where(row, column)}: the value is missing. Mend or remove the row.")
-        return list(distinct), codes
+        return distinct, codes
 
     def distinct(self, column: int) -> list[str]:
         return self.factorize(column, required=False)[0]
@@ -250,7 +250,7 @@ class Table:
 def text_table(file: File, header: Header) -> Table:
     columns, lines, passed_over = read_columns(file, header)
     table = Table(file.location, header.headings, columns, lines)
-    table.skipped["titles and comments"] = [f"line {line}" for line in passed_over]
+    table.notes.skip("titles and comments", (f"line {line}" for line in passed_over))
     # Where a comma is the decimal mark, spreadsheets put another delimiter between the cells.
     table.dots_may_group = header.delimiter != ","
     return table
@@ -328,7 +328,7 @@ def drop_totals(table: Table, image: int, class_keys: Collection[str]) -> None:
     while end > max(1, len(table) - _MOST_ROWS) and _sums_up(table, end - 1, image, class_keys):
         end -= 1
     if end < len(table):
-        table.skipped["rows of totals"] = [table.row_name(row) for row in range(end, len(table))]
+        table.notes.skip("rows of totals", map(table.row_name, range(end, len(table))))
         table.keep(np.arange(len(table)) < end)
 
 

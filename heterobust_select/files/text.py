@@ -61,6 +61,12 @@ def as_id(value: object) -> str:
     return str(value).strip().encode(errors="replace").decode()
 
 
+def merge_equal(texts: Sequence[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The distinct ``texts``, and ``codes`` as positions among those."""
+    distinct = {text: i for i, text in enumerate(dict.fromkeys(texts))}
+    return list(distinct), np.array([distinct[text] for text in texts], np.int32)[codes]
+
+
 def _decimal_mark(text: str) -> str | None:
     """The decimal mark that this number must have, if it shows one."""
     last = max(text.rfind(","), text.rfind("."))

@@ -16,7 +16,7 @@ from ...files.headings import FILE, SCORES, box_columns
 from ...files.json import JsonFile, is_json
 from ...files.notes import Notes
 from ...files.table import Frame, Table, drop_totals, is_text, load_table, text_table
-from ...files.text import as_id, normalize_heading, whole_number
+from ...files.text import as_id, whole_number
 
 #: Headings under which pandas writes its index.
 _INDEX = ("", "unnamed0", "indexlevel0")
@@ -57,10 +57,6 @@ CLASS_NUMBER = (
 )
 CLASS_NAME = ("classname", "labelname", "categoryname", "name")
 CONFIDENCE = (*SCORES, "maxprob", "top1prob", "top1conf", "top1score", "predprob", "probs", "proba")
-#: Columns of numbers that are neither a model nor a class.
-_ASIDE = re.compile(
-    r"k?fold|split|(is)?(train|valid|val|test|correct)|loss|entropy|margin|width|height|group|epoch"
-)
 _OF_BOXES = re.compile(
     r"(bbox|box|bb)?([xy](min|max|[012])|[xy]?cent(er|re)[xy]?|c[xy])|bbox.*|box(es)?|predictionstring|encodedpixels"
 )
@@ -126,7 +122,7 @@ def column_notes(table: Table, used: Mapping[str, list[int]]) -> Notes:
     """``used`` has the columns that gave the image, the class and so on."""
     notes = Notes({role: some((table.headings[i] for i in at), 3) for role, at in used.items() if at})
     notes.skip("columns", table.headings_except({i for columns in used.values() for i in columns}))
-    notes.skip_all(table.skipped)
+    notes.skipped |= table.notes.skipped
     return notes
 
 
@@ -148,10 +144,6 @@ def image_ids(table: Table, columns: list[int]) -> list[str] | None:
             "classifiers, give each image one row with one class; for detectors, add the boxes' columns."
         )
     return None if table.keys[columns[0]] in _INDEX and is_row_count(ids) else ids
-
-
-def is_aside(heading: str) -> bool:
-    return bool(_ASIDE.fullmatch(normalize_heading(heading)))
 
 
 def _counts_up(cells: list[str]) -> bool:

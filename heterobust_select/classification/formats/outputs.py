@@ -159,33 +159,31 @@ def class_inputs(value: Any, what: str, is_truth: bool = False) -> list[ClassInp
     return [as_input(value, what)]
 
 
-def _of_file(file: File, is_class: IsClass) -> list[RawOutputs]:
-    if holds_arrays(file):
-        return _array_outputs(read_arrays(file), file.location)
-    return table_outputs(open_table(file), is_class)
+def _models_in(given: File | Frame | Arrays, is_class: IsClass) -> list[RawOutputs]:
+    if isinstance(given, Arrays):
+        return _array_outputs(*given)
+    if isinstance(given, File) and holds_arrays(given):
+        return _array_outputs(read_arrays(given), given.location)
+    return table_outputs(open_table(given), is_class)
 
 
 def _read_outputs(given: ClassInput, is_class: IsClass) -> Iterator[RawOutputs]:
     """The models of one input, one at a time. Each file of a folder, pattern or archive is a model."""
-    if isinstance(given, Arrays):
-        yield from _array_outputs(*given)
-    elif isinstance(given, Frame):
-        yield from table_outputs(open_table(given), is_class)
-    else:
-        with open_source(given) as source:
-            if source.ending(".pkl"):
-                raise pickled(source.location)
-            names = source.names if len(source.names) == 1 else source.ending(*_OUTPUT_FILES)
-            if not names and source.ending(".txt", ".xml"):
-                raise boxes_refused(source.location)
-            if not names:
-                raise InputError(
-                    f"{source.location} holds no arrays or tables. Give .npy, .npz, CSV or Parquet."
-                )
-            for name in names:
-                for raw in _of_file(source.one(name), is_class):
-                    raw.name = raw.name or (stem(name) if len(names) > 1 else None)
-                    yield raw
+    if not isinstance(given, str):
+        yield from _models_in(given, is_class)
+        return
+    with open_source(given) as source:
+        if source.ending(".pkl"):
+            raise pickled(source.location)
+        names = source.names if len(source.names) == 1 else source.ending(*_OUTPUT_FILES)
+        if not names and source.ending(".txt", ".xml"):
+            raise boxes_refused(source.location)
+        if not names:
+            raise InputError(f"{source.location} holds no arrays or tables. Give .npy, .npz, CSV or Parquet.")
+        for name in names:
+            for raw in _models_in(source.one(name), is_class):
+                raw.name = raw.name or (stem(name) if len(names) > 1 else None)
+                yield raw
 
 
 def refuse_repeats(ids: Sequence[str], spellings: Sequence[str], location: str) -> None:

@@ -19,6 +19,10 @@ from .columns import boxes_refused, column_notes, find_id_columns, image_ids, ot
 IsClass = Callable[[str], bool]
 
 _LABELLING = {*roles.TRUE, *roles.PREDICTED, *roles.CLASS_NUMBER, *roles.CLASS_NAME, *roles.CONFIDENCE}
+#: Columns of numbers that are neither a model nor a class.
+_ASIDE = re.compile(
+    r"k?fold|split|(is)?(train|valid|val|test|correct)|loss|entropy|margin|width|height|group|epoch"
+)
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})\W?")
 _PREFIX = re.compile(r"(probability|proba|probs?|p|logits?|scores?|pred|class)[\W_]+", re.IGNORECASE)
 _ROLE = re.compile(
@@ -88,7 +92,6 @@ def _manner(heading: str) -> str | None:
 
 def _class_columns(table: Table, columns: list[int], is_class: IsClass) -> list[int]:
     """Those of ``columns`` that hold one class's probability or logit each. Empty if there are not two."""
-
     fractional = {i for i in columns if roles.is_fractional(table, i)}
     numeric = [i for i in columns if i in fractional or set(map(whole_number, table.distinct(i))) <= {0, 1}]
     if len(numeric) < 2:
@@ -124,9 +127,8 @@ def _model_columns(table: Table, columns: list[int], is_class: IsClass) -> dict[
 
 def _may_be_output(table: Table, column: int, is_class: IsClass) -> bool:
     """Whether a column may be a class's or a model's: its heading has no other use, or is a class too."""
-    heading = table.headings[column]
-    has_use = table.keys[column] in _LABELLING or roles.is_aside(heading)
-    return not has_use or (is_class(heading) and roles.is_fractional(table, column))
+    has_use = table.keys[column] in _LABELLING or _ASIDE.fullmatch(table.keys[column])
+    return not has_use or (is_class(table.headings[column]) and roles.is_fractional(table, column))
 
 
 def table_outputs(table: Table, is_class: IsClass, beside_truth: bool = False) -> list[RawOutputs]:

@@ -1,6 +1,6 @@
 """From a classifier's raw outputs to those that are stored: each row's image, and each label's class."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, cast
@@ -46,16 +46,14 @@ class RowImages(NamedTuple):
     ids: list[str]
     image: np.ndarray
     matching: Literal["position", "id"]
-    notices: list[str]
+    notices: Sequence[str] = ()
 
 
-def _by_position(
-    raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None, notices: list[str]
-) -> RowImages:
+def _by_position(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) -> RowImages:
     if ran_on and len(raw) == len(ran_on):
-        return RowImages(ran_on, truth.images.find_all(ran_on), "position", notices)
+        return RowImages(ran_on, truth.images.find_all(ran_on), "position")
     if len(raw) == len(truth):
-        return RowImages([truth.image_ids[i] for i in truth.image.tolist()], truth.image, "position", notices)
+        return RowImages([truth.image_ids[i] for i in truth.image.tolist()], truth.image, "position")
     if raw.matrix is not None and raw.matrix.shape[1] == len(truth):
         raise InputError(
             f"{raw.location} has the shape {raw.matrix.shape}: it is transposed. Give one row for each image "
@@ -72,7 +70,7 @@ def _by_position(
 def _match_rows(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) -> RowImages:
     """By id, or by position in the truth's file, or in ``ran_on`` if that is as long."""
     if raw.ids is None:
-        return _by_position(raw, truth, ran_on, [])
+        return _by_position(raw, truth, ran_on)
     image = truth.images.find_all(raw.ids)
     in_order = [truth.image_ids[i] for i in truth.image.tolist()]
     only_counts = is_row_count(raw.ids) or (is_row_count(in_order) and (image < 0).all())
@@ -81,7 +79,7 @@ def _match_rows(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) ->
             f"its ids ({some(raw.ids, 2)}) are not the truth's ({some(in_order, 2)}), and one of the two "
             "only counts rows, so rows are matched by position."
         )
-        return _by_position(raw, truth, None, [notice])
+        return _by_position(raw, truth, None)._replace(notices=[notice])
     if (image == AMBIGUOUS).any():
         raise InputError(
             f"{raw.location}: image '{raw.ids[int((image == AMBIGUOUS).argmax())]}' fits several of the "
@@ -94,7 +92,7 @@ def _match_rows(raw: RawOutputs, truth: ClassTruth, ran_on: list[str] | None) ->
         )
     ids = spelled_as_in(truth, raw.ids, image)
     refuse_repeats(ids, raw.ids, raw.location)
-    return RowImages(ids, image, "id", [])
+    return RowImages(ids, image, "id")
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def _refuse_rotated(document: JsonFile) -> None:
 
 
 def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: CocoLists) -> RawBoxes:
-    location, notes = document.location, Notes()
+    location = document.location
     values = np.fromiter(chain.from_iterable([r.bbox for r in records]), np.float64, 4 * len(records))
     images, image = factorize([r.image_id for r in records], (image.id for image in lists.images))
     labels, label = factorize([r.category_id for r in records])
@@ -76,7 +76,6 @@ def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: Coc
     mode_names = ["" if mode is None else as_id(mode) for mode in modes]
     layout, values = in_stated_layout(values, mode_names, "xywh", location)
     stated = ", bbox_mode" if any(mode is not None for mode in modes) else ""
-    notes.used = {"image": "image_id", "class": "category_id", "box": f"bbox{stated}"}
     return RawBoxes(
         format="coco",
         location=location,
@@ -90,7 +89,7 @@ def _rows(document: JsonFile, records: list[Any], scores: np.ndarray, lists: Coc
         file_names=lists.file_names(),
         sizes=lists.sizes(),
         class_names=lists.class_names(location),
-        notes=notes,
+        notes=Notes(used={"image": "image_id", "class": "category_id", "box": f"bbox{stated}"}),
     )
 
 

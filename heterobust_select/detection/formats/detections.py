@@ -13,7 +13,7 @@ from ...files.paths import ARRAY_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, PathLi
 from ...files.table import Frame, is_text
 from ...files.text import normalize_heading
 from .coco import read_results
-from .raw import RawBoxes, ReadOptions, unknown_format
+from .raw import FORMATS, RawBoxes, ReadOptions, unknown_format
 from .table import (
     ANGLE,
     as_frame,
@@ -26,12 +26,6 @@ from .table import (
 from .text import NO_BOXES, box_files, read_text, split_lines
 from .voc import is_xml
 
-#: The kind of files that each ``--format`` takes. The others take one file.
-_FILE_KINDS = {
-    **dict.fromkeys(("yolo", "text", "devkit"), "lines"),
-    **dict.fromkeys(("score-maps", "label-maps"), "maps"),
-    "image-json": "image-json",
-}
 #: With fewer pictures than this beside a JSON file or table, they are plots and not label maps.
 _MOST_PLOTS = 20
 
@@ -107,7 +101,7 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
 
 def _choose_files(source: Source, forced: str | None) -> tuple[str, list[str]]:
     kinds = _files_by_kind(source)
-    kind = _FILE_KINDS.get(forced, "file") if forced else next(iter(kinds), "")
+    kind = FORMATS[forced] if forced else next(iter(kinds), "")
     if not (names := kinds.get(kind)):
         if forced:
             raise InputError(f"{source.location} holds no {forced} output. Check --format.")
@@ -161,7 +155,7 @@ def read_detections(path: PathLike | Frame, options: ReadOptions, classes: Seque
     if isinstance(path, Frame):
         return read_box_table(path)
     with open_source(path) as source:
-        kind, names = _FILE_KINDS.get(options.format or "", "file"), source.names
+        kind, names = FORMATS.get(options.format or "", "file"), source.names
         if not source.single:
             kind, names = _choose_files(source, options.format)
         files = source.read(names, together=kind != "maps")

@@ -14,18 +14,19 @@ from ...files.notes import Notes
 from ...files.text import as_id
 from .layouts import Resizing
 
-FORMATS = (
-    "coco",
-    "table",
-    "yolo",
-    "text",
-    "devkit",
-    "kaggle",
-    "image-json",
-    "score-maps",
-    "label-maps",
-    "rle",
-)
+#: Each ``--format``, and the kind of files that it takes.
+FORMATS = {
+    "coco": "file",
+    "table": "file",
+    "yolo": "lines",
+    "text": "lines",
+    "devkit": "lines",
+    "kaggle": "file",
+    "image-json": "image-json",
+    "score-maps": "maps",
+    "label-maps": "maps",
+    "rle": "file",
+}
 
 #: The label of every row of a table that has no class column.
 NO_LABEL = "object"
@@ -151,10 +152,10 @@ class RawTruth(NamedTuple):
 
     rows: RawBoxes
     object_ids: np.ndarray | None = None
-    area: np.ndarray | None = None
-    crowd: np.ndarray | None = None
-    difficult: np.ndarray | None = None
-    ignore: np.ndarray | None = None
+    area: np.ndarray | float = np.nan
+    crowd: np.ndarray | bool = False
+    difficult: np.ndarray | bool = False
+    ignore: np.ndarray | bool = False
 
 
 def in_unit_range(scores: np.ndarray) -> bool:

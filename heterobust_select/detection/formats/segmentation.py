@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from ...data.errors import InputError, some, unknown
 from ...data.limits import INPUT_BYTES
@@ -176,8 +176,7 @@ def _probabilities(values: np.ndarray, location: str, expected: int) -> np.ndarr
         logits = values.astype(np.float32 if values.itemsize <= 4 else np.float64)
         logits = np.concatenate([np.zeros_like(logits), logits]) if len(logits) == 1 else logits
         with np.errstate(over="ignore"):
-            values = np.exp(logits - logits.max(axis=0))
-        values /= values.sum(axis=0)
+            values = special.softmax(logits, axis=0)
     elif values.max() > 1:  # rounding
         values = np.minimum(values, 1)
     return np.concatenate([1.0 - values, values]) if len(values) == 1 else values

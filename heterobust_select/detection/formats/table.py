@@ -97,14 +97,13 @@ def read_table_truth(source: File | Frame) -> RawTruth:
     area = columns.pop("area", None)
     return RawTruth(
         rows,
-        area=None if area is None or table.blank(area).any() else table.numbers([area])[:, 0],
+        area=np.nan if area is None or table.blank(area).any() else table.numbers([area])[:, 0],
         **{role: table.flags(column, required=False) for role, column in columns.items()},
     )
 
 
 def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) -> RawBoxes:
     """The rows with a box, which are all that ``table`` keeps. Without ``score``, they are truth."""
-    notes = Notes()
     if (box := box_columns(table.keys)) is None:
         raise InputError(f"{table.location} holds predictions, not truth. {WAY_IN}")
     if (main := main_image_column(table, _LABELS + _LABEL_IDS)) is None:
@@ -121,10 +120,10 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
     box_at = [column for key in box.keys if (column := table.find([key])) is not None]
     boxed = ~np.all([table.blank(column) for column in box_at + ([] if score is None else [score])], axis=0)
     if not boxed.all():
-        notes.used["images without boxes"] = f"{int((~boxed).sum()):,} rows"
+        table.notes.used["images without boxes"] = f"{int((~boxed).sum()):,} rows"
         table.keep(boxed)
     values, scores = _boxes_and_scores(table, box_at, score)
-    layout, values, layout_columns = _upright_boxes(table, values, box, notes)
+    layout, values, layout_columns = _upright_boxes(table, values, box)
 
     name, number = (table.find(keys, taken=[table.keys[main]]) for keys in (_LABELS, _LABEL_IDS))
     class_columns = [column for column in dict.fromkeys([name, number]) if column is not None]
@@ -145,9 +144,9 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
         "image size": size_columns,
         **{role: [column] for role, column in more_columns.items()},
     }
-    notes.used |= {role: ", ".join(table.headings[c] for c in cs) for role, cs in roles.items() if cs}
+    table.notes.used |= {role: ", ".join(table.headings[c] for c in cs) for role, cs in roles.items() if cs}
     used = {column for columns in roles.values() for column in columns}
-    _note_unused(table, used, main, images.codes[boxed], notes)
+    _note_unused(table, used, main, images.codes[boxed])
     return RawBoxes(
         format="table",
         location=table.location,
@@ -161,7 +160,7 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
         file_names=names,
         sizes=sizes,
         class_names=class_names,
-        notes=notes,
+        notes=table.notes,
     )
 
 
@@ -186,32 +185,28 @@ def _image_sizes(table: Table, images: ImageColumn, taken: list[str]) -> tuple[d
     return {image: (w, h) for image, (w, h) in found if w > 0 and h > 0}, [width, height]
 
 
-def _note_unused(table: Table, used: set[int], main: int, image: np.ndarray, notes: Notes) -> None:
-    """List the unused columns and rows, with a notice for each column that may have mattered."""
-    notes.skip_all(table.skipped)
-    notes.skip("columns that are not used", table.headings_except(used))
+def _note_unused(table: Table, used: set[int], main: int, image: np.ndarray) -> None:
+    """List the unused columns, with a notice for each column that may have mattered."""
+    table.notes.skip("columns that are not used", table.headings_except(used))
     for column, heading in enumerate(table.headings):
         if column in used or table.holds_lists(column):
             continue
         values = table.distinct(column)
         if table.keys[column] in _MIXED and len(values) > 1:
-            notes.notices.append(
+            table.notes.notices.append(
                 f"column '{heading}' has several values ({some(values, 3)}), and all their rows are read "
                 "together. If they do not belong together, give each its own table."
             )
         elif table.keys[main] in FRAME and table.holds_text(column) and varies_within(image, table, column):
             is_class = table.keys[column] in _LABELS
             if not is_class and any(re.search(r"[^\W\deE]", text) for text in values):
-                notes.notices.append(
+                table.notes.notices.append(
                     f"column '{heading}' is not used, and differs within one {table.headings[main]}. If it "
                     "tells clips apart, name it video: frames of the same number are now one image."
                 )
-    if (
-        table.keys[main] == "id"
-        and len(image) >= _FEWEST_TO_DOUBT_IDS
-        and len(np.unique(image)) == len(image)
-    ):
-        notes.notices.append(
+    numbers_the_rows = table.keys[main] == "id" and len(np.unique(image)) == len(image)
+    if numbers_the_rows and len(image) >= _FEWEST_TO_DOUBT_IDS:
+        table.notes.notices.append(
             f"column '{table.headings[main]}' is read as the image, but no two rows share one. If it numbers "
             "the boxes, name the column of the images image_id."
         )
@@ -227,23 +222,23 @@ def _boxes_and_scores(table: Table, columns: list[int], score: int | None) -> tu
 
 
 def _upright_boxes(
-    table: Table, values: np.ndarray, box: BoxColumns, notes: Notes
+    table: Table, values: np.ndarray, box: BoxColumns
 ) -> tuple[BoxFormat, np.ndarray, list[int]]:
     """The boxes' layout, their four numbers, and the column that states the layout, if there is one."""
     if values.shape[1] == 5:
         heading = table.headings[table.keys.index(box.keys[0])]
         raise rotated_boxes(table.location, f"'{heading}' has five numbers")
     if values.shape[1] > 4:
-        notes.notices.append(UPRIGHT_HULL)
+        table.notes.notices.append(UPRIGHT_HULL)
         points = values.reshape(len(values), values.shape[1] // 2, 2)
         return "xyxy", np.hstack([points.min(axis=1), points.max(axis=1)]), []
-    _check_upright(table, notes)
+    _check_upright(table)
     if (stated := table.find(_LAYOUT_KEYS)) is None:
         return box.layout, values, []
     return *in_stated_layout(values, table.texts(stated, False), box.layout, table.location), [stated]
 
 
-def _check_upright(table: Table, notes: Notes) -> None:
+def _check_upright(table: Table) -> None:
     for column, key in enumerate(table.keys):
         if not (ANGLE.fullmatch(key) or _MAYBE_ANGLE.fullmatch(key)) or table.holds_lists(column):
             continue
@@ -251,7 +246,7 @@ def _check_upright(table: Table, notes: Notes) -> None:
         if any(re.fullmatch(r"[-+\u2212]?[0.,]*[1-9][-+0-9.,eE]*\s*(°|deg|rad)?", text) for text in texts):
             if ANGLE.fullmatch(key):
                 raise rotated_boxes(table.location, f"column '{table.headings[column]}' is not 0")
-            notes.notices.append(
+            table.notes.notices.append(
                 f"column '{table.headings[column]}' is not used. If it rotates the boxes, they are misread: "
                 "give the upright boxes around them."
             )
@@ -364,8 +359,7 @@ def _parallel_lists(fields: Any) -> dict[str, list[Any]]:
 
 def read_image_json(files: Iterable[File], location: str) -> RawBoxes:
     """One file to an image: a list of detections, or lists side by side as mmdetection writes them."""
-    names: list[str] = []
-    owners, rows = [], []
+    counts, rows = {}, []
     for file in files:
         found = JsonFile(file).plain()
         if lists := _parallel_lists(found):
@@ -376,13 +370,13 @@ def read_image_json(files: Iterable[File], location: str) -> RawBoxes:
         if not isinstance(found, list) or not all(isinstance(row, dict) for row in found):
             raise unknown_json(found, file.location)
         rows += found
-        owners += [len(names)] * len(found)
-        names.append(file.name)
-    images = image_names(names)
+        counts[file.name] = len(found)
+    images = image_names(list(counts))
     frame = as_frame(rows or [dict.fromkeys(("bbox", "score"))], location).data[: len(rows)]
     if set(IMAGE[:-1]) & set(map(normalize_heading, frame.columns)):
         return read_box_table(Frame(frame, location))
-    read = read_box_table(Frame(frame.assign(image_id=[images[i] for i in owners]), location))
+    owners = [image for image, count in zip(images, counts.values(), strict=True) for _ in range(count)]
+    read = read_box_table(Frame(frame.assign(image_id=owners), location))
     read.notes.used["image"] = "the file's name"
     # mmdetection and torchvision write corners.
     layout = "xyxy" if read.notes.used["box"] in ("bboxes", "boxes") else read.box_format

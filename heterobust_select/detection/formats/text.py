@@ -5,9 +5,10 @@ After the class, a line of Ultralytics has a box or a polygon, then any key poin
 """
 
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -75,9 +76,8 @@ def image_names(names: list[str]) -> list[str]:
     return [as_id(f"{name.rpartition('/')[0]}/{stem(name)}".lstrip("/")) for name in names]
 
 
-@dataclass
 class Lines:
-    """N lines, each of a word and some numbers.
+    """N lines, each of a word and some numbers. A file without such a line is passed over, with a notice.
 
     Attributes:
         names, locations: Those of the files, of which some may have no lines.
@@ -87,15 +87,40 @@ class Lines:
         difficult: The lines that end in that word.
     """
 
-    names: list[str]
-    locations: list[str]
-    file: np.ndarray
-    line: list[int]
-    words: list[str]
-    numbers: np.ndarray
-    starts: np.ndarray
-    widths: np.ndarray
-    difficult: list[int]
+    def __init__(self, files: Iterable[File], notes: Notes) -> None:
+        self.names, self.locations = [], []
+        self.line, self.difficult = [], []
+        self.words: list[str] = []
+        cells, counts, widths, others = [], [], [], []
+        for file in files:
+            split = list(split_lines(file))
+            if split and all(sum(map(bool, map(NUMERIC_FIELD.fullmatch, fields))) < 2 for _, fields in split):
+                others.append(file.name)
+                continue
+            for number, fields in split:
+                if fields[-1] == "difficult" and len(fields) > 1:
+                    self.difficult.append(len(self.words))
+                    fields.pop()
+                first = 1  # a class name may have spaces in it
+                while first < len(fields) - 4 and not NUMERIC_FIELD.fullmatch(fields[first]):
+                    first += 1
+                self.words.append(fields[0] if first == 1 else " ".join(fields[:first]))
+                self.line.append(number)
+                cells += fields[first:]
+                widths.append(len(fields) - first)
+            self.names.append(file.name)
+            self.locations.append(file.location)
+            counts.append(len(split))
+        if others:
+            notes.skip(NO_BOXES, others)
+            notes.notices.append(f"no line of {some(others, 3)} holds a box, so that is passed over.")
+        self.file = np.repeat(np.arange(len(self.names), dtype=np.int32), counts)
+        self.widths = np.array(widths, np.int64)
+        self.starts = np.cumsum(self.widths) - self.widths
+        judged = [cells[self.starts[i] : self.starts[i] + n] for i, n in enumerate(widths[:_LINES_TO_JUDGE])]
+        if sum(not all(map(NUMERIC_FIELD.fullmatch, fields)) for fields in judged) > max(1, len(judged) // 2):
+            raise unknown_format(self.where(0), "words among the numbers")
+        self.numbers = parse_numbers(cells, lambda i: self.where(bisect(self.starts, i) - 1))
 
     def where(self, row: int) -> str:
         return f"{self.locations[self.file[row]]}, line {self.line[row]}"
@@ -103,46 +128,6 @@ class Lines:
     def first(self, count: int) -> np.ndarray:
         """(N, count) the first numbers of each line."""
         return self.numbers[self.starts[:, None] + np.arange(count)]
-
-
-def read_lines(files: Iterable[File], notes: Notes) -> Lines:
-    """A file in which no line has a word and a number is passed over, with a notice."""
-    names, locations, counts, lines, widths, difficult, others = [], [], [], [], [], [], []
-    words: list[str] = []
-    cells: list[str] = []
-    for file in files:
-        split = list(split_lines(file))
-        if split and not any(sum(map(bool, map(NUMERIC_FIELD.fullmatch, fields))) > 1 for _, fields in split):
-            others.append(file.name)
-            continue
-        for number, fields in split:
-            if fields[-1] == "difficult" and len(fields) > 1:
-                difficult.append(len(words))
-                fields.pop()
-            first = 1  # a class name may have spaces in it
-            while first < len(fields) - 4 and not NUMERIC_FIELD.fullmatch(fields[first]):
-                first += 1
-            words.append(fields[0] if first == 1 else " ".join(fields[:first]))
-            cells += fields[first:]
-            widths.append(len(fields) - first)
-            lines.append(number)
-        names.append(file.name)
-        locations.append(file.location)
-        counts.append(len(split))
-    if others:
-        notes.skip(NO_BOXES, others)
-        notes.notices.append(f"no line of {some(others, 3)} holds a box, so that is passed over.")
-    owner = np.repeat(np.arange(len(names), dtype=np.int32), counts)
-    sizes = np.array(widths, np.int64)
-    starts = np.cumsum(sizes) - sizes
-    found = Lines(names, locations, owner, lines, words, np.empty(0), starts, sizes, difficult)
-    first_lines = [cells[starts[i] : starts[i] + sizes[i]] for i in range(min(len(words), _LINES_TO_JUDGE))]
-    if sum(not all(map(NUMERIC_FIELD.fullmatch, fields)) for fields in first_lines) > max(
-        1, len(first_lines) // 2
-    ):
-        raise unknown_format(found.where(0), "words among the numbers")
-    found.numbers = parse_numbers(cells, lambda i: found.where(int(np.searchsorted(starts, i, "right")) - 1))
-    return found
 
 
 def _widths_without_track_ids(lines: Lines) -> np.ndarray:
@@ -214,7 +199,7 @@ def _class_of(name: str, classes: ClassIndex) -> str | None:
 def read_text(files: Iterable[File], location: str, forced: str | None, classes: ClassIndex) -> RawBoxes:
     """``classes`` tells files that are named after classes from files that are named after images."""
     notes = Notes()
-    lines = read_lines(files, notes)
+    lines = Lines(files, notes)
     if not lines.names:
         raise unknown_format(location, "no line of its text holds a box")
     words, word = factorize(lines.words)

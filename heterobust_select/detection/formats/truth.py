@@ -103,8 +103,8 @@ def _read_file(file: File, has_class_names: bool) -> RawTruth:
     return read_table_truth(as_frame(document.plain(), file.location))
 
 
-def _class_ids(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
-    """The classes by id, and the id of each of the rows' labels."""
+def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
+    """The classes by id, and the position among them of each of the rows' labels."""
     numbers = [whole_number(label) for label in rows.labels]
     if None not in numbers and (names or rows.format != "voc"):
         ids = [number for number in numbers if number is not None]
@@ -113,13 +113,14 @@ def _class_ids(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, 
                 f"{rows.location}: objects have the class {some(lacking)}, which the list of classes lacks. "
                 "Add it to the list, or remove those objects."
             )
-        return dict(sorted((names or {i: str(i) for i in ids}).items())), np.array(ids, np.int64)
+        classes = dict(sorted((names or {i: str(i) for i in ids}).items()))
+        return classes, np.searchsorted(list(classes), ids)
     labels = list(map(as_shown, rows.labels))
     classes = dict(names or enumerate(sorted(set(labels)), 1))
     found = ClassIndex(list(map(as_shown, classes.values()))).find_all(labels)
     if unlisted := [label for label, position in zip(labels, found, strict=True) if position < 0]:
         raise InputError(f"{rows.location}: the list of classes lacks {some(unlisted)}. Add them to it.")
-    return classes, np.array(list(classes), np.int64)[found]
+    return classes, found
 
 
 def build_truth(
@@ -138,7 +139,7 @@ def build_truth(
         raise InputError(
             f"{rows.location} holds no objects. Give the labelled boxes of the validation images."
         )
-    classes, ids = _class_ids(rows, rows.class_names or class_names)
+    classes, position = _classes(rows, rows.class_names or class_names)
     image_sizes = rows.image_sizes(sizes or ImageSizes())
     scale = None
     if looks_normalized(rows.values):
@@ -151,17 +152,11 @@ def build_truth(
                 f"{rows.location}: boxes are in 0-1, and the size of these images is unknown: "
                 f"{some(lacking)}. Pass --sizes with a folder or table that has them all."
             )
-        scale, area = image_sizes[rows.image], None
+        scale, area = image_sizes[rows.image], np.nan
     boxes, extents = to_boxes(rows.values, box_format or rows.box_format, scale)
     if object_ids is None or len(np.unique(object_ids)) < len(rows):
         object_ids = np.arange(1, len(rows) + 1)
     class_ids = np.array(list(classes), np.int64)
-    order = np.argsort(class_ids)
-    box_areas = extents.prod(axis=1)
-    crowd, difficult, ignore = (
-        np.zeros(len(rows), bool) if flags is None else flags
-        for flags in (raw.crowd, raw.difficult, raw.ignore)
-    )
     try:
         truth = BoxTruth(
             metric="voc07" if rows.format == "voc" else "coco",
@@ -169,25 +164,25 @@ def build_truth(
             file_names=[rows.file_names.get(image, "") for image in rows.images],
             image_sizes=image_sizes,
             class_ids=class_ids,
-            class_names=_distinct_class_names(classes, ids),
+            class_names=_distinct_class_names(classes, class_ids[position]),
             object_ids=object_ids,
             image=rows.image,
-            label=order[np.searchsorted(class_ids[order], ids)][rows.label],
+            label=position[rows.label],
             boxes=boxes,
             sizes=extents,
-            area=box_areas if area is None else np.where(np.isnan(area), box_areas, area),
-            crowd=crowd | ignore if ignore_flag else crowd,
-            difficult=difficult,
+            area=np.where(np.isnan(area), extents.prod(axis=1), area),
+            crowd=np.full(len(rows), raw.crowd | raw.ignore if ignore_flag else raw.crowd),
+            difficult=np.full(len(rows), raw.difficult),
         )
     except InputError as error:
         raise InputError(f"{rows.location}: {error}") from error
     notices = [*rows.notes.notices, *_signs_of_misreading(truth, rows, box_format or rows.box_format)]
-    if flagged := int((ignore & truth.counted).sum()):
+    if flagged := int((raw.ignore & truth.counted).sum()):
         notices.append(
             f"{count(flagged, 'object')} marked to be ignored must be found like any other, as in "
             "pycocotools. With --ignore-flag they count neither for nor against a model."
         )
-    elif ignore_flag and not ignore.any():
+    elif ignore_flag and not np.any(raw.ignore):
         notices.append("no object is marked 'ignore', so --ignore-flag changes nothing.")
     return truth, [f"The truth: {notice}" for notice in notices]
 

@@ -24,7 +24,6 @@ from ..data import Detections, ImageBoxes
 #: The fields of one detection in a ``PredictionString``. Competitions differ.
 KAGGLE_FIELDS = ("label", "name", "score", "x1", "y1", "x2", "y2", "x", "y", "w", "h")
 KAGGLE_DEFAULT = "label score x1 y1 x2 y2"
-KAGGLE_HEADER = ("image_id", "PredictionString")
 
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 _TABLE_HEADER = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
@@ -58,7 +57,7 @@ def write_coco_results(path: PathLike, detections: Detections, class_ids: Mappin
 
 
 def write_box_table(
-    path: PathLike, detections: Detections, class_ids: Mapping[str, int], images: Sequence[str] = ()
+    path: PathLike, detections: Detections, class_ids: Mapping[str, int], images: Sequence[str]
 ) -> None:
     """CSV, TSV or Parquet. Each of ``images`` that has no detections gets a row with its id alone."""
     ids = [detections.image_ids[i] for i in detections.image.tolist()]
@@ -82,10 +81,10 @@ def write_kaggle(
     path: PathLike,
     detections: Detections,
     class_ids: Mapping[str, int],
-    images: Sequence[str] = (),
-    fields: str = KAGGLE_DEFAULT,
-    filler: str = "",
-    header: Sequence[str] = KAGGLE_HEADER,
+    images: Sequence[str],
+    fields: str,
+    filler: str,
+    header: Sequence[str],
 ) -> None:
     """One row for each of ``images`` and each image with detections. ``filler`` stands for no detections.
 
@@ -108,7 +107,7 @@ class Submission(NamedTuple):
     """A sample submission's images, and the headings of its id column and its predictions column."""
 
     ids: list[str]
-    header: tuple[str, str] = KAGGLE_HEADER
+    header: tuple[str, str] = ("image_id", "PredictionString")
 
 
 def _is_submission_header(keys: list[str]) -> bool:

@@ -4,7 +4,6 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from ...files.paths import suffix
 from ...files.text import as_id, whole_number
 from .image_sizes import measure
 from .raw import RawBoxes, RawTruth, factorize
-from .text import NO_BOXES, box_files, image_names, read_labels, read_lines
+from .text import NO_BOXES, Lines, box_files, image_names, read_labels
 
 YAML = (".yaml", ".yml")
 _CLASS_LISTS = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
@@ -40,8 +39,7 @@ def _val_entries(settings: dict[Any, Any]) -> list[str]:
 
 def _shared_end(a: str, b: str) -> int:
     """How many folders two files have in common, counted from the files up."""
-    pairs = zip(a.split("/")[-2::-1], b.split("/")[-2::-1], strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    return len(os.path.commonprefix([a.split("/")[-2::-1], b.split("/")[-2::-1]]))  # noqa: RUF071
 
 
 def _listed(source: Source, entry: str) -> set[str]:
@@ -124,7 +122,7 @@ def read_yolo_truth(source: Source, has_class_names: bool, config: File | None =
     labels = box_files(source)
     settings = _settings(config)
     wanted = _in_split(source, labels, settings)
-    lines = read_lines(sorted(source.read(filter(wanted, labels))), notes)
+    lines = Lines(sorted(source.read(filter(wanted, labels))), notes)
     if not lines.names:
         raise InputError(
             f"{(config or source).location}: found no label files for its 'val' split under "

@@ -10,7 +10,7 @@ from ...data.limits import BOXES_PER_IMAGE
 from ...data.names import ClassIndex, nameless
 from ...data.options import MIN_PIXELS, BoxFormat
 from ...files.paths import PathLike
-from ...files.text import whole_number
+from ...files.text import merge_equal, whole_number
 from ..data import Detections, Reading
 from ..formats.detections import read_detections
 from ..formats.layouts import LAYOUT_WORDS, Resizing, looks_normalized, to_boxes
@@ -30,11 +30,6 @@ def scale_of(rows: RawBoxes, normalized: bool, sizes: np.ndarray) -> np.ndarray 
     return sizes if normalized else None
 
 
-def _merged(names: Sequence[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
-    distinct = {name: i for i, name in enumerate(dict.fromkeys(names))}
-    return list(distinct), np.array([distinct[name] for name in names], np.int32)[codes]
-
-
 def detections_from(
     rows: RawBoxes, reading: Reading, images: Sequence[str], classes: Sequence[str], scale: np.ndarray | None
 ) -> Detections:
@@ -42,8 +37,8 @@ def detections_from(
 
     ``scale`` is as ``scale_of`` gives it. For a resized reading, it holds the images' sizes.
     """
-    image_ids, image = _merged(images, rows.image)
-    class_names, label = _merged(classes, rows.label)
+    image_ids, image = merge_equal(images, rows.image)
+    class_names, label = merge_equal(classes, rows.label)
     if len(rows):
         counts = np.bincount(image)
         BOXES_PER_IMAGE.check(int(counts.max()), f"{rows.location}, image {image_ids[counts.argmax()]}")
@@ -96,14 +91,13 @@ def describe(reading: Reading) -> str:
 
 
 def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> RawBoxes:
-    segmenter = reading.from_masks
     options = ReadOptions(
         class_names=dict(enumerate(reading.channels)) if reading.channels else None,
         min_pixels=reading.min_pixels or MIN_PIXELS,
-        background=(reading.background or "none") if segmenter else None,
+        background=(reading.background or "none") if reading.from_masks else None,
     )
     rows = read_detections(path, options, classes)
-    if rows.from_masks and not segmenter:
+    if rows.from_masks and not reading.from_masks:
         raise InputError(f"{rows.location} holds masks, but this member was imported from boxes. Give boxes.")
     variant = rows.alternative
     if not variant or variant.format != reading.format:
