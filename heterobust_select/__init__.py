@@ -7,59 +7,9 @@ The names in ``__all__`` are the public interface. They load on first use, so th
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .data.version import __version__
+from .data.version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from .api.diversity import Diversity, measure_diversity
-    from .api.download import download_truth
-    from .api.fuse import fuse_files
-    from .api.importing import import_files
-    from .api.info import describe_pool, list_pools
-    from .api.pool import Pool
-    from .api.predict import predict_files
-    from .api.prune import Pruning, prune_pool
-    from .api.run import run_model, run_models
-    from .api.score import score_team
-    from .api.select import Selection, select_team, write_report
-    from .api.team import Team
-    from .classification.team.team import FusedClasses
-    from .data.errors import InputError
-    from .detection.api.fuse_boxes import fuse_boxes
-    from .detection.api.robustness import attack_model, measure_vulnerability
-    from .detection.team.outputs import FusedBoxes
-    from .report import plots
-    from .report.scores import TeamScore
-
-__all__ = [
-    "Diversity",
-    "FusedBoxes",
-    "FusedClasses",
-    "InputError",
-    "Pool",
-    "Pruning",
-    "Selection",
-    "Team",
-    "TeamScore",
-    "__version__",
-    "attack_model",
-    "describe_pool",
-    "download_truth",
-    "fuse_boxes",
-    "fuse_files",
-    "import_files",
-    "list_pools",
-    "measure_diversity",
-    "measure_vulnerability",
-    "plots",
-    "predict_files",
-    "prune_pool",
-    "run_model",
-    "run_models",
-    "score_team",
-    "select_team",
-    "write_report",
-]
-
+#: The module of each public class and function.
 _HOMES = {
     "Diversity": ".api.diversity",
     "FusedBoxes": ".detection.team.outputs",
@@ -87,6 +37,38 @@ _HOMES = {
     "select_team": ".api.select",
     "write_report": ".api.select",
 }
+_PUBLIC = sorted([*_HOMES, "__version__", "plots"])
+
+# A static checker cannot read a computed ``__all__``. It takes ``import x as x`` for an export.
+if TYPE_CHECKING:
+    from .api.diversity import Diversity as Diversity
+    from .api.diversity import measure_diversity as measure_diversity
+    from .api.download import download_truth as download_truth
+    from .api.fuse import fuse_files as fuse_files
+    from .api.importing import import_files as import_files
+    from .api.info import describe_pool as describe_pool
+    from .api.info import list_pools as list_pools
+    from .api.pool import Pool as Pool
+    from .api.predict import predict_files as predict_files
+    from .api.prune import Pruning as Pruning
+    from .api.prune import prune_pool as prune_pool
+    from .api.run import run_model as run_model
+    from .api.run import run_models as run_models
+    from .api.score import score_team as score_team
+    from .api.select import Selection as Selection
+    from .api.select import select_team as select_team
+    from .api.select import write_report as write_report
+    from .api.team import Team as Team
+    from .classification.team.team import FusedClasses as FusedClasses
+    from .data.errors import InputError as InputError
+    from .detection.api.fuse_boxes import fuse_boxes as fuse_boxes
+    from .detection.api.robustness import attack_model as attack_model
+    from .detection.api.robustness import measure_vulnerability as measure_vulnerability
+    from .detection.team.outputs import FusedBoxes as FusedBoxes
+    from .report import plots as plots
+    from .report.scores import TeamScore as TeamScore
+else:
+    __all__ = _PUBLIC
 
 
 def __getattr__(name: str) -> Any:
@@ -98,4 +80,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return _PUBLIC

@@ -172,3 +172,9 @@ def test_the_kernel_digest_follows_a_kernel_wherever_it_lies(tmp_path):
 
 def test_every_public_name_loads():
     assert all(getattr(heterobust_select, name) for name in heterobust_select.__all__)
+
+
+def test_a_static_checker_sees_every_public_name():
+    nodes = ast.walk(ast.parse((PACKAGE / "__init__.py").read_bytes()))
+    exported = [node.name for node in nodes if isinstance(node, ast.alias) and node.asname == node.name]
+    assert sorted(exported) == heterobust_select.__all__
