@@ -1,5 +1,6 @@
 """The four metrics of classifiers, as scikit-learn defines them, from counts class by class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -60,13 +61,12 @@ def tally_as_one_class(
         given += label[r] >= 0
         product *= max(np.float64(of_truth[r]), LEAST_PROBABILITY)
         if product < _NEARLY_UNDERFLOWING:
-            loss, product = loss - np.log(product), 1.0
-    out[IMAGES, 0], out[RIGHT, 0], out[GIVEN, 0], out[LOSS, 0] = (
-        len(rows),
-        right,
-        given,
-        loss - np.log(product),
-    )
+            loss -= np.log(product)
+            product = 1.0
+    out[IMAGES, 0] = len(rows)
+    out[RIGHT, 0] = right
+    out[GIVEN, 0] = given
+    out[LOSS, 0] = loss - np.log(product)
 
 
 class ImageResults(NamedTuple):
@@ -84,6 +84,9 @@ class ImageResults(NamedTuple):
         of_truth = np.where(outputs.label == truth, confidence, (1 - confidence) / max(classes - 1, 1))
         return cls(outputs.label, np.where(outputs.label == NO_CLASS, 1 / classes, of_truth))
 
+    def take(self, rows: np.ndarray) -> "ImageResults":
+        return ImageResults(self.label[rows], self.of_truth[rows])
+
     def tally_into(self, truth: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         """``out`` is (4, classes), or (4, 1) for the sums over all classes."""
         if out.shape[1] == 1:
@@ -91,10 +94,13 @@ class ImageResults(NamedTuple):
         else:
             tally(self.label, self.of_truth, truth, rows, np.empty(out.shape[1]), out)
 
-    def tallies(self, truth: np.ndarray, rows: np.ndarray, classes: int) -> np.ndarray:
-        out = np.empty((4, classes))
-        self.tally_into(truth, rows, out)
-        return out
+
+def tallies_of(conditions: Sequence[ImageResults], truth: np.ndarray, classes: int) -> np.ndarray:
+    """(conditions, 4, classes) from all the rows of each condition's results."""
+    tallies = np.empty((len(conditions), 4, classes))
+    for results, out in zip(conditions, tallies, strict=True):
+        results.tally_into(truth, np.arange(len(truth)), out)
+    return tallies
 
 
 @dataclass(frozen=True)
@@ -133,21 +139,20 @@ class ClassMetric(Metric):
         self, results: ImageResults, truth: np.ndarray, image: np.ndarray, classes: int, bootstrap: Bootstrap
     ) -> np.ndarray:
         """(resamples,) how far the metric strays from its mean. ``image`` holds each row's image."""
-        named = results.label != NO_CLASS
-        loss = -np.log(np.maximum(results.of_truth.astype(np.float64), LEAST_PROBABILITY))
-        key, given, size = (
-            (truth, np.maximum(results.label, 0), classes) if self.by_class else (0 * truth, 0 * truth, 1)
-        )
+        own, given = truth, np.maximum(results.label, 0)
+        if not self.by_class:
+            own = given = np.zeros_like(truth)
+            classes = 1
         sums = {
-            IMAGES: (key, np.ones(len(truth))),
-            RIGHT: (key, results.label == truth),
-            GIVEN: (given, named),
-            LOSS: (key, loss),
+            IMAGES: (own, np.ones(len(truth))),
+            RIGHT: (own, results.label == truth),
+            GIVEN: (given, results.label != NO_CLASS),
+            LOSS: (own, -np.log(np.maximum(results.of_truth.astype(np.float64), LEAST_PROBABILITY))),
         }
-        tallies = np.stack([bootstrap.sums(image, *sums[row], size) for row in sorted(sums)], axis=1)
+        tallies = np.stack([bootstrap.sums(image, *sums[row], classes) for row in sorted(sums)], axis=1)
         terms = self.per_class(tallies).T
         defined = ~np.isnan(terms[:, 0])
-        return unbiased_errors(terms[defined], bootstrap.groups_with(image, key, size)[defined])
+        return unbiased_errors(terms[defined], bootstrap.groups_with(image, own, classes)[defined])
 
 
 LOG_LOSS = ClassMetric("log-loss", "log loss", by_class=False, sign=-1, point=0.01, digits=4)

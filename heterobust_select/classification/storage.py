@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -78,7 +78,7 @@ class ClassifierPool(StoredPool[OutputsRecord]):
     def truth(self) -> ClassTruth:
         """Classes that only a classifier has are among its classes, without images."""
         runs = (run for name in self.models for _, run in sorted(self.record(name).runs.items()))
-        return with_more_classes(self.imported_truth, (run.classifier for run in runs))
+        return _with_more_classes(self.imported_truth, (run.classifier for run in runs))
 
     @property
     def other_classes(self) -> list[str]:
@@ -98,7 +98,7 @@ class ClassifierPool(StoredPool[OutputsRecord]):
         wanted = probabilities and run.classifier.has_probabilities
         return self._load(
             [run.detections],
-            lambda file: outputs_of(file, run.classifier.classes, truth, wanted),
+            lambda file: _outputs_of(file, run.classifier.classes, truth, wanted),
             self._remedy(model, condition),
             tables.open_file,
         )
@@ -111,17 +111,17 @@ class ClassifierPool(StoredPool[OutputsRecord]):
         return ClassTruth(metric=ACCURACY, **tables.truth_fields(images, classes, objects))
 
     def store(self, new: NewOutputs, compact: bool) -> OutputsRecord:
-        rows = ModelOutputs(new.image_ids, new.outputs)
-        truth = with_more_classes(self.imported_truth, [new.reading])
-        file = tables.write_table(self.path, "outputs", outputs_table(rows), rows_per_group=ROWS_PER_GROUP)
+        truth = _with_more_classes(self.imported_truth, [new.reading])
+        table = _outputs_table(new.image_ids, new.outputs)
+        image = truth.images.find_all(new.image_ids)
         return OutputsRecord(
             source=new.source,
             classifier=new.reading,
-            detections=file,
+            detections=tables.write_table(self.path, "outputs", table, rows_per_group=ROWS_PER_GROUP),
             coverage=tables.write_coverage(self.path, new.image_ids),
             exact=True,
             rows=len(new.image_ids),
-            derived=self._derive(aligned_to_truth(rows, new.reading.classes, truth)[0], truth),
+            derived=self._derive(_aligned(new.outputs, image, new.reading.classes, truth), truth),
         )
 
     def match(self, model: str, condition: str) -> Correctness:
@@ -178,14 +178,7 @@ class ClassifierPool(StoredPool[OutputsRecord]):
         )
 
 
-class ModelOutputs(NamedTuple):
-    """Outputs as a model gave them: row by row, with positions among its own classes."""
-
-    image_ids: Sequence[str]
-    outputs: ClassOutputs
-
-
-def with_more_classes(truth: ClassTruth, readings: Iterable[ClassReading]) -> ClassTruth:
+def _with_more_classes(truth: ClassTruth, readings: Iterable[ClassReading]) -> ClassTruth:
     """The truth among its own classes and those of some models.
 
     A further class has the number that names it, or the model's number if that numbers the truth's classes as
@@ -203,9 +196,9 @@ def with_more_classes(truth: ClassTruth, readings: Iterable[ClassReading]) -> Cl
     return truth.with_classes(classes) if len(classes) > len(truth.class_names) else truth
 
 
-def outputs_table(model: ModelOutputs) -> pa.Table:
-    label, confidence, probabilities = model.outputs
-    columns = {"image_id": texts(model.image_ids), "class": label.astype(np.int32)}
+def _outputs_table(image_ids: Sequence[str], outputs: ClassOutputs) -> pa.Table:
+    label, confidence, probabilities = outputs
+    columns = {"image_id": texts(image_ids), "class": label.astype(np.int32)}
     if confidence is not None:
         columns["confidence"] = confidence.astype(np.float64)
     if probabilities is not None:
@@ -216,37 +209,35 @@ def outputs_table(model: ModelOutputs) -> pa.Table:
     return table_of(columns)
 
 
-def aligned_to_truth(
-    model: ModelOutputs, classes: Sequence[str], truth: ClassTruth
-) -> tuple[ClassOutputs, np.ndarray]:
-    """The top-1 output on each of the truth's images, and the image of each of the model's rows."""
-    image, (own, confidence, _) = truth.images.find_all(model.image_ids), model.outputs
-    rows = np.flatnonzero(image >= 0)
-    if len(own) and not 0 <= own.min() <= own.max() < len(classes):
+def _aligned(own: ClassOutputs, image: np.ndarray, classes: Sequence[str], truth: ClassTruth) -> ClassOutputs:
+    """The top-1 output on each of the truth's images. ``image`` has that of each of a model's own rows."""
+    if len(own.label) and not 0 <= own.label.min() <= own.label.max() < len(classes):
         raise ValueError("a label is none of the model's classes")
+    rows = np.flatnonzero(image >= 0)
     label = np.full(len(truth.image_ids), NO_CLASS, np.int32)
-    label[image[rows]] = truth.classes.find_all(classes)[own[rows]]
-    if confidence is None:
-        return ClassOutputs(label), image
-    sure = np.full(len(label), 1 / len(truth.class_names))
-    sure[image[rows]] = confidence[rows]
-    return ClassOutputs(label, sure), image
+    label[image[rows]] = truth.classes.find_all(classes)[own.label[rows]]
+    if own.confidence is None:
+        return ClassOutputs(label)
+    confidence = np.full(len(label), 1 / len(truth.class_names))
+    confidence[image[rows]] = own.confidence[rows]
+    return ClassOutputs(label, confidence)
 
 
-def outputs_of(
+def _outputs_of(
     file: pq.ParquetFile, classes: Sequence[str], truth: ClassTruth, with_probabilities: bool
 ) -> ClassOutputs:
     """Aligned to the truth's images and classes. Every class is as likely on an image without output."""
     names = [name for name in ("image_id", "class", "confidence") if name in file.schema_arrow.names]
     top = file.read(names, use_threads=False)
     confidence = to_numpy(top["confidence"]) if "confidence" in names else None
-    own = ClassOutputs(to_numpy(top["class"], np.int32), confidence)
-    outputs, image = aligned_to_truth(ModelOutputs(top["image_id"].to_pylist(), own), classes, truth)
+    image = truth.images.find_all(top["image_id"].to_pylist())
+    outputs = _aligned(ClassOutputs(to_numpy(top["class"], np.int32), confidence), image, classes, truth)
     if not with_probabilities:
         return outputs
     dtype = np.float64 if file.schema_arrow.field("p0").type == pa.float64() else np.float32
     columns, width = truth.classes.find_all(classes).tolist(), len(truth.class_names)
-    probabilities, start = np.full((len(truth.image_ids), width), 1 / width, dtype), 0
+    probabilities = np.full((len(truth.image_ids), width), 1 / width, dtype)
+    start = 0
     for group in range(file.num_row_groups):
         table = file.read_row_group(group, [f"p{i}" for i in range(len(classes))], use_threads=False)
         block = np.zeros((width, len(table)), dtype)

@@ -98,6 +98,11 @@ class ModelRecord(msgspec.Struct, Generic[Run], frozen=True, kw_only=True):
     classes: list[str] | None = None
     runner: dict[str, str | int | float | bool | None] | None = None
 
+    @property
+    def own_run(self) -> Run:
+        """The one whose reading a team takes over: the clean one, if there is one."""
+        return self.runs[CLEAN if CLEAN in self.runs else min(self.runs)]
+
 
 class ConditionRecord(msgspec.Struct, frozen=True, kw_only=True):
     """How a condition's images were made. All None if that is not known."""

@@ -52,7 +52,7 @@ class Deployed(ABC):
     learns_with_weights: ClassVar[bool] = True
 
     def __init__(self, team: BaseTeam, comparison: Comparison, selection: np.ndarray | None = None) -> None:
-        self.team, self.comparison = team, comparison
+        self.team, self.comparison, self.pool = team, comparison, comparison.pool
         self.selection = comparison.images if selection is None else selection
 
     @staticmethod
@@ -65,10 +65,9 @@ class Deployed(ABC):
     def changed(team: Any, pool: Any, changes: Changes) -> BaseTeam:
         """A learned fusion holds only for the team as it was, so most changes drop it."""
 
-    @staticmethod
     @abstractmethod
-    def calibrated(team: Any, comparison: Comparison) -> BaseTeam:
-        """With calibrations that are fitted on the comparison's images."""
+    def calibrated(self) -> BaseTeam:
+        """The team with calibrations that are fitted on the comparison's images."""
 
     @abstractmethod
     def measure(self, images: np.ndarray, bootstrap: Bootstrap | None = None) -> Measurement: ...
@@ -152,15 +151,14 @@ def fitted_as_asked(
         learned, figures = _learned_on(team, comparison, options.calibrate is not False)
         return learned, figures, [_LEARNED_OUT_OF_FOLD, *([_IDLE_WEIGHTS] if has_idle_weights else [])]
     if options.calibrate and not team.is_calibrated:
-        return deployed.calibrated(team, comparison), None, [_CALIBRATED_IN_SAMPLE]
+        return deployed(team, comparison).calibrated(), None, [_CALIBRATED_IN_SAMPLE]
     return team, None, []
 
 
 def _learned_on(team: BaseTeam, comparison: Comparison, calibrate: bool) -> tuple[BaseTeam, Measurement]:
     split = split_images(comparison.pool.truth, comparison.images, SplitOptions(holdout=0), seed=0)
-    task = task_class(comparison.pool)(
-        comparison, split, FusionOptions(floors=team.floors, calibrate=calibrate)
-    )
+    options = FusionOptions(floors=team.floors, calibrate=calibrate)
+    task = task_class(comparison.pool)(comparison, split, options)
     fixed = Candidate(tuple(range(len(team.members))), task.fusion, calibrate, tuple(team.weights))
     learned = task.learn(fixed) or fixed
     return task.build_team(learned), task.measure(learned, comparison.images, None)
@@ -177,8 +175,8 @@ def refitted_team(searched: Task, team: Candidate) -> BaseTeam:
         same = replace(stage, members=members, learned=None, first_stage=None)
         return (task.learn(same) if stage.learned else None) or same
 
-    full, first = refitted_stage(team), team.first_stage
-    if first is None:
+    full = refitted_stage(team)
+    if (first := team.first_stage) is None:
         return task.build_team(full)
     cascade = cascade_of(task, refitted_stage(first.team), full, first.share, task.split.selection)
     return task.build_team(cascade if cascade.first_stage and cascade.first_stage.share > 0 else full)

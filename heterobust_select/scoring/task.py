@@ -75,6 +75,7 @@ class Task(ABC):
         progress: Progress = SILENT,
     ) -> None:
         self.comparison, self.split, self.options = comparison, split, options
+        self.pool = comparison.pool
         progress.start("Loading models", len(comparison.models) * len(comparison.conditions))
         self.load(threads, progress)
 
@@ -88,7 +89,7 @@ class Task(ABC):
         comparison: Comparison, calibrate: bool, min_score: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """``correctness`` on all images, plain and graded, without loading the models for fusing."""
-        objects, pool = comparison.objects_on(comparison.images), comparison.pool
+        pool, objects = comparison.pool, comparison.objects_on(comparison.images)
         scores = [
             np.hstack([pool.matched(name, condition).score[objects] for condition in comparison.conditions])
             for name in comparison.models
@@ -99,9 +100,12 @@ class Task(ABC):
     def load(self, threads: int, progress: Progress) -> None:
         """Read and calibrate the models, and set the attributes above. Each model and condition is a step."""
 
-    @abstractmethod
-    def fingerprint(self) -> object:
-        """A value whose ``repr`` changes with anything that a candidate's score depends on."""
+    def fingerprint(self) -> tuple[object, ...]:
+        """Its ``repr`` changes with any data or setting that a candidate's score depends on."""
+        comparison = self.comparison
+        compared = (self.pool.fingerprint, comparison.models, comparison.conditions, comparison.metric.name)
+        masks = (comparison.classes.tobytes(), self.split.selection.tobytes())
+        return (*compared, *masks, self.options.calibrate is not False)
 
     @abstractmethod
     def can_score(self, images: np.ndarray) -> bool:

@@ -20,6 +20,7 @@ from ..data.errors import InputError
 from ..data.options import Settings
 from ..data.version import __version__
 from ..files.writing import cannot_write
+from ..kernels.compiling import kernel_digest
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import Score
 from ..scoring.task import Task
@@ -44,7 +45,7 @@ def quiet_optuna() -> Iterator[None]:
 def journal_name(task: Task, settings: Settings) -> str:
     """A digest of all that the scores depend on, so that old scores are never taken for new ones."""
     options = settings.comparison.robust, settings.diversity, settings.search.paper, settings.search.seed
-    causes = __version__, Score._fields, task.fingerprint(), task.fusion, *options
+    causes = __version__, kernel_digest(), Score._fields, task.fingerprint(), task.fusion, *options
     return hashlib.sha256(repr(causes).encode()).hexdigest()[:16] + ".log"
 
 

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from ...data.errors import InputError, some, unknown
 from ...data.names import match_names
 from ...data.options import LEARNED, FusionOptions
-from ...pool.manifest import CLEAN
 from ...scoring.bootstrap import Bootstrap
 from ...scoring.candidate import FirstStage
 from ...scoring.comparison import Comparison
@@ -19,11 +18,11 @@ from ...scoring.task import Measurement
 from ...teams.cascade import Cascade
 from ...teams.team import Fusion
 from ...teams.teamfile import CASCADE_VERSION, class_records, with_each, without_home
-from ..data import ClassOutputs, among_classes
+from ..data import ClassOutputs, ClassTruth, among_classes
 from ..formats.writers import class_format, write_classes
 from ..fusion.averaging import AVERAGE, FIXED_FUSIONS, VOTE
 from ..fusion.calibration import ClassCalibration
-from ..metrics import ImageResults, get_metric
+from ..metrics import ClassMetric, ImageResults, get_metric, tallies_of
 from ..storage import ClassifierPool
 from ..team.team import ClassifierTeam
 from ..team.teamfile import ClassifierCascadeSection, ClassifierRecord, ClassifierTeamRecord
@@ -40,25 +39,21 @@ def build_classifier_team(
     """``calibrations``, ``weights`` and all but the last of ``pooling`` go in the order of ``names``."""
     members = []
     for name, calibration, weight in zip(names, calibrations, weights or [1.0] * len(names), strict=True):
-        record = pool.record(name)
+        model = pool.record(name)
         members.append(
             ClassifierRecord(
                 name=name,
                 weight=float(weight),
                 calibration=calibration,
-                runner=None if record.runner is None else without_home(record.runner),
-                reading=pool.class_reading(name, CLEAN if CLEAN in record.runs else min(record.runs)),
+                runner=None if model.runner is None else without_home(model.runner),
+                reading=model.own_run.classifier,
             )
         )
     order = [*sorted(range(len(names)), key=names.__getitem__), len(names)]
-    return ClassifierTeam(
-        ClassifierTeamRecord(
-            fusion=fusion,
-            pooling=None if pooling is None else [float(pooling[i]) for i in order],
-            members=members,
-            classes=class_records(pool.truth),
-        )
-    )
+    coefficients = None if pooling is None else [float(pooling[i]) for i in order]
+    classes = class_records(pool.truth)
+    record = ClassifierTeamRecord(fusion=fusion, pooling=coefficients, members=members, classes=classes)
+    return ClassifierTeam(record)
 
 
 def as_cascade(full: ClassifierTeam, first: ClassifierTeam, stage: FirstStage) -> ClassifierTeam:
@@ -91,7 +86,8 @@ def _team_classes(team: ClassifierTeam, pool: ClassifierPool) -> np.ndarray:
 
 def fuse_classifier_pool(team: ClassifierTeam, pool: ClassifierPool, condition: str) -> ClassOutputs:
     """What the deployed team gives on the pool's outputs, aligned to its truth."""
-    to_team, to_pool = _team_classes(team, pool), np.full(len(team.classes), -1)
+    to_team = _team_classes(team, pool)
+    to_pool = np.full(len(team.classes), -1)
     to_pool[to_team[to_team >= 0]] = np.flatnonzero(to_team >= 0)
     fused = team.combine(team_outputs(team, team.members, pool, condition))
     return among_classes(fused, to_pool, len(to_team))
@@ -101,7 +97,8 @@ def team_outputs(
     team: ClassifierTeam, names: Sequence[str], pool: ClassifierPool, condition: str
 ) -> dict[str, ClassOutputs]:
     """Some members' outputs in the pool, over the team's classes."""
-    to_team, outputs = _team_classes(team, pool), {}
+    to_team = _team_classes(team, pool)
+    outputs = {}
     for name in names:
         given, imported = pool.class_reading(name, condition), team.member(name).reading
         # A calibration is fitted to one kind of output, and means something else for another.
@@ -122,33 +119,35 @@ def fixed_rule(options: FusionOptions) -> Fusion:
         raise InputError("--paper and its fusion are for boxes, and this pool holds classifiers.")
     if options.fusion not in (None, LEARNED, *FIXED_FUSIONS):
         raise unknown("fusion for classifiers", str(options.fusion), [*FIXED_FUSIONS, LEARNED])
-    return Fusion(VOTE if options.fusion == VOTE else AVERAGE, iou=None)
+    return Fusion(VOTE if options.fusion == VOTE else AVERAGE)
 
 
 def measurement(
-    results: Sequence[ImageResults], image: np.ndarray, comparison: Comparison, bootstrap: Bootstrap | None
+    results: Sequence[ImageResults],
+    truth: ClassTruth,
+    image: np.ndarray,
+    metric: ClassMetric,
+    bootstrap: Bootstrap | None,
 ) -> Measurement:
     """From each condition's results, which have a row for each of the truth's images in ``image``."""
-    metric, classes = get_metric(comparison.metric.name), len(comparison.classes)
-    truth = ClassifierPool.require(comparison.pool).truth.by_image[image]
-    tallies = np.array([one.tallies(truth, np.arange(len(truth)), classes) for one in results])
+    true, classes = truth.by_image[image], len(truth.class_names)
+    tallies = tallies_of(results, true, classes)
     values = np.nanmean(metric.terms(tallies), axis=1)
     resampled = None
     if bootstrap:
-        resampled = values[:, None] + [
-            metric.errors(one, truth, image, classes, bootstrap) for one in results
-        ]
-    return Measurement(values, metric.per_class(tallies), np.bincount(truth, minlength=classes), resampled)
+        resampled = values[:, None] + [metric.errors(one, true, image, classes, bootstrap) for one in results]
+    return Measurement(values, metric.per_class(tallies), np.bincount(true, minlength=classes), resampled)
 
 
-def _scored_images(comparison: Comparison, images: np.ndarray) -> np.ndarray:
-    """The positions of those of ``images`` whose class counts."""
-    return np.flatnonzero(images & comparison.classes[ClassifierPool.require(comparison.pool).truth.by_image])
+def counted_images(comparison: Comparison, images: np.ndarray) -> np.ndarray:
+    """The rising positions of those of ``images`` whose class counts."""
+    return np.sort(comparison.pool.truth.image[comparison.objects_on(images)])
 
 
 class DeployedClassifiers(Deployed):
     learns_with_weights = False
     team: ClassifierTeam
+    pool: ClassifierPool
 
     @staticmethod
     def plain_team(pool: ClassifierPool, names: Sequence[str]) -> ClassifierTeam:
@@ -167,9 +166,8 @@ class DeployedClassifiers(Deployed):
             members = [replace(member, calibration=None) for member in members]
         return ClassifierTeam(replace(record, members=members))
 
-    @staticmethod
-    def calibrated(team: ClassifierTeam, comparison: Comparison) -> ClassifierTeam:
-        pool, rows = ClassifierPool.require(comparison.pool), _scored_images(comparison, comparison.images)
+    def calibrated(self) -> ClassifierTeam:
+        team, pool, rows = self.team, self.pool, self._rows
         truth = pool.truth.by_image[rows]
         fitted = {name: ClassCalibration.fit(pool.outputs(name).take(rows), truth) for name in team.members}
         members = [replace(member, calibration=fitted.get(member.name)) for member in team.record.members]
@@ -177,21 +175,21 @@ class DeployedClassifiers(Deployed):
 
     @property
     def scored_images(self) -> int:
-        return len(_scored_images(self.comparison, self.comparison.images))
+        return len(self._rows)
 
     def measure(self, images: np.ndarray, bootstrap: Bootstrap | None = None) -> Measurement:
-        rows = _scored_images(self.comparison, images)
-        results = [ImageResults(one.label[rows], one.of_truth[rows]) for one in self._results]
-        return measurement(results, rows, self.comparison, bootstrap)
+        rows = counted_images(self.comparison, images)
+        results = [one.take(rows) for one in self._results]
+        return measurement(results, self.pool.truth, rows, get_metric(self.comparison.metric.name), bootstrap)
 
     def share_going_on(self, images: np.ndarray) -> float:
         assert isinstance(self.team, Cascade)
-        outputs = team_outputs(self.team, self.team.stages[0], self._pool, self.comparison.conditions[0])
-        return float(self.team.route(outputs)[1][_scored_images(self.comparison, images)].mean())
+        outputs = team_outputs(self.team, self.team.stages[0], self.pool, self.comparison.conditions[0])
+        return float(self.team.route(outputs)[1][counted_images(self.comparison, images)].mean())
 
     def save(self, path: Path) -> None:
-        rows, truth = _scored_images(self.comparison, self.comparison.images), self._pool.truth
-        output = fuse_classifier_pool(self.team, self._pool, self.comparison.conditions[0]).take(rows)
+        rows, truth = self._rows, self.pool.truth
+        output = fuse_classifier_pool(self.team, self.pool, self.comparison.conditions[0]).take(rows)
         class_format(path, has_probabilities=output.probabilities is not None)
         write_classes(path, [truth.image_ids[row] for row in rows.tolist()], output, truth.names_by_id)
 
@@ -199,13 +197,13 @@ class DeployedClassifiers(Deployed):
         raise InputError("--official gives pycocotools' figures for boxes, and this pool holds classifiers.")
 
     @property
-    def _pool(self) -> ClassifierPool:
-        return ClassifierPool.require(self.comparison.pool)
+    def _rows(self) -> np.ndarray:
+        return counted_images(self.comparison, self.comparison.images)
 
     @cached_property
     def _results(self) -> list[ImageResults]:
-        truth, classes = self._pool.truth.by_image, len(self.comparison.classes)
+        truth, classes = self.pool.truth.by_image, len(self.comparison.classes)
         return [
-            ImageResults.of(fuse_classifier_pool(self.team, self._pool, condition), truth, classes)
+            ImageResults.of(fuse_classifier_pool(self.team, self.pool, condition), truth, classes)
             for condition in self.comparison.conditions
         ]

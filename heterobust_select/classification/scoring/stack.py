@@ -54,11 +54,30 @@ class StackedClassifiers:
         stack = (self._votes if vote else self.conditions)[condition]
         return ImageResults(*averaged(stack, candidate.members, candidate.weights, columns))
 
-    def confidence(self, candidate: Candidate, condition: int, columns: np.ndarray, vote: bool) -> np.ndarray:
-        """The probability that the team gives its label, in each of these columns."""
+    def results(self, team: Candidate, condition: int, images: np.ndarray, vote: bool) -> ImageResults:
+        """For the columns of these images. A learned fusion is out of fold if it was fitted on them.
+
+        As a stage of a cascade, a team of one is calibrated too, and never votes.
+        """
+        columns, fit = self.columns(images), team.learned
+        if fit is None:
+            return self.fuse(team, condition, len(self.image), vote and team.is_fused).take(columns)
+        if not (images & ~fit.images).any():
+            return fit.out_of_fold[condition].take(columns)
+        lists = likely_classes(self.conditions[condition], team.members, columns)
+        return ImageResults(*pooled(lists, np.array(fit.record), self.truth[columns]))
+
+    def confidence(self, team: Candidate, condition: int, columns: np.ndarray) -> np.ndarray:
+        """The probability that the deployed team gives its label, in each of these columns."""
+        if team.learned:
+            lists = likely_classes(self.conditions[condition], team.members, columns)
+            coefficients = np.array(team.learned.record)
+            label, _ = pooled(lists, coefficients, self.truth[columns])
+            return pooled(lists, coefficients, label)[1]
+        vote = team.fusion_name == VOTE
         stack = (self._votes if vote else self.conditions)[condition]
-        label = self.fuse(candidate, condition, len(self.image), vote).label[columns]
-        return averaged_probability(stack, candidate.members, candidate.weights, columns, label)
+        label = self.fuse(team, condition, len(self.image), vote).label[columns]
+        return averaged_probability(stack, team.members, team.weights, columns, label)
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray, part: int, parts: int) -> np.ndarray:
         """A vote has no probabilities to speak of, so its search score is that of the members' average."""
@@ -69,15 +88,13 @@ class StackedClassifiers:
         of_average, of_team = np.empty((2, len(candidates), len(self.conditions), 4, classes))
         for condition in range(len(self.conditions)):
             for i, candidate in enumerate(candidates):
-                self.fuse(candidate, condition, reach, vote=False).tally_into(
-                    self.truth, columns, of_average[i, condition]
-                )
+                average = self.fuse(candidate, condition, reach, vote=False)
+                average.tally_into(self.truth, columns, of_average[i, condition])
             of_team[:, condition] = of_average[:, condition]
             for i, candidate in enumerate(candidates):
                 if candidate.fusion.name == VOTE:
-                    self.fuse(candidate, condition, reach, vote=True).tally_into(
-                        self.truth, columns, of_team[i, condition]
-                    )
+                    votes = self.fuse(candidate, condition, reach, vote=True)
+                    votes.tally_into(self.truth, columns, of_team[i, condition])
         return np.stack([self.metric.search_terms(of_average), self.metric.terms(of_team)], axis=1)
 
 
@@ -86,7 +103,8 @@ def learn_pooling(
 ) -> LearnedFit | None:
     """One fit for all the conditions, on the selection images. None if it was told to stop."""
     columns = stacked.columns(split.selection)
-    truth, fold = stacked.truth[columns], deal_folds(split, FOLDS)[stacked.image[columns]]
+    truth = stacked.truth[columns]
+    fold = deal_folds(split, FOLDS)[stacked.image[columns]]
     conditions = [likely_classes(stack, candidate.members, columns) for stack in stacked.conditions]
     image_weights = np.ones(len(truth))
     if stacked.metric.by_class:
@@ -104,28 +122,8 @@ def learn_pooling(
     for number in np.unique(fold):
         if should_stop():
             return None
-        rows, coefficients = np.flatnonzero(fold == number), fitted_on(np.flatnonzero(fold != number))
+        coefficients = fitted_on(np.flatnonzero(fold != number))
+        rows = np.flatnonzero(fold == number)
         for results, lists in zip(out_of_fold, conditions, strict=True):
             results.label[rows], results.of_truth[rows] = pooled(lists.take(rows), coefficients, truth[rows])
     return LearnedFit(tuple(fitted_on(np.arange(len(truth))).tolist()), split.selection, out_of_fold)
-
-
-def pooled_results(
-    candidate: Candidate, fit: LearnedFit, stacked: StackedClassifiers, condition: int, images: np.ndarray
-) -> ImageResults:
-    """For the columns of these images: out of fold if it was fitted on them, else as deployed."""
-    columns = stacked.columns(images)
-    if not (images & ~fit.images).any():
-        return ImageResults(*(values[columns] for values in fit.out_of_fold[condition]))
-    lists = likely_classes(stacked.conditions[condition], candidate.members, columns)
-    return ImageResults(*pooled(lists, np.array(fit.record), stacked.truth[columns]))
-
-
-def pooled_confidence(
-    candidate: Candidate, fit: LearnedFit, stacked: StackedClassifiers, condition: int, columns: np.ndarray
-) -> np.ndarray:
-    """The probability that the deployed team gives its label, in each of these columns."""
-    lists = likely_classes(stacked.conditions[condition], candidate.members, columns)
-    coefficients = np.array(fit.record)
-    label = pooled(lists, coefficients, stacked.truth[columns])[0]
-    return pooled(lists, coefficients, label)[1]

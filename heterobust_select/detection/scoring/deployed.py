@@ -62,7 +62,7 @@ def member_record(pool: DetectorPool, name: str) -> DetectorRecord:
     return DetectorRecord(
         name=name,
         classes=record.classes,
-        reading=record.runs[CLEAN if CLEAN in record.runs else min(record.runs)].reading,
+        reading=record.own_run.reading,
         runner=msgspec.UNSET if record.runner is None else without_home(record.runner),
     )
 
@@ -120,6 +120,7 @@ def with_held_out(point: OperatingPoint, held_out: Matches) -> OperatingPoint:
 
 class DeployedDetectors(Deployed):
     team: DetectorTeam
+    pool: DetectorPool
 
     @staticmethod
     def plain_team(pool: DetectorPool, names: Sequence[str]) -> DetectorTeam:
@@ -154,15 +155,14 @@ class DeployedDetectors(Deployed):
             )
         )
 
-    @staticmethod
-    def calibrated(team: DetectorTeam, comparison: Comparison) -> DetectorTeam:
-        pool, evaluator = DetectorPool.require(comparison.pool), evaluator_of(comparison)
+    def calibrated(self) -> DetectorTeam:
+        pool, images, record = self.pool, self.comparison.images, self.team.record
         fitted = {
-            name: fit_calibration(pool, name, evaluator, comparison.images & pool.covered([name], [CLEAN]))
-            for name in team.members
+            name: fit_calibration(pool, name, self._evaluator, images & pool.covered([name], [CLEAN]))
+            for name in self.team.members
         }
-        members = [replace(m, calibration=fitted.get(m.name)) for m in team.record.members]
-        return DetectorTeam(replace(team.record, members=members, threshold=None))
+        members = [replace(m, calibration=fitted.get(m.name)) for m in record.members]
+        return DetectorTeam(replace(record, members=members, threshold=None))
 
     @property
     def metric_threshold(self) -> float | None:
@@ -177,22 +177,18 @@ class DeployedDetectors(Deployed):
     def share_going_on(self, images: np.ndarray) -> float:
         assert isinstance(self.team, Cascade)
         condition = self.comparison.conditions[0]
-        outputs = {name: detections_on(self._pool, name, condition, images) for name in self.team.stages[0]}
+        outputs = {name: detections_on(self.pool, name, condition, images) for name in self.team.stages[0]}
         return int(self.team.route(outputs)[1].sum()) / int(images.sum())
 
     def save(self, path: Path) -> None:
-        class_ids = {name: number for number, name in self._pool.truth.names_by_id.items()}
+        class_ids = {name: number for number, name in self.pool.truth.names_by_id.items()}
         write_coco_results(path, self._first_output, class_ids)
 
     def official_figures(self) -> dict[str, float | None]:
         return official_figures(self._evaluator, self._first_output, self.comparison.images)
 
     def _output(self, condition: str) -> Detections:
-        return fuse_pool(self.team, self._pool, condition, self.comparison.images)
-
-    @property
-    def _pool(self) -> DetectorPool:
-        return DetectorPool.require(self.comparison.pool)
+        return fuse_pool(self.team, self.pool, condition, self.comparison.images)
 
     @cached_property
     def _evaluator(self) -> Evaluator:

@@ -12,7 +12,6 @@ from msgspec import structs
 from ...data.errors import InputError, some
 from ...data.options import LEARNED
 from ...data.progress import Progress
-from ...kernels.compiling import kernel_digest
 from ...pool.manifest import CLEAN
 from ...scoring.bootstrap import Bootstrap
 from ...scoring.candidate import Candidate, FirstStage, LearnedFit
@@ -51,6 +50,8 @@ _BOXES_OF_A_LARGE_TEAM, _MOST_BOXES_AT_ONCE = 500_000, 5_000_000
 
 
 class DetectionTask(Task):
+    pool: DetectorPool
+
     @staticmethod
     def large_jobs(comparison: Comparison, max_size: int) -> int | None:
         pool, conditions = comparison.pool, comparison.conditions
@@ -78,10 +79,9 @@ class DetectionTask(Task):
     def load(self, threads: int, progress: Progress) -> None:
         comparison, options, names = self.comparison, self.options, self.comparison.models
         self.fusion = fixed_rule(options)
-        self._selection = selection = self.split.selection
-        self._pool = DetectorPool.require(comparison.pool)
+        selection = self.split.selection
         self._evaluator = evaluator_of(comparison)
-        self._floors = floors_of(self._pool, names, options.floors)
+        self._floors = floors_of(self.pool, names, options.floors)
         self._loaded: dict[str, LoadedModels] = {}
         first = comparison.conditions[0]  # clean, if it is among them
 
@@ -92,7 +92,7 @@ class DetectionTask(Task):
                 return None
             if first == CLEAN:
                 return Calibration.fit(matches.on(selection))
-            return fit_calibration(self._pool, names[model], self._evaluator, selection)
+            return fit_calibration(self.pool, names[model], self._evaluator, selection)
 
         for condition in comparison.conditions:
             self._loaded[condition] = load_detections(
@@ -112,13 +112,8 @@ class DetectionTask(Task):
                 "Pass --calibrate, or leave those models out."
             )
 
-    def fingerprint(self) -> object:
-        comparison, metric = self.comparison, self._evaluator.metric
-        return (
-            *(kernel_digest(), self._pool.fingerprint, comparison.models, comparison.conditions),
-            *(metric.name, metric.max_dets, self._evaluator.classes.tobytes(), self._selection.tobytes()),
-            *(self._floors.tobytes(), any(self._calibrations)),
-        )
+    def fingerprint(self) -> tuple[object, ...]:
+        return (*super().fingerprint(), self._evaluator.metric.max_dets, self._floors.tobytes())
 
     def can_score(self, images: np.ndarray) -> bool:
         return bool(images[self._evaluator.object_image].any())
@@ -133,11 +128,11 @@ class DetectionTask(Task):
         self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
     ) -> Candidate | None:
         conditions = [loaded.packed for loaded in self._loaded.values()]
-        columns = [packed.columns(candidate, self._selection) for packed in conditions]
+        columns = [packed.columns(candidate, self.split.selection) for packed in conditions]
         weights, floors = conditions[0].weights_and_floors(candidate)
         folds = deal_folds(self.split, FOLDS)
         validation = CrossValidation(
-            columns, weights, floors, self._evaluator, self._selection, folds, should_stop
+            columns, weights, floors, self._evaluator, self.split.selection, folds, should_stop
         )
         try:
             return replace(candidate, learned=learn(validation, self.split.seed))
@@ -179,14 +174,14 @@ class DetectionTask(Task):
 
     def _record(self, team: Candidate) -> DetectorTeamRecord:
         names, models = model_names(self, team.members), list(team.members)
-        members = [member_record(self._pool, name) for name in names]
+        members = [member_record(self.pool, name) for name in names]
         if team.is_fused:
             members = with_floors(members, self._floors[models])
             if team.weights:
                 members = with_each(members, "weight", map(float, team.weights))
             if team.calibrated:
                 members = with_each(members, "calibration", (self._calibrations[m] for m in models))
-        truth, counted = self._pool.truth, self._evaluator.classes
+        truth, counted = self.pool.truth, self._evaluator.classes
         record = DetectorTeamRecord(
             fusion=team.fusion.name,
             iou=team.fusion.iou,
