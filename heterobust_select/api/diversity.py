@@ -89,9 +89,8 @@ def measure_diversity(
         raise InputError("Diversity needs teams of at least two. Raise --max-size.")
     settings = settings_of(locals())
     source: Any = oracle if pool is None else pool
-    is_oracle = pool is None or (
-        os.path.isfile(pool) if isinstance(pool, str | os.PathLike) else is_table(pool)
-    )
+    is_path = isinstance(pool, str | os.PathLike)
+    is_oracle = pool is None or (os.path.isfile(source) if is_path else is_table(pool))
 
     with reporting(progress) as shown:
         shown.start("Scoring diversity")

@@ -60,9 +60,8 @@ def fuse_files(
         going_on = None if ids_going_on is None else len(ids_going_on)
         if needs:
             write_file(Path(out), "".join(f"{image}\n" for image in ids_going_on or ()))
-            return FuseResult(
-                os.fspath(out), job.format, deployed.stages[0], len(images), None, None, going_on
-            )
+            first_stage = deployed.stages[0]
+            return FuseResult(os.fspath(out), job.format, first_stage, len(images), None, None, going_on)
         shown.start("Fusing")
         fused = deployed.combine(outputs, allow_missing)
         if members != deployed.members and going_on != 0:

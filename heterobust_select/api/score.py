@@ -83,7 +83,8 @@ def score_team(
     warnings += fitting_warnings
     if deployed.metric_threshold is not None and scored.threshold is None:
         warnings.append("The cut was chosen on the scored images, so this figure is in-sample.")
-    sign, is_fused = comparison.metric.sign, len(scored.members) > 1
+    sign = comparison.metric.sign
+    is_fused = len(scored.members) > 1
     by_class = zip(stored.truth.class_names, per_class[0].tolist(), strict=True)
     return TeamScore(
         members=list(scored.members),

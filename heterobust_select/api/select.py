@@ -132,14 +132,9 @@ class Selection:
         report = self.details
         lines = [*report.verdict, *wording.switching(report), *wording.about_cascade(report)]
         headers, teams, baselines = team_table(report, _TEAMS_DISPLAYED)
-        return "".join(
-            [
-                summary_html(f"Recommended: {report.recommended.name}", lines, *choice_table(report)),
-                summary_html(
-                    "", [*wording.notes(report), f"{wording.scope(report)}."], headers, teams + baselines
-                ),
-            ]
-        )
+        choices = summary_html(f"Recommended: {report.recommended.name}", lines, *choice_table(report))
+        notes = [*wording.notes(report), f"{wording.scope(report)}."]
+        return choices + summary_html("", notes, headers, teams + baselines)
 
 
 @checked
@@ -154,11 +149,9 @@ def write_report(result: Selection, folder: PathLike) -> Path | None:
     """
     if not isinstance(result, Selection):
         raise InputError(f"result is a {type(result).__name__}. Give what select_team returned.")
-    teams = {
-        team_file_of(i): team._deployed.record
-        for i, team in enumerate([result.team, *result.alternative_teams])
-    }
-    return write_selection(result.details, teams, result._pictures, as_path("folder", folder))
+    teams = [result.team, *result.alternative_teams]
+    records = {team_file_of(i): team._deployed.record for i, team in enumerate(teams)}
+    return write_selection(result.details, records, result._pictures, as_path("folder", folder))
 
 
 @checked

@@ -67,13 +67,14 @@ class Team:
         self, models: Mapping[str, Any] | None = None, *, device: str | None = None, trust_code: bool = False
     ) -> "Team":
         """The team, with more said about running its members. The arguments are those of ``load``."""
-        models, before = {} if models is None else models, self._how
+        models = {} if models is None else models
         if not isinstance(models, Mapping):
             raise InputError(f"models is {models!r:.80}. It must be a dict of specs or models by member.")
         if strangers := models.keys() - {member.name for member in self._deployed.record.members}:
             raise unknown("member", min(map(str, strangers)), self.members)
         if not (models or device or trust_code):
             return self
+        before = self._how
         trusted = trust_code or before.trust_code
         how = HowToRun({**before.models, **models}, device or before.device, trusted, before.folder)
         return type(self)(self._deployed.record, how)
@@ -174,10 +175,8 @@ class Team:
         from ..inference.sources import open_images
 
         source, is_single = open_images(images, self._runner.turns_upright(exif))
-        results = [
-            fused
-            for _, fused in self._fused(source, self._runner.lowest_score(threshold), batch_size, progress)
-        ]
+        lowest = self._runner.lowest_score(threshold)
+        results = [fused for _, fused in self._fused(source, lowest, batch_size, progress)]
         return results[0] if is_single else results
 
     @checked
@@ -202,10 +201,8 @@ class Team:
     ) -> Iterator[tuple["Picture", Any]]:
         from ..report.progress import reporting
 
-        with (
-            reporting(progress) as shown,
-            closing(self._runner.run(source, lowest, batch_size, shown)) as results,
-        ):
+        runner = self._runner
+        with reporting(progress) as shown, closing(runner.run(source, lowest, batch_size, shown)) as results:
             for picture, _, fused in results:
                 yield picture, fused
 

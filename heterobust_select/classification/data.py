@@ -129,10 +129,9 @@ class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
 def _refuse_rows(bad: np.ndarray, location: str, cause: Callable[[int], str]) -> None:
     if bad.any():
-        row, others = int(bad.argmax()), int(bad.sum()) - 1
-        raise InputError(
-            f"{location}, row {row + 1}{f' and {others:,} more' if others else ''}: {cause(row)}"
-        )
+        row = int(bad.argmax())
+        more = f" and {bad.sum() - 1:,} more" if bad.sum() > 1 else ""
+        raise InputError(f"{location}, row {row + 1}{more}: {cause(row)}")
 
 
 def _extremes(values: np.ndarray, location: str) -> tuple[np.ndarray, np.ndarray]:
@@ -180,11 +179,8 @@ def _check_form(values: np.ndarray, form: OutputForm, scale: float, location: st
 def refuse_probabilities_as_logits(values: np.ndarray, location: str) -> None:
     """A second softmax would flatten them without any sign."""
     low, _ = _extremes(values, location)
-    if (
-        len(values)
-        and values.shape[1] > 1
-        and ((low >= 0) & (np.abs(values.sum(axis=1) - 1) <= _EXACT)).all()
-    ):
+    are_probabilities = (low >= 0) & (np.abs(values.sum(axis=1) - 1) <= _EXACT)
+    if len(values) and values.shape[1] > 1 and are_probabilities.all():
         raise InputError(
             f"{location} holds probabilities, but this model was imported as logits. Give its logits, or "
             "the log of these."
@@ -192,8 +188,7 @@ def refuse_probabilities_as_logits(values: np.ndarray, location: str) -> None:
 
 
 def from_matrix(values: np.ndarray, form: OutputForm, scale: float, location: str) -> ClassOutputs:
-    """The outputs that (N, C) numbers of this form stand for. One column is that of the second of two
-    classes."""
+    """The outputs that (N, C) numbers of this form stand for. One column is the second of two classes."""
     _check_form(values, form, scale, location)
     is_double = values.dtype == np.float64 and values.size < MOST_IN_DOUBLE_PRECISION
     probabilities = np.empty((len(values), max(values.shape[1], 2)), np.float64 if is_double else np.float32)
@@ -214,7 +209,8 @@ def among_classes(outputs: ClassOutputs, positions: np.ndarray, classes: int) ->
     """The outputs among other classes. ``positions`` has that of each of their own, or -1 to drop it."""
     if np.array_equal(positions, np.arange(classes)):
         return outputs
-    label, given = lookup(positions.astype(np.int32), outputs.label, NO_CLASS), outputs.probabilities
+    label = lookup(positions.astype(np.int32), outputs.label, NO_CLASS)
+    given = outputs.probabilities
     if given is None:
         return outputs._replace(label=label)
     probabilities = np.zeros((len(given), classes), given.dtype)

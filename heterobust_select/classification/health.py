@@ -52,10 +52,9 @@ def _problems(pool: ClassifierPool, name: str, condition: str) -> Iterator[Probl
         yield Problem(name, "the truth has none of the images covered, so there is no accuracy.")
         return
     said, true = given[covered], truth.label[covered]
-    accuracy, classes = float((said == true).mean()), len(truth.class_names)
-    chance = (
-        float(np.bincount(said, minlength=classes) @ np.bincount(true, minlength=classes)) / len(true) ** 2
-    )
+    accuracy = float((said == true).mean())
+    times_said, times_true = (np.bincount(one, minlength=len(truth.class_names)) for one in (said, true))
+    chance = float(times_said @ times_true) / len(true) ** 2
     figure = f"{100 * accuracy:.2f}"
     near_chance = accuracy - chance < NEAR_CHANCE * (1 - chance)
     explanations = [*_other_rows(given, truth), _other_classes(said, true, truth)]
@@ -72,8 +71,7 @@ def _problems(pool: ClassifierPool, name: str, condition: str) -> Iterator[Probl
 
 
 def _other_rows(given: np.ndarray, truth: ClassTruth) -> Iterator[tuple[int, str]]:
-    """How many images would be right under each usual mix-up of rows. ``given`` is in the truth's row
-    order."""
+    """How many images would be right under each usual mix-up of rows. ``given`` is in the truth's order."""
     remedy = "Give the truth and the outputs an id column, or save both in one order."
     rows = np.arange(len(given))
     orders = {
@@ -105,16 +103,13 @@ def _permutation(said: np.ndarray, true: np.ndarray, classes: int) -> np.ndarray
 def _other_classes(said: np.ndarray, true: np.ndarray, truth: ClassTruth) -> tuple[int, str]:
     """Some permutation always fits a few images, so each half is judged by that of the other half."""
     names = truth.class_names
-    even = slice(0, None, 2)
-    odd = slice(1, None, 2)
+    even, odd = slice(0, None, 2), slice(1, None, 2)
     right = sum(
         int((_permutation(said[fitted], true[fitted], len(names))[said[judged]] == true[judged]).sum())
         for fitted, judged in ((even, odd), (odd, even))
     )
     meant = _permutation(said, true, len(names))
-    moved = (
-        f"'{names[own]}' as '{names[other]}'" for own, other in enumerate(meant.tolist()) if own != other
-    )
+    moved = (f"'{names[own]}' as '{names[other]}'" for own, other in enumerate(meant) if own != other)
     return right, (
         f"its classes were in another order, reading {some(moved, 3)}. Import it again with --replace and "
         "--class-names, a file of its classes in its own order."

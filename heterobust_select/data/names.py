@@ -18,11 +18,9 @@ _NUMBER_ADDED = re.compile(r" \(-?[0-9]+\)$")
 
 def as_shown(text: str) -> str:
     """``text`` without differences that nobody sees: kinds of space, invisible marks, composed accents."""
-    return (
-        text
-        if text.isascii() and "  " not in text
-        else " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
-    )
+    if text.isascii() and "  " not in text:
+        return text
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
 
 
 def image_key(spelling: str) -> str:
@@ -48,9 +46,8 @@ def image_order(image_id: str) -> tuple[int, int, str]:
 
 def class_key(name: str) -> str:
     """A class name without case and separators, with VOC's names turned into COCO's."""
-    key = _SEPARATORS.sub("", unicodedata.normalize("NFKC", as_shown(name)).casefold().rstrip(".")).replace(
-        "tv/m", "tvm"
-    )
+    folded = unicodedata.normalize("NFKC", as_shown(name)).casefold().rstrip(".")
+    key = _SEPARATORS.sub("", folded).replace("tv/m", "tvm")
     return _VOC_TO_COCO.get(key, key) or name
 
 
@@ -145,11 +142,8 @@ class ImageIndex:
             path = path.partition("/")[2]
         key = image_key(spelling)
         if self._by_folder and (folder := _folder(spelling)) != "/":
-            fitting = {
-                i
-                for other, i in self._by_folder.get(key, ())
-                if other.endswith(folder) or folder.endswith(other)
-            }
+            namesakes = self._by_folder.get(key, ())
+            fitting = {i for other, i in namesakes if other.endswith(folder) or folder.endswith(other)}
             return fitting.pop() if len(fitting) == 1 else AMBIGUOUS if fitting else UNKNOWN
         # With ids 1, 2, ... and files 0001.jpg, 0002.jpg, ... in another order, "0002" is a file's stem.
         tables = (self._id_keys, self._file_keys) if key == spelling else (self._file_keys, self._id_keys)
@@ -198,8 +192,8 @@ def match_names(own: Mapping[int, str], others: Mapping[int, str]) -> dict[int, 
     """The number among ``others`` of each own class that has exactly one counterpart there."""
     matched: dict[int, int] = {}
     for marks in _EVIDENCE:
-        taken, holders = set(matched.values()), defaultdict(set)
-        for number in others.keys() - taken:
+        holders = defaultdict(set)
+        for number in others.keys() - matched.values():
             for mark in marks(number, others[number]):
                 holders[mark].add(number)
         fitting = {
@@ -208,7 +202,7 @@ def match_names(own: Mapping[int, str], others: Mapping[int, str]) -> dict[int, 
             if number not in matched
         }
         claims = Counter(other for found in fitting.values() for other in found)
-        matched |= {
-            number: min(found) for number, found in fitting.items() if len(found) == 1 == claims[min(found)]
-        }
+        for number, found in fitting.items():
+            if len(found) == 1 and claims[min(found)] == 1:
+                matched[number] = min(found)
     return matched

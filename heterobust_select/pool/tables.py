@@ -69,9 +69,8 @@ def read_table(path: Path, remedy: str) -> pa.Table:
 
 
 def write_coverage(folder: Path, image_ids: Iterable[str]) -> str:
-    return write_table(
-        folder, "coverage", table_of({"image_id": texts(sorted(set(image_ids), key=image_order))})
-    )
+    in_order = sorted(set(image_ids), key=image_order)
+    return write_table(folder, "coverage", table_of({"image_id": texts(in_order)}))
 
 
 def coverage_of(table: pa.Table) -> list[str]:

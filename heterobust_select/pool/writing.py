@@ -29,13 +29,8 @@ LOCK = ".lock"
 
 def check_name(name: str, kind: str = "model") -> None:
     """Refuse a name that could not be typed again, or shown."""
-    if (
-        not isinstance(name, str)
-        or not name
-        or name != name.strip()
-        or not name.isprintable()
-        or len(name) > 200
-    ):
+    is_plain_text = isinstance(name, str) and name == name.strip() and name.isprintable()
+    if not (is_plain_text and 0 < len(name) <= 200):
         raise InputError(
             f"{name!r} cannot name a {kind}. Use up to 200 printable characters, without spaces at the ends."
         )
@@ -73,10 +68,8 @@ class Change:
         kind = pool_class(truth.task)
         if before and before.models:
             before.require_task(truth.task, "The new truth")
-        files = {
-            name: tables.write_table(self._folder, name, table)
-            for name, table in kind.truth_tables(truth).items()
-        }
+        new_tables = kind.truth_tables(truth)
+        files = {name: tables.write_table(self._folder, name, table) for name, table in new_tables.items()}
         self._manifest = Manifest(
             format_version=kind.format_version,
             task=truth.task,
@@ -119,11 +112,9 @@ class Change:
         self._truth = self.pool.imported_truth
         self.pool.require_task(new.task, f"Model '{new.model}'")
         run = self.pool.store(new, self._compact)
-        model = self.manifest.models.get(new.model)
-        if model is None or new.condition == CLEAN:
-            model = replace(
-                model or ModelRecord(runs={}), kind=new.kind, classes=new.classes, runner=new.runner
-            )
+        model = self.manifest.models.get(new.model, ModelRecord(runs={}))
+        if new.model not in self.manifest.models or new.condition == CLEAN:
+            model = replace(model, kind=new.kind, classes=new.classes, runner=new.runner)
         self._put(new.model, replace(model, runs={**model.runs, new.condition: run}))
         if new.cost is not None:
             self.set_costs({new.model: new.cost})

@@ -38,15 +38,13 @@ class Bootstrap:
         """(resamples, size) for each key, the weighted sum of the values with that key."""
         from scipy.sparse import csr_array
 
-        return (
-            csr_array((values.astype(float), (keys, self.row[image])), (size, self.groups)) @ self.weights
-        ).T
+        by_group = csr_array((values.astype(float), (keys, self.row[image])), (size, self.groups))
+        return (by_group @ self.weights).T
 
     def groups_with(self, image: np.ndarray, keys: np.ndarray, size: int) -> np.ndarray:
         """(size,) how many groups hold each key."""
-        return np.bincount(
-            np.unique(keys * np.int64(self.groups) + self.row[image]) // self.groups, minlength=size
-        )
+        pairs = np.unique(keys * np.int64(self.groups) + self.row[image])
+        return np.bincount(pairs // self.groups, minlength=size)
 
 
 def unbiased_errors(terms: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -74,7 +74,8 @@ def _usable_models(
     """The models that are undamaged, not excluded and have every condition; and warnings about the others."""
     for name in (*required, *excluded):
         pool.record(name)
-    names, warnings = [name for name in pool.models if name not in excluded], []
+    names = [name for name in pool.models if name not in excluded]
+    warnings = []
     for condition in dict.fromkeys(conditions):
         for name in required:
             if damage := pool.damage(name, condition):

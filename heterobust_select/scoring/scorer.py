@@ -42,7 +42,8 @@ class ThreadBackend:
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[np.ndarray]:
         # Teams are the unit of work. When there are too few to keep every thread busy, each is cut up too.
-        parts, jobs = 1, _jobs(candidates, self._scorable)
+        jobs = _jobs(candidates, self._scorable)
+        parts = 1
         while parts < self._threads and parts * len(candidates) < 2 * self._threads:
             parts *= 2
         # Part by part, so that threads start on different teams, which need different pairs' edges.

@@ -42,7 +42,8 @@ def deal_folds(split: Split, folds: int) -> np.ndarray:
     """Each selection image's fold for cross-validation. Groups stay whole; folds are about equally large."""
     distinct, group, sizes = np.unique(split.groups[split.selection], return_inverse=True, return_counts=True)
     shuffled = np.random.default_rng([split.seed, 2]).permutation(len(distinct))
-    fold_of_group, filled = np.empty(len(distinct), np.int64), [0] * folds
+    fold_of_group = np.empty(len(distinct), np.int64)
+    filled = [0] * folds
     for largest in shuffled[np.argsort(-sizes[shuffled], kind="stable")].tolist():
         fold_of_group[largest] = emptiest = filled.index(min(filled))
         filled[emptiest] += sizes[largest]
@@ -70,14 +71,14 @@ def _numbered_groups(
 
 def split_images(truth: Truth, images: np.ndarray, options: SplitOptions, seed: int) -> Split:
     seed = seed if options.split_seed is None else options.split_seed
-    (groups, names), warnings = _numbered_groups(truth, images, options.groups), list[str]()
+    groups, names = _numbered_groups(truth, images, options.groups)
     if options.holdout_ids is None:
         default = DEFAULT_HOLDOUT if images.sum() >= FEWEST_TO_HOLD_OUT else 0.0
         share = default if options.holdout is None else options.holdout
         holdout = sample_groups(images, groups, share, [seed])
         if share and not holdout.any():
             raise InputError("Nothing can be held out: the images form a single group. Pass --holdout 0.")
-        return Split(images & ~holdout, holdout, groups, names, seed, warnings)
+        return Split(images & ~holdout, holdout, groups, names, seed, warnings=[])
 
     ids = [str(image_id) for image_id in options.holdout_ids]
     holdout = images & truth.image_mask(ids)
@@ -88,8 +89,6 @@ def split_images(truth: Truth, images: np.ndarray, options: SplitOptions, seed: 
         )
     if np.isin(groups[holdout], groups[images & ~holdout]).any():
         raise InputError("--holdout-ids cuts through a group of --groups. Hold out whole groups.")
-    if others := int((~lookup(images, truth.images.find_all(ids), False)).sum()):
-        warnings.append(
-            f"{count(others, 'id')} of --holdout-ids name no image that the models are compared on."
-        )
-    return Split(images & ~holdout, holdout, groups, names, seed, warnings)
+    others = int((~lookup(images, truth.images.find_all(ids), False)).sum())
+    warning = f"{count(others, 'id')} of --holdout-ids name no image that the models are compared on."
+    return Split(images & ~holdout, holdout, groups, names, seed, [warning] if others else [])

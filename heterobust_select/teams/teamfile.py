@@ -103,7 +103,8 @@ def with_each(members: Sequence[Any], field: str, values: Iterable[object]) -> l
 
 def without_home(runner: Mapping[str, Any]) -> dict[str, Any]:
     """A team file is passed around, so its paths leave out the user's name."""
-    home, shortened = os.path.expanduser("~"), dict(runner)
+    home = os.path.expanduser("~")
+    shortened = dict(runner)
     for field in ("target", "weights"):
         path = Path(str(runner.get(field)))
         if path.is_relative_to(home):

@@ -50,9 +50,8 @@ def _likeliest_of_all(
                 mean[c] += weight * row[c]
         else:
             for c in range(len(mean)):
-                mean[c] += weight * (
-                    stack.rest[m, i] + stack.extra[m, i] * np.float32(stack.label[m, i] == c)
-                )
+                is_label = np.float32(stack.label[m, i] == c)
+                mean[c] += weight * (stack.rest[m, i] + stack.extra[m, i] * is_label)
     best, highest = 0, mean[0]
     for c in range(len(mean)):
         best = c if mean[c] > highest else best
@@ -109,12 +108,10 @@ def average(
     for i in range(len(label)):
         label[i] = truth[i] if of_truth[i] > np.float32(_MAJORITY) else label[i]
     for i in range(len(label)):
-        if label[i] < 0:
-            label[i] = (
-                _likeliest_of_all(stack, models, weights, i, mean)
-                if any_table
-                else _likeliest_of_labels(stack, models, weights, i)
-            )
+        if label[i] < 0 and any_table:
+            label[i] = _likeliest_of_all(stack, models, weights, i, mean)
+        elif label[i] < 0:
+            label[i] = _likeliest_of_labels(stack, models, weights, i)
 
 
 def stack_probabilities(
@@ -124,18 +121,18 @@ def stack_probabilities(
     classes: int,
 ) -> ProbabilityStack:
     """Each model's probabilities, calibrated if it has a calibration. Models are read one at a time."""
-    images, table_of = len(truth), np.where(has_table, np.cumsum(has_table) - 1, -1)
+    images = len(truth)
+    table_of = np.where(has_table, np.cumsum(has_table) - 1, -1)
     label = np.empty((len(has_table), images), np.int32)
     extra, rest = np.empty((2, len(has_table), images), np.float32)
     tables = np.empty((sum(has_table), images, classes), np.float32)
     for m, (outputs, calibration) in enumerate(models):
         if outputs.probabilities is not None:
+            table = tables[table_of[m]]
             for start in range(0, images, _ROWS_AT_ONCE):
                 part = outputs.probabilities[start : start + _ROWS_AT_ONCE]
-                tables[table_of[m], start : start + len(part)] = (
-                    calibration.of_probabilities(part) if calibration else part
-                )
-            confidence = tables[table_of[m]].max(axis=1)
+                table[start : start + len(part)] = calibration.of_probabilities(part) if calibration else part
+            confidence = table.max(axis=1)
         elif calibration:
             confidence = calibration.of_confidence(outputs)
         else:
@@ -200,7 +197,6 @@ def averaged_probability(
         if stack.table_of[m] >= 0:
             mean += share * stack.tables[stack.table_of[m], images, label]
         else:
-            mean += share * (
-                stack.rest[m, images] + stack.extra[m, images] * (stack.label[m, images] == label)
-            )
+            is_label = stack.label[m, images] == label
+            mean += share * (stack.rest[m, images] + stack.extra[m, images] * is_label)
     return mean

@@ -44,7 +44,8 @@ class ClassCalibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if outputs.probabilities is not None:
             rows = rows[:: len(rows) * outputs.probabilities.shape[1] // _MOST_TO_FIT + 1]
             logs = log_of(outputs.probabilities[rows].astype(np.float64))
-            slope, bias = fit_coefficients(logs[None], truth[rows], prior=np.ones(1))[0], 0.0
+            slope = fit_coefficients(logs[None], truth[rows], prior=np.ones(1))[0]
+            bias = 0.0
         else:
             # A logistic regression: column 1 stands for "right", and column 0 has the logit 0.
             features = np.zeros((2, len(rows), 2))
@@ -62,9 +63,7 @@ def log_of(probabilities: np.ndarray) -> np.ndarray:
 def _log_odds(outputs: ClassOutputs) -> np.ndarray:
     if outputs.confidence is None:
         return np.zeros(len(outputs.label))
-    confidence = np.clip(
-        outputs.confidence.astype(np.float64), SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY
-    )
+    confidence = outputs.confidence.astype(np.float64).clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
     return np.log(confidence / (1 - confidence))
 
 
@@ -98,7 +97,8 @@ def fit_coefficients(
         surprise = -np.log(np.maximum(chances[rows, target], np.finfo(float).tiny))
         return (weights * surprise).sum() + stiffness / 2 * np.square(coefficients - prior).sum(), chances
 
-    coefficients, (loss, chances) = prior, loss_and_chances(prior)
+    coefficients = prior
+    loss, chances = loss_and_chances(prior)
     for _ in range(_MOST_STEPS):
         weighed = features * chances
         expected = weighed.sum(axis=2)
@@ -111,5 +111,6 @@ def fit_coefficients(
             step /= 2
         if gradient @ step <= _SMALLEST_GAIN:
             break
-        coefficients, (loss, chances) = coefficients - step, trial
+        coefficients = coefficients - step
+        loss, chances = trial
     return coefficients

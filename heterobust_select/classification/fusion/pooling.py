@@ -62,10 +62,9 @@ def likely_classes(stack: ProbabilityStack, members: Sequence[int], images: np.n
     chances = np.empty((len(members), len(images), classes.shape[1] + 1))
     for own, model in zip(chances, members, strict=True):
         if stack.table_of[model] >= 0:
-            own[:, :-1] = stack.tables[stack.table_of[model]][images[:, None], classes]
-            own[:, -1] = _share_of_others(stack.tables[stack.table_of[model]], images, classes) / np.maximum(
-                others, 1
-            )
+            table = stack.tables[stack.table_of[model]]
+            own[:, :-1] = table[images[:, None], classes]
+            own[:, -1] = _share_of_others(table, images, classes) / np.maximum(others, 1)
         else:
             own[:] = stack.rest[model, images, None]
             own[:, :-1] += (classes == stack.label[model, images, None]) * stack.extra[model, images, None]
@@ -108,9 +107,7 @@ def fit_pooling(lists: LikelyClasses, truth: np.ndarray, image_weights: np.ndarr
 
 def _slot_chances(lists: LikelyClasses, coefficients: np.ndarray) -> np.ndarray:
     """(N, J + 1) the probability of one class of each slot."""
-    logits = sum(
-        coefficient * feature for coefficient, feature in zip(coefficients, lists.features, strict=True)
-    )
+    logits = sum(weight * feature for weight, feature in zip(coefficients, lists.features, strict=True))
     return softmax(logits + lists.log_counts()) / np.maximum(lists.counts, 1)
 
 
@@ -118,7 +115,8 @@ def pooled(
     lists: LikelyClasses, coefficients: np.ndarray, truth: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The team's label, and the probability that it gives the true class."""
-    chances, rows = _slot_chances(lists, coefficients), np.arange(len(truth))
+    chances = _slot_chances(lists, coefficients)
+    rows = np.arange(len(truth))
     best = np.where(lists.classes == _UNUSED, -1, chances[:, :-1]).argmax(axis=1)
     return np.maximum(lists.classes[rows, best], 0), chances[rows, lists.slot_of(truth)]
 

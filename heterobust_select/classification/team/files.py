@@ -104,8 +104,7 @@ def _read_members(
 
 
 def _rows_of(raw: RawOutputs, ids: list[str], listed: bool, first: str) -> np.ndarray:
-    """The row of each image. ``first`` says where the ids come from, and ``listed`` that the user
-    chose them."""
+    """Each image's row. ``first`` names the source of the ids; ``listed`` says that the user chose them."""
     if raw.ids is not None:
         refuse_repeats(raw.ids, raw.ids, raw.location)
         rows = ImageIndex(raw.ids, []).find_all(ids)
@@ -151,9 +150,8 @@ def _read_aligned(
 ) -> tuple[list[str], dict[str, ClassOutputs]]:
     """The images to fuse, and the members' outputs on them."""
     images, rows = _images(list(raws.values()), listed)
-    return images, {
-        name: _read(team, name, raws[name]).take(own) for name, own in zip(raws, rows, strict=True)
-    }
+    outputs = {name: _read(team, name, raws[name]).take(own) for name, own in zip(raws, rows, strict=True)}
+    return images, outputs
 
 
 def _read_stages(
@@ -171,7 +169,8 @@ def _read_stages(
     going_on = list(compress(images, team.route(outputs)[1]))
     if not going_on:
         return images, outputs, going_on
-    raws, rows = _read_members(team, later, raws), min(len(raws[name]) for name in first)
+    raws = _read_members(team, later, raws)
+    rows = min(len(raws[name]) for name in first)
     given = [name for name in second if name in raws]
     if whole := [name for name in given if len(raws[name]) >= rows or len(raws[name]) == len(images)]:
         images, outputs = _read_aligned(team, {name: raws[name] for name in (*first, *whole)}, listed)

@@ -19,11 +19,12 @@ from ..data import (
 )
 from .teamfile import ClassifierRecord
 
-_LABEL, _CONFIDENCE = ("label", "labels", "pred_label", "prediction"), ("confidence", "score", "scores")
+_LABEL = ("label", "labels", "pred_label", "prediction")
+_CONFIDENCE = ("confidence", "score", "scores")
 
 
 class ClassifierMember:
-    """What it reads has positions among the team's classes. ``columns`` has those of its own labels."""
+    """Reads one member's output. ``columns`` has its labels' positions among the team's classes."""
 
     def __init__(self, record: ClassifierRecord, class_names: Sequence[str]) -> None:
         self.record, self.reading = record, record.reading
@@ -49,9 +50,8 @@ class ClassifierMember:
             return self.from_matrix(values, headings, location, "logits" if named else None)
         labels, confidence = output, None
         if isinstance(output, Mapping) or hasattr(output, "columns"):
-            labels, confidence = (
-                next((output[k] for k in keys if k in output), None) for keys in (_LABEL, _CONFIDENCE)
-            )
+            labels = next((output[key] for key in _LABEL if key in output), None)
+            confidence = next((output[key] for key in _CONFIDENCE if key in output), None)
         elif isinstance(output, tuple) and len(output) == 2 and self.reading.form == "top-1":
             labels, confidence = output
         values = np.atleast_1d(plain_array(labels, location))

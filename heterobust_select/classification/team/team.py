@@ -166,9 +166,11 @@ def fuse_classifiers(
     no_truth = np.zeros(images, np.int32)
     stack = stack_probabilities(zip(outputs, calibrations, strict=True), has_table, no_truth, classes)
     if pooling is not None:
-        lists, coefficients = likely_classes(stack, members, np.arange(images)), np.array(pooling)
-        label, table = pooled(lists, coefficients, no_truth)[0], pooled_table(lists, coefficients, classes)
+        lists = likely_classes(stack, members, np.arange(images))
+        label, _ = pooled(lists, np.array(pooling), no_truth)
+        table = pooled_table(lists, np.array(pooling), classes)
     else:
         stack = as_votes(stack) if fusion == VOTE else stack
-        label, table = averaged(stack, members, weights, images)[0], averaged_table(stack, weights)
+        label, _ = averaged(stack, members, weights, images)
+        table = averaged_table(stack, weights)
     return ClassOutputs(label, table[np.arange(images), label].astype(np.float64), table)

@@ -86,9 +86,8 @@ class ClassifierTeamRecord(TeamRecord, frozen=True, kw_only=True):
 
     def first_stage(self, cascade: ClassifierCascadeSection) -> "ClassifierTeamRecord":
         """A cascade's first stage, as a team of its own."""
-        members = [
-            replace(m, weight=cascade.weights[m.name]) for m in self.members if m.name in cascade.weights
-        ]
+        weights = cascade.weights
+        members = [replace(m, weight=weights[m.name]) for m in self.members if m.name in weights]
         return ClassifierTeamRecord(
             fusion=cascade.fusion, pooling=cascade.pooling, members=members, classes=self.classes
         )
