@@ -79,7 +79,7 @@ class ClassOutputs(NamedTuple):
 
 
 class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Stored in the pool and in the team file.
+    """How a classifier's outputs are read. It is stored in the pool and in the team file.
 
     Attributes:
         scale: Probabilities and confidences are divided by this: 100 for percentages.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -45,7 +45,7 @@ class DerivedAccuracy(Derived, frozen=True, kw_only=True):
 
 
 class OutputsRecord(PredictionsRecord, frozen=True, kw_only=True):
-    """``classifier`` says how the outputs were read."""
+    """One classifier under one condition. ``classifier`` says how its outputs were read."""
 
     reading: msgspec.Raw = _BLANK_READING
     derived: DerivedAccuracy | None = None
@@ -58,7 +58,7 @@ class OutputsRecord(PredictionsRecord, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class NewOutputs(NewPredictions):
-    """``outputs`` has a row for each of ``image_ids``, and positions among the classes of ``reading``."""
+    """Outputs to store: a row for each of ``image_ids``, with positions among ``reading``'s classes."""
 
     task = "classification"
     kind: str = "classification"
@@ -96,12 +96,8 @@ class ClassifierPool(StoredPool[OutputsRecord]):
         """
         run, truth = self.predictions_record(model, condition), self.truth
         wanted = probabilities and run.classifier.has_probabilities
-        return self._load(
-            [run.detections],
-            lambda file: _outputs_of(file, run.classifier.classes, truth, wanted),
-            self._remedy(model, condition),
-            tables.open_file,
-        )
+        convert = partial(_outputs_of, classes=run.classifier.classes, truth=truth, with_probabilities=wanted)
+        return self._load([run.detections], convert, self._remedy(model, condition), tables.open_file)
 
     @staticmethod
     def truth_tables(truth: ClassTruth) -> dict[str, pa.Table]:
@@ -235,7 +231,8 @@ def _outputs_of(
     if not with_probabilities:
         return outputs
     dtype = np.float64 if file.schema_arrow.field("p0").type == pa.float64() else np.float32
-    columns, width = truth.classes.find_all(classes).tolist(), len(truth.class_names)
+    columns = truth.classes.find_all(classes).tolist()
+    width = len(truth.class_names)
     probabilities = np.full((len(truth.image_ids), width), 1 / width, dtype)
     start = 0
     for group in range(file.num_row_groups):

@@ -4,7 +4,7 @@ from collections import deque
 
 
 class Progress:
-    """Ignores everything. The command line passes a subclass that draws on stderr."""
+    """Receives a job's notices and steps, and ignores them. The command line's subclass draws on stderr."""
 
     def notice(self, text: str) -> None:
         """Something the user should know."""
@@ -20,7 +20,7 @@ class Progress:
 
 
 class DeferredProgress(Progress):
-    """For a helper thread. Its notices wait until the thread that started it calls ``flush``."""
+    """A helper thread's progress. Its notices wait until the thread that started it calls ``flush``."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress

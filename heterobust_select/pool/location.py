@@ -16,7 +16,7 @@ PoolName = str | os.PathLike[str]
 
 
 class TemporaryFolder:
-    """Deleted once nothing refers to this object, or when Python exits."""
+    """A folder that is deleted once nothing refers to this object, or when Python exits."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="heterobust-"))

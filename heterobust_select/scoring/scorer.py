@@ -61,7 +61,7 @@ def _whole_terms(scorable: Scorable, job: Sequence[Candidate], images: np.ndarra
 
 
 class DaskBackend:
-    """Sends the models' outputs to the workers once, and again only if every copy is lost."""
+    """Scores on a cluster. It sends the models' outputs once, and again only if every copy is lost."""
 
     def __init__(self, scorable: Scorable, client: Any) -> None:
         self._scorable, self._client = scorable, client
@@ -128,7 +128,7 @@ def wait_for_worker(client: Any) -> None:
 
 
 class Score(NamedTuple):
-    """Higher is better in both."""
+    """A team's two figures. Higher is better in both."""
 
     search: float  # what teams are searched and chosen by
     metric: float  # what the user asked for

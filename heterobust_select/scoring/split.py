@@ -14,7 +14,7 @@ DEFAULT_HOLDOUT, FEWEST_TO_HOLD_OUT = 0.3, 200
 
 
 class Split(NamedTuple):
-    """``selection`` and ``holdout`` are masks of the truth's images."""
+    """The selection images and the held-out images, as masks of the truth's images."""
 
     selection: np.ndarray
     holdout: np.ndarray

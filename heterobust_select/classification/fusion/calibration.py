@@ -17,7 +17,7 @@ _MOST_STEPS, _SMALLEST_GAIN = 50, 1e-6
 
 
 class ClassCalibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The defaults change nothing.
+    """One classifier's calibration. The defaults change nothing.
 
     Probabilities are raised to the power ``slope``, which is one over a temperature, and normalised. A top-1
     confidence has its log-odds put through the line. Labels alone count as log-odds of 0.
@@ -89,7 +89,8 @@ def fit_coefficients(
         target: (N,) each row's right choice.
         prior: Where the coefficients stay without evidence. ``stiffness`` is how hard they are pulled there.
     """
-    rows, weights = np.arange(len(target)), np.broadcast_to(row_weights, target.shape)
+    rows = np.arange(len(target))
+    weights = np.broadcast_to(row_weights, target.shape)
     observed = np.einsum("kn,n->k", features[:, rows, target], weights)
 
     def loss_and_chances(coefficients: np.ndarray) -> tuple[float, np.ndarray]:

@@ -106,7 +106,7 @@ class ClassifierTeam(BaseTeam):
 
 
 class ClassifierCascade(Cascade, ClassifierTeam):
-    """A member of the second stage gives a row for every image, or one for each image that goes on."""
+    """A cascade of classifiers. Its second stage gives a row for every image, or for each that goes on."""
 
     first: ClassifierTeam
 
