@@ -149,6 +149,21 @@ def test_every_part_of_a_task_loads_and_is_complete(task):
     assert [part for part in parts if inspect.isabstract(part)] == []
 
 
+@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+def test_the_manual_lists_the_parts_that_a_task_needs(task):
+    section = (Path(__file__).parents[1] / "docs/development.md").read_text().partition("## Adding a task")[2]
+    rows = re.findall(r"(?m)^\| ([a-z ]+) \| `(\w+)` \|(?: `(\w+)`)? \|", section)
+    assert {part for part, _, _ in rows} == task.parts.keys() - {
+        "gallery",
+        "hf",
+        "torchvision",
+        "ultralytics",
+    }
+    for part, folder, base in rows:
+        assert re.split("[.:]", task.parts[part])[0] == folder
+        assert not base or base in [kind.__name__ for kind in task.load(part).__mro__[1:]]
+
+
 def test_api_folders_hold_only_what_the_package_exports():
     names = {
         node.name
