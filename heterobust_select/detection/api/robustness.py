@@ -8,17 +8,22 @@ from ...data.options import ATTACK_EPSILON, ATTACK_STEP_SIZE, ATTACK_STEPS, ATTA
 from ...data.progress import Progress
 from ...files.arguments import as_names, as_path, require_at_least
 from ...files.paths import PathLike
+from ...inference.corruptions import check_destination, write_images
 from ...inference.devices import require
 from ...inference.images import ImageFolder, sample
 from ...inference.model import load_model
 from ...inference.plan import spec_to_run, specs_by_name
 from ...inference.predictor import Hardware
+from ...inference.runner import Checkpoints
+from ...pool.manifest import ConditionRecord
 from ...pool.stored import PoolLike, pool_location, stored_pool
+from ...pool.writing import changing
 from ...report.progress import reporting
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_ap_metric
 from ..robustness.attack import Attack, AttackResult, Tog, check_attackable, epsilon_levels
 from ..robustness.vulnerability import TeamVulnerability, member_gradients, vulnerability
+from ..running.runner import DetectorRunner
 from ..storage import DetectorPool
 
 
@@ -66,23 +71,38 @@ def attack_model(
     before = DetectorPool.require(stored_pool(pool))  # first, since installing torch would not help there
     require("attack", "torch")
     chosen_metric = get_ap_metric(metric or before.truth.metric)
-    attack = Attack(
-        pool=pool_location(pool),
-        victim=victim,
-        images=as_path("images", images),
-        togs=togs,
-        named=specs_by_name(before, models),
-        exclude=[] if exclude is None else as_names("exclude", exclude),
-        trust_code=trust_code,
-        hardware=Hardware(device, batch_size),
-        exif=exif,
-        limit=limit,
-        seed=seed,
-        save_to=None if save_images is None else as_path("save_images", save_images),
-        overwrite=replace,
-    )
+    folder = as_path("images", images)
+    named = specs_by_name(before, models)
+    excluded = [] if exclude is None else as_names("exclude", exclude)
+    save_to = None if save_images is None else as_path("save_images", save_images)
     with reporting(progress) as shown:
-        after = attack.run(shown)
+        attack = Attack(before, victim, togs, seed, shown)
+        specs = attack.specs(named, excluded, trust_code)
+        files = attack.clean_images(folder, exif or specs[victim].exif, limit)
+        for tog in togs:
+            attack.check_free(tog, specs, replace)
+            if save_to:
+                check_destination(attack.folder(save_to, tog), folder, files, replace)
+
+        checkpoints = Checkpoints(pool_location(pool), "attack", *map(attack.condition, togs))
+        attacked = attack.attacked_images(specs[victim], device, files, checkpoints)
+        hardware = Hardware(device, batch_size)
+        runs = []
+        for tog in togs:
+            runner = DetectorRunner(before.truth, attacked[tog], hardware, checkpoints, shown)
+            runs += [runner.run(name, spec, attack.condition(tog)) for name, spec in specs.items()]
+        if save_to:
+            for tog in togs:
+                write_images(attack.folder(save_to, tog), attacked[tog], None, shown)
+
+        with changing(pool_location(pool)) as change:  # The conditions are stored together, or not at all.
+            for run in runs:
+                change.add(run, replace)
+            for tog in togs:
+                record = ConditionRecord(kind=tog.kind, victim=victim, level=tog.epsilon, seed=seed)
+                change.describe(attack.condition(tog), record)
+        checkpoints.delete()
+        after = DetectorPool.require(change.pool)
         return attack.result(after, Evaluator(after.truth, chosen_metric))
 
 

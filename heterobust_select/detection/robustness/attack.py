@@ -1,9 +1,9 @@
-"""Attacking one model of a pool with TOG, and running every model that can be run on the attacked images.
+"""Attacking one model of a pool with TOG, and scoring every model that was run on the attacked images.
 
 TOG takes signed-gradient steps towards false targets, within epsilon of the clean image.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -14,10 +14,9 @@ import numpy as np
 from ...data.arrays import as_array
 from ...data.display import number, summary_html
 from ...data.errors import InputError, count, some, unknown
-from ...data.options import ATTACK_EPSILON, ATTACK_STEP_SIZE, ATTACK_STEPS, ATTACK_TARGET
 from ...data.progress import Progress
 from ...files.images import UnreadableImageError
-from ...inference.corruptions import check_destination, image_random, write_images
+from ...inference.corruptions import image_random
 from ...inference.devices import reproducible, reraising, without_tf32
 from ...inference.images import ImageFile, ImageFolder, decode_image, encode_png, report_skipped, sample
 from ...inference.model import Model, check_installed
@@ -25,12 +24,9 @@ from ...inference.plan import notice_change, spec_to_run
 from ...inference.predictor import Hardware, Predictor
 from ...inference.runner import Checkpoints, fingerprint, first_output, key_of
 from ...inference.spec import Spec
-from ...pool.location import PoolName
-from ...pool.manifest import CLEAN, ConditionRecord
-from ...pool.stored import StoredPool
-from ...pool.writing import changing, check_name
+from ...pool.manifest import CLEAN
+from ...pool.writing import check_name
 from ..metrics.evaluator import Evaluator
-from ..running.runner import DetectorRunner
 from ..storage import DetectorPool
 
 ATTACK_KINDS = ("vanishing", "mislabeling")
@@ -44,10 +40,10 @@ class Tog:
     """One attack. ``epsilon`` and ``step_size`` are in 8-bit levels. Mislabeling aims for ``target``."""
 
     kind: str
-    epsilon: int = ATTACK_EPSILON
-    steps: int = ATTACK_STEPS
-    step_size: float = ATTACK_STEP_SIZE
-    target: str = ATTACK_TARGET
+    epsilon: int
+    steps: int
+    step_size: float
+    target: str
 
     def __post_init__(self) -> None:
         if self.kind not in ATTACK_KINDS:
@@ -105,147 +101,96 @@ class Tog:
         return boxes, allowed[np.where(allowed == labels[:, None], -np.inf, preference).argmax(1)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Attack:
-    """One victim under one or more attacks, each of which makes a condition.
+    """The steps of attacking one model of a pool. Each of ``togs`` makes a condition."""
 
-    Attributes:
-        named: The specs that the user typed, by model.
-        save_to: The folder for the attacked images. Several conditions get a subfolder each.
-    """
-
-    pool: PoolName
+    pool: DetectorPool
     victim: str
-    images: Path
     togs: Sequence[Tog]
-    named: Mapping[str, Spec]
-    exclude: Sequence[str]
-    trust_code: bool
-    hardware: Hardware
-    exif: str | None
-    limit: int | None
     seed: int
-    save_to: Path | None
-    overwrite: bool
+    progress: Progress
 
     def condition(self, tog: Tog) -> str:
         variant = f"-{tog.target}" if tog.kind == "mislabeling" and tog.target != TARGETS[0] else ""
         return f"{tog.kind}{variant}-{tog.epsilon}-{self.victim}"
 
-    def run(self, progress: Progress) -> DetectorPool:
-        """Returns the pool with the new conditions. They are stored together, or not at all."""
-        pool = DetectorPool.require(StoredPool.open(self.pool))
-        specs = self._runnable(pool, progress)
-        files = self._sample(pool, self.exif or specs[self.victim].exif, progress)
-        for tog in self.togs:
-            self._check_free(pool, self.condition(tog), specs, progress)
-            if self.save_to:
-                check_destination(self._folder(self.save_to, tog), self.images, files, self.overwrite)
-
-        checkpoints = Checkpoints(self.pool, "attack", *map(self.condition, self.togs))
-        attacked = self._attacked_images(pool, specs[self.victim], files, checkpoints, progress)
-        runs = []
-        for tog in self.togs:
-            runner = DetectorRunner(pool.truth, attacked[tog], self.hardware, checkpoints, progress)
-            runs += [runner.run(name, spec, self.condition(tog)) for name, spec in specs.items()]
-        if self.save_to:
-            for tog in self.togs:
-                write_images(self._folder(self.save_to, tog), attacked[tog], None, progress)
-        with changing(self.pool) as change:
-            for run in runs:
-                change.add(run, self.overwrite)
-            for tog in self.togs:
-                record = ConditionRecord(kind=tog.kind, victim=self.victim, level=tog.epsilon, seed=self.seed)
-                change.describe(self.condition(tog), record)
-        checkpoints.delete()
-        return DetectorPool.require(change.pool)
-
-    def result(self, pool: DetectorPool, evaluator: Evaluator) -> "AttackResult":
-        conditions = []
-        for tog in self.togs:
-            condition = self.condition(tog)
-            models = [_scored(pool, name, condition, evaluator) for name in pool.models_under(condition)]
-            conditions.append(AttackedCondition(condition, tog.epsilon, models))
-        return AttackResult(self.victim, conditions)
-
-    def _sample(self, pool: StoredPool, exif: str, progress: Progress) -> list[ImageFile]:
-        """A sample of the folder's images that have truth and a clean run of the victim."""
-        folder = ImageFolder(self.images, pool.truth, exif)
-        covered = set(pool.truth.ids_of(pool.covered([self.victim])))
-        files = [file for file in folder.with_truth if file.id in covered]
-        if not files:
-            raise InputError(
-                f"{self.images} has no image that '{self.victim}' ran on. Give the folder of its clean run."
-            )
-        return folder.inspect(sample(files, self.limit, self.seed), progress)
-
-    def _folder(self, top: Path, tog: Tog) -> Path:
-        # Without the victim's name, which may be any text.
+    def folder(self, top: Path, tog: Tog) -> Path:
+        """Where its images are saved. A subfolder is not named after the victim, which may be any text."""
         return top if len(self.togs) == 1 else top / f"{tog.kind}-{tog.epsilon}"
 
-    def _runnable(self, pool: StoredPool, progress: Progress) -> dict[str, Spec]:
-        for name in (self.victim, *self.exclude):
+    def specs(self, named: Mapping[str, Spec], exclude: Sequence[str], trust_code: bool) -> dict[str, Spec]:
+        """Those of the victim and of the other models that can be run. The user typed the ``named`` ones."""
+        pool = self.pool
+        for name in (self.victim, *exclude):
             pool.record(name)
         specs, imported = {}, []
-        for name in dict.fromkeys([self.victim, *(name for name in pool.models if name not in self.exclude)]):
-            if name != self.victim and name not in self.named and pool.record(name).runner is None:
+        for name in dict.fromkeys([self.victim, *(name for name in pool.models if name not in exclude)]):
+            is_required = name == self.victim or name in named
+            if not is_required and pool.record(name).runner is None:
                 imported.append(name)
                 continue
             try:
-                spec = spec_to_run(pool, name, self.named.get(name), self.trust_code)
+                spec = spec_to_run(pool, name, named.get(name), trust_code)
                 check_installed(spec)
-                notice_change(pool, name, spec, progress)
+                notice_change(pool, name, spec, self.progress)
                 specs[name] = spec
             except InputError as error:
-                if name == self.victim or name in self.named:
+                if is_required:
                     raise
-                progress.notice(f"'{name}' is left out. {error}")
+                self.progress.notice(f"'{name}' is left out. {error}")
         if imported:
-            progress.notice(
+            self.progress.notice(
                 f"Imported models cannot be run here: {some(imported)}. Run them on the images that "
                 "--save-images writes, and add the results with import --condition."
             )
         return specs
 
-    def _check_free(
-        self, pool: StoredPool, condition: str, specs: Mapping[str, Spec], progress: Progress
-    ) -> None:
-        check_name(condition, "condition")
-        if condition not in pool.conditions:
-            return
-        if not self.overwrite:
+    def clean_images(self, path: Path, exif: str, limit: int | None) -> list[ImageFile]:
+        """A sample of the folder's images that have truth and a clean run of the victim."""
+        folder = ImageFolder(path, self.pool.truth, exif)
+        covered = set(self.pool.truth.ids_of(self.pool.covered([self.victim])))
+        files = [file for file in folder.with_truth if file.id in covered]
+        if not files:
             raise InputError(
-                f"Pool {pool.path} already has condition '{condition}'. Pass --replace to redo it."
+                f"{path} has no image that '{self.victim}' ran on. Give the folder of its clean run."
             )
-        if stale := [name for name in pool.models_under(condition) if name not in specs]:
-            progress.notice(
+        return folder.inspect(sample(files, limit, self.seed), self.progress)
+
+    def check_free(self, tog: Tog, to_run: Container[str], overwrite: bool) -> None:
+        """Refuse to redo a condition unasked, and say which of its models are not run again."""
+        condition = self.condition(tog)
+        check_name(condition, "condition")
+        if condition not in self.pool.conditions:
+            return
+        if not overwrite:
+            raise InputError(
+                f"Pool {self.pool.path} already has condition '{condition}'. Pass --replace to redo it."
+            )
+        if stale := [name for name in self.pool.models_under(condition) if name not in to_run]:
+            self.progress.notice(
                 f"Under '{condition}', the detections of {some(stale)} come from the earlier images. "
                 "Run them on the new ones, and import those with --condition and --replace."
             )
 
-    def _attacked_images(
-        self,
-        pool: StoredPool,
-        spec: Spec,
-        files: Sequence[ImageFile],
-        checkpoints: Checkpoints,
-        progress: Progress,
+    def attacked_images(
+        self, spec: Spec, device: str | None, files: Sequence[ImageFile], checkpoints: Checkpoints
     ) -> dict[Tog, list[ImageFile]]:
         """Writes them as PNG checkpoints, so that only one model at a time has to be in memory."""
-        progress.start(f"Loading {self.victim}")
-        predictor = Predictor(spec, Hardware(self.hardware.device))
+        self.progress.start(f"Loading {self.victim}")
+        predictor = Predictor(spec, Hardware(device))
         victim = predictor.model
         check_attackable(victim, self.victim)
-        allowed = self._false_labels(pool, predictor, progress)
-        first = first_output(predictor, files, progress)
+        allowed = self._false_labels(victim)
+        first = first_output(predictor, files, self.progress)
         key = key_of(spec.stored(), predictor.info, self.seed, allowed, first)
         attacked: dict[Tog, list[ImageFile]] = {tog: [] for tog in self.togs}
         problems = {}
         pieces = {(tog, file): key_of(key, tog, fingerprint(file)) for tog in self.togs for file in files}
         done = {piece for piece in pieces.values() if checkpoints.path(piece).is_file()}
         if done:
-            progress.notice(f"Resuming the attack after {count(len(done), 'image')}.")
-        progress.start(f"Attacking {self.victim} on {victim.device}", len(pieces))
+            self.progress.notice(f"Resuming the attack after {count(len(done), 'image')}.")
+        self.progress.start(f"Attacking {self.victim} on {victim.device}", len(pieces))
         for (tog, file), piece in pieces.items():
             try:
                 if piece not in done:
@@ -255,24 +200,32 @@ class Attack:
                 attacked[tog].append(replace(file, path=str(checkpoints.path(piece))))
             except UnreadableImageError as error:
                 problems[file.path] = error.cause
-            progress.advance()
-        report_skipped(problems, len(files), progress)
+            self.progress.advance()
+        report_skipped(problems, len(files), self.progress)
         return attacked
 
-    def _false_labels(self, pool: StoredPool, predictor: Predictor, progress: Progress) -> list[int]:
+    def _false_labels(self, victim: Model) -> list[int]:
         """The labels to aim for: the truth's classes, since any other would make an object vanish."""
-        named = {label: text for label, text in predictor.model.classes.items() if text}
-        shared = [label for label, text in named.items() if pool.truth.classes.find(text) >= 0]
+        named = {label: text for label, text in victim.classes.items() if text}
+        shared = [label for label, text in named.items() if self.pool.truth.classes.find(text) >= 0]
         if any(tog.kind == "mislabeling" for tog in self.togs):
             if len(named) < 2:
                 raise InputError(
                     f"'{self.victim}' has one class, so it cannot mislabel. Use --kind vanishing."
                 )
-            if not predictor.model.offers("class_scores"):
-                progress.notice(
+            if not victim.offers("class_scores"):
+                self.progress.notice(
                     f"'{self.victim}' has no class_scores(), so the false classes are drawn at random."
                 )
         return shared if len(shared) > 1 else list(named)
+
+    def result(self, after: DetectorPool, evaluator: Evaluator) -> "AttackResult":
+        conditions = []
+        for tog in self.togs:
+            condition = self.condition(tog)
+            models = [_scored(after, name, condition, evaluator) for name in after.models_under(condition)]
+            conditions.append(AttackedCondition(condition, tog.epsilon, models))
+        return AttackResult(self.victim, conditions)
 
 
 @dataclass(frozen=True)
