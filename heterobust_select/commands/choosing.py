@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..data.errors import InputError
 from ..data.options import OPTIONS, PRUNE_BUDGET, PRUNE_TOLERANCE
 from ..report.progress import on_stderr
-from ..report.text import console
-from .flags import POOL, REQUIRED, Flag, print_json, split_names, switch, with_flags
+from .flags import POOL, REQUIRED, Flag, print_result, split_names, switch, with_flags
 
 if TYPE_CHECKING:
     from ..pool.stored import StoredPool
@@ -64,10 +63,7 @@ def search(
             )
         for text in filter(None, [*result.warnings, result.details.sample_note] if as_json else ()):
             shown.notice(text)
-    if as_json:
-        print_json(result.details)
-    else:
-        show_selection(console(), result.details, top, folder, kept_in)
+    print_result(result.details, as_json, show_selection, top=top, folder=folder, kept_in=kept_in)
 
 
 @with_flags(
@@ -99,10 +95,7 @@ def prune(pool: str, to: str | None, out: Path | None, as_json: bool, **options:
             shown.notice(f"The kept models are now pool {stored_pool(result.save(to)).argument}.")
         for text in result.details.warnings if as_json else ():
             shown.notice(text)
-    if as_json:
-        print_json(result.details)
-    else:
-        show_pruning(console(), result.details, folder)
+    print_result(result.details, as_json, show_pruning, folder=folder)
 
 
 @with_flags(
@@ -135,10 +128,7 @@ def score(pool: str, team: str, weights: str | None, as_json: bool, **options: A
         )
         for text in result.warnings:
             shown.notice(text)
-    if as_json:
-        print_json(result)
-    else:
-        show_score(console(), result)
+    print_result(result, as_json, show_score)
 
 
 @with_flags(
@@ -161,10 +151,7 @@ def diversity(pool: str | None, top: int, as_json: bool, **options: Any) -> None
         result = measure_diversity(opened, progress=shown, **_as_keywords(options, opened)).details
         for text in result.warnings:
             shown.notice(text)
-    if as_json:
-        print_json(result)
-    else:
-        show_diversity(console(), result, top)
+    print_result(result, as_json, show_diversity, top=top)
 
 
 def _as_keywords(options: dict[str, Any], pool: "StoredPool | None") -> dict[str, Any]:

@@ -3,13 +3,13 @@
 import math
 import warnings
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from ..data.errors import InputError
 from ..report.progress import on_stderr
-from ..report.text import console, say
-from .flags import REQUIRED, Argument, Flag, print_json, switch, with_flags
+from ..report.text import say
+from .flags import REQUIRED, Argument, Flag, print_result, switch, with_flags
 from .running import BATCH_SIZE, DEVICE, NAMED_MODELS, named_specs, running_models
 
 _TEAM = Flag("team", str, "The team.json that the search wrote.", "FILE", default=REQUIRED)
@@ -48,10 +48,7 @@ def fuse(team: str, inputs: list[str], threshold: str | None, as_json: bool, **o
         result = fuse_files(
             team, named_paths(inputs), threshold=_parsed(threshold), progress=shown, **options
         )
-    if as_json:
-        print_json(asdict(result))
-    else:
-        say(console(), result.summary())
+    print_result(result, as_json, lambda out, done: say(out, done.summary()))
 
 
 @with_flags(
@@ -73,17 +70,11 @@ def predict(models: list[str] | None, threshold: str, as_json: bool, **options: 
     """Run a team on an image, a folder or a video. Needs no pool and no truth."""
     from .. import predict_files
 
-    def as_notice(message: Any, *_: Any, **__: Any) -> None:
-        shown.notice(str(message))
-
     specs = named_specs(models)
     with running_models() as shown, warnings.catch_warnings():
-        warnings.showwarning = as_notice
+        warnings.showwarning = lambda message, *_, **__: shown.notice(str(message))
         result = predict_files(models=specs, threshold=_parsed(threshold), progress=shown, **options)
-    if as_json:
-        print_json(asdict(result))
-    else:
-        say(console(), result.summary())
+    print_result(result, as_json, lambda out, done: say(out, done.summary()))
 
 
 def _parsed(threshold: str | None) -> float | Literal["auto"] | None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ..data.options import OPTIONS, flag
-from ..report.text import json_text
+from ..report.text import console, json_text
 
 Command = Callable[..., None]
 REQUIRED = inspect.Parameter.empty
@@ -105,3 +105,11 @@ def split_names(values: Sequence[str] | None, known: Sequence[str] = ()) -> list
 
 def print_json(document: Any) -> None:
     sys.stdout.write(json_text(document))
+
+
+def print_result(result: Any, as_json: bool, show: Callable[..., None], **options: Any) -> None:
+    """As JSON, or else by ``show(console, result, **options)``."""
+    if as_json:
+        print_json(result)
+    else:
+        show(console(), result, **options)
