@@ -16,7 +16,7 @@ from .spec import Spec
 class WithProcessor(TorchModel):
     """A module, with the image processor that makes its inputs."""
 
-    def __init__(self, module: Any, processor: Any, device: str = "cpu", half: bool = False) -> None:
+    def __init__(self, module: Any, processor: Any, device: str, half: bool) -> None:
         super().__init__(module, module.config.id2label, device, half)
         self.processor = processor
 

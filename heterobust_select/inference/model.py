@@ -55,7 +55,7 @@ class Model(ABC):
     channels_of: ClassVar[str | None] = None
     is_flipped = False
 
-    def __init__(self, inner: Any, source: str, device: str = "cpu", file: str | None = None) -> None:
+    def __init__(self, inner: Any, source: str, device: str, file: str | None) -> None:
         self.inner, self.source, self.device, self._file = inner, source, device, file
         self.classes = _classes(getattr(inner, "classes", None), source)
         if self.channels_of and list(self.classes) != list(range(len(self.classes))):
@@ -68,12 +68,12 @@ class Model(ABC):
         """What the inner object gave for one image, as arrays."""
 
     @abstractmethod
-    def mirrored(self, output: Any, width: int) -> Any:
-        """A checked output, as it is in the mirror image."""
-
-    @abstractmethod
     def as_bytes(self, output: Any, image: np.ndarray, spec: Spec) -> bytes:
         """A checked output, as checkpoints hold it and the task's runner reads it."""
+
+    def mirrored(self, output: Any, width: int) -> Any:
+        """A checked output, as it is in the mirror image. By default it holds no positions."""
+        return output
 
     def flipped(self) -> "Model":
         """It shares this model's weights."""

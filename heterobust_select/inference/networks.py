@@ -19,9 +19,7 @@ MIN_SCORE = 0.01
 class TorchModel:
     """A torch module, frozen and on its device."""
 
-    def __init__(
-        self, module: Any, names: Mapping[int, str], device: str = "cpu", half: bool = False
-    ) -> None:
+    def __init__(self, module: Any, names: Mapping[int, str], device: str, half: bool) -> None:
         self.module = module.eval().requires_grad_(False).to(device)
         # COCO's numbering has gaps, which these libraries fill with "N/A".
         self.classes = {label: None if name == "N/A" else name for label, name in names.items()}

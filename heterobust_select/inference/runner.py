@@ -112,7 +112,7 @@ class ModelRunner(ABC):
         """Refuse a model whose classes do not fit the truth, before it runs."""
 
     @abstractmethod
-    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions: ...
+    def run(self, name: str, spec: Spec, condition: str) -> NewPredictions: ...
 
     def result(self, pool: Any, name: str, condition: str, metric: str | None) -> RunResult:
         """What to say of a run once it is stored. By default, its value is the one that the pool keeps."""

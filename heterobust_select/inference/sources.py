@@ -85,7 +85,10 @@ class ImageList:
 class ImageFiles:
     """An image, or those of a folder and its subfolders. ``skipped`` says why some are unreadable."""
 
-    def __init__(self, path: Path, turn_upright: bool, leave_out: Path | None = None) -> None:
+    #: The heading of the column that holds each ``Picture.place``.
+    place_column = "file_name"
+
+    def __init__(self, path: Path, turn_upright: bool, leave_out: Path | None) -> None:
         self.path, self.is_folder = path, path.is_dir()
         found = [file for file in walk(path) if image_suffix(file.name)] if self.is_folder else [path]
         if leave_out and path.resolve() in leave_out.resolve().parents:
@@ -129,6 +132,8 @@ class VideoFrames:
         rate: Frames per second.
         length: The number of frames, if the file states it.
     """
+
+    place_column = "time"
 
     def __init__(self, path: Path) -> None:
         require(f"Reading {path}", "av")
@@ -228,11 +233,6 @@ def _stated_seconds(container: Any, stream: Any) -> float:
 
 
 ImageSource = ImageList | ImageFiles | VideoFrames
-
-
-def place_column(source: ImageSource) -> str:
-    """The heading of the column that holds each ``Picture.place``."""
-    return "time" if isinstance(source, VideoFrames) else "file_name"
 
 
 def open_path(path: Path, turn_upright: bool, leave_out: Path | None = None) -> ImageFiles | VideoFrames:

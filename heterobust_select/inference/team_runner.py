@@ -188,7 +188,7 @@ class Members:
         self._lock = threading.Lock()
 
     def run(
-        self, pictures: Iterator[Picture], needs: Needs, batch_size: int | None = None
+        self, pictures: Iterator[Picture], needs: Needs, batch_size: int | None
     ) -> Iterator[tuple[Picture, Outputs]]:
         """Each picture, in order, with the outputs of the members that it needed."""
         batches = {name: Batches(own.predict, own.device, batch_size) for name, own in self._loaded.items()}

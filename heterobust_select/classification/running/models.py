@@ -27,9 +27,6 @@ class ClassifierModel(Model):
             )
         return values
 
-    def mirrored(self, output: np.ndarray, width: int) -> np.ndarray:
-        return output
-
     def as_bytes(self, output: np.ndarray, image: np.ndarray, spec: Spec) -> bytes:
         return output.astype("<f4").tobytes()
 

@@ -10,7 +10,6 @@ from ...inference.predictor import LoadedModelInfo
 from ...inference.runner import ModelRunner, RunResult, median_cost
 from ...inference.spec import Spec
 from ...pool.health import health_of, merged
-from ...pool.manifest import CLEAN
 from ...pool.stored import NewPredictions
 from ..data import ACCURACY, ClassTruth
 from ..formats.table import RawOutputs
@@ -23,7 +22,7 @@ from ..storage import ClassifierPool
 class ClassifierRunner(ModelRunner):
     truth: ClassTruth
 
-    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewPredictions:
+    def run(self, name: str, spec: Spec, condition: str) -> NewPredictions:
         info, results = self.results(name, spec)
         probabilities = np.array([np.frombuffer(found.rows, "<f4") for found in results.values()])
         raw = RawOutputs(f"'{name}'", ids=list(results), matrix=probabilities)

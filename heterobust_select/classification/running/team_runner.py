@@ -11,7 +11,7 @@ from ...data.errors import InputError, some
 from ...data.names import distinct_names, match_names
 from ...files.writing import GrowingFile
 from ...inference.model import Model, Predict, label_names
-from ...inference.sources import ImageFiles, Picture, VideoFrames, place_column
+from ...inference.sources import ImageFiles, Picture, VideoFrames
 from ...inference.team_runner import FUNCTION_REMEDY, OutputFile, TeamRunner, Write
 from ...inference.team_specs import MemberSource
 from ..data import ClassOutputs, among_classes, from_matrix
@@ -81,7 +81,7 @@ class ClassesFile(GrowingFile):
         self._keeps_probabilities = output_format(team, path) == "arrays"
         super().__init__(path)
         self._classes = team.classes
-        self._place_column = place_column(source)
+        self._place_column = source.place_column
 
     @contextmanager
     def opened(self) -> Iterator[Write]:

@@ -31,9 +31,7 @@ _SSDLITE_TAIL = "backbone.features.1.3.0.weight"
 class Detector(TorchModel, Attackable):
     """Faster, Mask and Keypoint R-CNN, RetinaNet, FCOS and SSD."""
 
-    def __init__(
-        self, module: Any, names: Mapping[int, str], device: str = "cpu", half: bool = False
-    ) -> None:
+    def __init__(self, module: Any, names: Mapping[int, str], device: str, half: bool) -> None:
         super().__init__(module, names, device, half)
         self._two_stage = hasattr(module, "roi_heads")
         if self.classes[0] == "__background__":

@@ -11,7 +11,6 @@ from ...inference.model import label_names
 from ...inference.predictor import ImageResult, LoadedModelInfo
 from ...inference.runner import ModelRunner, RunResult, median_cost
 from ...inference.spec import Spec
-from ...pool.manifest import CLEAN
 from ..data import BoxTruth, Detections, Reading, from_xyxy
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_ap_metric
@@ -25,7 +24,7 @@ class DetectorRunner(ModelRunner):
 
     truth: BoxTruth
 
-    def run(self, name: str, spec: Spec, condition: str = CLEAN) -> NewDetections:
+    def run(self, name: str, spec: Spec, condition: str) -> NewDetections:
         info, read = self.results(name, spec)
         labels, known = _labels(spec, info)
         detections = _detections(read, labels, known)

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from ...data.errors import InputError
 from ...files.writing import GrowingFile, prepare_folder, replacing
 from ...inference.model import Predict
-from ...inference.sources import ImageFiles, Picture, VideoFrames, place_column
+from ...inference.sources import ImageFiles, Picture, VideoFrames
 from ...inference.spec import Spec
 from ...inference.team_runner import OutputFile, TeamRunner, Write, is_ultralytics
 from ...inference.team_specs import MemberSource
@@ -100,7 +100,7 @@ class DetectionsFile(GrowingFile):
         self.suffix = _suffix_among(STREAMS, path, "--out")
         super().__init__(path)
         self._class_names = class_names
-        self._extra_field = place_column(source)
+        self._extra_field = source.place_column
 
     @contextmanager
     def opened(self) -> Iterator[Write]:

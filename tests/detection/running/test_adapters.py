@@ -55,7 +55,8 @@ class Zoo:
             return self.models[name]
         if name in ONE_LEVEL:
             model = as_model(
-                from_torchvision.Detector(tiny.one_level(name), dict(enumerate(tiny.NAMES))), name
+                from_torchvision.Detector(tiny.one_level(name), dict(enumerate(tiny.NAMES)), "cpu", False),
+                name,
             )
         elif name.startswith("factory:"):
             model = load_model(Spec(kind="factory", target=cells.__file__, function=name[8:]))
@@ -114,7 +115,9 @@ def test_an_attack_beats_noise_and_stays_within_epsilon(zoo, name, kind, monkeyp
     loss = model.inner.loss
     monkeypatch.setattr(model.inner, "loss", lambda *given: targets.append(given[1:]) or loss(*given))
     attacked, noisy = (
-        Tog(kind, 8, steps, 2.0, "least-likely").attack(model, image, "an image", np.random.default_rng(0), [1, 2, 3])
+        Tog(kind, 8, steps, 2.0, "least-likely").attack(
+            model, image, "an image", np.random.default_rng(0), [1, 2, 3]
+        )
         for steps in (3, 0)
     )
     assert attacked.dtype == np.uint8 and np.abs(attacked.astype(int) - image).max() == 8

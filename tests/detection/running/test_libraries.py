@@ -58,7 +58,7 @@ def test_nms_works_in_16_bits_for_a_high_label(kind):
                 parameter.fill_(0.5)
     names, image = {label: str(label) for label in range(91)}, np.zeros((384, 1280, 3), np.uint8)
     full, half = (
-        detect(as_model(from_torchvision.Detector(module, names, half=half), kind), image)
+        detect(as_model(from_torchvision.Detector(module, names, "cpu", half), kind), image)
         for half in (False, True)
     )
     assert 0 < len(full[1]) < 10 and set(full[2]) == {90}
