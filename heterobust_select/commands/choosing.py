@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +64,7 @@ def search(
             )
         for text in filter(None, [*result.warnings, result.details.sample_note] if as_json else ()):
             shown.notice(text)
-    print_result(result.details, as_json, show_selection, top=top, folder=folder, kept_in=kept_in)
+    print_result(result.details, as_json, partial(show_selection, top=top, folder=folder, kept_in=kept_in))
 
 
 @with_flags(
@@ -95,7 +96,7 @@ def prune(pool: str, to: str | None, out: Path | None, as_json: bool, **options:
             shown.notice(f"The kept models are now pool {stored_pool(result.save(to)).argument}.")
         for text in result.details.warnings if as_json else ():
             shown.notice(text)
-    print_result(result.details, as_json, show_pruning, folder=folder)
+    print_result(result.details, as_json, partial(show_pruning, folder=folder))
 
 
 @with_flags(
@@ -151,7 +152,7 @@ def diversity(pool: str | None, top: int, as_json: bool, **options: Any) -> None
         result = measure_diversity(opened, progress=shown, **_as_keywords(options, opened)).details
         for text in result.warnings:
             shown.notice(text)
-    print_result(result, as_json, show_diversity, top=top)
+    print_result(result, as_json, partial(show_diversity, top=top))
 
 
 def _as_keywords(options: dict[str, Any], pool: "StoredPool | None") -> dict[str, Any]:

@@ -5,13 +5,15 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
+from rich.console import Console
 
 from ..data.options import OPTIONS, flag
 from ..report.text import console, json_text
 
+T = TypeVar("T")
 Command = Callable[..., None]
 REQUIRED = inspect.Parameter.empty
 
@@ -107,9 +109,8 @@ def print_json(document: Any) -> None:
     sys.stdout.write(json_text(document))
 
 
-def print_result(result: Any, as_json: bool, show: Callable[..., None], **options: Any) -> None:
-    """As JSON, or else by ``show(console, result, **options)``."""
+def print_result(result: T, as_json: bool, show: Callable[[Console, T], None]) -> None:
     if as_json:
         print_json(result)
     else:
-        show(console(), result, **options)
+        show(console(), result)
