@@ -5,7 +5,6 @@ A team file does not name those images, but the report written with it does.
 
 import hashlib
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ import msgspec
 import numpy as np
 
 from ..data.errors import InputError, count, some
-from ..data.options import Settings
 from ..diversity.focal import MEASURES, focal_fields
 from ..scoring.comparison import Comparison
 from ..scoring.deployed import deployed_class
@@ -23,7 +21,7 @@ from ..teams.team import BaseTeam
 from ..teams.teamfile import TeamRecord
 from .holdout import HoldoutEvaluator, difference
 from .provenance import cost_unit
-from .ranking import HeldOut, value_fields
+from .ranking import value_fields
 from .result import MODELS_AS_COST, TeamInUse
 
 #: Within a report's folder, where a rerun keeps what it replaces.
@@ -146,15 +144,10 @@ def _unserved(team: BaseTeam, comparison: Comparison) -> list[str]:
 
 
 def against(
-    incumbent: Incumbent,
-    outcome: SearchOutcome,
-    settings: Settings,
-    holdout: HoldoutEvaluator,
-    held_out: HeldOut,
-    digests: Sequence[str],
+    incumbent: Incumbent, outcome: SearchOutcome, holdout: HoldoutEvaluator, digests: Sequence[str]
 ) -> tuple[TeamInUse, list[str]]:
     """The team's row, and warnings. ``digests`` are those of this run's team files, ``team.json`` first."""
-    team, comparison = incumbent.team, outcome.task.comparison
+    team, comparison = incumbent.team, outcome.comparison
     value, figures, point = holdout.measure_deployed(team)
     ours = model_names(outcome.task, outcome.recommended.members)
     digest = team_digest(team.record)
@@ -164,45 +157,43 @@ def against(
         held_out_ids = comparison.pool.truth.ids_of(outcome.split.holdout)
         images = incumbent.images
         if digest in digests:  # This run has fitted the very same team.
-            images = FittedImages(held_out_ids if settings.search.refit else [], [])
+            images = FittedImages(held_out_ids if outcome.settings.search.refit else [], [])
         overlap, warnings = _overlap(images, held_out_ids)
     if unserved := _unserved(team, comparison):
         warnings.append(f"The team in use is not for {some(unserved, 4)}. Those objects count as its misses.")
 
     fusion = team.record.fusion if len(team.members) > 1 else None
-    cost = partial(_mean_cost, team, outcome, settings)
+    cost = _mean_cost(team, outcome, outcome.split.selection)
     is_cascade = len(team.stages) > 1
     row = TeamInUse(
         members=list(team.members),
-        **value_fields(outcome, held_out, value, figures),
-        cost=cost(outcome.split.selection),
+        **value_fields(outcome, holdout, value, figures),
+        cost=cost,
         stages=team.stages if is_cascade else None,
-        holdout_cost=cost(outcome.split.holdout) if is_cascade and figures else None,
-        worst_cost=cost(None) if is_cascade else None,
+        holdout_cost=_mean_cost(team, outcome, outcome.split.holdout) if is_cascade and figures else None,
+        worst_cost=_mean_cost(team, outcome, None) if is_cascade else None,
         fusion=fusion,
         iou=team.iou,
         weights=list(team.weights),
         calibrated=fusion is not None and team.is_calibrated,
         tuned=len(set(team.weights)) > 1,
         **_diversity(team.members, outcome),
-        **difference(held_out.get(outcome.recommended), figures).fields("lead"),
+        **difference(holdout.figures.get(outcome.recommended), figures).fields("lead"),
         operating_point=point,
         joining=[name for name in ours if name not in team.members],
         leaving=[name for name in team.members if name not in ours],
-        meets_constraints=_meets_constraints(team, cost(outcome.split.selection), outcome, settings),
+        meets_constraints=_meets_constraints(team, cost, outcome),
         is_recommended=digest in digests[:1],
         fitted_on_holdout=overlap,
     )
     return row, warnings
 
 
-def _meets_constraints(
-    team: BaseTeam, cost: float | None, outcome: SearchOutcome, settings: Settings
-) -> bool:
+def _meets_constraints(team: BaseTeam, cost: float | None, outcome: SearchOutcome) -> bool:
     """A single model is allowed at any ``min_size``, as the recommendation is."""
-    options, members = settings.constraints, set(team.members)
+    options, members = outcome.settings.constraints, set(team.members)
     return (
-        set(options.require) <= members <= set(outcome.task.comparison.models)
+        set(options.require) <= members <= set(outcome.comparison.models)
         and (len(members) == 1 or len(members) in outcome.constraints.sizes)
         and outcome.constraints.within_limit(cost or 0.0)
     )
@@ -230,19 +221,15 @@ def _overlap(images: FittedImages | None, held_out: Sequence[str]) -> tuple[int 
     return 0, []
 
 
-def _mean_cost(
-    team: BaseTeam, outcome: SearchOutcome, settings: Settings, images: np.ndarray | None
-) -> float | None:
+def _mean_cost(team: BaseTeam, outcome: SearchOutcome, images: np.ndarray | None) -> float | None:
     """Per image of a mask, or with None when every member runs. None if a member has no cost.
 
     Where the search counts models in place of costs, so does this for a cascade.
     """
-    comparison, constraints = outcome.task.comparison, outcome.constraints
-    pool, given = comparison.pool, settings.constraints.costs or {}
+    comparison, constraints = outcome.comparison, outcome.constraints
+    pool, given = comparison.pool, outcome.settings.constraints.costs or {}
     costs = {name: given.get(name, pool.record(name).cost) for name in team.members}
-    if cost_unit(comparison, settings) == MODELS_AS_COST or (
-        len(team.stages) > 1 and constraints.without_cost
-    ):
+    if cost_unit(outcome) == MODELS_AS_COST or (len(team.stages) > 1 and constraints.without_cost):
         costs = dict.fromkeys(costs, 1.0)
     if None in costs.values():
         return None
@@ -256,7 +243,7 @@ def _mean_cost(
 
 def _diversity(names: Sequence[str], outcome: SearchOutcome) -> dict[str, Any]:
     """Unknown for a team with a member that takes no part in the search."""
-    if not set(names) <= set(outcome.task.comparison.models):
+    if not set(names) <= set(outcome.comparison.models):
         return dict.fromkeys((*MEASURES, "focal_graded"))
     members = [model_indices(outcome.task, names)]
     space = outcome.space

@@ -8,7 +8,6 @@ from itertools import chain
 import numpy as np
 
 from ..data.errors import InputError, some
-from ..data.options import Settings
 from ..diversity.agreement import rank_correlation, vote_measures, vote_shares
 from ..diversity.focal import NONPAIRWISE
 from ..pool.manifest import CLEAN, ConditionRecord
@@ -17,9 +16,9 @@ from ..scoring.deployed import deployed_class
 from ..scoring.routing import cascade_of, share_going_on
 from ..scoring.task import Task, model_indices, model_names
 from ..search.cascades import why_no_cascade
-from ..search.run import SearchOutcome
+from ..search.run import SearchOutcome, best_of_each_size
 from .holdout import HoldoutEvaluator, difference
-from .ranking import HeldOut, team_rows
+from .ranking import team_rows
 from .result import (
     CascadeSummary,
     ClassGain,
@@ -38,14 +37,15 @@ _SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 _SHUFFLES = 5
 
 
-def by_size(outcome: SearchOutcome, held_out: HeldOut) -> list[SizeSummary]:
+def by_size(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[SizeSummary]:
     """Tables II and III of the paper, and how well diversity ordered the teams that were scored."""
     space, objective = outcome.space, outcome.objective
     result = []
-    for size, best in outcome.best_of_each_size().items():
+    for best in best_of_each_size(outcome.ranking):
+        size = len(best)
         # Where only a sample of the teams is ranked by diversity, none of it may be affordable.
         picks = [objective.candidate(team) for team in (best, *(space.focal.extremes(size) or [best, best]))]
-        best_row, most_diverse, least_diverse = team_rows(outcome, held_out, picks)
+        best_row, most_diverse, least_diverse = team_rows(outcome, holdout, picks)
         teams = [team for team in outcome.ranking if len(team) == size]
         values = np.array(objective.metric_values(teams))
         summary = SizeSummary(
@@ -69,7 +69,7 @@ def _correlation(measures: np.ndarray, values: np.ndarray) -> float | None:
 
 def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGain]:
     """The recommended team against the best single model, largest gain first."""
-    names, sign = outcome.task.comparison.pool.truth.class_names, outcome.metric.sign
+    names, sign = outcome.comparison.pool.truth.class_names, outcome.metric.sign
     figures = holdout.measure([outcome.recommended, outcome.best_single], resample=False)
     team, single = figures[outcome.recommended].per_class, figures[outcome.best_single].per_class
     objects = figures[outcome.recommended].cases
@@ -132,7 +132,7 @@ def under_conditions(outcome: SearchOutcome) -> tuple[list[ConditionSummary], li
 
     Also returns a warning for each team that cannot be fused under a condition.
     """
-    task, pool = outcome.task, outcome.task.comparison.pool
+    task, pool = outcome.task, outcome.comparison.pool
     result, warnings = [], []
     for condition in pool.conditions[1:]:
         record = pool.manifest.conditions.get(condition, ConditionRecord())
@@ -147,10 +147,7 @@ def under_conditions(outcome: SearchOutcome) -> tuple[list[ConditionSummary], li
                 except InputError as error:
                     warnings.append(f"A row under condition '{condition}' is left out. {error}")
         shown = int(images.sum()) if rows else 0
-        summary = ConditionSummary(
-            condition=condition, kind=record.kind, victim=record.victim, images=shown, rows=rows
-        )
-        result.append(summary)
+        result.append(ConditionSummary(condition, record.kind, record.victim, shown, rows))
     return result, list(dict.fromkeys(warnings))
 
 
@@ -203,9 +200,9 @@ def _row_under_condition(
     )
 
 
-def cascade_warnings(outcome: SearchOutcome, settings: Settings) -> list[str]:
+def cascade_warnings(outcome: SearchOutcome) -> list[str]:
     constraints = outcome.constraints
-    if settings.constraints.cascade and outcome.cascades is None:
+    if outcome.settings.constraints.cascade and outcome.cascades is None:
         return [f"No cascade was found. {why_no_cascade(outcome.stopped)}"]
     if constraints.need_a_cascade:
         required = some(model_names(outcome.task, constraints.required_of_cascades))
@@ -213,14 +210,12 @@ def cascade_warnings(outcome: SearchOutcome, settings: Settings) -> list[str]:
     return []
 
 
-def cascade_summary(
-    outcome: SearchOutcome, holdout: HoldoutEvaluator, held_out: HeldOut
-) -> CascadeSummary | None:
+def cascade_summary(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> CascadeSummary | None:
     if outcome.cascades is None:
         return None
     best, fixed = outcome.cascades.best, outcome.cascades.fixed
     assert best.first_stage
-    team_row, fixed_row = team_rows(outcome, held_out, [best, fixed])
+    team_row, fixed_row = team_rows(outcome, holdout, [best, fixed])
     held_out_share = share_going_on(outcome.task, best.first_stage, holdout.images)
     return CascadeSummary(
         team=team_row,
@@ -229,7 +224,7 @@ def cascade_summary(
         share=best.first_stage.share,
         holdout_share=held_out_share if holdout.exists else None,
         fixed=fixed_row,
-        **difference(held_out.get(best), held_out.get(fixed)).fields("lead"),
+        **holdout.lead(best, fixed).fields("lead"),
         routing=_routing(outcome, holdout, best.first_stage.team, best.full_team, held_out_share),
     )
 

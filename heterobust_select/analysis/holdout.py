@@ -10,9 +10,9 @@ from ..data.progress import Progress
 from ..scoring.bootstrap import Bootstrap, interval
 from ..scoring.candidate import Candidate
 from ..scoring.deployed import deployed_class
-from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
 from ..scoring.task import Measurement, OperatingPoint
+from ..search.run import SearchOutcome
 from ..teams.team import BaseTeam
 
 #: With fewer images or groups than this, resampling says nothing about new ones.
@@ -65,12 +65,15 @@ class HoldoutEvaluator:
     Attributes:
         exists: Whether the held-out images hold anything to score.
         images: The held-out images, or else the selection images: where breakdowns are shown from.
+        figures: Of each team that was ``add``ed. It stays empty unless ``exists``.
         why_no_interval: A sentence, if the held-out images are too few to resample.
     """
 
-    def __init__(self, scorer: TeamScorer, split: Split, progress: Progress) -> None:
-        self._scorer, self._split, self._progress = scorer, split, progress
-        self.exists = scorer.task.can_score(split.holdout)
+    def __init__(self, outcome: SearchOutcome, progress: Progress) -> None:
+        split = outcome.split
+        self._outcome, self._progress = outcome, progress
+        self.figures: dict[Candidate, Figures] = {}
+        self.exists = outcome.task.can_score(split.holdout)
         self.images = split.holdout if self.exists else split.selection
         bootstrap = Bootstrap.draw(split.holdout, split.groups, split.seed)
         self._bootstrap = bootstrap if self.exists and bootstrap.groups >= FEWEST_TO_RESAMPLE else None
@@ -81,35 +84,24 @@ class HoldoutEvaluator:
                 "The held-out images hold nothing to score, so there are no held-out figures."
             )
 
-    def held_out(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
-        """``measure``, or nothing if no image is held out."""
-        return self.measure(teams, resample) if self.exists else {}
+    def add(self, teams: Iterable[Candidate], resample: bool = True) -> None:
+        if self.exists:
+            self.figures |= self.measure([team for team in teams if team not in self.figures], resample)
 
-    def measure_deployed(self, team: BaseTeam) -> tuple[float, Figures | None, OperatingPoint | None]:
-        """A team from a file: its value on the selection images, on held-out ones, and at its threshold."""
-        self._progress.start("Measuring the team in use")
-        comparison = self._scorer.task.comparison
-        deployed = deployed_class(comparison.pool)(team, comparison, self._split.selection)
-        value = self._figures(deployed.measure(self._split.selection)).value
-        if not self.exists:
-            return value, None, deployed.operating_point(None)
-        held_out = self._figures(deployed.measure(self.images, self._bootstrap))
-        return value, held_out, deployed.operating_point(self.images)
+    def lead(self, team: Candidate, other: Candidate) -> Difference:
+        return difference(self.figures.get(team), self.figures.get(other))
 
-    def _figures(self, measured: Measurement) -> Figures:
-        reduce = self._scorer.over_conditions
-        resampled = None if measured.resampled is None else reduce(measured.resampled)
-        per_class = measured.per_class.mean(axis=0)
-        return Figures(float(reduce(measured.values)), per_class, measured.cases, resampled)
+    def operating_point(self, team: Candidate) -> OperatingPoint | None:
+        return self._outcome.task.operating_point(team, self.images if self.exists else None)
 
     def measure(self, teams: Iterable[Candidate], resample: bool = True) -> dict[Candidate, Figures]:
         """The teams on ``images``."""
-        scorer = self._scorer
+        scorer = self._outcome.scorer
         bootstrap = self._bootstrap if resample else None
         distinct = list(dict.fromkeys(teams))
 
         def measure_one(team: Candidate) -> Figures:
-            return self._figures(scorer.task.measure(team, self.images, bootstrap))
+            return self._figures_of(scorer.task.measure(team, self.images, bootstrap))
 
         self._progress.start("Measuring the leading teams", len(distinct))
         result = {}
@@ -117,3 +109,20 @@ class HoldoutEvaluator:
             result[team] = figures
             self._progress.advance()
         return result
+
+    def measure_deployed(self, team: BaseTeam) -> tuple[float, Figures | None, OperatingPoint | None]:
+        """A team from a file: its value on the selection images, on held-out ones, and at its threshold."""
+        self._progress.start("Measuring the team in use")
+        comparison, selection = self._outcome.comparison, self._outcome.split.selection
+        deployed = deployed_class(comparison.pool)(team, comparison, selection)
+        value = self._figures_of(deployed.measure(selection)).value
+        if not self.exists:
+            return value, None, deployed.operating_point(None)
+        held_out = self._figures_of(deployed.measure(self.images, self._bootstrap))
+        return value, held_out, deployed.operating_point(self.images)
+
+    def _figures_of(self, measured: Measurement) -> Figures:
+        reduce = self._outcome.scorer.over_conditions
+        resampled = None if measured.resampled is None else reduce(measured.resampled)
+        per_class = measured.per_class.mean(axis=0)
+        return Figures(float(reduce(measured.values)), per_class, measured.cases, resampled)

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import msgspec
 
 from ..data.errors import count, some
-from ..data.options import DEFAULT_STRATEGY, Settings
+from ..data.options import DEFAULT_STRATEGY
 from ..data.version import __version__
 from ..pool.health import health_of
-from ..scoring.comparison import Comparison
 from ..search.run import SearchOutcome
 from .result import MODELS_AS_COST, REPORT_FORMAT_VERSION, Provenance, Setting
 
@@ -16,8 +15,8 @@ from .result import MODELS_AS_COST, REPORT_FORMAT_VERSION, Provenance, Setting
 _LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
 
 
-def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequence[str]) -> Provenance:
-    comparison, split = outcome.task.comparison, outcome.split
+def provenance(outcome: SearchOutcome, more_warnings: Sequence[str]) -> Provenance:
+    comparison, split = outcome.comparison, outcome.split
     pool = comparison.pool
     health = health_of(pool)
     notices = []
@@ -38,29 +37,28 @@ def provenance(outcome: SearchOutcome, settings: Settings, more_warnings: Sequen
         warnings=[*_search_warnings(outcome), *more_warnings, *(notice.text for notice in notices)],
         version=__version__,
         pool_fingerprint=pool.fingerprint,
-        settings=_settings_used(outcome, settings),
-        grouped=settings.split.groups is not None,
+        settings=_settings_used(outcome),
+        grouped=outcome.settings.split.groups is not None,
         holdout_ids=pool.truth.ids_of(split.holdout),
-        cost_unit=cost_unit(comparison, settings),
+        cost_unit=cost_unit(outcome),
     )
     made.models_by_warning.update(notices)
     return made
 
 
-def cost_unit(comparison: Comparison, settings: Settings) -> str | None:
-    if settings.constraints.costs:
+def cost_unit(outcome: SearchOutcome) -> str | None:
+    options, pool = outcome.settings.constraints, outcome.comparison.pool
+    if options.costs:
         return None
-    pool = comparison.pool
-    if settings.constraints.cascade and all(pool.record(name).cost is None for name in comparison.models):
+    if options.cascade and all(pool.record(name).cost is None for name in outcome.comparison.models):
         return MODELS_AS_COST
     return pool.cost_unit
 
 
-def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Setting]:
+def _settings_used(outcome: SearchOutcome) -> dict[str, Setting]:
     """With the defaults that were left to the search filled in."""
-    given = {
-        name: value for group in settings for name, value in vars(group).items() if name not in _LEFT_OUT
-    }
+    settings = outcome.settings
+    given = {name: value for group in settings for name, value in vars(group).items()}
     filled = {
         "max_size": outcome.constraints.max_size,
         "search": settings.search.search or DEFAULT_STRATEGY,
@@ -69,11 +67,12 @@ def _settings_used(outcome: SearchOutcome, settings: Settings) -> dict[str, Sett
         "metric": outcome.metric.name,
         "split_seed": outcome.split.seed,
     }
-    return msgspec.convert(given | filled, dict[str, Setting])
+    used = {name: value for name, value in (given | filled).items() if name not in _LEFT_OUT}
+    return msgspec.convert(used, dict[str, Setting])
 
 
 def _search_warnings(outcome: SearchOutcome) -> list[str]:
-    comparison, constraints = outcome.task.comparison, outcome.constraints
+    comparison, constraints = outcome.comparison, outcome.constraints
     warnings = []
     if outcome.stopped:
         cause = "interrupted" if outcome.stopped == "interrupt" else "stopped by --timeout"

@@ -1,11 +1,11 @@
 """From a pruning's outcome to the content of ``prune.json``."""
 
-from ..data.options import Settings
 from ..data.progress import Progress
 from ..scoring.comparison import near_copies_among
 from ..scoring.task import model_names
 from ..search.pruning import PruningOutcome
-from .holdout import HoldoutEvaluator, difference
+from ..search.run import SearchOutcome, best_of_each_size
+from .holdout import HoldoutEvaluator
 from .provenance import provenance
 from .ranking import LEADERS, team_rows
 from .result import DroppedModel, PruningReport
@@ -13,14 +13,14 @@ from .result import DroppedModel, PruningReport
 _COPIES_NAMED = 3
 
 
-def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: Progress) -> PruningReport:
+def build_pruning_report(pruning: PruningOutcome, progress: Progress) -> PruningReport:
     outcome, candidate = pruning.search, pruning.search.objective.candidate
     teams = list(pruning.values)
     best, kept = candidate(teams[0]), candidate(pruning.keep)
-    best_by_size = [candidate(team) for _, team in sorted({len(t): t for t in reversed(teams)}.items())]
-    holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
-    held_out = holdout.held_out([outcome.best_single, *best_by_size])
-    before, after, *sizes = team_rows(outcome, held_out, [best, kept, *best_by_size])
+    best_by_size = [candidate(team) for team in best_of_each_size(teams)]
+    holdout = HoldoutEvaluator(outcome, progress)
+    holdout.add([outcome.best_single, *best_by_size])
+    before, after, *sizes = team_rows(outcome, holdout, [best, kept, *best_by_size])
     warnings = []
     if holdout.why_no_interval and best != kept:
         warnings.append(holdout.why_no_interval)
@@ -36,10 +36,10 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
             f"{_binding_limit(pruning, model)} binds. "
             "Raise it before you retire models that a larger team could use."
         )
-    return provenance(outcome, settings, [*warnings, *holdout.warnings]).completed(
+    return provenance(outcome, [*warnings, *holdout.warnings]).completed(
         PruningReport,
         keep=after.members,
-        drop=[*_dropped(pruning), *_not_compared(pruning, settings)],
+        drop=[*_dropped(pruning), *_not_compared(outcome)],
         value_before=before.value,
         value_after=after.value,
         map_before=before.map,
@@ -48,26 +48,24 @@ def build_pruning_report(pruning: PruningOutcome, settings: Settings, progress: 
         exact=pruning.within_budget and outcome.stopped is None,
         before=before,
         after=after,
-        **difference(held_out.get(best), held_out.get(kept)).fields("holdout_loss"),
+        **holdout.lead(best, kept).fields("holdout_loss"),
         sizes=sizes,
     )
 
 
 def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
-    outcome, comparison = pruning.search, pruning.search.task.comparison
+    outcome, comparison = pruning.search, pruning.search.comparison
     teams = list(pruning.values)
-    pairs = near_copies_among(comparison.pool, comparison.models, outcome.split.selection)
+    correlations: dict[str, dict[str, float]] = {name: {} for name in comparison.models}
+    for pair in near_copies_among(comparison.pool, comparison.models, outcome.split.selection):
+        correlations[pair.a][pair.b] = correlations[pair.b][pair.a] = pair.correlation
     digits = outcome.metric.digits
     singles = outcome.objective.single_values().tolist()
     result = []
     for model, name in enumerate(comparison.models):
         if model in pruning.keep:
             continue
-        copies = {
-            pair.b if pair.a == name else pair.a: pair.correlation
-            for pair in pairs
-            if name in (pair.a, pair.b)
-        }
+        copies = correlations[name]
         best_team = next((team for team in teams if model in team), None)
         adds = None if best_team is None else pruning.values[best_team] - pruning.values[pruning.keep]
         reason = _worth(adds, digits, is_leading=best_team in teams[:LEADERS])
@@ -109,12 +107,11 @@ def _worth(adds: float | None, digits: int, is_leading: bool) -> str:
     return f"in no leading team: its best is {abs(adds):.{digits}f} behind the kept one"
 
 
-def _not_compared(pruning: PruningOutcome, settings: Settings) -> list[DroppedModel]:
-    comparison, excluded = pruning.search.task.comparison, settings.comparison.exclude
+def _not_compared(outcome: SearchOutcome) -> list[DroppedModel]:
+    comparison = outcome.comparison
+    reasons = dict.fromkeys(outcome.settings.comparison.exclude, "excluded")
     return [
-        DroppedModel(
-            name=name, reason="excluded" if name in excluded else "could not be scored: see the warnings"
-        )
+        DroppedModel(name=name, reason=reasons.get(name, "could not be scored: see the warnings"))
         for name in comparison.pool.models
         if name not in comparison.models
     ]

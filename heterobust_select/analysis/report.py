@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ..data.options import Settings
 from ..data.progress import Progress
 from ..diversity.agreement import pair_measures
 from ..scoring.metric import Metric
@@ -16,7 +15,6 @@ from .result import Alternative, Report, TeamRow, cost_text
 
 def build_report(
     outcome: SearchOutcome,
-    settings: Settings,
     pictured: Sequence[str] | None,
     progress: Progress,
     team_digests: Sequence[str] = (),
@@ -25,26 +23,25 @@ def build_report(
     """``pictured`` are the ids of the images that a gallery can show, and ``team_digests`` those of the
     team files that go with the report."""
     chosen = [outcome.recommended, *outcome.baselines.values()]
-    holdout = HoldoutEvaluator(outcome.scorer, outcome.split, progress)
+    holdout = HoldoutEvaluator(outcome, progress)
     cascades = [outcome.cascades.best, outcome.cascades.fixed] if outcome.cascades else []
-    held_out = holdout.held_out(
-        [*chosen, *cascades, *outcome.alternatives(), *outcome.finalists, *ranking.leading_teams(outcome)]
-    )
-    held_out |= holdout.held_out([one for one in outcome.singles() if one not in held_out], resample=False)
+    leading = ranking.leading_teams(outcome)
+    holdout.add([*chosen, *cascades, *outcome.alternatives(), *outcome.finalists, *leading])
+    holdout.add(outcome.singles(), resample=False)
     classes = breakdown.by_class(outcome, holdout)
     leave_one_out = breakdown.by_member(outcome, holdout)
-    cascade = breakdown.cascade_summary(outcome, holdout, held_out)
+    cascade = breakdown.cascade_summary(outcome, holdout)
     in_use, doubts = None, list[str]()
     if incumbent:
-        in_use, doubts = against(incumbent, outcome, settings, holdout, held_out, team_digests)
+        in_use, doubts = against(incumbent, outcome, holdout, team_digests)
 
     progress.start("Analysing the team")
-    recommended, *baseline_rows = ranking.team_rows(outcome, held_out, chosen)
+    recommended, *baseline_rows = ranking.team_rows(outcome, holdout, chosen)
     baselines = dict(zip(outcome.baselines, baseline_rows, strict=True))
-    alternatives = ranking.alternative_rows(outcome, held_out)
+    alternatives = ranking.alternative_rows(outcome, holdout)
     robustness, left_out = breakdown.under_conditions(outcome)
-    warnings = [*doubts, *holdout.warnings, *left_out, *breakdown.cascade_warnings(outcome, settings)]
-    made = provenance(outcome, settings, warnings)
+    warnings = [*doubts, *holdout.warnings, *left_out, *breakdown.cascade_warnings(outcome)]
+    made = provenance(outcome, warnings)
 
     # Held-out figures change these words, never the choice.
     single = baselines["best_single"]
@@ -52,22 +49,21 @@ def build_report(
     if cheaper := _cheapest_as_good(alternatives, single):
         verdict.append(_against_cheaper(outcome.metric, recommended, cheaper, made.cost_unit))
 
-    pool = outcome.task.comparison.pool
-    point = outcome.task.operating_point(outcome.recommended, holdout.images if holdout.exists else None)
+    pool = outcome.comparison.pool
     return made.completed(
         Report,
         recommended=recommended,
         baselines=baselines,
-        finalists=ranking.team_rows(outcome, held_out, outcome.finalists),
+        finalists=ranking.team_rows(outcome, holdout, outcome.finalists),
         verdict=verdict,
-        operating_point=point,
-        models=ranking.model_rows(outcome, held_out),
-        teams=ranking.ranked_teams(outcome, held_out),
-        rivals=ranking.rivals(outcome, held_out),
-        sizes=breakdown.by_size(outcome, held_out),
+        operating_point=holdout.operating_point(outcome.recommended),
+        models=ranking.model_rows(outcome, holdout),
+        teams=ranking.ranked_teams(outcome, holdout),
+        rivals=ranking.rivals(outcome, holdout),
+        sizes=breakdown.by_size(outcome, holdout),
         classes=classes,
         leave_one_out=leave_one_out,
-        pairs=pair_measures(outcome.space.correct, outcome.task.comparison.models),
+        pairs=pair_measures(outcome.space.correct, outcome.comparison.models),
         votes=breakdown.votes(outcome),
         robustness=robustness,
         gallery=None if pictured is None else pool.task.load("gallery")(outcome, holdout, pictured),

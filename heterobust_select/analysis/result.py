@@ -244,7 +244,7 @@ class TeamUnderCondition(Struct, frozen=True, kw_only=True):
         return team_name(self.members, self.stages)
 
 
-class ConditionSummary(Struct, frozen=True, kw_only=True):
+class ConditionSummary(Struct, frozen=True):
     condition: str
     kind: str | None
     victim: str | None

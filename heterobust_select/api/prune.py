@@ -138,4 +138,4 @@ def prune_pool(
     settings = settings_of({**locals(), "tune": False})
     stored = stored_pool(pool)
     with reporting(progress) as shown, open_search(stored, settings, shown) as search:
-        return Pruning(build_pruning_report(find_smallest_team(search, tolerance), settings, shown), stored)
+        return Pruning(build_pruning_report(find_smallest_team(search, tolerance), shown), stored)

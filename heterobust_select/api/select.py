@@ -235,15 +235,13 @@ def select_team(
             photos = Photos(as_path("images", images), stored.truth, shown)
         with open_search(stored, settings, shown, journals) as ready:
             if incumbent:
-                check_comparable(incumbent.team, ready.scores.scorer.task.comparison)
+                check_comparable(incumbent.team, ready.scores.task.comparison)
             outcome = ready.run()
             # The choice is made. What follows only packages, measures and explains it.
             build = partial(refitted_team, outcome.task) if refit else outcome.task.build_team
             records = [build(choice).record for choice in (outcome.recommended, *outcome.alternatives())]
             digests = list(map(team_digest, records))
-            report = build_report(
-                outcome, ready.settings, photos.ids if photos else None, shown, digests, incumbent
-            )
+            report = build_report(outcome, photos.ids if photos else None, shown, digests, incumbent)
         pictures = photos.pictures(report.gallery) if photos and report.gallery else None
     recommended, *alternatives = map(Team, records)
     return Selection(recommended, report, pictures, alternatives)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.options import LEARNED, Settings
+from ..data.options import LEARNED
 from ..diversity.focal import largest
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.routing import cascade_of
@@ -138,12 +138,11 @@ class CascadeSearch:
 
     history: SearchHistory
     finalists: Sequence[Candidate]
-    settings: Settings
 
     def run(self, best_fixed: Candidate) -> Cascades | None:
         """None if no cascade fits the cost, or the search was stopped before one was scored."""
         constraints, scores = self.history.constraints, self.history.scores
-        limit = self.settings.constraints.max_cost
+        limit = self.history.settings.constraints.max_cost
         best_teams = self.history.best_first(self.history.all_scored())[:1]
         is_limited = limit is not None and any(constraints.cost_or_size(team) > limit for team in best_teams)
         highest = limit if limit and is_limited else constraints.mean_cost(best_fixed)
@@ -171,7 +170,7 @@ class CascadeSearch:
 
     def _cascade(self, first: Candidate, full: Candidate, share: float) -> Candidate:
         scores = self.history.scores
-        return cascade_of(scores.scorer.task, first, full, share, scores.split.selection)
+        return cascade_of(scores.task, first, full, share, scores.split.selection)
 
     def _pairs(self, cost: float) -> CascadePairs:
         """A good first stage may be no good team, so the parts of promising full teams are scored first."""
@@ -215,11 +214,11 @@ class CascadeSearch:
     def _best_forms(self, teams: Sequence[ModelIndices]) -> dict[ModelIndices, Candidate]:
         """Each team under the search's rule, tuned if it was a finalist, or with a learned fusion."""
         history = self.history
-        insists = self.settings.fusion.fusion == LEARNED
+        insists = history.settings.fusion.fusion == LEARNED
         forms = [*map(history.objective.candidate, teams), *self.finalists]
         done = {form.members for form in forms if form.learned}
         waiting = [team for team in dict.fromkeys(teams) if len(team) > 1 and team not in done]
-        forms += learned_forms(waiting, history, self.settings, "Learning the stages' fusions")
+        forms += learned_forms(waiting, history, "Learning the stages' fusions")
         value = dict(zip(forms, history.scores.values(forms), strict=True))
         worst_first = sorted(forms, key=lambda form: (insists and form.learned is not None, value[form]))
         return {form.members: form for form in worst_first}

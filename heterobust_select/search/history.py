@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..data.options import Settings
 from ..data.progress import Progress
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import Score, TeamScorer
@@ -65,12 +66,16 @@ class SelectionScores:
     """Scores candidates on the selection images. None is scored twice, nor one that the journal holds."""
 
     def __init__(self, scorer: TeamScorer, split: Split, journal: Journal | None = None) -> None:
-        self.scorer, self.split, self._journal = scorer, split, journal
+        self.scorer, self.task = scorer, scorer.task
+        self.split, self._journal = split, journal
         self._values: dict[Candidate, Score] = {}
 
     def values(self, candidates: Sequence[Candidate]) -> list[float]:
         """The search scores alone."""
         return [score.search for score in self.scores(candidates)]
+
+    def metric_values(self, candidates: Sequence[Candidate]) -> list[float]:
+        return [score.metric for score in self.scores(candidates)]
 
     def value(self, candidate: Candidate) -> float:
         """For one that is scored already. Ask for new ones together, so that all threads have work."""
@@ -116,11 +121,11 @@ class Objective:
         return self.scores.values([self.candidate(team) for team in teams])
 
     def metric_values(self, teams: Sequence[ModelIndices]) -> list[float]:
-        return [score.metric for score in self.scores.scores([self.candidate(team) for team in teams])]
+        return self.scores.metric_values([self.candidate(team) for team in teams])
 
     def single_values(self) -> np.ndarray:
         """(models,) each model's metric on its own."""
-        models = range(len(self.scores.scorer.task.comparison.models))
+        models = range(len(self.scores.task.comparison.models))
         return np.array(self.metric_values([(model,) for model in models]))
 
 
@@ -131,9 +136,12 @@ class SearchHistory:
         scored: The value of each team that counts towards the budget. The report ranks these.
     """
 
-    def __init__(self, space: SearchSpace, objective: Objective, stop: Stop, progress: Progress) -> None:
-        self.space, self.objective, self.stop, self.progress = space, objective, stop, progress
-        self.constraints, self.scores = space.constraints, objective.scores
+    def __init__(
+        self, settings: Settings, space: SearchSpace, objective: Objective, stop: Stop, progress: Progress
+    ) -> None:
+        self.settings, self.stop, self.progress = settings, stop, progress
+        self.space, self.constraints = space, space.constraints
+        self.objective, self.scores = objective, objective.scores
         self.scored: dict[ModelIndices, float] = {}
 
     def is_finished(self, budget: int) -> bool:

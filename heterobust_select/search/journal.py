@@ -24,7 +24,6 @@ from ..kernels.compiling import kernel_digest
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.scorer import Score
 from ..scoring.task import Task
-from ..teams.team import Fusion
 
 #: The search score, and focal diversity.
 OBJECTIVES = [optuna.study.StudyDirection.MAXIMIZE] * 2
@@ -75,21 +74,15 @@ class _BatchedFile(JournalFileBackend):
 
 
 class Journal:
-    """Holds the teams that are fused by ``fusion`` with equal weights.
+    """Holds the teams that are fused by the task's rule with equal weights.
 
     Attributes:
         recalled: The values that an earlier run recorded.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        lock: BaseFileLock,
-        models: Sequence[str],
-        fusion: Fusion,
-        diversity: DiversityOfTeams,
-    ) -> None:
-        self._path, self._models, self._fusion, self._diversity = path, models, fusion, diversity
+    def __init__(self, path: Path, lock: BaseFileLock, task: Task, diversity: DiversityOfTeams) -> None:
+        self._path, self._diversity = path, diversity
+        self._models, self._fusion = task.comparison.models, task.fusion
         self._file = _BatchedFile(path, lock)
         self._study = optuna.create_study(
             storage=JournalStorage(self._file),
@@ -101,8 +94,8 @@ class Journal:
         self._size_of_last = 0
         self.recalled: dict[Candidate, Score] = {}
         for trial in self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE]):
-            members = tuple(map(models.index, trial.user_attrs["members"]))
-            candidate = Candidate(members, fusion, trial.user_attrs["calibrated"])
+            members = tuple(map(self._models.index, trial.user_attrs["members"]))
+            candidate = Candidate(members, self._fusion, trial.user_attrs["calibrated"])
             self.recalled[candidate] = Score(trial.values[0], trial.user_attrs["metric"])
 
     def record(self, values: Mapping[Candidate, Score]) -> None:
@@ -144,9 +137,7 @@ class Journal:
 
 
 @contextmanager
-def open_journal(
-    path: Path, models: Sequence[str], fusion: Fusion, diversity: DiversityOfTeams
-) -> Iterator[Journal]:
+def open_journal(path: Path, task: Task, diversity: DiversityOfTeams) -> Iterator[Journal]:
     # The system frees this lock when its process dies. optuna's own would make the next run wait 30 s.
     lock = FileLock(path.with_suffix(".busy"))
     try:
@@ -160,10 +151,10 @@ def open_journal(
         raise cannot_write(path.parent, error) from error
     with held:
         try:
-            journal = Journal(path, lock, models, fusion, diversity)
+            journal = Journal(path, lock, task, diversity)
         except OSError as error:
             raise cannot_write(path, error) from error
         except (AssertionError, KeyError, TypeError, ValueError):
             os.replace(path, path.with_suffix(".damaged"))  # its teams are scored again
-            journal = Journal(path, lock, models, fusion, diversity)
+            journal = Journal(path, lock, task, diversity)
         yield journal

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..data.limits import MAX_TEAM_SIZE
 from ..scoring.candidate import ModelIndices
-from .run import UNLIMITED, Search, SearchOutcome
+from .run import UNLIMITED, Search, SearchOutcome, best_of_each_size
 from .strategies import Strategy, exhaustive, optuna_search
 
 
@@ -34,15 +34,12 @@ def find_smallest_team(search: Search, tolerance: float) -> PruningOutcome:
     teams = sorted(by_search_score, key=lambda team: (-by_search_score[team], len(team)))
     values = dict(zip(teams, outcome.objective.metric_values(teams), strict=True))
     # Only the best of each size is held against the tolerance. Among many teams, one would pass by luck.
-    best_by_size = {len(team): team for team in reversed(teams)}.values()
     enough = values[teams[0]] - tolerance * outcome.metric.point
-    keep = min((team for team in best_by_size if values[team] >= enough), key=len)
-    larger = {
-        model: tuple(sorted((*keep, model))) for model in range(constraints.models) if model not in keep
-    }
-    forbidden_gains = {
-        model: outcome.objective.metric_values([team])[0] - values[keep]
-        for model, team in larger.items()
-        if not (constraints.is_valid_team(team) or len(team) > MAX_TEAM_SIZE or outcome.stopped)
-    }
+    keep = next(team for team in best_of_each_size(teams) if values[team] >= enough)
+    forbidden_gains = {}
+    for model in range(constraints.models):
+        larger = tuple(sorted({*keep, model}))
+        may_be_scored = model not in keep and len(larger) <= MAX_TEAM_SIZE and not outcome.stopped
+        if may_be_scored and not constraints.is_valid_team(larger):
+            forbidden_gains[model] = outcome.objective.metric_values([larger])[0] - values[keep]
     return PruningOutcome(outcome, values, keep, tolerance, forbidden_gains, within_budget)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
-from ..data.options import LEARNED, Settings
+from ..data.options import LEARNED
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.split import sample_groups
 from .baselines import best_single
@@ -35,17 +35,14 @@ MOST_OFFERED = 3
 _LEAST_SAVING = 0.05
 
 
-class Recommendation(NamedTuple):
-    team: Candidate
-    finalists: tuple[Candidate, ...]  # every form of a team that it was chosen from, best first
-    fully_fitted: tuple[Candidate, ...]  # the form to deploy, of each team that had every step of fitting
-
-
-def recommend(history: SearchHistory, settings: Settings) -> Recommendation:
+def recommend(history: SearchHistory) -> tuple[Candidate, list[Candidate], list[Candidate]]:
     """The best, on the selection images, of the best single model and the finalists: as the search fused
     them, tuned, and with a learned fusion. A learned fusion's value is out of fold.
 
     A few cheaper teams are finalists too, so that they can be offered as alternatives on equal terms.
+
+    Returns:
+        What ``SearchOutcome`` holds as ``recommended``, ``finalists`` and ``fully_fitted``.
     """
     objective, constraints, scores = history.objective, history.constraints, history.scores
     ranking = history.best_first(history.all_scored())
@@ -58,18 +55,16 @@ def recommend(history: SearchHistory, settings: Settings) -> Recommendation:
     to_learn += [team.members for team in fully_fitted if team.members not in to_learn]
 
     fixed = [objective.candidate(team) for team in to_tune]
-    if _may_fit(history, settings) and scores.scorer.task.weights_can_be_tuned:
-        fixed += tune(fixed, history, settings)
-    learned = learned_forms(to_learn, history, settings, "Learning the finalists' fusions")
+    if _may_fit(history) and scores.task.weights_can_be_tuned:
+        fixed += tune(fixed, history)
+    learned = learned_forms(to_learn, history, "Learning the finalists' fusions")
 
     single = best_single(constraints, objective)
     alone = [objective.candidate(single)] if constraints.meets_cost_and_required(single) else []
     finalists = scores.best_first([*alone, *fixed, *learned] or [objective.candidate(constraints.required)])
-    choices = [*alone, *learned] if settings.fusion.fusion == LEARNED and learned else finalists
+    choices = [*alone, *learned] if history.settings.fusion.fusion == LEARNED and learned else finalists
     forms = ([form for form in choices if form.members == team.members] for team in fully_fitted)
-    return Recommendation(
-        scores.best(choices), tuple(finalists), tuple(map(scores.best, filter(None, forms)))
-    )
+    return scores.best(choices), finalists, [scores.best(of_team) for of_team in forms if of_team]
 
 
 def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
@@ -84,28 +79,26 @@ def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
     return picks
 
 
-def _may_fit(history: SearchHistory, settings: Settings) -> bool:
+def _may_fit(history: SearchHistory) -> bool:
     images = int(history.scores.split.selection.sum())
-    return settings.search.tune is not False and images >= FEWEST_IMAGES_TO_FIT
+    return history.settings.search.tune is not False and images >= FEWEST_IMAGES_TO_FIT
 
 
-def learned_forms(
-    teams: Sequence[ModelIndices], history: SearchHistory, settings: Settings, title: str
-) -> list[Candidate]:
+def learned_forms(teams: Sequence[ModelIndices], history: SearchHistory, title: str) -> list[Candidate]:
     """The teams with a learned fusion: none if the settings rule that out, and fewer after a stop."""
-    options = settings.fusion
-    if not (options.fusion == LEARNED or (_may_fit(history, settings) and options.leaves_the_rule_open)):
+    options = history.settings.fusion
+    if not (options.fusion == LEARNED or (_may_fit(history) and options.leaves_the_rule_open)):
         return []
-    scorer = history.scores.scorer
 
     def learn(team: ModelIndices) -> Candidate | None:
         fixed = Candidate(team, history.objective.fusion, options.calibrate is not False)
-        return scorer.task.learn(fixed, history.stop.due)
+        return history.scores.task.learn(fixed, history.stop.due)
 
     history.progress.start(title, len(teams))
     learned = []
-    for candidate in scorer.executor.map(learn, teams):
-        learned += [candidate] if candidate else []
+    for candidate in history.scores.scorer.executor.map(learn, teams):
+        if candidate:
+            learned.append(candidate)
         history.progress.advance()
     return learned
 
@@ -116,10 +109,10 @@ def _with_params(candidate: Candidate, params: dict[str, float]) -> Candidate:
     return replace(candidate, fusion=fusion, weights=tuple(round(w / max(weights), 3) for w in weights))
 
 
-def tune(finalists: Sequence[Candidate], history: SearchHistory, settings: Settings) -> list[Candidate]:
+def tune(finalists: Sequence[Candidate], history: SearchHistory) -> list[Candidate]:
     """The finalists with tuned weights and IoU, where that beats them on images that it was not tuned on."""
     scorer, split = history.scores.scorer, history.scores.split
-    seed = settings.search.seed % 2**32
+    seed = history.settings.search.seed % 2**32
     validation_images = sample_groups(split.selection, split.groups, _VALIDATION_SHARE, [split.seed, 1])
     tuning_images = split.selection & ~validation_images
     if not (finalists and scorer.task.can_score(validation_images) and scorer.task.can_score(tuning_images)):
@@ -129,7 +122,7 @@ def tune(finalists: Sequence[Candidate], history: SearchHistory, settings: Setti
     for finalist in finalists:
         space: dict[str, BaseDistribution] = {f"weight_{i}": _WEIGHT for i in range(len(finalist.members))}
         start = dict.fromkeys(space, _STARTING_WEIGHT)
-        if settings.fusion.iou is None and finalist.fusion.iou is not None:
+        if history.settings.fusion.iou is None and finalist.fusion.iou is not None:
             space["iou"], start["iou"] = _IOU, finalist.fusion.iou
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=2 * _TRIALS_PER_ROUND)
         study = optuna.create_study(direction="maximize", sampler=sampler)
@@ -186,16 +179,15 @@ class Alternatives(NamedTuple):
     def _one_model(self, best: Candidate, teams: Sequence[Candidate]) -> Candidate | None:
         """The best model by the metric, among those that are cheaper than ``best``."""
         singles = [team for team in teams if not team.is_fused and self._is_cheaper(team, best)]
-        return max(singles, key=lambda team: self.scores.scores([team])[0].metric, default=None)
+        return max(singles, key=lambda team: self.scores.metric_values([team]), default=None)
 
     def _cheaper_front(
         self, best: Candidate, teams: Sequence[Candidate], single: Candidate | None
     ) -> list[Candidate]:
         """The teams that are cheaper than ``best`` and better than ``single``, and that no other beats."""
         teams = [team for team in dict.fromkeys(teams) if team.is_fused and self._is_cheaper(team, best)]
-        teams = [
-            team for team in teams if single is None or self.scores.value(team) > self.scores.value(single)
-        ]
+        if single:
+            teams = [team for team in teams if self.scores.value(team) > self.scores.value(single)]
         on_front = pareto_front(self.scores.values(teams), list(map(self.constraints.mean_cost, teams)))
         return list(compress(teams, on_front))
 
@@ -216,15 +208,11 @@ class Alternatives(NamedTuple):
             steps = pairwise([*sorted(teams, key=cost), best])
             return sum((cost(b) - cost(a)) * (value(a) - floor) for a, b in steps)
 
+        def is_distinct(team: Candidate) -> bool:
+            return all(self._is_cheaper(team, pick) or self._is_cheaper(pick, team) for pick in picks)
+
         picks = list(picks)
-        while len(picks) < most:
-            distinct = [
-                team
-                for team in front
-                if all(self._is_cheaper(team, pick) or self._is_cheaper(pick, team) for pick in picks)
-            ]
-            if not distinct:
-                break
+        while len(picks) < most and (distinct := list(filter(is_distinct, front))):
             picks.append(max(distinct, key=lambda team: area([*picks, team])))
         return picks
 

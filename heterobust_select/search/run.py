@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from types import MappingProxyType
 
 import numpy as np
 
@@ -51,15 +50,16 @@ class SearchOutcome:
         fully_fitted: The form to deploy, of each team that had every step of tuning and learning.
     """
 
+    settings: Settings
     space: SearchSpace
     objective: Objective
-    ranking: tuple[ModelIndices, ...]
+    ranking: Sequence[ModelIndices]
     baselines: Mapping[str, Candidate]
-    finalists: tuple[Candidate, ...]
+    finalists: Sequence[Candidate]
     recommended: Candidate
     stopped: str | None
-    cascades: Cascades | None = None
-    fully_fitted: tuple[Candidate, ...] = ()
+    cascades: Cascades | None
+    fully_fitted: Sequence[Candidate]
 
     @property
     def constraints(self) -> Constraints:
@@ -78,17 +78,17 @@ class SearchOutcome:
         return self.scorer.task
 
     @property
+    def comparison(self) -> Comparison:
+        return self.task.comparison
+
+    @property
     def metric(self) -> Metric:
-        return self.task.comparison.metric
+        return self.comparison.metric
 
     @property
     def best_single(self) -> Candidate:
         """The model that gains are measured against."""
         return self.baselines["best_single"]
-
-    def cost(self, team: Candidate) -> float | None:
-        """For a cascade, the mean on the selection images. None if a member has no cost."""
-        return self.constraints.mean_cost(team) if team.first_stage else self.constraints.cost(team.members)
 
     def alternatives(self) -> list[Candidate]:
         """The cheaper teams to offer beside the recommendation: costliest first, then one model."""
@@ -106,8 +106,10 @@ class SearchOutcome:
     def singles(self) -> list[Candidate]:
         return [self.objective.candidate((model,)) for model in range(self.constraints.models)]
 
-    def best_of_each_size(self) -> dict[int, ModelIndices]:
-        return dict(sorted({len(team): team for team in reversed(self.ranking)}.items()))
+
+def best_of_each_size(ranking: Sequence[ModelIndices]) -> list[ModelIndices]:
+    """The smallest first."""
+    return sorted({len(team): team for team in reversed(ranking)}.values(), key=len)
 
 
 @dataclass(frozen=True)
@@ -125,16 +127,17 @@ class Search:
         options, constraints = self.settings.search, self.space.constraints
         name = options.search or DEFAULT_STRATEGY
         stages = stages or [(STRATEGIES[name], UNLIMITED if name == "exhaustive" else options.budget)]
-        last_budget = stages[-1][1]
+        first_budget, last_budget = stages[0][1], stages[-1][1]
+        greedy_budget = first_budget if name == "greedy" else first_budget // _BUDGET_PER_GREEDY_TEAM
 
         self.progress.start("Building the greedy team")
-        objective, greedy = self._greedy_start(self._greedy_budget(stages))
-        history = SearchHistory(self.space, objective, self.stop, self.progress)
+        objective, greedy = self._greedy_start(greedy_budget)
+        history = SearchHistory(self.settings, self.space, objective, self.stop, self.progress)
         self.progress.start("Scoring diversity")
         teams = sum(map(self.space.second_objective.count, self.stop.until_due(constraints.sizes)))
         self.progress.start("Scoring teams", min(teams, last_budget))
         for strategy, budget in stages:
-            strategy(history, greedy, budget, options.seed)
+            strategy(history, greedy, budget)
 
         picks = {
             "best_single": baselines.best_single(constraints, objective),
@@ -147,50 +150,46 @@ class Search:
             objective.values([picks["top_k"]])
             history.add_already_scored(last_budget)
         self._score_what_the_report_shows(history, picks.values())
-        recommended, finalists, fully_fitted = recommend(history, self.settings)
+        recommended, finalists, fully_fitted = recommend(history)
         cascades = None
         if self.settings.constraints.cascade:
-            at_any_cost = self._search_at_any_cost(history, stages)
-            cascades = CascadeSearch(at_any_cost, finalists, self.settings).run(recommended)
+            at_any_cost = self._search_at_any_cost(history, stages, greedy_budget)
+            cascades = CascadeSearch(at_any_cost, finalists).run(recommended)
         if cascades:
             choices = [cascades.best] if constraints.need_a_cascade else [recommended, cascades.best]
             recommended = self.scores.best(choices)
-            finalists = tuple(self.scores.best_first([*finalists, cascades.best]))
+            finalists = self.scores.best_first([*finalists, cascades.best])
         elif constraints.need_a_cascade:
             raise InputError(
                 "No fixed team with the required models fits under --max-cost, and no cascade was found. "
                 + why_no_cascade(self.stop.reason)
             )
-        candidates = MappingProxyType({role: objective.candidate(team) for role, team in picks.items()})
         return SearchOutcome(
-            self.space,
-            objective,
-            tuple(history.ranking()),
-            candidates,
-            finalists,
-            recommended,
-            self.stop.reason,
-            cascades,
-            fully_fitted,
+            settings=self.settings,
+            space=self.space,
+            objective=objective,
+            ranking=history.ranking(),
+            baselines={role: objective.candidate(team) for role, team in picks.items()},
+            finalists=finalists,
+            recommended=recommended,
+            stopped=self.stop.reason,
+            cascades=cascades,
+            fully_fitted=fully_fitted,
         )
 
     def _search_at_any_cost(
-        self, affordable: SearchHistory, stages: Sequence[tuple[Strategy, int]]
+        self, affordable: SearchHistory, stages: Sequence[tuple[Strategy, int]], greedy_budget: int
     ) -> SearchHistory:
         """The same search again without the limit, which a cascade's full team may be over."""
         if self.settings.constraints.max_cost is None:
             return affordable
         space, objective = self.space.at_any_cost(), affordable.objective
-        history = SearchHistory(space, objective, self.stop, self.progress)
+        history = SearchHistory(self.settings, space, objective, self.stop, self.progress)
         self.progress.start("Scoring costlier teams")
-        greedy = baselines.greedy(space, objective, self._greedy_budget(stages), self.stop)
+        greedy = baselines.greedy(space, objective, greedy_budget, self.stop)
         for strategy, budget in stages:
-            strategy(history, greedy, budget, self.settings.search.seed)
+            strategy(history, greedy, budget)
         return history
-
-    def _greedy_budget(self, stages: Sequence[tuple[Strategy, int]]) -> int:
-        budget = stages[0][1]
-        return budget if self.settings.search.search == "greedy" else budget // _BUDGET_PER_GREEDY_TEAM
 
     def _score_what_the_report_shows(self, history: SearchHistory, baselines: Iterable[ModelIndices]) -> None:
         """So that the recommendation can be one of these teams, should the strategy have missed it."""
@@ -210,12 +209,12 @@ class Search:
 
     def _greedy_start(self, budget: int) -> tuple[Objective, Greedy]:
         """Build the greedy team. Unless the user has said, it also settles whether scores are calibrated."""
-        options = self.settings.fusion
-        fusion = self.scores.scorer.task.fusion
-        raw, calibrated = Objective(self.scores, fusion, False), Objective(self.scores, fusion, True)
+        options, task = self.settings.fusion, self.scores.task
+        raw = Objective(self.scores, task.fusion, calibrated=False)
+        calibrated = Objective(self.scores, task.fusion, calibrated=True)
         objective = raw if options.calibrate is False else calibrated
         greedy = baselines.greedy(self.space, objective, budget, self.stop)
-        if options.calibrate is None and not self.scores.scorer.task.need_calibration:
+        if options.calibrate is None and not task.need_calibration:
             probe = [greedy.team if len(greedy.team) > 1 else baselines.most_diverse(self.space, objective)]
             if calibrated.values(probe) < raw.values(probe) and not self.stop.due():
                 return raw, baselines.greedy(self.space, raw, budget, self.stop)
@@ -258,8 +257,7 @@ def open_search(
         journal = None
         if journal_dir is not None:
             path = journal_dir / journal_name(task, settings)
-            diversity = space.second_objective.of
-            journal = stack.enter_context(open_journal(path, comparison.models, task.fusion, diversity))
+            journal = stack.enter_context(open_journal(path, task, space.second_objective.of))
             if journal.recalled:
                 recalled = count(len(journal.recalled), "score")
                 progress.status(f"Reusing {recalled} from the journal in {journal_dir}.")

@@ -150,7 +150,7 @@ class Constraints:
         for base in (members, *smaller):
             if len(base) + 1 in self.sizes:
                 yield from self.additions(base)
-        yield from (team for team in smaller if self.is_valid_team(team))
+        yield from filter(self.is_valid_team, smaller)
 
 
 def rows_as_teams(rows: np.ndarray) -> list[ModelIndices]:

@@ -23,8 +23,8 @@ _POPULATION = 24
 # NSGA-II often breeds a team that is scored already or not allowed. A round asks it this often at most.
 _ASKS_PER_ROUND = 8
 _EMPTY_SLOT = -1
-#: Takes the history, the greedy baseline to start from, the budget and a seed.
-Strategy = Callable[[SearchHistory, Greedy, int, int], None]
+#: Takes the history, the greedy baseline to start from, and the budget.
+Strategy = Callable[[SearchHistory, Greedy, int], None]
 
 #: The share of each size's teams that hierarchical pruning cuts.
 CUT_SHARE = 0.1
@@ -36,14 +36,15 @@ class _Study:
     A team is one categorical parameter per slot that no required member fills. A slot may stay empty.
     """
 
-    def __init__(self, history: SearchHistory, budget: int, seed: int) -> None:
+    def __init__(self, history: SearchHistory, budget: int) -> None:
         self._history, self._budget = history, budget
         self._constraints = constraints = history.constraints
         optional = [model for model in range(constraints.models) if model not in constraints.required]
         slots = [f"slot_{i}" for i in range(constraints.max_size - len(constraints.required))]
         choice: BaseDistribution = CategoricalDistribution([_EMPTY_SLOT, *optional])
         self._slots = dict.fromkeys(slots, choice)
-        sampler = optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed % 2**32)
+        seed = history.settings.search.seed % 2**32
+        sampler = optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed)
         self._study = optuna.create_study(directions=OBJECTIVES, sampler=sampler)
 
     def run_round(self, teams: Sequence[ModelIndices], bred: int) -> bool:
@@ -82,21 +83,17 @@ class _Study:
 
 
 def optuna_search(
-    history: SearchHistory,
-    greedy: Greedy,
-    budget: int,
-    seed: int,
-    surrogate_type: type[RidgeSurrogate] = RidgeSurrogate,
+    history: SearchHistory, greedy: Greedy, budget: int, surrogate_type: type[RidgeSurrogate] = RidgeSurrogate
 ) -> None:
     """The default. It starts from the greedy path, the best single models and the most diverse teams. Then
     each round scores the surrogate's picks, and a few teams bred by NSGA-II."""
-    study = _Study(history, budget, seed)
+    study = _Study(history, budget)
     diverse = _most_diverse(history, history.space.second_objective, min(_DIVERSE_STARTS_PER_SIZE, budget))
     best_singles = top_k(history.constraints, history.objective)
     study.run_round([greedy.team, best_singles, *diverse[:1], *greedy.tried, *diverse], bred=0)
     if history.is_finished(budget):
         return
-    surrogate = surrogate_type(history, budget, seed)
+    surrogate = surrogate_type(history, budget)
     while not history.is_finished(budget):
         if not study.run_round(surrogate.propose(_FOR_BEST, _FOR_FRONT), _BRED):
             return
@@ -113,7 +110,7 @@ def _most_diverse(history: SearchHistory, ranking: DiversityRanking, per_size: i
     return list(_in_turn([ranking.most_diverse(size, per_size) for size in sizes]))
 
 
-def exhaustive(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
+def exhaustive(history: SearchHistory, _greedy: Greedy, budget: int) -> None:
     """Every allowed team, the smallest first."""
     constraints = history.constraints
     for size in constraints.sizes:
@@ -123,15 +120,15 @@ def exhaustive(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int)
             return
 
 
-def greedy_search(history: SearchHistory, greedy: Greedy, budget: int, _seed: int) -> None:
+def greedy_search(history: SearchHistory, greedy: Greedy, budget: int) -> None:
     history.score(greedy.tried, budget)
 
 
-def diversity_search(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
+def diversity_search(history: SearchHistory, _greedy: Greedy, budget: int) -> None:
     history.score(_most_diverse(history, history.space.focal, budget), budget)
 
 
-def hierarchical(history: SearchHistory, _greedy: Greedy, budget: int, _seed: int) -> None:
+def hierarchical(history: SearchHistory, _greedy: Greedy, budget: int) -> None:
     """From size 2 up, drop teams that contain a cut team, then cut the least diverse tenth of the rest.
     The teams that are left are scored, the most diverse first."""
     constraints = history.constraints

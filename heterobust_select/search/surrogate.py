@@ -28,14 +28,14 @@ _NOISE_OF_BEST, _NOISE_OF_WORST = 0.001, 0.01
 class RidgeSurrogate:
     """A ridge regression of a team's value on its features and on who is in it."""
 
-    def __init__(self, history: SearchHistory, budget: int, seed: int) -> None:
+    def __init__(self, history: SearchHistory, budget: int) -> None:
         self._history, self._constraints = history, history.constraints
         self._teams: list[ModelIndices] = []
         self._row_of: dict[ModelIndices, int] = {}
         self._neighbours_added: set[ModelIndices] = set()
         # One row per team. Members are padded with a position past the last model.
         self._members, self._features, self._costs = self._describe([])
-        random = np.random.default_rng([seed, 1])
+        random = np.random.default_rng([history.settings.search.seed, 1])
         for size in history.stop.until_due(self._constraints.sizes):
             if len(teams := self._constraints.teams(size)):
                 sample = np.sort(random.choice(len(teams), min(len(teams), _SAMPLE_PER_SIZE), replace=False))

@@ -20,7 +20,7 @@ def report_through(backend, pool, journal_dir=None, **options):
     with open_search(pool, settings_of(**options), SILENT, journal_dir, backend.wrapping) as search:
         outcome = search.run()
         teams = (outcome.task.build_team(team) for team in (outcome.recommended, *outcome.alternatives()))
-        return build_report(outcome, search.settings, None, SILENT, [team_digest(t.record) for t in teams])
+        return build_report(outcome, None, SILENT, [team_digest(t.record) for t in teams])
 
 
 class Recording:

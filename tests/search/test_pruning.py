@@ -60,7 +60,7 @@ def test_a_model_behind_the_kept_team_is_told_by_whether_it_is_in_a_leading_team
 
     settings = settings_of(budget=3000, tune=False)
     with open_search(world.pool, settings, wrap_backend=Scripted(value).wrapping) as search:
-        report = build_pruning_report(find_smallest_team(search, 0), settings, SILENT)
+        report = build_pruning_report(find_smallest_team(search, 0), SILENT)
     assert {model.name: model.reason for model in report.drop} == {
         **dict.fromkeys("cde", "adds nothing: its best team is 1.00 behind the kept one"),
         "f": "in no leading team: its best is 21.00 behind the kept one",
