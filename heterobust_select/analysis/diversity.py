@@ -10,7 +10,6 @@ from ..data.options import ComparisonOptions, Settings
 from ..diversity.agreement import PairMeasures, VoteMeasures, pair_measures, vote_measures
 from ..diversity.focal import NONPAIRWISE, FocalDiversity, focal_fields, largest
 from ..files.arguments import is_table
-from ..files.metadata import read_oracle
 from ..pool.stored import StoredPool
 from ..scoring.comparison import compare
 from ..scoring.task import task_class
@@ -55,6 +54,8 @@ class ModelsCorrectness(NamedTuple):
 
 
 def oracle_correctness(table: Any, options: ComparisonOptions) -> ModelsCorrectness:
+    from ..files.metadata import read_oracle  # the table readers take 50 ms to load, which a search is spared
+
     if options.exclude or options.classes or options.condition != ComparisonOptions.condition:
         raise InputError("--exclude, --classes and --condition need --pool. Edit the oracle table instead.")
     if not is_table(table):

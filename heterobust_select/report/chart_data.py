@@ -72,15 +72,9 @@ def tolerated_values(report: PruningReport) -> tuple[float, float]:
     return report.value_before - metric.sign * metric.point * report.tolerance, report.value_before
 
 
-class MissCorrelations(NamedTuple):
-    """A grid of models, best first. A cell is the positions of two of them, and the rho of their misses."""
-
-    names: list[str]
-    cells: list[tuple[int, int, float]]
-
-
-def miss_correlations(report: Report, most_models: int) -> MissCorrelations:
-    """Of the recommended team's members and the best other models."""
+def miss_correlations(report: Report, most_models: int) -> tuple[list[str], list[tuple[int, int, float]]]:
+    """A grid of the recommended team's members and the best other models: their names, best first, and its
+    cells. A cell is the positions of two models, and the rho of their misses."""
     sign = metric_named(report.metric).sign
     ranked = [model.name for model in sorted(report.models, key=lambda model: -sign * model.value)]
     shown = sorted(ranked, key=lambda name: name not in report.recommended.members)[:most_models]
@@ -90,4 +84,4 @@ def miss_correlations(report: Report, most_models: int) -> MissCorrelations:
         for pair in report.pairs
         if pair.rho is not None and pair.a in shown and pair.b in shown
     ]
-    return MissCorrelations(names, cells)
+    return names, cells

@@ -19,7 +19,6 @@ from ..scoring.metric import metric_named
 from ..tasks import TASKS
 from ..teams.teamfile import TeamRecord
 from . import charts, svg, wording
-from .charts import CostFront
 from .choices import Headlines, choices, notices
 from .text import json_text
 
@@ -64,8 +63,8 @@ def write_selection(
 def _earlier_team_files(folder: Path) -> list[str]:
     """The team files that the report now in the folder came with."""
     earlier = earlier_report(folder / "report.json")
-    digests = earlier.team_digests if earlier else None
-    return [team_file_of(i) for i in range(min(len(digests or ()), len(CHOICE_LETTERS)))]
+    teams = len(earlier.team_digests or ()) if earlier else 0
+    return [team_file_of(i) for i in range(min(teams, len(CHOICE_LETTERS)))]
 
 
 def replace_and_keep(
@@ -105,8 +104,8 @@ def _free_folder(folder: Path, written: float) -> Path:
 
 
 def write_pruning(report: PruningReport, folder: Path) -> None:
-    contents = {"prune.json": json_text(report).encode(), "prune.html": pruning_page(report).encode()}
-    replace_and_keep(folder, contents)
+    page = _render("prune.html", report)
+    replace_and_keep(folder, {"prune.json": json_text(report).encode(), "prune.html": page.encode()})
 
 
 @cache
@@ -119,40 +118,38 @@ def _templates() -> "Environment":
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # a page is rendered once, so folding its constants costs more than it saves
     )
     environment.globals.update(wording=wording, count=count, number=number, most_rows=MOST_ROWS)
     environment.globals.update(charts=charts, svg=svg, cost_text=cost_text)
     return environment
 
 
-def _about(report: Report | PruningReport) -> dict[str, object]:
-    """What every template may use: the report, and the words and number formats of its metric."""
-    metric = metric_named(report.metric)
-    return {
-        "r": report,
-        "unit": metric.label,
-        "case": TASKS[report.task].case,
-        "has_objects": TASKS[report.task].has_objects,
-        "plain": f".{metric.digits}f",
-        "signed": f"+.{metric.digits}f",
-        "higher_is_better": metric.sign > 0,
-        "notices": notices(report),
-    }
+def _render(template: str, report: Report | PruningReport, **more: object) -> str:
+    """Every template may use the report, and the words and number formats of its metric."""
+    metric, page = metric_named(report.metric), _templates().get_template(template)
+    return page.render(
+        r=report,
+        unit=metric.label,
+        case=TASKS[report.task].case,
+        has_objects=TASKS[report.task].has_objects,
+        plain=f".{metric.digits}f",
+        signed=f"+.{metric.digits}f",
+        higher_is_better=metric.sign > 0,
+        notices=notices(report),
+        **more,
+    )
 
 
 def report_page(report: Report, pictures: "Crops | None" = None) -> str:
-    page = _templates().get_template("report.html")
-    return page.render(
-        **_about(report),
+    return _render(
+        "report.html",
+        report,
         choices=choices(report),
         headlines=Headlines(report),
-        front=CostFront(report),
+        front=charts.CostFront(report),
         held_out=wording.is_held_out(report),
         costs=wording.shows_costs(report),
         pictures=pictures,
         command=wording.deploy_command(report, PurePath("team.json")),
     )
-
-
-def pruning_page(report: PruningReport) -> str:
-    return _templates().get_template("prune.html").render(**_about(report))

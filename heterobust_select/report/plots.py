@@ -91,9 +91,10 @@ def _figure_with_axes(height: float = 2.7, left: float = 0.65, top: float = 0.35
     return figure, _panel(figure, left, 0.5, WIDTH - left - 0.2, height)
 
 
-def _legend_above(figure: Figure, axes: Axes) -> None:
-    handles, labels = axes.get_legend_handles_labels()
+def _with_legend_above(figure: Figure) -> Figure:
+    handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="upper center", ncols=len(labels), borderaxespad=0.1)
+    return figure
 
 
 class _HasDetails(Protocol):
@@ -156,8 +157,7 @@ def cost_front(result: Plottable) -> Figure:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: cost_text(value)))
         axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlabel="cost" if has_costs else "members", ylabel=wording.selection_title(report))
-    _legend_above(figure, axes)
-    return figure
+    return _with_legend_above(figure)
 
 
 @_styled()
@@ -282,8 +282,7 @@ def kappa_error(result: Plottable) -> Figure:
     _dots(axes, _marked(pairs), "D", BLUE, "pair in the team", 4)
     top = min(max((pair.y for pair in pairs), default=0.5) + 0.1, 1.0)
     axes.set(xlim=(-1, 1.03), ylim=(0, top), xlabel=chart_data.KAPPA_TITLE, ylabel="mean error")
-    _legend_above(figure, axes)
-    return figure
+    return _with_legend_above(figure)
 
 
 @_styled()
@@ -307,8 +306,7 @@ def voting_margins(result: Plottable) -> Figure:
         axes.set_xticks([bar.x for bar in bars], [f"{bar.x:.2g}" for bar in bars])
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set(xlabel=chart_data.MARGIN_TITLE, ylabel=f"{TASKS[report.task].case}s")
-    _legend_above(figure, axes)
-    return figure
+    return _with_legend_above(figure)
 
 
 @_styled()
@@ -327,5 +325,4 @@ def pruning(result: Plottable) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.margins(0.08)
     axes.set(xlabel="models kept", ylabel=wording.selection_title(report))
-    _legend_above(figure, axes)
-    return figure
+    return _with_legend_above(figure)

@@ -15,7 +15,7 @@ FONT, CHARACTER = 12, 7.0
 #: A chart's width in one of the page's two columns or on a phone, and across the page.
 NARROW, WIDE = 400, 1040
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 14, 30, 42
-_PIXELS_PER_TICK = {"x": 80, "y": 50}
+_PIXELS_PER_X_TICK, _PIXELS_PER_Y_TICK = 80, 50
 # Costs that span more than this factor go on a logarithmic axis.
 _WIDEST_LINEAR_SPAN = 5
 
@@ -153,17 +153,18 @@ class Chart:
     def at(self, x: float, y: float) -> Point:
         """In pixels. What lies beyond an edge is put on it."""
         left, top, right, bottom = self.edges
-        across, up = (a.share(min(max(v, a.low), a.high)) for a, v in ((self.x, x), (self.y, y)))
+        across = self.x.share(min(max(x, self.x.low), self.x.high))
+        up = self.y.share(min(max(y, self.y.low), self.y.high))
         return left + across * (right - left), bottom - up * (bottom - top)
 
     def draw(self, description: str, parts: Iterable[Markup]) -> Markup:
         left, top, right, bottom = self.edges
         axes = [line([(left, bottom), (right, bottom)], "axis")]
-        for tick in self.x.ticks(int(right - left) // _PIXELS_PER_TICK["x"] + 1):
+        for tick in self.x.ticks(int(right - left) // _PIXELS_PER_X_TICK + 1):
             x, _ = self.at(tick, self.y.low)
             axes.append(line([(x, bottom), (x, bottom + 4)], "axis"))
             axes.append(text((x, bottom + 13), format(tick, self.x.form), "middle", "tick"))
-        for tick in self.y.ticks(int(bottom - top) // _PIXELS_PER_TICK["y"] + 2):
+        for tick in self.y.ticks(int(bottom - top) // _PIXELS_PER_Y_TICK + 2):
             _, y = self.at(self.x.low, tick)
             axes.append(line([(left, y), (right, y)], "grid"))
             axes.append(text((left - 5, y), format(tick, self.y.form), "end", "tick"))
@@ -260,12 +261,8 @@ def _places(label: Label) -> Iterator[_Place]:
 
 
 def _within(box: PixelArea, edges: PixelArea) -> bool:
-    return (
-        edges[0] <= box[0]
-        and edges[1] - _LINE_HEIGHT / 2 <= box[1]
-        and box[2] <= edges[2]
-        and box[3] <= edges[3]
-    )
+    left, top, right, bottom = edges
+    return left <= box[0] and top - _LINE_HEIGHT / 2 <= box[1] and box[2] <= right and box[3] <= bottom
 
 
 def _overlap(a: PixelArea, b: PixelArea) -> bool:

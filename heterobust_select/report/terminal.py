@@ -14,6 +14,7 @@ from ..analysis.diversity import DiversityReport
 from ..analysis.result import PruningReport, Report, TeamRow, cost_text
 from ..data.display import number
 from ..data.errors import count
+from ..data.options import LEARNED
 from ..tasks import TASKS
 from . import wording
 from .choices import Choice, Headlines, choices, identity, notices
@@ -50,9 +51,7 @@ def choice_table(report: Report) -> tuple[list[str], TextRows]:
 
     def cells(choice: Choice) -> list[str]:
         row = choice.row
-        gain = wording.gain(report, row)
-        if row.gain_low != row.gain_high:
-            gain += f" ({wording.interval_text(report, row.gain_low, row.gain_high)})"
+        gain = wording.gain_with_interval(report, row)
         value = wording.figure(report, wording.value(report, row))
         cost = wording.team_cost(report, row)
         rates = map(wording.percent, wording.precision_and_recall(report, choice.point)) if has_rates else ()
@@ -73,7 +72,8 @@ def team_table(report: Report, top: int) -> tuple[list[str], TextRows, TextRows]
 
     def cells(label: str, name: str, listed: TeamRow) -> list[str]:
         row = headlines.of(listed)
-        value = wording.figure(report, row.value) + (FITTED_MARK if wording.is_fitted(row) else " ")
+        is_fitted = row.tuned or row.fusion == LEARNED
+        value = wording.figure(report, row.value) + (FITTED_MARK if is_fitted else " ")
         gains = [wording.figure(report, row.holdout_value)] if held_out else []
         cost = [cost_text(wording.cost_or_size(report, row))] if has_costs else []
         return [label, name, value, *gains, _gain(report, row), *cost, number(row.focal_nonpairwise)]
@@ -118,56 +118,45 @@ def _wrapped_name(name: str, width: int) -> list[str]:
     return lines or [""]
 
 
-class _TeamLines:
+def _team_rows(out: Console, headers: list[str], rows: TextRows, dimmed: Sequence[list[str]] = ()) -> None:
     """A table of teams, in which long names never share their lines with the figures.
 
     The first column is a label, the second a name, and the others are figures.
     """
+    columns = zip(headers, *rows, *dimmed, strict=True)
+    label_width, name_width, *widths = (max(cell_len(one_line(cell)) for cell in cells) for cells in columns)
+    gap = " " if sum(widths) + len(_GAP) * len(widths) > out.width else _GAP
+    figures_width = sum(widths) + len(gap) * len(widths)
+    left_width = min(label_width + len(_GAP) + name_width, max(out.width - figures_width, 0))
 
-    def __init__(self, headers: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> None:
-        self._headers, self._width = headers, width
-        columns = zip(headers, *rows, strict=True)
-        self._label, name, *self._figures = (max(map(cell_len, map(one_line, c))) for c in columns)
-        is_tight = sum(self._figures) + len(_GAP) * len(self._figures) > width
-        self._gap = " " if is_tight else _GAP
-        figures = sum(self._figures) + len(self._gap) * len(self._figures)
-        #: The width to the left of the figures.
-        self._left = min(self._label + len(_GAP) + name, max(width - figures, 0))
+    def labelled(label: str, name: str) -> str:
+        return f"{label:>{label_width}}{_GAP}{one_line(name)}"
 
-    def heading(self) -> list[str]:
-        start = self._start(*self._headers[:2])
-        line = self._with_figures(start if cell_len(start) <= self._left else "", self._headers)
-        return [line, "─" * min(cell_len(line), self._width)]
+    def fits(row: list[str]) -> bool:
+        return cell_len(labelled(*row[:2])) <= left_width
 
-    def lines(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
-        """One for each row, if every name fits beside its figures. Otherwise each name has the whole width,
-        and its figures go on the line below."""
-        all_fit = all(cell_len(self._start(*row[:2])) <= self._left for row in rows)
-        for row in rows:
+    def figures(row: list[str], with_name: bool) -> str:
+        left = set_cell_size(labelled(*row[:2]) if with_name else "", left_width)
+        cells = (one_line(cell).rjust(width) for cell, width in zip(row[2:], widths, strict=True))
+        return gap.join([left, *cells]).rstrip()
+
+    def show(group: TextRows, style: str = "") -> None:
+        """Unless every name fits beside its figures, each has the whole width, with the figures below."""
+        all_fit = all(map(fits, group))
+        for row in group:
             if not all_fit:
-                name = _wrapped_name(row[1], self._width - self._label - len(_GAP))
-                yield from (self._start("" if i else row[0], line) for i, line in enumerate(name))
-            yield self._with_figures(self._start(*row[:2]) if all_fit else "", row)
+                for i, line in enumerate(_wrapped_name(row[1], out.width - label_width - len(_GAP))):
+                    say(out, labelled("" if i else row[0], line), style)
+            say(out, figures(row, with_name=all_fit), style)
 
-    def _start(self, label: str, name: str) -> str:
-        return f"{label:>{self._label}}{_GAP}{one_line(name)}"
-
-    def _with_figures(self, start: str, cells: Sequence[str]) -> str:
-        figures = (one_line(cell).rjust(width) for cell, width in zip(cells[2:], self._figures, strict=True))
-        return self._gap.join([set_cell_size(start, self._left), *figures]).rstrip()
-
-
-def _team_rows(out: Console, headers: list[str], rows: TextRows, dimmed: TextRows | None = None) -> None:
-    lines = _TeamLines(headers, [*rows, *(dimmed or ())], out.width)
-    for line in lines.heading():
-        say(out, line, "bold")
-    for line in lines.lines(rows):
-        say(out, line)
+    heading = figures(headers, with_name=fits(headers))
+    say(out, heading, "bold")
+    say(out, "─" * min(cell_len(heading), out.width), "bold")
+    show(rows)
     if dimmed:
         say(out)
-        for row in dimmed:
-            for line in lines.lines([row]):
-                say(out, line, "dim")
+    for row in dimmed:
+        show([row], "dim")
 
 
 def _choices(out: Console, report: Report) -> None:
@@ -262,11 +251,10 @@ def show_pruning(out: Console, result: PruningReport, folder: Path) -> None:
 
 
 def diversity_headline(report: DiversityReport) -> str:
-    case = TASKS[report.task].case
-    return f"{count(len(report.models), 'model')} on {count(report.objects, case)}"
+    return f"{count(len(report.models), 'model')} on {count(report.objects, TASKS[report.task].case)}"
 
 
-def diversity_tables(report: DiversityReport, top: int) -> Iterator[tuple[list[str], list[list[str]]]]:
+def diversity_tables(report: DiversityReport, top: int) -> Iterator[tuple[list[str], TextRows]]:
     """The headings and rows of each size's most diverse teams, and of the most alike pairs."""
 
     def cells(names: list[str], row: object, columns: dict[str, str]) -> list[str]:

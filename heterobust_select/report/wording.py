@@ -127,6 +127,12 @@ def gain(report: Report, row: TeamRow) -> str:
     return figure(report, row.gain if is_held_out(report) else row.selection_gain, signed=True)
 
 
+def gain_with_interval(report: Report, row: TeamRow) -> str:
+    if row.gain_low == row.gain_high:
+        return gain(report, row)
+    return f"{gain(report, row)} ({interval_text(report, row.gain_low, row.gain_high)})"
+
+
 def precision_and_recall(report: Report, point: OperatingPoint | None) -> tuple[float | None, float | None]:
     if point is None:
         return None, None
@@ -139,9 +145,7 @@ def about_team(report: Report, row: TeamRow) -> str:
     """The tip of its point on a chart."""
     lines = [row.name, f"{team_cost(report, row)}; {form(row)}"]
     if row.gain_low != row.gain_high:
-        lines.append(
-            f"held-out gain {gain(report, row)} ({interval_text(report, row.gain_low, row.gain_high)})"
-        )
+        lines.append(f"held-out gain {gain_with_interval(report, row)}")
     return "\n".join(lines)
 
 
@@ -178,19 +182,13 @@ def fusion(name: str | None, iou: float | None, calibrated: bool, weights: list[
         return "learned fusion"
     rule = name if iou is None else f"{name} at IoU {iou:g}"
     scores = "calibrated scores" if calibrated else "raw scores"
-    weighing = (
-        "equal weights" if len(set(weights)) == 1 else "weights " + ", ".join(f"{w:g}" for w in weights)
-    )
-    return f"{rule}, {scores}, {weighing}"
+    weighing = "weights " + ", ".join(f"{w:g}" for w in weights)
+    return f"{rule}, {scores}, {'equal weights' if len(set(weights)) == 1 else weighing}"
 
 
 def method(row: TeamRow) -> str:
     """How a team is fused."""
     return fusion(row.fusion, row.iou, row.calibrated, row.weights) + (" (tuned)" if row.tuned else "")
-
-
-def is_fitted(row: TeamRow) -> bool:
-    return row.tuned or row.fusion == LEARNED
 
 
 def form(row: TeamRow) -> str:
