@@ -1,6 +1,6 @@
 """Diversity alone, with no fusion: every measure, for the teams and pairs of a pool or an oracle table."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -13,7 +13,7 @@ from ..files.arguments import is_table
 from ..pool.stored import StoredPool
 from ..scoring.comparison import compare
 from ..scoring.task import task_class
-from ..tasks import DEFAULT_TASK
+from ..tasks import DEFAULT_TASK, ORACLE_TASK
 
 #: Of each size, at most this many teams are listed: the most diverse ones.
 MOST_LISTED = 20_000
@@ -44,35 +44,31 @@ class DiversityReport(Struct, frozen=True):
     task: str = DEFAULT_TASK
 
 
-class ModelsCorrectness(NamedTuple):
-    """Who is right about what, as ``Task.correctness`` gives it, with a row for each of ``names``."""
-
-    names: list[str]
-    plain: np.ndarray
-    graded: np.ndarray
-    warnings: list[str]
-
-
-def oracle_correctness(table: Any, options: ComparisonOptions) -> ModelsCorrectness:
+def survey_oracle(table: Any, settings: Settings) -> DiversityReport:
     from ..files.metadata import read_oracle  # the table readers take 50 ms to load, which a search is spared
 
+    options = settings.comparison
     if options.exclude or options.classes or options.condition != ComparisonOptions.condition:
         raise InputError("--exclude, --classes and --condition need --pool. Edit the oracle table instead.")
     if not is_table(table):
         raise InputError(f"oracle is a {type(table).__name__}. Give a DataFrame, an Arrow table or a file.")
     names, correct = read_oracle(table)
     correct = correct[sorted(range(len(names)), key=names.__getitem__)]
-    return ModelsCorrectness(sorted(names), correct, correct, [])
+    return _survey(sorted(names), correct, correct, settings, ORACLE_TASK)
 
 
-def pool_correctness(pool: StoredPool, settings: Settings, calibrate: bool) -> ModelsCorrectness:
+def survey_pool(pool: StoredPool, settings: Settings, calibrate: bool) -> DiversityReport:
     comparison = compare(pool, settings.comparison)
     plain, graded = task_class(pool).stored_correctness(comparison, calibrate, settings.diversity.min_score)
-    return ModelsCorrectness(comparison.models, plain, graded, comparison.warnings)
+    report = _survey(comparison.models, plain, graded, settings, pool.task.name)
+    report.warnings.extend(comparison.warnings)
+    return report
 
 
-def survey_of(correctness: ModelsCorrectness, settings: Settings) -> DiversityReport:
-    names, correct, graded_correct, warnings = correctness
+def _survey(
+    names: list[str], correct: np.ndarray, graded_correct: np.ndarray, settings: Settings, task: str
+) -> DiversityReport:
+    """The matrices are as ``Task.correctness`` gives them, with a row for each of ``names``."""
     objects = correct.shape[1]
     if not objects:
         raise InputError("There is no object to measure diversity on. Check the truth.")
@@ -91,4 +87,4 @@ def survey_of(correctness: ModelsCorrectness, settings: Settings) -> DiversityRe
             measures = focal_fields(scores[i], graded_scores[i]) | vote_measures(correct[rows[i]])
             teams.append(TeamDiversity([names[model] for model in rows[i]], **measures))
     models = [ModelRecall(name, float(row.mean())) for name, row in zip(names, correct, strict=True)]
-    return DiversityReport(objects, models, teams, pair_measures(correct, names), [*cut_short, *warnings])
+    return DiversityReport(objects, models, teams, pair_measures(correct, names), cut_short, task)

@@ -164,22 +164,11 @@ class CheaperTeam(TeamRow, frozen=True, kw_only=True):
     lead_high: float
 
 
-# Programs may count columns, so those of the first release keep their places.
-_LAST_COLUMNS = (
-    "value",
-    "holdout_value",
-    "focal_graded",
-    "search_score",
-    "stages",
-    "holdout_cost",
-    "worst_cost",
-)
+_ROW_FIELDS = TeamRow.__struct_fields__
+# Programs may count columns, so those of the first release keep their places. The others start at ``value``.
+_ADDED = _ROW_FIELDS.index("value")
 #: The columns of ``teams.csv`` and of ``Selection.teams``.
-TEAM_COLUMNS = (
-    "rank",
-    *(name for name in RankedTeam.__struct_fields__ if name not in ("rank", *_LAST_COLUMNS)),
-    *_LAST_COLUMNS,
-)
+TEAM_COLUMNS = ("rank", *_ROW_FIELDS[:_ADDED], "pareto_diversity", "pareto_cost", *_ROW_FIELDS[_ADDED:])
 
 
 class ModelRow(Struct, frozen=True, kw_only=True):

@@ -4,9 +4,7 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
-from ..analysis.diversity import DiversityReport, oracle_correctness, pool_correctness, survey_of
+from ..analysis.diversity import DiversityReport, survey_oracle, survey_pool
 from ..data.display import data_frame, summary_html
 from ..data.errors import InputError
 from ..data.keywords import checked
@@ -17,7 +15,6 @@ from ..files.table import Table
 from ..pool.stored import PoolLike, stored_pool
 from ..report.progress import reporting
 from ..report.terminal import diversity_headline, diversity_tables
-from ..tasks import ORACLE_TASK, TASKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,8 +92,5 @@ def measure_diversity(
     with reporting(progress) as shown:
         shown.start("Scoring diversity")
         if is_oracle:
-            task, correctness = TASKS[ORACLE_TASK], oracle_correctness(source, settings.comparison)
-        else:
-            stored = stored_pool(source)
-            task, correctness = stored.task, pool_correctness(stored, settings, calibrate)
-        return Diversity(replace(survey_of(correctness, settings), task=task.name))
+            return Diversity(survey_oracle(source, settings))
+        return Diversity(survey_pool(stored_pool(source), settings, calibrate))

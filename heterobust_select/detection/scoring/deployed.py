@@ -21,7 +21,6 @@ from ...teams.cascade import Cascade
 from ...teams.team import BaseTeam
 from ...teams.teamfile import class_records, with_each, without_home
 from ..data import Detections
-from ..formats.writers import write_coco_results
 from ..fusion.calibration import Calibration
 from ..fusion.methods import box_fusion
 from ..metrics.evaluator import Evaluator, official_figures
@@ -181,6 +180,8 @@ class DeployedDetectors(Deployed):
         return int(self.team.route(outputs)[1].sum()) / int(images.sum())
 
     def save(self, path: Path) -> None:
+        from ..formats.writers import write_coco_results  # loads the table readers, which a search is spared
+
         class_ids = {name: number for number, name in self.pool.truth.names_by_id.items()}
         write_coco_results(path, self._first_output, class_ids)
 
