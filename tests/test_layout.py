@@ -152,7 +152,7 @@ def test_every_part_of_a_task_loads_and_is_complete(task):
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_the_manual_lists_the_parts_that_a_task_needs(task):
     section = (Path(__file__).parents[1] / "docs/development.md").read_text().partition("## Adding a task")[2]
-    rows = re.findall(r"(?m)^\| ([a-z ]+) \| `(\w+)` \|(?: `(\w+)`)? \|", section)
+    rows = re.findall(r"(?m)^\| ([a-z ]+) \| `(\w+)` \|(?: `(\w+)` in \S+)? \|", section)
     assert {part for part, _, _ in rows} == task.parts.keys() - {
         "gallery",
         "hf",
