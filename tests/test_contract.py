@@ -209,6 +209,17 @@ class TestImport:
 
 
 class TestSearchAndScore:
+    def test_a_metric_of_the_other_task_is_refused_as_such(self, zoo, task):
+        metric, message = {
+            "detection": ("accuracy", "for classifiers, and this pool holds detectors. Its default is coco"),
+            "classification": (
+                "coco",
+                "for detectors, and this pool holds classifiers. Its default is accuracy",
+            ),
+        }[task]
+        with pytest.raises(InputError, match=message):
+            select_team(zoo.pool, metric=metric)
+
     def test_the_team_is_the_one_that_the_report_describes(self, chosen, team, scenario, kind):
         row = chosen.result.recommended
         assert team.members == row.members == MEMBERS

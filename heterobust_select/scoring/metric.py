@@ -55,9 +55,10 @@ def metric_for(pool: "StoredPool", options: ComparisonOptions) -> Metric:
     name = (options.metric or pool.truth.metric).lower()
     try:
         return pool.task.load("metric")(name, options.max_dets)
-    except InputError as error:
-        if other := next((task for task, _ in _lookups(name)), None):
+    except InputError:
+        if other := next((task for task, _ in _lookups(name) if task is not pool.task), None):
             raise InputError(
-                f"--metric {name} is for {other.models}, and this pool holds {pool.task.models}. {error}"
+                f"--metric {name} is for {other.models}, and this pool holds {pool.task.models}. "
+                f"Its default is {pool.truth.metric}."
             ) from None
         raise

@@ -300,11 +300,6 @@ def test_what_is_for_boxes_says_so(zoo, option):
         select_team(zoo[2], **option)
 
 
-def test_a_classifiers_metric_is_refused_for_detectors(world):
-    with pytest.raises(InputError, match="holds detectors"):
-        select_team(world.pool, metric="accuracy")
-
-
 @pytest.mark.slow
 def test_a_cluster_gives_the_local_result(zoo):
     distributed = pytest.importorskip("distributed")
