@@ -79,14 +79,6 @@ main()
 """
 
 
-def released_python() -> str:
-    """The interpreter of a venv in which an earlier release is installed, to compare with."""
-    python = os.environ.get("HETEROBUST_RELEASED_PYTHON")
-    if not python:
-        raise SystemExit("Set HETEROBUST_RELEASED_PYTHON to the python of a venv with the earlier release.")
-    return python
-
-
 def _children_cpu() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime

@@ -1,12 +1,11 @@
 """What the recommendation gains on held-out images, against what people do today."""
 
 import json
-from collections.abc import Callable
 
 import numpy as np
 import optuna
 import today
-from common import REAL_POOLS, SEEDS, WORK, command, real_pool, released_python, run_parts, search_on, show
+from common import REAL_POOLS, SEEDS, WORK, real_pool, run_parts, search_on, show
 
 from heterobust_select import prune_pool, select_team
 from heterobust_select.detection.fusion.methods import box_fusion
@@ -43,31 +42,14 @@ def four_best_through_wbf(pool: DetectorPool, seed: int) -> list[float]:
         return [evaluator_of(task.comparison).match(output)[0].on(split.holdout).map() for output in outputs]
 
 
-def _remembered(name: str, work: Callable[[], list[float]]) -> list[float]:
-    """The other side's figures do not change with this checkout, so they are kept beside the pools."""
-    path = WORK / f"{name}.json"
+def _peer_figures(name: str, seed: int) -> list[float]:
+    """Those of ``four_best_through_wbf``. They do not change with this checkout, so they are kept."""
+    if name == "kaist":  # one model's scores are margins, which ensemble-boxes cannot take
+        return [np.nan] * 2
+    path = WORK / f"wbf-{name}-{seed}.json"
     if not path.exists():
-        path.write_text(json.dumps(work()))
+        path.write_text(json.dumps(four_best_through_wbf(real_pool(name), seed)))
     return json.loads(path.read_text())
-
-
-def _other_sides(name: str, seed: int) -> list[float]:
-    """Held-out mAP of the earlier release's recommendation, and of the four best through WBF."""
-    pool = real_pool(name)
-
-    def released() -> list[float]:
-        run = command(
-            "--pool", pool.path, "--max-size", 4, "--seed", seed, "--json", python=released_python()
-        )
-        return [json.loads(run.stdout)["recommended"]["holdout_map"]]
-
-    # KAIST has a model whose scores are margins, which ensemble-boxes cannot take.
-    wbf = (
-        [np.nan] * 2
-        if name == "kaist"
-        else _remembered(f"wbf-{name}-{seed}", lambda: four_best_through_wbf(pool, seed))
-    )
-    return [*_remembered(f"released-{name}-{seed}", released), *wbf]
 
 
 def held_out() -> None:
@@ -80,7 +62,7 @@ def held_out() -> None:
             rows.append(
                 [
                     ours.holdout_value,
-                    *(ours.holdout_value - other for other in others + _other_sides(name, seed)),
+                    *(ours.holdout_value - other for other in others + _peer_figures(name, seed)),
                 ]
             )
             teams.append(f"{', '.join(ours.members)} ({ours.fusion})")
@@ -92,7 +74,6 @@ def held_out() -> None:
                 "mAP",
                 "best single",
                 "whole pool",
-                "earlier release",
                 "four best, WBF",
                 "tuned WBF",
                 "team",
