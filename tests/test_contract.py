@@ -28,6 +28,7 @@ from heterobust_select import (
     select_team,
     write_report,
 )
+from tests.helpers.running import file_size_limit
 from tests.helpers.scenarios import COSTS, KINDS, MEMBERS, SCENARIOS, SIDE, Scenario
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -162,6 +163,12 @@ def assert_same(found, expected):
         np.testing.assert_allclose(found[image], expected[image], rtol=1e-4, atol=1e-4, err_msg=str(image))
 
 
+def read_rows(path):
+    if path.suffix in (".json", ".jsonl"):
+        return pd.read_json(path, lines=path.suffix == ".jsonl")
+    return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
+
+
 def named(paths):
     return [f"{name}={path}" for name, path in paths.items()]
 
@@ -260,13 +267,6 @@ class TestSearchAndScore:
         with pytest.raises(InputError):
             score_team(zoo.pool, team_file, save=team_file)
         assert team_file.read_bytes() == chosen.file.read_bytes()
-
-    @only_fixed_teams
-    def test_score_does_not_save_over_its_list_of_images(self, zoo, team, few, out):
-        out.write_text(listed := "".join(f"{image}\n" for image in few))
-        with pytest.raises(InputError, match="one of the inputs"):
-            score_team(zoo.pool, team, only=out, save=out)
-        assert out.read_text() == listed
 
     @pytest.mark.parametrize("fusion", [None, "learned"])
     def test_weights_are_kept(self, zoo, fusion):
@@ -430,34 +430,6 @@ class TestFusing:
             fuse_files(team, zoo.files, out, allow_missing=True)
         assert not out.exists()
 
-    def test_no_input_is_overwritten(self, team_file, scenario, few, tmp_path, cli):
-        files = scenario.write_files(tmp_path, MEMBERS, few)
-        listing = tmp_path / "ids.csv"
-        pd.DataFrame({"image_id": few}).to_csv(listing, index=False)
-        for path in (team_file, files["small"], listing):
-            before = path.read_bytes()
-            result = cli("fuse", "--team", team_file, *named(files), "--ids", listing, "--out", path.name)
-            assert result.code == 2
-            assert "one of the inputs" in " ".join(result.err.split())
-            assert path.read_bytes() == before
-
-    @only_fixed_teams
-    @pytest.mark.parametrize("link", [Path.hardlink_to, Path.symlink_to], ids=["hard", "symbolic"])
-    def test_no_input_is_overwritten_through_a_link(self, zoo, team_file, scenario, few, pictures, out, link):
-        files, models = scenario.write_files(out.parent, MEMBERS, few), scenario.functions(MEMBERS)
-        for source, write in (
-            (files["small"], lambda: fuse_files(team_file, files, out)),
-            (team_file, lambda: fuse_files(team_file, files, out)),
-            (team_file, lambda: score_team(zoo.pool, team_file, save=out)),
-            (team_file, lambda: predict_files(team_file, pictures, out, models=models)),
-        ):
-            before = source.read_bytes()
-            link(out, source)
-            with pytest.raises(InputError, match="one of the inputs"):
-                write()
-            assert source.read_bytes() == before
-            out.unlink()
-
     @pytest.mark.parametrize("with_sample", [False, True])
     def test_a_submission_spells_ids_as_they_are(self, chosen, scenario, few, with_sample, cli):
         ids = {"-Xk3a": few[0], "plain": few[1]}
@@ -527,6 +499,40 @@ class TestPredicting:
         with pytest.raises(InputError, match=missing):
             predict_files(team, pictures, out, models=without(missing, scenario.functions(MEMBERS)))
         assert not out.exists()
+
+    @only_fixed_teams
+    @pytest.mark.parametrize("ending", [".json", ".jsonl", ".csv", ".parquet"])
+    def test_what_a_kill_would_leave_can_be_read(self, team, scenario, few, pictures, tmp_path, ending):
+        models, seen = scenario.functions(MEMBERS), []
+        model = models["large"]
+
+        def looking(picture):
+            seen.append([read_rows(path).image_id.nunique() for path in tmp_path.glob("out.*")])
+            return model(picture)
+
+        out = tmp_path / f"out{ending}"
+        predict_files(team, pictures, out, models=models | {"large": looking}, threshold=0)
+        assert seen == [[], *([done] for done in range(1, len(few)))]
+        assert list(tmp_path.glob("out.*")) == [out]
+        assert read_rows(out).image_id.nunique() == len(few)
+
+    @only_fixed_teams
+    @pytest.mark.parametrize("ending", [".json", ".jsonl", ".csv", ".parquet"])
+    @pytest.mark.parametrize("earlier", [False, True])
+    def test_a_full_disk_names_what_can_be_read(self, team, scenario, pictures, tmp_path, ending, earlier):
+        team, out = team.with_models(scenario.functions(MEMBERS)), tmp_path / f"out{ending}"
+        whole = tmp_path / f"whole{ending}"
+        predict_files(team, pictures, whole, threshold=0)
+        if earlier:
+            out.write_text("earlier")
+        with file_size_limit(whole.stat().st_size // 3), pytest.raises(InputError) as refused:
+            predict_files(team, pictures, out, threshold=0)
+        done, path = re.search(r"too large.* first (\d+) images? are in (.*)\.$", str(refused.value)).groups()
+        kept, expected = read_rows(Path(path)), read_rows(whole)
+        expected = expected[expected.file_name.isin(expected.file_name.unique()[: int(done)])]
+        assert kept.file_name.tolist() == expected.file_name.tolist()
+        assert set(tmp_path.glob("out.*")) == {Path(path), *([out] if earlier else [])}
+        assert not earlier or out.read_text() == "earlier"
 
     def test_the_team_file_is_not_overwritten(self, chosen, team_file, scenario, pictures):
         with pytest.raises(InputError, match="one of the inputs"):

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from pathlib import Path
 
 from ..data.keywords import checked
 from ..data.progress import Progress
 from ..files.arguments import ImageIds, TableLike, as_path
+from ..files.guard import Inputs
 from ..files.paths import PathLike
-from ..files.writing import refuse_overwriting, write_file
 from ..report.progress import reporting
-from ..teams.files import FuseOptions, FuseResult, MemberFiles, paths_by_member
+from ..teams.files import FuseOptions, FuseResult, MemberFiles, paths_by_member, write_ids
 from ..teams.team import Threshold
 from .team import Team
 
@@ -50,8 +49,9 @@ def fuse_files(
         12
     """
     files = paths_by_member(inputs)
-    refuse_overwriting([as_path("out", out)], [team, ids, sizes, *chain(*files.values())])
-    deployed = (team if isinstance(team, Team) else Team.load(as_path("team", team)))._deployed
+    loaded = team if isinstance(team, Team) else Team.load(as_path("team", team))
+    Inputs(loaded._file, ids, *chain(*files.values()), images=sizes).refuse_overwriting([as_path("out", out)])
+    deployed = loaded._deployed
     options = FuseOptions(format, fields, filler, ids, sizes, threshold, allow_missing, needs)
     job: MemberFiles = deployed.task.load("member files")(deployed, out, options)
     lowest = deployed.resolve_threshold(threshold, files)
@@ -59,7 +59,7 @@ def fuse_files(
         members, outputs, images, ids_going_on = job.read(files, shown)
         going_on = None if ids_going_on is None else len(ids_going_on)
         if needs:
-            write_file(Path(out), "".join(f"{image}\n" for image in ids_going_on or ()))
+            write_ids(out, ids_going_on or [])
             first_stage = deployed.stages[0]
             return FuseResult(os.fspath(out), job.format, first_stage, len(images), None, None, going_on)
         shown.start("Fusing")

@@ -7,8 +7,8 @@ from typing import Any
 from ..data.keywords import checked
 from ..data.progress import Progress
 from ..files.arguments import as_path
+from ..files.guard import Inputs
 from ..files.paths import PathLike
-from ..files.writing import refuse_overwriting
 from ..inference.sources import ImageFiles, open_path
 from ..inference.team_runner import PredictResult, write_predictions
 from ..report.progress import reporting
@@ -53,9 +53,11 @@ def predict_files(
     lowest = runner.lowest_score(threshold)
     images = open_path(as_path("source", source), runner.turns_upright(exif), leave_out=drawn)
     files = runner.output_files(as_path("out", out), drawn, images)
-    inputs = [file.path for file in images.files] if isinstance(images, ImageFiles) else [images.path]
-    refuse_overwriting((path for file in files for path in file.targets), [team, *inputs])
+    targets = [path for file in files for path in file.targets]
+    read = [file.path for file in images.files] if isinstance(images, ImageFiles) else [images.path]
+    Inputs(loaded._file, *read).refuse_overwriting(targets)
     with reporting(progress) as shown:
+        Inputs(*runner.model_files(shown)).refuse_overwriting(targets)
         results = runner.run(images, lowest, batch_size, shown)
         done, detections, calls = write_predictions(runner, results, files, shown)
     skipped = images.skipped if isinstance(images, ImageFiles) else {}

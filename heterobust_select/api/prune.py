@@ -27,6 +27,7 @@ from ..pool.location import PoolName, refuse_existing_pool
 from ..pool.stored import PoolLike, StoredPool, pool_location, stored_pool
 from ..pool.writing import changing
 from ..report import wording
+from ..report.folder import SearchInputs
 from ..report.outputs import write_pruning
 from ..report.progress import reporting
 from ..report.terminal import dropped_table
@@ -44,8 +45,9 @@ class Pruning:
         True
     """
 
-    def __init__(self, details: PruningReport, pool: StoredPool) -> None:
+    def __init__(self, details: PruningReport, pool: StoredPool, inputs: SearchInputs | None = None) -> None:
         self.details, self._pool = details, pool
+        self._inputs = inputs or SearchInputs(pool, {})
 
     @property
     def keep(self) -> list[str]:
@@ -78,6 +80,7 @@ class Pruning:
     @checked
     def write_report(self, folder: PathLike) -> None:
         """Write ``prune.json`` and ``prune.html``."""
+        self._inputs.check_pruning(as_path("folder", folder))
         write_pruning(self.details, as_path("folder", folder))
 
     def __repr__(self) -> str:
@@ -137,5 +140,6 @@ def prune_pool(
         raise InputError(f"--max-size is {max_size}, and pruning compares teams. Give at least 2.")
     settings = settings_of({**locals(), "tune": False})
     stored = stored_pool(pool)
+    inputs = SearchInputs(stored, locals())
     with reporting(progress) as shown, open_search(stored, settings, shown) as search:
-        return Pruning(build_pruning_report(find_smallest_team(search, tolerance), shown), stored)
+        return Pruning(build_pruning_report(find_smallest_team(search, tolerance), shown), stored, inputs)

@@ -166,7 +166,9 @@ def run_models(
         rules = dict.fromkeys(spec.exif for _, spec in todo)
         files = {rule: files_to_run_on(folder, pool_truth, rule, limit, shown) for rule in rules}
         if save_to:
-            check_destination(save_to, folder, files[todo[0].spec.exif], replace)
+            code = [path for _, spec in runs for path in spec.paths().values()]
+            read = [truth, class_names, *code, *(before.files if before else ())]
+            check_destination(save_to, folder, files[todo[0].spec.exif], replace, read)
 
         hardware = Hardware(device, batch_size, scheduler)
         results: list[RunResult] = []

@@ -11,8 +11,8 @@ from ..data.limits import MAX_TEAM_SIZE
 from ..data.options import ComparisonOptions, FusionOptions
 from ..data.progress import Progress
 from ..files.arguments import Floors, ImageIds, Names, as_floors, as_image_ids, as_names, as_numbers, as_path
+from ..files.guard import Inputs
 from ..files.paths import PathLike
-from ..files.writing import refuse_overwriting
 from ..pool.stored import PoolLike, StoredPool, stored_pool
 from ..report.progress import reporting
 from ..report.scores import TeamScore
@@ -59,11 +59,11 @@ def score_team(
     compared = ComparisonOptions(metric, max_dets, as_names("classes", classes), condition=condition)
     options = FusionOptions(fusion, iou, FusionOptions.quorum, as_floors(floors), calibrate)
     changes = Changes(options, quorum, None if weights is None else as_numbers("weights", weights))
-    if save is not None:
-        refuse_overwriting([as_path("save", save)], [team, only])
     with reporting(progress) as shown:
         shown.start("Scoring")
-        given = _team_to_score(stored, team)
+        given, team_file = _team_to_score(stored, team)
+        if save is not None:
+            Inputs(*stored.files, team_file, only).refuse_overwriting([as_path("save", save)])
         changed = changed_team(given, stored, changes)
         comparison = comparison_of(changed, stored, compared, as_image_ids("only", only))
         scored, out_of_fold, fitting_warnings = fitted_as_asked(changed, comparison, options)
@@ -104,15 +104,16 @@ def score_team(
     )
 
 
-def _team_to_score(pool: StoredPool, team: Team | Iterable[str] | PathLike) -> BaseTeam:
+def _team_to_score(pool: StoredPool, team: Team | Iterable[str] | PathLike) -> tuple[BaseTeam, str | None]:
+    """The team, and its file if it has one."""
     if isinstance(team, os.PathLike) or (
         isinstance(team, str) and team not in pool.models and (team.endswith(".json") or os.path.isfile(team))
     ):
         team = Team.load(team)
     if isinstance(team, Team):
         pool.require_task(team._deployed.task.name, "The team")
-        return team._deployed
+        return team._deployed, team._file
     names = as_names("team", team)
     if not 0 < len(names) <= MAX_TEAM_SIZE or len(set(names)) < len(names):
         raise InputError(f"--team is '{some(names)}'. It takes 1 to {MAX_TEAM_SIZE} different models.")
-    return deployed_class(pool).plain_team(pool, names)
+    return deployed_class(pool).plain_team(pool, names), None

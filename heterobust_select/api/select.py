@@ -33,6 +33,7 @@ from ..files.arguments import CostsLike, Floors, GroupsLike, ImageIds, Names, as
 from ..files.paths import PathLike
 from ..pool.stored import PoolLike, stored_pool
 from ..report import wording
+from ..report.folder import SearchInputs
 from ..report.outputs import write_selection
 from ..report.progress import reporting
 from ..report.terminal import choice_table, team_table
@@ -66,7 +67,9 @@ class Selection:
         report: Report | Mapping[str, Any],
         pictures: "Crops | None" = None,
         alternative_teams: Sequence[Team] = (),
+        inputs: SearchInputs | None = None,
     ) -> None:
+        self._inputs = inputs
         self._team, self._pictures, self._alternative_teams = team, pictures, list(alternative_teams)
         self._details = report if isinstance(report, Report) else from_json_content(report, Report)
 
@@ -149,6 +152,8 @@ def write_report(result: Selection, folder: PathLike) -> Path | None:
     """
     if not isinstance(result, Selection):
         raise InputError(f"result is a {type(result).__name__}. Give what select_team returned.")
+    if result._inputs:
+        result._inputs.check_report(as_path("folder", folder))
     teams = [result.team, *result.alternative_teams]
     records = {team_file_of(i): team._deployed.record for i, team in enumerate(teams)}
     return write_selection(result.details, records, result._pictures, as_path("folder", folder))
@@ -224,6 +229,8 @@ def select_team(
     settings = settings_of(locals())
     stored = stored_pool(pool)
     journals = None if journal_dir is None else as_path("journal_dir", journal_dir)
+    inputs = SearchInputs(stored, locals())
+    inputs.check_journals(journals)
     with reporting(progress) as shown:
         incumbent = None if against is None else _incumbent(against)
         photos = None
@@ -244,7 +251,7 @@ def select_team(
             report = build_report(outcome, photos.ids if photos else None, shown, digests, incumbent)
         pictures = photos.pictures(report.gallery) if photos and report.gallery else None
     recommended, *alternatives = map(Team, records)
-    return Selection(recommended, report, pictures, alternatives)
+    return Selection(recommended, report, pictures, alternatives, inputs)
 
 
 def _incumbent(against: Team | Selection | PathLike) -> Incumbent:

@@ -59,7 +59,7 @@ class Team:
             trust_code: Let ``predict`` run the factories and checkpoints that the file names.
         """
         file = as_path("path", path)
-        team = cls(read_team(file), HowToRun(folder=str(file.absolute().parent)))
+        team = cls(read_team(file), HowToRun(file=str(file.absolute())))
         return team.with_models(models, device=device, trust_code=trust_code)
 
     @checked
@@ -76,7 +76,7 @@ class Team:
             return self
         before = self._how
         trusted = trust_code or before.trust_code
-        how = HowToRun({**before.models, **models}, device or before.device, trusted, before.folder)
+        how = HowToRun({**before.models, **models}, device or before.device, trusted, before.file)
         return type(self)(self._deployed.record, how)
 
     @checked
@@ -205,6 +205,11 @@ class Team:
         with reporting(progress) as shown, closing(runner.run(source, lowest, batch_size, shown)) as results:
             for picture, _, fused in results:
                 yield picture, fused
+
+    @property
+    def _file(self) -> str | None:
+        """The one that it was loaded from."""
+        return self._how.file
 
     @property
     def _runner(self) -> "TeamRunner":

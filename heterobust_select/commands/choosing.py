@@ -46,10 +46,12 @@ def search(
     from .. import select_team, write_report
     from ..files.writing import prepare_folder
     from ..pool.stored import stored_pool
+    from ..report.folder import SearchInputs
     from ..report.terminal import show_selection
 
     opened = stored_pool(pool)
     folder = prepare_folder(out or Path("reports", opened.name))
+    SearchInputs(opened, options | {"against": against}).check_report(folder)
     with on_stderr() as shown:
         options = _as_keywords(options, opened)
         result = select_team(
@@ -57,9 +59,10 @@ def search(
         )
         shown.start("Writing the report")
         kept_in = write_report(result, folder)
-        if against and kept_in and against.resolve().parent == folder.resolve():
+        copy = against and kept_in and kept_in / against.resolve().name
+        if against and copy and copy.exists() and against.resolve().parent == folder.resolve():
             shown.notice(
-                f"This report has replaced {against}. The team in use is now in {kept_in / against.name}: "
+                f"This report has replaced {against}. The team in use is now in {copy}: "
                 "give that to --against next time."
             )
         for text in filter(None, [*result.warnings, result.details.sample_note] if as_json else ()):
@@ -82,12 +85,14 @@ def prune(pool: str, to: str | None, out: Path | None, as_json: bool, **options:
     from ..files.writing import prepare_folder
     from ..pool.location import refuse_existing_pool
     from ..pool.stored import stored_pool
+    from ..report.folder import SearchInputs
     from ..report.terminal import show_pruning
 
     opened = stored_pool(pool)
     if to is not None:
         refuse_existing_pool(to)
     folder = prepare_folder(out or Path("reports", opened.name))
+    SearchInputs(opened, options).check_pruning(folder)
     with on_stderr() as shown:
         result = prune_pool(opened, progress=shown, **_as_keywords(options, opened))
         shown.start("Writing the report")

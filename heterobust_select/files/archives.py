@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from ..data.errors import InputError
 from ..data.limits import INPUT_BYTES
-from .paths import COMPRESSED, PathLike, is_visible, matching_paths, suffix, walk
+from .paths import COMPRESSED, PathLike, is_visible, matching_paths, on_disk, suffix, walk
 from .text import decode_text
 
 Opener = Callable[[], IO[bytes]]
@@ -167,20 +167,15 @@ def _archive_members(opener: Opener, location: str, stack: ExitStack) -> dict[st
     return {name: how for name, how in named if is_visible(name)}
 
 
-def _on_disk(path: Path) -> Path | None:
-    """The path itself if it exists, or the archive that it points into."""
-    return path if os.path.exists(path) else next(filter(os.path.isfile, path.parents), None)
-
-
 def exists(path: PathLike) -> bool:
-    return bool(os.fspath(path)) and _on_disk(Path(os.path.expanduser(path))) is not None
+    return bool(os.fspath(path)) and on_disk(Path(os.path.expanduser(path))) is not None
 
 
 @contextmanager
 def open_source(path: PathLike) -> Iterator[Source]:
     """Open a file, a folder, a pattern, an archive, or a place inside one: ``annotations.zip/val.json``."""
     location, whole = os.fspath(path), Path(os.path.expanduser(path))
-    holder = _on_disk(whole) if location else None
+    holder = on_disk(whole) if location else None
     missing = InputError(f"Cannot read '{location}': there is no such file or folder. Check the path.")
     if files := [Path(match).absolute() for match in matching_paths(path) if os.path.isfile(match)]:
         top = os.path.commonpath([file.parent for file in files])

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -146,9 +147,11 @@ def _fit_to_header(rows: dict[int, str], header: Header, location: str) -> Itera
 
 
 def delimited_bytes(rows: Iterable[Sequence[object]], ending: str) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t" if ending == ".tsv" else ",", lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+    """csv quotes only the line breaks that its own rows end in, so those have both, and are then replaced."""
+    lines: list[str] = []
+    sink = SimpleNamespace(write=lambda line: lines.append(line[:-2] + "\n"))
+    csv.writer(sink, delimiter="\t" if ending == ".tsv" else ",", lineterminator="\r\n").writerows(rows)
+    return "".join(lines).encode()
 
 
 def write_rows(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

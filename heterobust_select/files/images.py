@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from ..data.errors import InputError
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 #: Pillow knows more formats, and hands some of them to other programs.
 _READ_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _EXIF_ORIENTATION = 0x0112
+#: The EXIF tag and text by which a rerun tells its own drawings from the user's photos.
+_EXIF_SOFTWARE, _DRAWN_BY = 0x0131, "select-team predict"
 #: The EXIF orientations that swap width and height.
 QUARTER_TURNS = (5, 6, 7, 8)
 Size = tuple[float, float]
@@ -42,11 +44,43 @@ def open_image(source: bytes | str, location: str) -> Iterator["Image"]:
             yield image
     except InputError:
         raise
+    except (Image.DecompressionBombError, MemoryError) as error:
+        cause = _too_large(error)
+        raise UnreadableImageError(f"{location} cannot be decoded: {cause}", cause) from error
     except Exception as error:  # Pillow's decoders raise errors of many kinds
-        cause = getattr(error, "strerror", None) or str(error) or repr(error)
+        if isinstance(error, OSError) and error.strerror:
+            cause = error.strerror
+            raise UnreadableImageError(f"Cannot read {location}: {cause}. Check the path.", cause) from error
+        cause = str(error) or repr(error)
         cause = "not an image in a known format" if isinstance(error, UnidentifiedImageError) else cause
         message = f"{location} is damaged, or is not an image ({cause}). Replace or remove it."
         raise UnreadableImageError(message, cause) from error
+
+
+def _too_large(error: Exception) -> str:
+    from PIL import Image
+
+    if isinstance(error, MemoryError) or not Image.MAX_IMAGE_PIXELS:
+        return "it is too large for the memory. Scale it down, or cut it into tiles."
+    return (
+        f"it has more than the {2 * Image.MAX_IMAGE_PIXELS:,} pixels that Pillow allows. Scale it down or "
+        "cut it into tiles, or in Python raise PIL.Image.MAX_IMAGE_PIXELS."
+    )
+
+
+def drawing_mark() -> bytes:
+    """The EXIF data of an image that ``predict`` drew."""
+    from PIL.Image import Exif
+
+    exif = Exif()
+    exif[_EXIF_SOFTWARE] = _DRAWN_BY
+    return exif.tobytes()
+
+
+def is_drawing(path: str) -> bool:
+    with suppress(UnreadableImageError), open_image(path, path) as image:
+        return bool(image.info.get("exif")) and image.getexif().get(_EXIF_SOFTWARE) == _DRAWN_BY
+    return False
 
 
 def orientation(image: "Image") -> int:

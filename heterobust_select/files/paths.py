@@ -35,6 +35,11 @@ def walk(top: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(filter(is_visible, names)))
 
 
+def on_disk(path: Path) -> Path | None:
+    """The path itself if it exists, or the archive that it points into."""
+    return path if os.path.exists(path) else next(filter(os.path.isfile, path.parents), None)
+
+
 def matching_paths(pattern: PathLike) -> list[str]:
     """The paths that a pattern such as ``results/det_*.txt`` names. None for a path that exists as it is."""
     text = os.path.expanduser(pattern)

@@ -1,4 +1,4 @@
-"""Writing files: whole or absent, never over an input, and compressed if their name says so."""
+"""Writing files: whole or absent, and compressed if their name says so."""
 
 import bz2
 import gzip
@@ -103,45 +103,3 @@ def prepare_folder(folder: Path) -> Path:
     except OSError as error:
         raise cannot_write(folder, error) from error
     return folder
-
-
-def refuse_overwriting(targets: Iterable[PathLike], inputs: Iterable[object]) -> None:
-    """Refuse to write to a file that is one of the ``inputs``, under any name. Only paths count there."""
-
-    def identity(path: PathLike) -> tuple[int, int]:
-        status = os.stat(path)
-        return status.st_dev, status.st_ino
-
-    if existing := {identity(path): path for path in targets if os.path.isfile(path)}:
-        for path in inputs:
-            if isinstance(path, str | os.PathLike) and os.path.isfile(path) and identity(path) in existing:
-                raise InputError(
-                    f"{os.fspath(existing[identity(path)])} is one of the inputs, and would be overwritten. "
-                    "Choose another file."
-                )
-
-
-class GrowingFile:
-    """A file that is written over a long time. An earlier one of its name stays until the new one is whole.
-
-    Attributes:
-        growing: Where it is written: ``path`` itself, or beside the earlier file as ``boxes.partial.json``.
-    """
-
-    def __init__(self, path: Path) -> None:
-        prepare_folder(path.parent)
-        self.path = path
-        ending = "".join(path.suffixes[-2:] if path.suffix.lower() in _COMPRESSORS else path.suffixes[-1:])
-        stem = path.name.removesuffix(ending)
-        self.growing = path.with_name(f"{stem}.partial{ending}") if os.path.isfile(path) else path
-        self.targets = [self.path, self.growing]
-
-    @contextmanager
-    def writing(self) -> Iterator[Path]:
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            yield self.growing
-            if self.growing != self.path:
-                os.replace(self.growing, self.path)
-        except OSError as error:
-            raise cannot_write(self.growing, error) from error

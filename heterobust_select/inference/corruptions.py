@@ -4,7 +4,7 @@ import hashlib
 import io
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +16,10 @@ from scipy.ndimage import gaussian_filter
 
 from ..data.errors import InputError, unknown
 from ..data.progress import Progress
+from ..files.guard import Inputs
 from ..files.images import UnreadableImageError
 from ..files.writing import write_file
+from ..importing.importer import images_of_truth
 from .images import ImageFile, Transform, decode_image, encode_png
 
 #: Low light: the display's gamma, and the photons that a white pixel catches at full exposure.
@@ -103,8 +105,13 @@ def _destination(folder: Path, file: ImageFile) -> Path:
     return (folder / file.name).with_suffix(".png")
 
 
-def check_destination(folder: Path, source: Path, files: Sequence[ImageFile], overwrite: bool) -> None:
-    """Refuse, before the work starts, a folder where saving would fail or lose a file."""
+def check_destination(
+    folder: Path, source: Path, files: Sequence[ImageFile], overwrite: bool, read: Iterable[object]
+) -> None:
+    """Refuse, before the work starts, a folder where saving would fail or lose a file.
+
+    ``read`` is what the job reads besides the images of ``source``.
+    """
     if Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(source)):
         raise InputError(f"--save-images {folder} lies within --images {source}. Choose a folder outside it.")
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
@@ -112,14 +119,13 @@ def check_destination(folder: Path, source: Path, files: Sequence[ImageFile], ov
         raise InputError(
             f"Cannot save images in {folder}: {nearest} is not a writable folder. Choose another."
         )
-    originals = {os.path.realpath(file.path) for file in files}
+    _, listed = (images_of_truth(source) if source.is_file() else None) or (source, ())
+    Inputs(*read, *listed, images=source).refuse_overwriting(_destination(folder, file) for file in files)
     taken: dict[Path, ImageFile] = {}
     for file in files:
         path = _destination(folder, file)
         if taken.setdefault(path, file) is not file:
             raise InputError(f"{taken[path].path} and {file.path} would both be saved as {path}. Rename one.")
-        if os.path.realpath(path) in originals:
-            raise InputError(f"{path} is one of the clean images. Give --save-images another folder.")
         if os.path.lexists(path) and not overwrite:
             raise InputError(f"{path} exists. Give --save-images another folder, or pass --replace.")
 

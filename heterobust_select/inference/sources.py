@@ -14,7 +14,7 @@ from PIL import Image
 from ..data.errors import InputError, count, some
 from ..data.names import image_key, image_order, image_suffix
 from ..data.progress import Progress
-from ..files.images import UnreadableImageError, upright
+from ..files.images import UnreadableImageError, is_drawing, upright
 from ..files.paths import walk
 from .devices import require
 from .images import ImageFile, decode_image, name_within, rgb_pixels, skipped_notice
@@ -93,7 +93,7 @@ class ImageFiles:
         found = [file for file in walk(path) if image_suffix(file.name)] if self.is_folder else [path]
         if leave_out and path.resolve() in leave_out.resolve().parents:
             inside = path / leave_out.resolve().relative_to(path.resolve())
-            found = [file for file in found if not file.is_relative_to(inside)]
+            found = [file for file in found if not (file.is_relative_to(inside) and is_drawing(str(file)))]
         if not found:
             raise InputError(f"{path} holds no images. Give an image, a folder of images or one video.")
         self.files = _files(found, path if self.is_folder else path.parent, turn_upright)
@@ -236,7 +236,7 @@ ImageSource = ImageList | ImageFiles | VideoFrames
 
 
 def open_path(path: Path, turn_upright: bool, leave_out: Path | None = None) -> ImageFiles | VideoFrames:
-    """``leave_out`` is a subfolder whose images are not read."""
+    """``leave_out`` is a subfolder whose drawings, from an earlier run, are not read."""
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist. Give an image, a folder of images or a video.")
     if path.is_file() and path.suffix.lower() in _VIDEO_SUFFIXES:

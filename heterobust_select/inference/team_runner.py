@@ -47,9 +47,9 @@ _MOST_BATCHES_WAITING = 8
 
 
 class OutputFile(Protocol):
-    """Somewhere that ``predict`` writes to. ``growing`` is where it is until it is whole."""
+    """Somewhere that ``predict`` writes to. ``kept_in`` is where that can be read after a failure."""
 
-    growing: Path
+    kept_in: Path | None
     targets: list[Path]
 
     def opened(self) -> AbstractContextManager[Write]: ...
@@ -62,6 +62,7 @@ class TeamRunner(ABC):
         self.team, self._device = team, how.device
         runners = {member.name: member.runner or None for member in team.record.active_members}
         self._specs = TeamSpecs(runners, how)
+        self._sources: dict[str, MemberSource] | None = None
         self._loaded: Members | None = None
         self._loading = threading.Lock()
 
@@ -113,9 +114,19 @@ class TeamRunner(ABC):
         finally:
             decoding.flush()
 
+    def model_files(self, progress: Progress) -> list[Path]:
+        """The code, weights and folders that the members are loaded from."""
+        models = [source.model for source in self._found_sources(progress).values()]
+        return [path for model in models if isinstance(model, Spec) for path in model.paths().values()]
+
+    def _found_sources(self, progress: Progress) -> dict[str, MemberSource]:
+        """Looked for once, since that hashes the weights."""
+        self._sources = self._sources or self._specs.sources(progress)
+        return self._sources
+
     def _load(self, progress: Progress) -> "Members":
         """A model and its flipped run share their weights."""
-        sources = self._specs.sources(progress)
+        sources = self._found_sources(progress)
         for source in sources.values():
             if isinstance(source.model, Spec):
                 check_installed(source.model)
@@ -281,9 +292,9 @@ def write_predictions(
                     detections = (detections or 0) + found
                 calls.update({name: calls[name] + 1 for name in outputs})
     except (InputError, KeyboardInterrupt) as error:
-        if not done:
+        where = some(file.kept_in for file in files if file.kept_in)
+        if not (done and where):
             raise
-        where = some(file.growing for file in files)
         kept = f"The {runner.team.task.gives} of the first {count(done, 'image')} are in {where}."
         if isinstance(error, InputError):
             raise InputError(f"{error} {kept}") from error

@@ -20,7 +20,7 @@ from ..data.errors import InputError, unknown
 from ..data.truth import Correctness, Truth
 from ..tasks import TASKS, TaskEntry
 from . import tables
-from .location import PoolName, TemporaryFolder, bundled_folder, folder_to_read
+from .location import MANIFEST, PoolName, TemporaryFolder, bundled_folder, folder_to_read
 from .manifest import CLEAN, Manifest, ModelRecord, PredictionsRecord, Run, read_manifest
 from .tables import DamagedFileError
 
@@ -114,6 +114,11 @@ class StoredPool(ABC, Generic[Run]):
         """``clean`` first, then every attack or corruption that some model has."""
         names = {name for model in self.manifest.models.values() for name in model.runs}
         return [CLEAN, *sorted(names - {CLEAN})]
+
+    @property
+    def files(self) -> list[Path]:
+        """The manifest, and all that it lists."""
+        return [self.path / name for name in (MANIFEST, *self.manifest.files())]
 
     @property
     def cost_unit(self) -> str | None:

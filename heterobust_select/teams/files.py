@@ -10,6 +10,7 @@ from ..data.display import summary_html
 from ..data.errors import InputError, count
 from ..data.progress import Progress
 from ..files.paths import PathLike
+from ..files.writing import write_bytes
 from .team import BaseTeam, Threshold
 
 #: The format that ``needs`` writes: one image id to a line.
@@ -79,6 +80,12 @@ def paths_by_member(inputs: object) -> dict[str, list[str]]:
             raise InputError(f"inputs has {given!r} for {name!r}. Give a path, or a list of paths.")
         files[name] = list(map(os.fspath, paths))
     return files
+
+
+def write_ids(out: PathLike, ids: Sequence[str]) -> None:
+    if broken := [image for image in ids if len(image.splitlines()) > 1]:
+        raise InputError(f"The id {broken[0]!r} has a line break, so no list can hold it. Rename that image.")
+    write_bytes(out, "".join(f"{image}\n" for image in ids).encode())
 
 
 def written(images: int, detections: int | None, threshold: float | None) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """A chosen team at work, whatever its task: which members are missing, and the steps of fusing."""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
@@ -28,12 +29,16 @@ class Fusion:
 
 @dataclass(frozen=True)
 class HowToRun:
-    """What the caller said about running a team's members. ``folder`` is where the team file lies."""
+    """What the caller said about running a team's members. ``file`` is the team file, if it has one."""
 
     models: Mapping[str, Any] = field(default_factory=dict)
     device: str | None = None
     trust_code: bool = False
-    folder: str | None = None
+    file: str | None = None
+
+    @property
+    def folder(self) -> str | None:
+        return self.file and os.path.dirname(self.file)
 
 
 class BaseTeam(ABC):

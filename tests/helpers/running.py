@@ -2,10 +2,12 @@
 
 import json
 import textwrap
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from heterobust_select.pool.stored import StoredPool
@@ -81,6 +83,18 @@ def write_scenes(folder, truth, total):
 
 def predict(cli, source, *more, team="team.json"):
     return cli("predict", "--team", team, source, "--out", "boxes.json", *more)
+
+
+@contextmanager
+def file_size_limit(size):
+    """As a full disk: no file grows past this many bytes. Python ignores the signal that comes with it."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def written(path="boxes.json"):

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from heterobust_select import Team, predict_files
+from heterobust_select import InputError, Team, predict_files
 from tests.helpers.detector_teams import assert_same
-from tests.helpers.running import predict, written
+from tests.helpers.running import file_size_limit, predict, written
 
 av = pytest.importorskip("av")
 
@@ -40,6 +40,14 @@ def write_video(path, frames, codec="ffv1", pixel_format="bgr0", times=None, sou
 @pytest.fixture
 def frames(scenes):
     return [scenes.pixels(f"{number:04}.png") for number in range(1, 21)]
+
+
+@pytest.mark.parametrize("drawn", ["drawn.mp4", "drawn.mkv"])
+def test_a_video_that_a_full_disk_cut_short_is_not_said_to_be_kept(team_file, drawn):
+    write_video("clip.mkv", np.random.default_rng(0).integers(256, size=(60, 96, 160, 3)))
+    team = Team.load(team_file, models={"a": lambda image: ([], [], [])})
+    with file_size_limit(20_000), pytest.raises(InputError, match=rf"Cannot write {drawn}.* are in b.csv\.$"):
+        predict_files(team, "clip.mkv", "b.csv", draw=drawn)
 
 
 def test_a_lossless_video_gives_the_boxes_of_its_images(cli, scenes, team_file, frames):

@@ -61,14 +61,8 @@ def write_submission(
     write_rows(out, sample.header, zip(ids, (cells[i] for i in label.tolist()), strict=True))
 
 
-def write_classes(
-    out: PathLike,
-    ids: Sequence[str],
-    fused: ClassOutputs,
-    classes: Mapping[int, str],
-    more: Mapping[str, Sequence[Any]] | None = None,
-) -> None:
-    """``classes`` are the names by id, in the order of ``fused``. ``more`` holds a table's other columns."""
+def write_classes(out: PathLike, ids: Sequence[str], fused: ClassOutputs, classes: Mapping[int, str]) -> None:
+    """``classes`` are the names by id, in the order of ``fused``."""
     names = list(classes.values())
     class_id = np.array(list(classes), np.int64)[fused.label]
     confidence: dict[str, Any] = {} if fused.confidence is None else {"confidence": fused.confidence}
@@ -86,7 +80,6 @@ def write_classes(
         "label": [names[i] for i in fused.label.tolist()],
         "class_id": class_id.tolist(),
         **{heading: values.tolist() for heading, values in confidence.items()},
-        **(more or {}),
     }
     if suffix(out) in JSON_SUFFIXES:
         rows = zip(*columns.values(), strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.errors import InputError, some
 from ...data.names import distinct_names, match_names
-from ...files.writing import GrowingFile
+from ...files.growing import GrowingRows, Row, columns_of
 from ...inference.model import Model, Predict, label_names
 from ...inference.sources import ImageFiles, Picture, VideoFrames
 from ...inference.team_runner import FUNCTION_REMEDY, OutputFile, TeamRunner, Write
@@ -74,32 +74,41 @@ class ClassifierTeamRunner(TeamRunner):
         return [ClassesFile(out, source, self.team)]
 
 
-class ClassesFile(GrowingFile):
-    """Each image's class. The rows are written at the end, also after a failure."""
+class ClassesFile(GrowingRows):
+    """Each image's class, and for a file of arrays its probabilities."""
 
     def __init__(self, path: Path, source: ImageFiles | VideoFrames, team: ClassifierTeam) -> None:
-        self._keeps_probabilities = output_format(team, path) == "arrays"
+        self._as_arrays = output_format(team, path) == "arrays"
         super().__init__(path)
         self._classes = team.classes
-        self._place_column = source.place_column
+        self._place = source.place_column
+        self._precision = np.dtype(np.float64)
 
     @contextmanager
     def opened(self) -> Iterator[Write]:
-        position = {number: i for i, number in enumerate(self._classes)}
-        rows: list[tuple[str, str | float, ClassOutputs]] = []
-
         def write(picture: Picture, fused: FusedClasses) -> None:
-            label = np.array([position[fused.labels.item()]])
-            probabilities = fused.probabilities if self._keeps_probabilities else None
-            rows.append((picture.id, picture.place, ClassOutputs(label, fused.confidence, probabilities)))
+            row = {"image_id": picture.id, "label": fused.names[0], "class_id": fused.labels.item()}
+            if fused.confidence is not None:
+                row["confidence"] = fused.confidence.item()
+            if self._as_arrays and fused.probabilities is not None:
+                row["probs"] = fused.probabilities[0].tolist()
+                self._precision = fused.probabilities.dtype
+            add([row | {self._place: picture.place}])
 
-        with self.writing() as path:
-            try:
-                yield write
-            finally:
-                ids, places, outputs = zip(*rows, strict=True)
-                columns: list[Any] = [
-                    None if parts[0] is None else np.concatenate(parts)
-                    for parts in zip(*outputs, strict=True)
-                ]
-                write_classes(path, ids, ClassOutputs(*columns), self._classes, {self._place_column: places})
+        with self.adding() as add:
+            yield write
+
+    def write_whole(self, path: Path, rows: Iterator[Row]) -> None:
+        if not self._as_arrays:
+            return super().write_whole(path, rows)
+        # As arrays row by row, since lists of floats take several times the memory.
+        columns = columns_of(
+            row | {"probs": np.array(row["probs"], self._precision)} if "probs" in row else row
+            for row in rows
+        )
+        position = {number: i for i, number in enumerate(self._classes)}
+        label = np.array([position[number] for number in columns["class_id"]])
+        rest = (
+            np.array(columns[heading]) if heading in columns else None for heading in ("confidence", "probs")
+        )
+        write_classes(path, columns["image_id"], ClassOutputs(label, *rest), self._classes)

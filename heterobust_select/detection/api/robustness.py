@@ -82,7 +82,8 @@ def attack_model(
         for tog in togs:
             attack.check_free(tog, specs, replace)
             if save_to:
-                check_destination(attack.folder(save_to, tog), folder, files, replace)
+                code = [path for spec in specs.values() for path in spec.paths().values()]
+                check_destination(attack.folder(save_to, tog), folder, files, replace, [*code, *before.files])
 
         checkpoints = Checkpoints(pool_location(pool), "attack", *map(attack.condition, togs))
         attacked = attack.attacked_images(specs[victim], device, files, checkpoints)

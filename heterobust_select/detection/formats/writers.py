@@ -1,24 +1,21 @@
 """Writing detections as COCO results, a table or a Kaggle submission, at once or image by image."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...data.errors import InputError, some, unknown
-from ...files.delimited import delimited_bytes, find_header, write_rows
+from ...files.delimited import find_header, write_rows
 from ...files.headings import IMAGE, PREDICTIONS
 from ...files.json import write_json_rows
 from ...files.metadata import read_ids
 from ...files.paths import PathLike
 from ...files.table import Input, is_text, load_table, open_input, write_columns
-from ...files.writing import spreadsheet_row, spreadsheet_text
+from ...files.writing import spreadsheet_text
 from ..data import Detections, ImageBoxes
 
 #: The fields of one detection in a ``PredictionString``. Competitions differ.
@@ -28,8 +25,7 @@ KAGGLE_DEFAULT = "label score x1 y1 x2 y2"
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 _TABLE_HEADER = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
 _TABLE_TYPES = ("string", "string", "int64", *["double"] * 5)
-_TABLE_SCHEMA = pa.schema(zip(_TABLE_HEADER, _TABLE_TYPES, strict=True))
-_ROWS_PER_PARQUET_GROUP = 10_000
+TABLE_SCHEMA = pa.schema(zip(_TABLE_HEADER, _TABLE_TYPES, strict=True))
 
 
 def _ids(detections: Detections, class_ids: Mapping[str, int]) -> list[int]:
@@ -66,7 +62,7 @@ def write_box_table(
     names = [detections.class_names[i] for i in detections.label.tolist()]
     rest = (names, _ids(detections, class_ids), detections.scores.tolist(), *detections.boxes.T.tolist())
     columns = [ids + silent, *([*column, *[None] * len(silent)] for column in rest)]
-    write_columns(path, dict(zip(_TABLE_HEADER, columns, strict=True)), _TABLE_SCHEMA)
+    write_columns(path, dict(zip(_TABLE_HEADER, columns, strict=True)), TABLE_SCHEMA)
 
 
 def kaggle_fields(text: str) -> list[str]:
@@ -127,83 +123,20 @@ def read_submission(ids: Input) -> Submission:
     return Submission(list(dict.fromkeys(table.texts(images))), header)
 
 
-@dataclass
-class BoxStream(ABC):
-    """Writes COCO results or a table image by image, with one field more: ``file_name`` or ``time``."""
-
-    file: BinaryIO
-    suffix: str
-    class_names: Mapping[int, str]
-    extra_field: str
-    is_empty: bool = True
-
-    @abstractmethod
-    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None: ...
-
-    def finish(self) -> None:
-        """Make a whole file of what was added, if it is not whole after every image."""
-
-    def _table_rows(self, image_id: str, extra: str | float, found: ImageBoxes) -> list[list[Any]]:
-        """An image without detections gets a row with its id alone."""
-        rows = [
-            [image_id, self.class_names[label], label, score, *box, extra]
-            for box, score, label in zip(*(column.tolist() for column in found), strict=True)
-        ]
-        return rows or [[image_id, *[None] * (len(_TABLE_HEADER) - 1), extra]]
+def coco_rows(image_id: str, found: ImageBoxes) -> list[dict[str, Any]]:
+    """One image's part of COCO results."""
+    boxes, scores, labels = found
+    sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    return [
+        {"image_id": _coco_image_id(image_id), "category_id": label, "bbox": box, "score": score}
+        for box, score, label in zip(sized.tolist(), scores.tolist(), labels.tolist(), strict=True)
+    ]
 
 
-class _JsonStream(BoxStream):
-    """COCO results, one to a line."""
-
-    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
-        boxes, scores, labels = found
-        sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-        for box, score, label in zip(sized.tolist(), scores.tolist(), labels.tolist(), strict=True):
-            row = {"image_id": _coco_image_id(image_id), "category_id": label, "bbox": box, "score": score}
-            text = msgspec.json.encode(row | {self.extra_field: extra})
-            if self.suffix == ".json":
-                self.file.write((b"[" if self.is_empty else b",\n") + text)
-            else:
-                self.file.write(text + b"\n")
-            self.is_empty = False
-
-    def finish(self) -> None:
-        if self.suffix == ".json":
-            self.file.write(b"[]\n" if self.is_empty else b"]\n")
-
-
-class _DelimitedStream(BoxStream):
-    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
-        header = [[*_TABLE_HEADER, self.extra_field]] if self.is_empty else []
-        rows = map(spreadsheet_row, self._table_rows(image_id, extra, found))
-        self.file.write(delimited_bytes([*header, *rows], self.suffix))
-        self.is_empty = False
-
-
-@dataclass
-class _ParquetStream(BoxStream):
-    def __post_init__(self) -> None:
-        extra = pa.field(self.extra_field, "double" if self.extra_field == "time" else "string")
-        self._writer = pq.ParquetWriter(self.file, _TABLE_SCHEMA.append(extra))
-        self._rows: list[Sequence[Any]] = []
-
-    def add(self, image_id: str, extra: str | float, found: ImageBoxes) -> None:
-        if len(self._rows) >= _ROWS_PER_PARQUET_GROUP:
-            self._write_group()
-        self._rows += self._table_rows(image_id, extra, found)
-
-    def finish(self) -> None:
-        if self._rows:
-            self._write_group()
-        self._writer.close()
-
-    def _write_group(self) -> None:
-        self._writer.write_table(pa.table(list(zip(*self._rows, strict=True)), schema=self._writer.schema))
-        self._rows = []
-
-
-STREAMS: dict[str, type[BoxStream]] = {
-    **dict.fromkeys((".json", ".jsonl"), _JsonStream),
-    **dict.fromkeys((".csv", ".tsv"), _DelimitedStream),
-    ".parquet": _ParquetStream,
-}
+def table_rows(image_id: str, found: ImageBoxes, class_names: Mapping[int, str]) -> list[dict[str, Any]]:
+    """One image's part of a table. Without detections, that is a row with its id alone."""
+    rows = [
+        [image_id, class_names[label], label, score, *box]
+        for box, score, label in zip(*(column.tolist() for column in found), strict=True)
+    ]
+    return [dict(zip_longest(_TABLE_HEADER, row)) for row in rows or [[image_id]]]

@@ -2,30 +2,35 @@
 
 import colorsys
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image, ImageDraw, ImageFont
 
 from ...data.errors import InputError
-from ...files.writing import GrowingFile, prepare_folder, replacing
+from ...files.growing import GrowingFile, GrowingRows
+from ...files.images import drawing_mark
+from ...files.paths import JSON_SUFFIXES
+from ...files.writing import prepare_folder, replacing
 from ...inference.model import Predict
 from ...inference.sources import ImageFiles, Picture, VideoFrames
 from ...inference.spec import Spec
 from ...inference.team_runner import OutputFile, TeamRunner, Write, is_ultralytics
 from ...inference.team_specs import MemberSource
 from ..data import ImageBoxes
-from ..formats.writers import STREAMS
+from ..formats.writers import TABLE_SCHEMA, coco_rows, table_rows
 from ..team.outputs import FusedBoxes, ModelOutput, read_folds, with_classes
 from ..team.team import DetectorTeam
 from .models import BoxModel, SegmenterModel, background_label, mirrored
 
+_OUT_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".parquet")
 _IMAGE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
 _QUALITY = 92
 Rectangle = tuple[float, float, float, float]
@@ -89,31 +94,27 @@ class DetectorTeamRunner(TeamRunner):
         return len(fused.scores)
 
 
-def _suffix_among(kinds: Mapping[str, object], path: Path, option: str) -> str:
+def _suffix_among(kinds: Collection[str], path: Path, option: str) -> str:
     if path.suffix.lower() not in kinds or os.path.isdir(path):
         raise InputError(f"{option} is {path}. Give a file that ends in one of {', '.join(kinds)}.")
     return path.suffix.lower()
 
 
-class DetectionsFile(GrowingFile):
+class DetectionsFile(GrowingRows):
     def __init__(self, path: Path, source: ImageFiles | VideoFrames, class_names: Mapping[int, str]) -> None:
-        self.suffix = _suffix_among(STREAMS, path, "--out")
-        super().__init__(path)
-        self._class_names = class_names
-        self._extra_field = source.place_column
+        is_coco = _suffix_among(_OUT_SUFFIXES, path, "--out") in JSON_SUFFIXES
+        self._rows = coco_rows if is_coco else partial(table_rows, class_names=class_names)
+        self._place = source.place_column
+        kind = "double" if isinstance(source, VideoFrames) else "string"
+        super().__init__(path, TABLE_SCHEMA.append(pa.field(self._place, kind)))
 
     @contextmanager
     def opened(self) -> Iterator[Write]:
         def write(picture: Picture, fused: FusedBoxes) -> None:
-            stream.add(picture.id, picture.place, ImageBoxes(*fused))
-            file.flush()
+            add([row | {self._place: picture.place} for row in self._rows(picture.id, ImageBoxes(*fused))])
 
-        with self.writing() as path, path.open("wb") as file:
-            stream = STREAMS[self.suffix](file, self.suffix, self._class_names, self._extra_field)
-            try:
-                yield write
-            finally:
-                stream.finish()
+        with self.adding() as add:
+            yield write
 
 
 class DrawnVideo(GrowingFile):
@@ -132,7 +133,7 @@ class DrawnImages:
     """One image's file, or a folder in which each image keeps its name."""
 
     def __init__(self, path: Path, source: ImageFiles) -> None:
-        self.growing = path
+        self.kept_in: Path | None = path
         suffix = path.suffix.lower()
         if not source.is_folder and suffix in _IMAGE_FORMATS:
             self._paths = {source.files[0].name: path}
@@ -140,7 +141,7 @@ class DrawnImages:
             one = "" if source.is_folder else f", or a file that ends in one of {', '.join(_IMAGE_FORMATS)}"
             raise InputError(f"--draw is {path}. For {source.path}, give a folder{one}.")
         else:
-            self._paths = {file.name: path / _drawable(file.name) for file in source.files}
+            self._paths = _drawn_paths(path, [file.name for file in source.files])
         self.targets = list(self._paths.values())
         prepare_folder(self.targets[0].parent)
 
@@ -149,13 +150,23 @@ class DrawnImages:
         def write(picture: Picture, fused: FusedBoxes) -> None:
             path = self._paths[picture.file.name if picture.file else picture.id]
             with replacing(path) as file:
-                _drawn(picture, fused).save(file, _IMAGE_FORMATS[path.suffix.lower()], quality=_QUALITY)
+                kind = _IMAGE_FORMATS[path.suffix.lower()]
+                _drawn(picture, fused).save(file, kind, quality=_QUALITY, exif=drawing_mark())
 
         yield write
 
 
-def _drawable(name: str) -> str:
-    return name if Path(name).suffix.lower() in _IMAGE_FORMATS else f"{name}.png"
+def _drawn_paths(folder: Path, names: list[str]) -> dict[str, Path]:
+    """By name. An image of a format that is not written gets ``.png`` added, until no other has that name."""
+    paths = {name: folder / name for name in names if Path(name).suffix.lower() in _IMAGE_FORMATS}
+    taken = {name.casefold() for name in paths}
+    for name in [name for name in names if name not in paths]:
+        free = f"{name}.png"
+        while free.casefold() in taken:
+            free += ".png"
+        taken.add(free.casefold())
+        paths[name] = folder / free
+    return paths
 
 
 def _drawn(picture: Picture, fused: FusedBoxes) -> Image.Image:
@@ -233,5 +244,7 @@ def _writing_video(path: Path, suffix: str, rate: Fraction) -> Iterator[Callable
                 yield add
             finally:
                 container.mux(stream.encode())
-    except (av.FFmpegError, av.codec.codec.UnknownCodecError) as error:
-        raise InputError(f"Cannot write {path}: {error}. Choose another place or kind of file.") from error
+    except av.FFmpegError as error:
+        raise OSError(error.errno, error.strerror) from error
+    except av.codec.codec.UnknownCodecError as error:
+        raise InputError(f"Cannot write {path}: {error}. Choose another kind of file.") from error

@@ -10,6 +10,7 @@ from PIL import Image
 from heterobust_select import InputError, Pool, Team, predict_files, run_model
 from heterobust_select.pool.stored import stored_pool
 from tests.classification.teams import team_of
+from tests.helpers.running import file_size_limit
 
 COLOURS = ["red", "green", "blue"]
 FACTORY = """
@@ -110,6 +111,20 @@ def test_predict_files_writes_a_compressed_table(pictures, tmp_path, is_there):
     assert table["label"].to_dict() == {name: name.partition("/")[0] for name in pictures}
     expected = {name: shares(image).max() for name, image in pictures.items()}
     assert table["confidence"].to_dict() == pytest.approx(expected, abs=1e-4)
+
+
+def test_arrays_grow_as_lines_and_keep_every_digit(pictures, tmp_path):
+    spec = f"{tmp_path}/models.py:plain"
+    run_model(tmp_path / "p", "a", spec, images=tmp_path / "val", truth=tmp_path / "val")
+    team, out = team_of(stored_pool(tmp_path / "p"), "a").with_models({"a": spec}), tmp_path / "out.npz"
+    expected = np.vstack([fused.probabilities for fused in team.predict(tmp_path / "val")])
+    with file_size_limit(600), pytest.raises(InputError, match=r"are in .*out.partial.npz.jsonl"):
+        predict_files(team, tmp_path / "val", out)
+    kept = pd.read_json(tmp_path / "out.partial.npz.jsonl", lines=True)
+    np.testing.assert_allclose(kept.probs.tolist(), expected[: len(kept)])
+    predict_files(team, tmp_path / "val", out)
+    np.testing.assert_array_equal(np.load(out)["probs"], expected, strict=True)
+    assert list(tmp_path.glob("out*")) == [out]
 
 
 def test_an_imported_member_is_cut_down_to_the_form_it_was_imported_in(pictures, tmp_path):

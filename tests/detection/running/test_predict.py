@@ -235,6 +235,7 @@ def test_a_failure_keeps_the_boxes_so_far_and_the_earlier_file(scenes, team_file
     with pytest.raises(InputError, match=rf"'a' failed on .*0006.png.*first 5 images are in {growing}"):
         predict_files(team_file, scenes.images, out, models={"a": failing}, threshold=0.3)
     assert suffix == ".parquet" or len(set(sizes)) == 6
+    assert sorted(Path().glob("boxes*")) == sorted({out, growing})
     assert not earlier or out.read_text() == "earlier"
     pool = Pool.create(None, scenes.truth)
     with warnings.catch_warnings(action="ignore"):
@@ -258,6 +259,37 @@ def test_names_stay_apart_and_stay_text(scenes, team_file):
     }
     drawn = {path.relative_to("new/drawn").as_posix() for path in Path("new/drawn").rglob("*.png")}
     assert drawn == {"=sum.png", "empty.tif.png", "x/1.png", "y/1.png"}
+
+
+def test_each_image_gets_a_drawing_of_its_own(team_file):
+    Path("new").mkdir()
+    widths = {"x.tif": 32, "x.tif.png": 48, "x.tif.png.png": 64, "X.TIF": 80}
+    for name, width in widths.items():
+        Image.new("RGB", (width, 32)).save(f"new/{name}")
+    predict_files(team_file, "new", "boxes.json", draw="drawn", trust_code=True)
+    assert sorted(Image.open(path).width for path in Path("drawn").iterdir()) == [32, 48, 64, 80]
+    assert Image.open("drawn/x.tif.png").width == 48
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+def test_no_character_of_a_name_splits_a_row(team_file, suffix):
+    names = [f"a{odd}b.png" for odd in ("\r", "\n", "\r\n", "\t", ",", '"')]
+    Path("new").mkdir()
+    for name in names:
+        Image.new("RGB", (32, 32)).save(f"new/{name}")
+    predict_files(team_file, "new", f"boxes{suffix}", threshold=2, trust_code=True)
+    table = pd.read_csv(f"boxes{suffix}", sep="," if suffix == ".csv" else "\t")
+    assert sorted(table.file_name) == sorted(names)
+    assert b"file_name\n" in Path(f"boxes{suffix}").read_bytes()
+
+
+def test_a_huge_image_is_not_called_damaged(scenes, team_file, monkeypatch):
+    image = scenes.images / "0001.png"
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    with pytest.raises(InputError, match=r"^\S+ cannot be decoded: it has more than the 2,000 pixels"):
+        predict_files(team_file, image, "boxes.json", trust_code=True)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 4000)
+    assert predict_files(team_file, image, "boxes.json", trust_code=True).images == 1
 
 
 def test_a_box_is_drawn_where_it_is_with_a_label(scenes, team_file):
