@@ -253,6 +253,15 @@ class TestSearchAndScore:
         assert printed["value"] == pytest.approx(zoo.scenario.measure(out, few))
         assert_same(zoo.scenario.read_answers(out), answers(zoo.scenario, team, few))
 
+    @only_fixed_teams
+    @pytest.mark.parametrize("ending", [".csv", ".parquet"])
+    def test_score_saves_a_table_where_the_name_says_so(self, zoo, team, files, tmp_path, ending):
+        saved, fused = tmp_path / f"saved{ending}", tmp_path / f"fused{ending}"
+        score_team(zoo.pool, team, save=saved)
+        fuse_files(team, files, fused)
+        tables = [read_rows(path).sort_values("image_id", kind="stable") for path in (saved, fused)]
+        pd.testing.assert_frame_equal(*(table.reset_index(drop=True) for table in tables), atol=1e-4)
+
     def test_only_with_no_image_of_the_pool_is_refused(self, zoo, team):
         with pytest.raises(InputError, match="only"):
             score_team(zoo.pool, team, only=["elsewhere"])
@@ -307,6 +316,21 @@ class TestSaving:
         assert (tmp_path / "found.json").read_bytes() == chosen.file.read_bytes()
         assert (tmp_path / "loaded.json").read_bytes() == chosen.file.read_bytes()
         assert_same(answers(scenario, team, few), answers(scenario, chosen.result.team, few))
+
+    @pytest.mark.parametrize("name", ["a", "medium-2", "z"])
+    def test_renaming_a_member_is_harmless_or_refused(self, team, team_file, scenario, few, name):
+        team_file.write_text(team_file.read_text().replace('"medium"', f'"{name}"'))
+        try:
+            renamed = Team.load(team_file)
+        except InputError as error:
+            assert name != "medium-2" and "order" in str(error)
+            return
+        found = {}
+        for image in few:
+            outputs = scenario.outputs(MEMBERS, image)
+            outputs[name] = outputs.pop("medium")
+            found[image] = scenario.answer(renamed.fuse(outputs))
+        assert_same(found, answers(scenario, team, few))
 
     def test_a_pickled_team_fuses_and_saves_the_same(self, chosen, team, scenario, few, tmp_path):
         expected = answers(scenario, team, few)
@@ -414,6 +438,16 @@ class TestFusing:
         with pytest.raises(InputError, match=message):
             fuse_files(team, {name: files[name] for name in present}, out, allow_missing="no")
         assert not out.exists()
+
+    @pytest.mark.parametrize("missing", MEMBERS)
+    def test_none_is_a_missing_member(self, team, scenario, hard_image, missing):
+        outputs = scenario.outputs(MEMBERS, hard_image) | {missing: None}
+        assert team.needs(outputs) == [missing]
+        with pytest.raises(InputError, match=f"(?s){missing}.*allow_missing"):
+            team.fuse(outputs)
+        options = {"allow_missing": True, "threshold": "auto"}
+        found, expected = (team.fuse(given, **options) for given in (outputs, without(missing, outputs)))
+        np.testing.assert_array_equal(scenario.answer(found), scenario.answer(expected))
 
     def test_allow_missing_still_needs_one_member(self, team):
         with pytest.raises(InputError, match="No output"):
@@ -533,6 +567,11 @@ class TestPredicting:
         assert kept.file_name.tolist() == expected.file_name.tolist()
         assert set(tmp_path.glob("out.*")) == {Path(path), *([out] if earlier else [])}
         assert not earlier or out.read_text() == "earlier"
+
+    def test_a_function_that_returns_none_is_refused(self, team, scenario, pictures, out):
+        models = scenario.functions(MEMBERS) | {team.stages[0][0]: lambda picture: None}
+        with pytest.raises(InputError, match=rf"'{team.stages[0][0]}' returned None"):
+            predict_files(team, pictures, out, models=models)
 
     def test_the_team_file_is_not_overwritten(self, chosen, team_file, scenario, pictures):
         with pytest.raises(InputError, match="one of the inputs"):

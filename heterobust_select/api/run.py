@@ -166,7 +166,7 @@ def run_models(
         rules = dict.fromkeys(spec.exif for _, spec in todo)
         files = {rule: files_to_run_on(folder, pool_truth, rule, limit, shown) for rule in rules}
         if save_to:
-            code = [path for _, spec in runs for path in spec.paths().values()]
+            code = [path for _, spec in runs for path in spec.files()]
             read = [truth, class_names, *code, *(before.files if before else ())]
             check_destination(save_to, folder, files[todo[0].spec.exif], replace, read)
 

@@ -49,7 +49,7 @@ def score_team(
         calibrate: Fit calibration on the scored images. By default only a team file brings one.
         only: Score on these images.
         official: Add pycocotools' 12 figures.
-        save: Write the team's output there: COCO results, or for classifiers a table.
+        save: Write the team's output there, in the format that ``fuse_files`` gives a file of that name.
 
     Example:
         >>> round(score_team("zoo", ["a", "b"], fusion="wbf").map, 1)

@@ -111,7 +111,7 @@ def prune(pool: str, to: str | None, out: Path | None, as_json: bool, **options:
     Flag("weights", str, "In the order of --team. 0 removes a member.", "W,W,W"),
     Flag("calibrate", bool, "Calibrate, in-sample. Default: only as a team file says."),
     Flag("only", Path, "Score on the images in this file: one id to a line.", "IDS"),
-    Flag("save", Path, "Write the output as COCO results.", "FILE"),
+    Flag("save", Path, "Write the output: .json, .csv, .tsv or .parquet.", "FILE"),
     switch("official", "Add pycocotools' 12 figures."),
     quorum=None,
 )

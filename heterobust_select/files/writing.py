@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -73,6 +74,11 @@ def write_files(contents: Mapping[Path, bytes | str]) -> None:
 def spreadsheet_text(text: str) -> str:
     """``text`` for a CSV cell. A leading apostrophe keeps a spreadsheet from running it as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] in ("\t", "\r") else text
+
+
+def submission_name(name: str) -> str:
+    """A class name for a competition's scorer. One such as ``-1`` or ``+ve`` can call nothing, and stays."""
+    return name if re.fullmatch(r"[+-][\w .]*", name) else spreadsheet_text(name)
 
 
 def spreadsheet_row(row: Iterable[object]) -> list[object]:

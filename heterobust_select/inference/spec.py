@@ -111,10 +111,14 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 raise InputError(f"{self.text} needs {path}, which does not exist. Check the path.")
         return paths
 
+    def files(self) -> list[Path]:
+        """Those that it is loaded from."""
+        return [file for path in self.paths().values() for file in files_in(path)]
+
     def digest(self) -> str:
-        """A hash of the content of ``paths``."""
+        """A hash of the content of ``files``."""
         digest = hashlib.sha256()
-        for file in (file for path in self.paths().values() for file in files_in(path)):
+        for file in self.files():
             try:
                 with file.open("rb") as stream:
                     digest.update(hashlib.file_digest(stream, "sha256").digest())

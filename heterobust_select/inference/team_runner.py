@@ -83,6 +83,13 @@ class TeamRunner(ABC):
         """What ``from_function`` gave, as it is in the mirror image. By default it holds no positions."""
         return output
 
+    def for_team(self, member: "LoadedMember") -> "LoadedMember":
+        """A member whose outputs are as ``fuse`` wants them. By default they are already."""
+        return member
+
+    def fuse(self, picture: Picture, outputs: Outputs, threshold: float | None) -> Any:
+        return self.team.fuse(outputs, threshold=threshold)
+
     def count_detections(self, fused: Any) -> int | None:
         """Those of one image. None in a task that has none."""
         return None
@@ -109,15 +116,15 @@ class TeamRunner(ABC):
         try:
             for picture, outputs in members.run(source.pictures(decoding), self.team.needs, batch_size):
                 decoding.flush()
-                yield picture, outputs, self.team.fuse(outputs, threshold=threshold)
+                yield picture, outputs, self.fuse(picture, outputs, threshold)
                 progress.advance()
         finally:
             decoding.flush()
 
     def model_files(self, progress: Progress) -> list[Path]:
-        """The code, weights and folders that the members are loaded from."""
+        """The code, weights and configurations that the members are loaded from."""
         models = [source.model for source in self._found_sources(progress).values()]
-        return [path for model in models if isinstance(model, Spec) for path in model.paths().values()]
+        return [path for model in models if isinstance(model, Spec) for path in model.files()]
 
     def _found_sources(self, progress: Progress) -> dict[str, MemberSource]:
         """Looked for once, since that hashes the weights."""
@@ -137,13 +144,15 @@ class TeamRunner(ABC):
             key = source.model if isinstance(source.model, Spec) else id(source.model)
             if key not in models:
                 models[key] = _model(name, source, self._device)
-            loaded[name] = self._member(name, source, models[key])
+            loaded[name] = self.for_team(self._member(name, source, models[key]))
         return Members(loaded)
 
     def _member(self, name: str, source: MemberSource, model: Model | None) -> "LoadedMember":
         def call_function(image: np.ndarray, location: str) -> Any:
             with reraising(f"The function of '{name}' failed on {location}", FUNCTION_REMEDY):
                 output = source.model(image.copy())
+            if output is None:
+                raise InputError(f"The function of '{name}' returned None on {location}. {FUNCTION_REMEDY}")
             return self.from_function(name, output, location)
 
         def predict(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:

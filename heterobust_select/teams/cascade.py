@@ -1,14 +1,17 @@
 """A deployed cascade: a first stage on every image, and the full team where that is in doubt."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..data.errors import InputError, count, some
 from .team import BaseTeam, Outputs, Threshold
+
+T = TypeVar("T")
+_REMEMBERED_IMAGES = 256
 
 
 class Cascade(BaseTeam):
@@ -19,6 +22,21 @@ class Cascade(BaseTeam):
     """
 
     first: BaseTeam
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remembered(self, content: Hashable, images: int, fuse: Callable[[], T]) -> T:
+        """The first stage's answer on some images, kept from ``needs`` for ``fuse``.
+
+        It goes by the ``content`` of the outputs, since a caller may fill the same arrays again.
+        """
+        if (early := self._remembered.get(content)) is None:
+            if len(self._remembered) * images >= _REMEMBERED_IMAGES:
+                self._remembered.clear()
+            early = self._remembered[content] = fuse()
+        return early
 
     @abstractmethod
     def first_stage(self, outputs: Outputs) -> Any:

@@ -105,7 +105,7 @@ class BaseTeam(ABC):
         return None if self.is_learned or len(self.members) == 1 else self.fixed_rule.iou
 
     def absent(self, outputs: Outputs) -> list[str]:
-        """The members that are not among the outputs."""
+        """The members that are not among the outputs, or have None there."""
         if not isinstance(outputs, Mapping):
             raise InputError(f"Give the outputs as a dict with these keys: {some(self.members)}.")
         if strangers := [name for name in outputs if name not in self._known]:
@@ -113,7 +113,7 @@ class BaseTeam(ABC):
                 f"Unknown member {strangers[0]!r}: it is not a member of this team. "
                 f"The members are: {', '.join(self.members)}."
             )
-        return [name for name in self.members if name not in outputs]
+        return [name for name in self.members if outputs.get(name) is None]
 
     def needs(self, outputs: Outputs) -> list[str]:
         """The members that are still to be run."""
@@ -129,7 +129,7 @@ class BaseTeam(ABC):
                 f"No output was given for {some(missing)}.{self.missing_hint} To fuse without a member, pass "
                 "--allow-missing (allow_missing=True in Python)."
             )
-        return [name for name in self.members if name in outputs]
+        return [name for name in self.members if name not in missing]
 
     def combine(
         self, outputs: Outputs, allow_missing: bool = False, notice: Callable[[str], None] | None = None
@@ -141,7 +141,7 @@ class BaseTeam(ABC):
         return self.fuse_outputs({name: outputs[name] for name in present})
 
     def fuse(self, outputs: Outputs, *, threshold: Threshold = None, allow_missing: bool = False) -> Any:
-        lowest = self.resolve_threshold(threshold, outputs if isinstance(outputs, Mapping) else None)
+        lowest = self.resolve_threshold(threshold, set(self.members).difference(self.absent(outputs)))
         return self.as_result(self.combine(outputs, allow_missing, warn), lowest)
 
     def without_members_notice(self, present: Container[str]) -> str:

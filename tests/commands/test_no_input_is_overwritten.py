@@ -308,6 +308,13 @@ def test_an_input_is_known_however_it_is_spelled(work, monkeypatch, given):
         fuse_files("team.json", {"a": given, "b": "folder"}, "out.csv")
 
 
+def test_the_configuration_in_a_models_folder_is_an_input(work):
+    Path("model").mkdir()
+    Path("model/config.json").write_text("{}")
+    with pytest.raises(InputError, match="one of the inputs"):
+        predict_files("team.json", "images", "model/config.json", models={"b": "hf:./model"}, trust_code=True)
+
+
 def test_an_output_among_the_images_is_written_again(cli, work):
     for _ in range(2):
         fuse_files("team.json", {"a": "a.json", "b": "folder"}, "images/fused.json", sizes="images")

@@ -1,43 +1,24 @@
-"""One class for each image, as a table, JSON, arrays or a competition's submission."""
+"""One class for each image, as a table, JSON or arrays."""
 
 import io
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...data.errors import InputError
-from ...files.delimited import write_rows
 from ...files.json import write_json_rows
 from ...files.paths import ARRAY_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, PathLike, suffix
-from ...files.table import Input, open_input, write_columns
-from ...files.text import whole_number
-from ...files.writing import check_compression, spreadsheet_text, write_bytes
+from ...files.table import write_columns
+from ...files.writing import check_compression, write_bytes
 from ..data import ClassOutputs
-from .columns import open_table
 
 _WRITTEN_AS = {
     **dict.fromkeys(TABLE_SUFFIXES, "table"),
     **dict.fromkeys(JSON_SUFFIXES, "json"),
     **dict.fromkeys(ARRAY_SUFFIXES, "arrays"),
 }
-
-
-class SampleSubmission(NamedTuple):
-    """The images and headings that a competition expects. ``by_name`` says that classes go by name."""
-
-    ids: list[str] | None = None
-    header: Sequence[str] = ("image_id", "label")
-    by_name: bool = False
-
-
-def read_sample_submission(sample: Input) -> SampleSubmission:
-    table = open_table(open_input(sample, "ids"))
-    if len(table.headings) != 2:
-        return SampleSubmission(table.texts(0))
-    example = table.texts(1, required=False)[0]
-    return SampleSubmission(table.texts(0), table.headings, bool(example) and whole_number(example) is None)
 
 
 def class_format(out: PathLike, has_probabilities: bool) -> str:
@@ -51,14 +32,6 @@ def class_format(out: PathLike, has_probabilities: bool) -> str:
     if ending == ".npy" and not has_probabilities:
         raise InputError("This team's one member gives no probabilities to write to .npy. Write a table.")
     return _WRITTEN_AS[ending]
-
-
-def write_submission(
-    out: PathLike, ids: Sequence[str], label: np.ndarray, classes: Mapping[int, str], sample: SampleSubmission
-) -> None:
-    """A competition's scorer reads it, so ids stay as they are, even those that start like a formula."""
-    cells = [spreadsheet_text(name) if sample.by_name else number for number, name in classes.items()]
-    write_rows(out, sample.header, zip(ids, (cells[i] for i in label.tolist()), strict=True))
 
 
 def write_classes(out: PathLike, ids: Sequence[str], fused: ClassOutputs, classes: Mapping[int, str]) -> None:

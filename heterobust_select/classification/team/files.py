@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import chain, compress
 
 import numpy as np
@@ -16,14 +15,9 @@ from ...teams.files import FuseOptions, MemberFiles, MemberOutputs
 from ..data import ClassOutputs, refuse_box_options
 from ..formats.columns import is_row_count
 from ..formats.outputs import named_outputs, refuse_repeats
+from ..formats.submission import SampleSubmission, read_sample_submission, write_submission
 from ..formats.table import RawOutputs
-from ..formats.writers import (
-    SampleSubmission,
-    class_format,
-    read_sample_submission,
-    write_classes,
-    write_submission,
-)
+from ..formats.writers import class_format, write_classes
 from .team import ClassifierCascade, ClassifierTeam
 
 
@@ -38,6 +32,7 @@ class ClassifierFiles(MemberFiles):
         return output_format(self.team, self.out, self.options.format)
 
     def read(self, files: Mapping[str, Sequence[str]], progress: Progress) -> MemberOutputs:
+        self._sample = self._read_sample(progress)
         team, listed = self.team, self._sample.ids
         progress.start("Reading")
         later = {name: paths for name, paths in files.items() if name in chain(*team.stages[1:])}
@@ -55,15 +50,14 @@ class ClassifierFiles(MemberFiles):
 
     def write(self, fused: ClassOutputs, images: list[str], threshold: float | None) -> None:
         if self.format == "kaggle":
-            write_submission(self.out, images, fused.label, self.team.classes, self._sample)
+            write_submission(self.out, images, fused, self.team.classes, self._sample)
         else:
             write_classes(self.out, images, fused, self.team.classes)
 
-    @cached_property
-    def _sample(self) -> SampleSubmission:
+    def _read_sample(self, progress: Progress) -> SampleSubmission:
         ids = self.options.ids
         if self.format == "kaggle" and is_table(ids):
-            return read_sample_submission(ids)
+            return read_sample_submission(ids, self.team.classes, progress.notice)
         listed = as_image_ids("ids", ids)
         return SampleSubmission(listed and list(dict.fromkeys(listed)))
 

@@ -1,6 +1,7 @@
 """A team of classifiers, ready to fuse its members' outputs."""
 
 from collections.abc import Container, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from ..fusion.calibration import ClassCalibration
 from ..fusion.pooling import likely_classes, pooled, pooled_table
 from .members import ClassifierMember
 from .teamfile import ClassifierCascadeSection, ClassifierRecord, ClassifierTeamRecord
+
+#: A cascade would hold on to too much memory with a larger one.
+_LARGEST_REMEMBERED_BATCH = 4096
 
 
 class FusedClasses(NamedTuple):
@@ -115,7 +119,13 @@ class ClassifierCascade(Cascade, ClassifierTeam):
         self.first = ClassifierTeam(record.first_stage(cascade))
 
     def first_stage(self, outputs: Outputs) -> ClassOutputs:
-        return self.first._fuse(self._read(outputs))
+        read = self._read(outputs)
+        images = max(len(one.label) for one in read.values())
+        if images > _LARGEST_REMEMBERED_BATCH:
+            return self.first._fuse(read)
+        key = tuple(None if column is None else column.tobytes() for one in read.values() for column in one)
+        early = self.remembered(key, images, partial(self.first._fuse, read))
+        return early.take(np.arange(images))  # A copy: the second stage, or the caller, may write into it.
 
     def doubt(self, early: ClassOutputs) -> np.ndarray:
         assert early.confidence is not None

@@ -1,11 +1,12 @@
 """The team file of a team of classifiers."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from ...data.errors import some, unknown
+from ...data.errors import InputError, some, unknown
 from ...data.limits import MAX_TEAM_SIZE
 from ...data.options import LEARNED
 from ...teams.teamfile import ClassRecord, Share, TeamRecord
@@ -83,6 +84,21 @@ class ClassifierTeamRecord(TeamRecord, frozen=True, kw_only=True):
         if self.cascade:
             self.check_first_stage(self.cascade.weights)
             self.first_stage(self.cascade)
+
+    def encode(self) -> bytes:
+        by_name = sorted(self.members, key=lambda member: member.name)
+        return TeamRecord.encode(replace(self, members=by_name))
+
+    def check_edits(self, path: Path) -> None:
+        """A file is written with its members by name, so another order shows that one was renamed."""
+        for stage in (self, *([self.first_stage(self.cascade)] if self.cascade else ())):
+            listed = [member.name for member in stage.members if member.weight > 0]
+            if stage.pooling is not None and listed != sorted(listed):
+                raise InputError(
+                    f"{path}: 'pooling' goes in the order of the members' names, and {some(listed)} are not "
+                    "in that order, so a renamed member would get another's coefficient. Choose a name that "
+                    "keeps its place, or sort 'members' by name and move each one's coefficient with it."
+                )
 
     def first_stage(self, cascade: ClassifierCascadeSection) -> "ClassifierTeamRecord":
         """A cascade's first stage, as a team of its own."""

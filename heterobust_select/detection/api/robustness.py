@@ -82,7 +82,7 @@ def attack_model(
         for tog in togs:
             attack.check_free(tog, specs, replace)
             if save_to:
-                code = [path for spec in specs.values() for path in spec.paths().values()]
+                code = [path for spec in specs.values() for path in spec.files()]
                 check_destination(attack.folder(save_to, tog), folder, files, replace, [*code, *before.files])
 
         checkpoints = Checkpoints(pool_location(pool), "attack", *map(attack.condition, togs))

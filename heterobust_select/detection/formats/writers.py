@@ -1,7 +1,7 @@
 """Writing detections as COCO results, a table or a Kaggle submission, at once or image by image."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -15,13 +15,15 @@ from ...files.json import write_json_rows
 from ...files.metadata import read_ids
 from ...files.paths import PathLike
 from ...files.table import Input, is_text, load_table, open_input, write_columns
-from ...files.writing import spreadsheet_text
+from ...files.text import normalize_heading
+from ...files.writing import submission_name
 from ..data import Detections, ImageBoxes
 
 #: The fields of one detection in a ``PredictionString``. Competitions differ.
 KAGGLE_FIELDS = ("label", "name", "score", "x1", "y1", "x2", "y2", "x", "y", "w", "h")
 KAGGLE_DEFAULT = "label score x1 y1 x2 y2"
 
+_FEWEST_FIELDS = 4
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 _TABLE_HEADER = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
 _TABLE_TYPES = ("string", "string", "int64", *["double"] * 5)
@@ -94,16 +96,37 @@ def write_kaggle(
     chosen = (columns[field] for field in kaggle_fields(fields))
     for image, row in zip(detections.image.tolist(), zip(*chosen, strict=True), strict=True):
         strings.setdefault(detections.image_ids[image], []).extend(map(str, row))
-    escape = spreadsheet_text if kaggle_fields(fields)[0] == "name" else str
-    rows = ((image, escape(" ".join(parts)) or filler) for image, parts in strings.items())
-    write_rows(path, header, rows)
+    if kaggle_fields(fields)[0] == "name":
+        strings = {image: [*map(submission_name, parts[:1]), *parts[1:]] for image, parts in strings.items()}
+    write_rows(path, header, ((image, " ".join(parts) or filler) for image, parts in strings.items()))
 
 
 class Submission(NamedTuple):
-    """A sample submission's images, and the headings of its id column and its predictions column."""
+    """A sample submission's images, and the headings of its id column and its predictions column.
+
+    Attributes:
+        example: Its first ``PredictionString`` that is not empty.
+        unfilled: Its other headings.
+    """
 
     ids: list[str]
     header: tuple[str, str] = ("image_id", "PredictionString")
+    example: str = ""
+    unfilled: Sequence[str] = ()
+
+    def misfits(self, fields: str | None) -> Iterator[str]:
+        """Where the submission will not have the sample's form. ``fields`` are those that the user gave."""
+        if self.unfilled:
+            yield (
+                f"The submission has the columns {some(self.header)}, and not the sample's "
+                f"{some(self.unfilled)}. Check which the competition needs."
+            )
+        parts = len(self.example.split())
+        if fields is None and parts >= _FEWEST_FIELDS and parts % len(KAGGLE_DEFAULT.split()):
+            yield (
+                f"The sample has '{self.example:.60}', which does not fit the fields that are written: "
+                f"{KAGGLE_DEFAULT}. Give the competition's own in --fields, such as 'score x y w h'."
+            )
 
 
 def _is_submission_header(keys: list[str]) -> bool:
@@ -114,13 +137,21 @@ def read_submission(ids: Input) -> Submission:
     """Competitions name their id column as they like, so it is the one beside ``PredictionString``."""
     source = open_input(ids, "ids")
     if not is_text(source) or not find_header(source, _is_submission_header):
-        return Submission(read_ids(ids))
+        listing = (
+            find_header(source, lambda keys: not set(IMAGE).isdisjoint(keys)) if is_text(source) else None
+        )
+        headings = listing.headings if listing else []
+        return Submission(
+            read_ids(ids), unfilled=[h for h in headings if h and normalize_heading(h) not in IMAGE]
+        )
     table = load_table(source, _is_submission_header, "an id column and a PredictionString column")
     predictions = table.keys.index(PREDICTIONS)
     if (images := table.find(IMAGE)) is None:  # A column without a name is the row number that pandas writes.
         images = next((i for i, key in enumerate(table.keys) if key and i != predictions), 0)
     header = table.headings[images], table.headings[predictions]
-    return Submission(list(dict.fromkeys(table.texts(images))), header)
+    example = next(filter(None, table.texts(predictions, required=False)), "")
+    unfilled = [heading for heading in table.headings if heading and heading not in header]
+    return Submission(list(dict.fromkeys(table.texts(images))), header, example, unfilled)
 
 
 def coco_rows(image_id: str, found: ImageBoxes) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import colorsys
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache, partial
@@ -22,12 +22,14 @@ from ...files.writing import prepare_folder, replacing
 from ...inference.model import Predict
 from ...inference.sources import ImageFiles, Picture, VideoFrames
 from ...inference.spec import Spec
-from ...inference.team_runner import OutputFile, TeamRunner, Write, is_ultralytics
+from ...inference.team_runner import LoadedMember, OutputFile, TeamRunner, Write, is_ultralytics
 from ...inference.team_specs import MemberSource
+from ...teams.team import Outputs
 from ..data import ImageBoxes
 from ..formats.writers import TABLE_SCHEMA, coco_rows, table_rows
 from ..team.outputs import FusedBoxes, ModelOutput, read_folds, with_classes
 from ..team.team import DetectorTeam
+from ..team.units import LARGEST_SHARE, needs_shares
 from .models import BoxModel, SegmenterModel, background_label, mirrored
 
 _OUT_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".parquet")
@@ -56,6 +58,8 @@ _TICKS_PER_SECOND = 90_000
 
 class DetectorTeamRunner(TeamRunner):
     team: DetectorTeam
+    #: Whether ``for_team`` has had to scale boxes. Members that give 0-1 get their result in 0-1.
+    _has_scaled = False
 
     def from_model(self, name: str, model: BoxModel, source: MemberSource) -> Predict:
         """Classes go by name, since an imported file may have numbered them otherwise than the model does."""
@@ -81,6 +85,25 @@ class DetectorTeamRunner(TeamRunner):
     def mirrored(self, output: list[ModelOutput], width: int) -> list[ModelOutput]:
         return [fold._replace(boxes=mirrored(fold.boxes, width)) for fold in output]
 
+    def for_team(self, member: LoadedMember) -> LoadedMember:
+        def to_shares(fold: ModelOutput, image: np.ndarray) -> ModelOutput:
+            if fold.boxes.max(initial=0) <= LARGEST_SHARE:
+                return fold
+            self._has_scaled = True
+            return fold._replace(boxes=fold.boxes / _extent(image))
+
+        def predict(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[list[ModelOutput]]:
+            outputs = zip(member.predict(images, locations), images, strict=True)
+            return [[to_shares(fold, image) for fold in read_folds(own, "")] for own, image in outputs]
+
+        return LoadedMember(predict, member.device) if needs_shares(self.team) else member
+
+    def fuse(self, picture: Picture, outputs: Outputs, threshold: float | None) -> FusedBoxes:
+        fused = super().fuse(picture, outputs, threshold)
+        if self._has_scaled:
+            fused.boxes[:] *= _extent(picture.pixels)
+        return fused
+
     def output_files(
         self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
     ) -> list[OutputFile]:
@@ -92,6 +115,11 @@ class DetectorTeamRunner(TeamRunner):
 
     def count_detections(self, fused: FusedBoxes) -> int:
         return len(fused.scores)
+
+
+def _extent(image: np.ndarray) -> np.ndarray:
+    """What turns corners in 0-1 into its pixels."""
+    return np.tile(image.shape[1::-1], 2)
 
 
 def _suffix_among(kinds: Collection[str], path: Path, option: str) -> str:

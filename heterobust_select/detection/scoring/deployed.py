@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ...data.errors import InputError
 from ...data.names import lookup
 from ...data.options import DEFAULT_FUSION, LEARNED
+from ...files.paths import TABLE_SUFFIXES, suffix
 from ...pool.manifest import CLEAN
 from ...scoring.bootstrap import Bootstrap
 from ...scoring.comparison import Comparison
@@ -29,6 +30,7 @@ from ..metrics.metric import BoxMetric
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
 from ..team.teamfile import DetectorRecord, DetectorTeamRecord
+from ..team.units import combine_on_truth
 
 
 def evaluator_of(comparison: Comparison) -> Evaluator:
@@ -63,6 +65,7 @@ def member_record(pool: DetectorPool, name: str) -> DetectorRecord:
         classes=record.classes,
         reading=record.own_run.reading,
         runner=msgspec.UNSET if record.runner is None else without_home(record.runner),
+        in_shares=pool.truth.is_normalized or msgspec.UNSET,
     )
 
 
@@ -82,7 +85,8 @@ def detections_on(pool: DetectorPool, name: str, condition: str, images: np.ndar
 
 def fuse_pool(team: BaseTeam, pool: DetectorPool, condition: str, images: np.ndarray) -> Detections:
     """What the deployed team gives on the pool's detections."""
-    return team.combine({name: detections_on(pool, name, condition, images) for name in team.members})
+    outputs = {name: detections_on(pool, name, condition, images) for name in team.members}
+    return combine_on_truth(team, outputs, pool.truth)
 
 
 def measurement(
@@ -180,10 +184,14 @@ class DeployedDetectors(Deployed):
         return int(self.team.route(outputs)[1].sum()) / int(images.sum())
 
     def save(self, path: Path) -> None:
-        from ..formats.writers import write_coco_results  # loads the table readers, which a search is spared
+        from ..formats import writers  # loads the table readers, which a search is spared
 
         class_ids = {name: number for number, name in self.pool.truth.names_by_id.items()}
-        write_coco_results(path, self._first_output, class_ids)
+        if suffix(path) in TABLE_SUFFIXES:
+            images = self.pool.truth.ids_of(self.comparison.images)
+            writers.write_box_table(path, self._first_output, class_ids, images)
+        else:
+            writers.write_coco_results(path, self._first_output, class_ids)
 
     def official_figures(self) -> dict[str, float | None]:
         return official_figures(self._evaluator, self._first_output, self.comparison.images)

@@ -17,6 +17,7 @@ from ...files.writing import check_compression
 from ...teams.files import MemberFiles, MemberOutputs
 from ..data import Detections, Reading
 from ..formats.image_sizes import read_image_sizes
+from ..formats.layouts import looks_normalized
 from ..formats.raw import ImageSizes, RawBoxes
 from ..formats.writers import (
     KAGGLE_DEFAULT,
@@ -33,6 +34,7 @@ from ..importing.infer_boxes import BY_STEM
 from .checks import MemberSample, misreadings, truncated_scores_warning
 from .members import DetectorMember, fuse_folds
 from .team import DetectorCascade, DetectorTeam
+from .units import SizesById, in_shares, needs_shares, to_pixels, to_shares
 
 #: An image surely has objects if it is in the quarter with a model's highest scores, or among its best ten.
 _SURE_SHARE, _FEWEST_SURE = 0.25, 10
@@ -44,6 +46,7 @@ _FEWEST_MISSES = 5
 #: Consecutive images without detections are a gap if chance gives so many less often than this, and if
 #: they hold this share of the sure images: in a video, a model can miss one object for many frames.
 _GAP_CHANCE, _GAP_SHARE = 1e-4, 0.02
+_GIVE_SIZES = "Pass --sizes with the folder of images, a COCO file or a table."
 OUT_FORMATS = ("coco", "table", "kaggle")
 _BY_SUFFIX = dict.fromkeys(JSON_SUFFIXES, "coco") | dict.fromkeys(TABLE_SUFFIXES, "table")
 
@@ -93,11 +96,16 @@ class DetectorFiles(MemberFiles):
             else read_image_sizes(sizes)
         )
         required = None if ids is None else self._sample.ids
+        if ids is not None and self.format == "kaggle":
+            for text in self._sample.misfits(self.options.fields):
+                progress.notice(text)
         used = {name: paths for name, paths in files.items() if name in members}
-        return _read_members(team, used, listing, required, progress)
+        outputs, self._sizes = _read_members(team, used, listing, required, progress)
+        return outputs
 
     def write(self, fused: Detections, images: list[str], threshold: float | None) -> int:
         fused = fused if threshold is None else fused.take(fused.scores >= threshold)
+        fused = to_pixels(fused, self._sizes) if needs_shares(self.team) else fused
         class_ids = {name: number for number, name in self.team.classes.items()}
         if self.format == "coco":
             write_coco_results(self.out, fused, class_ids)
@@ -122,8 +130,8 @@ def _read_members(
     listing: ImageSizes,
     required: Sequence[str] | None,
     progress: Progress,
-) -> MemberOutputs:
-    """Read the files, and give notice of those that seem misread or incomplete.
+) -> tuple[MemberOutputs, SizesById]:
+    """Read the files, and give notice of those that seem misread or incomplete. Also gives the sizes.
 
     Args:
         required: Images that get a row in any case. They come first, and keep their spelling.
@@ -154,12 +162,18 @@ def _read_members(
         progress.notice(f"{name}: {text}")
 
     stated = ImageSizes({image: size for _, rows, _ in loaded for image, size in rows.sizes.items()})
+    is_sized = any(map(all, (*listing.sizes.values(), *stated.sizes.values())))
+    # Without sizes, a team that was chosen in 0-1 stays there, as its pool did.
+    stays_in_shares = in_shares(team) and not is_sized and all(_has_no_pixels(rows) for _, rows, _ in loaded)
     files = []
+    all_sizes: dict[str, Sequence[float]] = {}
     for member, rows, spellings in loaded:
         images = [ids[text] for text in spellings]
         sizes = listing.sizes_of(spellings, stated.sizes_of(rows.images))
+        sizes = np.ones_like(sizes) if stays_in_shares else sizes
         found = apply_recorded(rows, member.reading, classes, images, sizes, partial(notice, member.name))
         size_of = dict(zip(images, sizes, strict=True))
+        all_sizes |= size_of
         sizes = np.array([size_of.get(image, (0, 0)) for image in row_ids]).reshape(-1, 2)
         files.append(_File(member, rows.location, found, recorded_layout(rows, member.reading), sizes))
     outputs: dict[str, Detections] = {}
@@ -176,6 +190,8 @@ def _read_members(
         for name in names:
             folds = [file.detections for file in files if file.member.name == name]
             outputs[name] = folds[0] if len(folds) == 1 else fuse_folds(folds, partial(notice, name))
+            if needs_shares(team):
+                outputs[name] = to_shares(outputs[name], all_sizes, _GIVE_SIZES)
         shared = outputs if images is None else {name: one.on_images(images) for name, one in outputs.items()}
         for name in names:
             own, others = shared[name], [theirs for other, theirs in shared.items() if other != name]
@@ -189,7 +205,11 @@ def _read_members(
         add_stage([name for name in paths if name not in outputs], going_on)
     else:
         add_stage(list(paths), None)
-    return MemberOutputs(sorted(paths), outputs, row_ids, going_on)
+    return MemberOutputs(sorted(paths), outputs, row_ids, going_on), all_sizes
+
+
+def _has_no_pixels(rows: RawBoxes) -> bool:
+    return rows.from_masks or np.abs(rows.values).max(initial=0) <= 1 or looks_normalized(rows.values)
 
 
 def _listed_as(rows: RawBoxes, reading: Reading, listing: ImageSizes) -> list[str]:

@@ -86,8 +86,10 @@ def _read(output: Any, who: str) -> ModelOutput:
         return _from_ultralytics(output, who)
     if isinstance(output, list) and all(isinstance(row, Mapping) and "box" in row for row in output):
         return _from_pipeline(output, who)
+    if output is None:
+        raise InputError(f"{who}: None is no output. For a model that found nothing, give ([], [], []).")
     try:
-        boxes, scores, labels = ((), (), ()) if output is None else output
+        boxes, scores, labels = output
     except (TypeError, ValueError) as error:
         raise InputError(f"{who}: {_KINDS}: {error}") from error
     return _checked(who, boxes, scores, labels)

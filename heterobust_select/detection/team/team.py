@@ -1,7 +1,7 @@
 """A team of detectors, ready to fuse one image as its members gave it, or many as ``Detections``."""
 
 import math
-from collections.abc import Collection, Container, Hashable, Mapping
+from collections.abc import Collection, Container, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.display import number
-from ...data.errors import InputError, count, some
+from ...data.errors import InputError, count, some, warn
 from ...data.names import image_order
 from ...tasks import TASKS
 from ...teams.cascade import Cascade
@@ -24,9 +24,7 @@ from .members import DetectorMember, given_rows, join_folds
 from .monitor import Monitor
 from .outputs import FusedBoxes, strongest_first
 from .teamfile import CascadeSection, DetectorRecord, DetectorTeamRecord
-
-#: A cascade remembers its first stage's answer on this many images, for ``fuse`` to use after ``needs``.
-_REMEMBERED_IMAGES = 256
+from .units import LARGEST_SHARE, needs_shares
 
 
 class FusedImage(NamedTuple):
@@ -43,7 +41,7 @@ class DetectorTeam(BaseTeam):
 
     task = TASKS["detection"]
     record_type = DetectorTeamRecord
-    missing_hint = " A member that found nothing still needs an empty one."
+    missing_hint = " A member that found nothing still needs an empty one, not None."
     record: DetectorTeamRecord
 
     def __init__(self, record: DetectorTeamRecord, calibration: Calibration | None = None) -> None:
@@ -53,6 +51,7 @@ class DetectorTeam(BaseTeam):
         self.only = record.only
         self.floors = {m.name: m.floor for m in record.active_members if m.floor is not None}
         self._calibration = calibration
+        self._needs_shares = needs_shares(self)
         self._learned = LearnedFusion(record.learned.fit) if record.learned else None
         self._class_names = list(self.classes.values())
         self._class_ids = np.array(list(self.classes), np.int64)
@@ -92,6 +91,11 @@ class DetectorTeam(BaseTeam):
 
     def as_result(self, fused: FusedImage, threshold: float | None) -> FusedBoxes:
         fused.team._monitor.inspect(fused.joined)
+        if self._needs_shares and fused.fused.boxes.max(initial=0) > LARGEST_SHARE:
+            warn(
+                "This team learned its fusion on boxes in 0-1, and fuses pixels less well. Divide each "
+                "member's boxes by the image's width and height."
+            )
         trace = partial(self._sources, fused)
         return strongest_first(fused.fused, threshold, self._class_ids, self._class_names, trace)
 
@@ -164,19 +168,13 @@ class DetectorCascade(Cascade, DetectorTeam):
         super().__init__(record, cascade.full_calibration)
         self.first = DetectorTeam(record.first_stage(cascade), cascade.first_calibration)
         self._class_weights = np.array(cascade.class_weights)
-        self._remembered: dict[Hashable, FusedImage] = {}
 
     def first_stage(self, outputs: Outputs) -> FusedImage | Detections:
         if _are_detections(outputs):
             return self.first.fuse_outputs(outputs)
         folds = self.first._read(outputs)
-        # By content, since a caller may fill the same arrays again.
         key = tuple(tuple(column.tobytes() for fold in own for column in fold) for own in folds.values())
-        if (early := self._remembered.get(key)) is None:
-            if len(self._remembered) >= _REMEMBERED_IMAGES:
-                self._remembered.clear()
-            early = self._remembered[key] = self.first._fuse_one(folds)
-        return early
+        return self.remembered(key, 1, partial(self.first._fuse_one, folds))
 
     def doubt(self, early: FusedImage | Detections) -> np.ndarray:
         if isinstance(early, Detections):

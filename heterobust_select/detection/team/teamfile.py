@@ -74,6 +74,7 @@ class DetectorRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         floor: Boxes with a lower raw score are left out.
         classes: The classes it knows, or None for all. It abstains on the others.
         runner: How ``run`` ran it, as the pool has it but with ``~`` for the home folder.
+        in_shares: Its pool's boxes were in 0-1, for want of image sizes.
     """
 
     name: str
@@ -83,6 +84,7 @@ class DetectorRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     reading: Reading = Reading()
     calibration: Calibration | None = None
     runner: dict[str, str | int | float | bool | None] | msgspec.UnsetType = msgspec.UNSET
+    in_shares: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Cascades of classifiers."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score, log_loss
 
 from heterobust_select import InputError, Team, fuse_files, select_team
+from heterobust_select.classification.team.team import ClassifierTeam
 from tests.helpers.classifier_cascades import OPTIONS, OUTPUTS, given, make_pool
 from tests.helpers.paths import STORED
 from tests.helpers.zoo import IDS, NAMES, TRUE
@@ -45,6 +47,24 @@ def test_the_least_confident_images_go_on(result):
     easy = given([first], ~going_on)
     assert (team.needs({}), team.needs(given([first])), team.needs(easy)) == ([first], second, [])
     np.testing.assert_allclose(team.fuse(easy).probabilities, calibrated[~going_on], atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [slice(0, 1), slice(None)], ids=["one", "batch"])
+def test_the_needs_loop_fuses_the_first_stage_once_and_never_gives_a_stale_answer(result, monkeypatch, rows):
+    team, fusions, fuse = pickle.loads(pickle.dumps(result.team)), [], ClassifierTeam._fuse
+    expected = result.team.fuse(given(team.members, rows)).probabilities
+    monkeypatch.setattr(
+        ClassifierTeam, "_fuse", lambda own, read: fusions.append(list(read)) or fuse(own, read)
+    )
+    outputs = {}
+    while names := team.needs(outputs):
+        outputs |= {name: values.copy() for name, values in given(names, rows).items()}
+    team.fuse(outputs).probabilities[:] = 0
+    np.testing.assert_array_equal(team.fuse(outputs).probabilities, expected)
+    assert fusions.count(team.stages[0]) == 1
+    for values in outputs.values():
+        values[:] = np.roll(values, 1, axis=1)
+    np.testing.assert_allclose(team.fuse(outputs).probabilities, np.roll(expected, 1, axis=1), atol=1e-6)
 
 
 @pytest.mark.slow

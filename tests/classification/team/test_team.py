@@ -94,6 +94,18 @@ def test_files_without_ids_go_by_position_and_fill_a_submission(pool, tmp_path):
         fuse_files(team, files, tmp_path / "out.csv", threshold=0.5)
 
 
+def test_a_renamed_member_is_refused_until_its_coefficient_moves_with_it(pool, tmp_path):
+    team, path = team_of(pool, "ab", "learned", pooling=[0.9, 0.2, 0.1]), tmp_path / "team.json"
+    team.save(path)
+    path.write_text(path.read_text().replace('"a"', '"z"'))
+    with pytest.raises(InputError, match="another's coefficient"):
+        Team.load(path)
+    content = json.loads(path.read_text())
+    path.write_text(json.dumps(content | {"members": content["members"][::-1], "pooling": [0.2, 0.9, 0.1]}))
+    fused = Team.load(path).fuse({"z": GIVEN["a"], "b": GIVEN["b"]})
+    np.testing.assert_allclose(fused.probabilities, team.fuse(given("ab")).probabilities, atol=1e-6)
+
+
 def test_a_team_of_one_passes_its_output_through(pool):
     sharpen = ClassCalibration(2.0)
     np.testing.assert_array_equal(team_of(pool, "b", calibration=sharpen).fuse(given("b")).probabilities, B)
@@ -120,7 +132,7 @@ def test_without_a_member_the_learned_fusion_gives_way_to_the_average(pool):
         ({"b": B[1:]}, "different numbers of rows"),
         ({"b": B * np.nan}, "NaN"),
         ({"b": B.argmax(axis=1)}, "as it was imported"),
-        ({"b": None}, "neither plain numbers"),
+        ({"b": object()}, "neither plain numbers"),
         ({"c": C}, r"\(labels, confidence\)"),
         ({"c": GIVEN["c"][0]}, "lacks a confidence"),
         ({"c": (C.argmax(axis=1), C.max(axis=1))}, "not imported with: 0"),

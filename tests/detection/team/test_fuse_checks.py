@@ -153,13 +153,30 @@ def test_ids_give_the_rows_their_order_and_their_spelling(fuse, header, line, sp
     ids = [spelling.format(image) for image in range(63, 0, -1)]
     Path("ids.csv").write_text(header + "".join(line.format(image) + "\n" for image in ids), "utf-8")
     options = ["--ids", "ids.csv", "--sizes", "sizes.json", "--format", "kaggle", "--threshold", "auto"]
-    assert notes(fuse([rows_of("a")], *options, out="s.csv")) == []
+    said = notes(fuse([rows_of("a")], *options, out="s.csv"))
+    assert ["--fields" in note for note in said] == ([True] if "patient" in header else [])
     first, *rows = submission()
     assert first == ["patientId" if "patient" in header else "image_id", "PredictionString"]
     assert [row[0] for row in rows] == ids
     assert [bool(row[1]) for row in rows] == [False] * 3 + [True] * 60
     best = np.array(rows[-1][1].split(), float)[2:6]
     assert np.abs(output("a", 1)[0][:3] - best).max(axis=1).min() < 3
+
+
+@pytest.mark.parametrize(
+    ("sample", "fields", "cause"),
+    [
+        ("image_id,PredictionString\n{},0.5 0 0 9 9", ["--fields", "score x y w h"], None),
+        ("image_id,PredictionString\n{},14 1 0 0 1 1", [], None),
+        ("image_id,PredictionString,domain\n{},,x", [], "not the sample's domain"),
+        ("image_id,annotations\n{},", [], "not the sample's annotations"),
+    ],
+)
+def test_a_sample_of_another_form_draws_a_note(fuse, sample, fields, cause):
+    header, line = sample.split("\n")
+    Path("ids.csv").write_text("\n".join([header, *map(line.format, IMAGES)]))
+    said = notes(fuse([rows_of("a")], "--ids", "ids.csv", "--format", "kaggle", *fields, out="s.csv"))
+    assert [cause in note for note in said] == ([True] if cause else [])
 
 
 def test_images_beyond_the_ids_are_written_and_noticed(fuse):

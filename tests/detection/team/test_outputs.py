@@ -16,6 +16,7 @@ from tests.helpers import naive
 from tests.helpers.detector_teams import NAMES, assert_same, in_order, on_image, outputs_of, team_of, twin
 
 #: The models number their classes otherwise than the team, and know one more.
+NOTHING = [], [], []
 OWN = ["cow", "Dog", "cat"]
 BOX, FAR = [10, 10, 50, 50], [100, 100, 150, 150]
 
@@ -85,7 +86,8 @@ def test_a_transformers_pipelines_rows_are_taken():
     row = {"score": 0.5, "label": "dog", "box": dict(zip(["xmin", "ymin", "xmax", "ymax"], BOX, strict=True))}
     team = numbered_team()
     assert_same(
-        team.fuse(by_member([[row] * 3, []])), team.fuse(by_member([([BOX] * 3, [0.5] * 3, [1] * 3), None]))
+        team.fuse(by_member([[row] * 3, []])),
+        team.fuse(by_member([([BOX] * 3, [0.5] * 3, [1] * 3), NOTHING])),
     )
 
 
@@ -123,7 +125,7 @@ def test_to_supervision_keeps_names_and_sources_through_its_filters():
     assert isinstance(dogs, sv.Detections) and set(dogs.data["class_name"]) == {"dog"}
     assert_same((dogs.xyxy, dogs.confidence, dogs.class_id), (column[rows] for column in fused))
     assert_same([dogs.data["sources"]], [fused.sources[rows]])
-    assert len(fuse_boxes([None, None]).to_supervision()) == 0
+    assert len(fuse_boxes([NOTHING, NOTHING]).to_supervision()) == 0
 
 
 @pytest.mark.slow
@@ -191,8 +193,8 @@ def test_the_source_of_folds_is_their_strongest_row():
 
 def test_needs_lists_the_members_still_to_run():
     team = numbered_team(members=3)
-    assert (team.needs({}), team.needs({"m01": None})) == (team.members, ["m00", "m02"])
-    assert team.needs(dict.fromkeys(team.members)) == []
+    assert (team.needs({}), team.needs({"m01": NOTHING})) == (team.members, ["m00", "m02"])
+    assert team.needs(dict.fromkeys(team.members, NOTHING)) == []
     with pytest.raises(InputError, match="Unknown member 'x'"):
         team.needs({"x": None})
 
@@ -245,12 +247,13 @@ def test_models_with_other_classes_are_united_by_name_and_abstain(ultralytics):
         ([([BOX], [90], [0])], {}, "Output 1 has scores from 90"),
         ([([BOX], [1], [0.5])], {}, "whole number"),
         ([([BOX], [1], [None])], {}, "neither"),
-        ([None, {"boxes": [BOX], "labels": [0]}], {}, "Output 2.*lacks scores"),
+        ([NOTHING, None], {}, "Output 2: None is no output"),
+        ([NOTHING, {"boxes": [BOX], "labels": [0]}], {}, "Output 2.*lacks scores"),
         ([([BOX], [1], [2])], {"classes": [["cat"]]}, "label 2 is not among"),
-        ([None], {"weights": [1, 2]}, "2 numbers for 1 output"),
-        ([None], {"weights": [0]}, "above 0"),
-        ([None], {"fusion": "learned"}, "select_team"),
-        ([None], {"threshold": np.nan}, "NaN"),
+        ([NOTHING], {"weights": [1, 2]}, "2 numbers for 1 output"),
+        ([NOTHING], {"weights": [0]}, "above 0"),
+        ([NOTHING], {"fusion": "learned"}, "select_team"),
+        ([NOTHING], {"threshold": np.nan}, "NaN"),
     ],
 )
 def test_fuse_boxes_names_what_is_wrong(outputs, keywords, cause):
