@@ -31,6 +31,8 @@ REAL_POOLS = {
     "voc": ("voc/Annotations.tar.gz", "voc/zoo/*.parquet", None),
     "kaist": ("kaist/truth-reasonable.json.gz", "kaist/zoo/*", None),
     "published": ("coco/truth-5000.json.gz", "coco/published/*.json.gz", None),
+    "kitti": ("kitti/boxes/truth.json.gz", "kitti/boxes/zoo/*", None),
+    "wider-face": ("wider-face/truth.json.gz", "wider-face/zoo/*", None),
 }
 
 
@@ -47,6 +49,13 @@ def real_pool(name: str) -> DetectorPool:
         warnings.simplefilter("ignore", UserWarning)  # notices about the zoos, which `info` repeats
         import_files(WORK / name, data() / truth, sorted(data().glob(models)), costs=costs and data() / costs)
     return DetectorPool.require(StoredPool.open(WORK / name))
+
+
+def options_for(name: str) -> dict[str, Any]:
+    """The keywords of ``select_team`` that a real pool needs."""
+    if name == "kitti":
+        return {"groups": str(data() / "kitti/groups.csv")}
+    return {"max_dets": 750} if name == "wider-face" else {}
 
 
 def search_on(

@@ -1,8 +1,12 @@
 """Simulated zoos. Models come in families, which share misses, box errors and false alarms."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 from common import WORK
 
+from heterobust_select import import_files
 from heterobust_select.detection.data import BoxTruth, Detections, Reading, from_xywh
 from heterobust_select.detection.storage import NewDetections
 from heterobust_select.pool.location import is_pool
@@ -85,3 +89,47 @@ def zoo(
             )
             change.add(run)
     return StoredPool.open(folder)
+
+
+def noisy_zoo(seed: int) -> tuple[StoredPool, Path]:
+    """Like a zoo for X-rays: two architectures with five seeds each, and a mAP of about 5 to 11.
+
+    A patient's three images show the same one finding, and a model errs alike on all three. Also returns
+    the table of each image's patient. The first 90 of the 1,500 patients stand for a user's validation set.
+    """
+    folder, groups = WORK / f"xray-{seed}", WORK / f"xray-{seed}.csv"
+    if is_pool(folder):
+        return StoredPool.open(folder), groups
+    random, patients, views, boxes = np.random.default_rng(seed), 1500, 3, 8
+    image = np.arange(patients * views)
+
+    def per_patient(*shape: int) -> np.ndarray:
+        return random.normal(size=(patients, *shape)).repeat(views, axis=0)
+
+    def noise(*shape: int) -> np.ndarray:
+        return 0.7 * per_patient(*shape) + 0.7 * random.normal(size=(len(image), *shape))
+
+    def table(xywh: np.ndarray, label: np.ndarray) -> pd.DataFrame:
+        rows = pd.DataFrame(xywh.reshape(-1, 4) + np.array([500, 500, 0, 0]), columns=["x", "y", "w", "h"])
+        return rows.assign(image_id=image.repeat(len(rows) // len(image)), label=label.ravel())
+
+    findings = _scattered(random, patients).repeat(views, axis=0)
+    label = random.choice(["mass", "nodule"], patients, p=(0.7, 0.3)).repeat(views)
+    ease, ambiguity, models = noise(), noise(boxes, 4), {}
+    for architecture in "ab":
+        decoys = _scattered(random, len(image) * boxes).reshape(-1, boxes, 4)
+        shared_ease, shared_error, shared_logit = noise(), noise(boxes, 4), noise(boxes)
+        for run in range(5):
+            skill = random.normal(0.1 * (architecture == "a"), 0.12)
+            seen = 0.8 * ease + 0.5 * shared_ease + 0.7 * noise() + 2 * skill
+            aims = (np.arange(boxes) == 0) & (seen > -0.5)[:, None]
+            base = np.where(aims[..., None], findings[:, None], decoys)
+            error = (0.14 - 0.05 * skill) * (0.6 * ambiguity + 0.4 * shared_error + 0.7 * noise(boxes, 4))
+            corner, sides = base[..., :2], base[..., 2:]
+            found = np.dstack([corner + error[..., :2] * sides, sides * np.exp(error[..., 2:])])
+            logit = np.where(aims, 0.6 * seen[:, None] - 1.6, -2.8) + 0.6 * shared_logit + 0.7 * noise(boxes)
+            rows = table(found, label.repeat(boxes))
+            models[f"{architecture}{run}"] = rows.assign(score=1 / (1 + np.exp(-logit.ravel())))
+    import_files(folder, table(findings, label), models)
+    pd.DataFrame({"image_id": image, "group": image // views}).to_csv(groups, index=False)
+    return StoredPool.open(folder), groups

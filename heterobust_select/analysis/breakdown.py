@@ -16,6 +16,7 @@ from ..scoring.deployed import deployed_class
 from ..scoring.routing import cascade_of, share_going_on
 from ..scoring.task import Task, model_indices, model_names
 from ..search.cascades import why_no_cascade
+from ..search.recommendation import MOST_MEMBERS_TO_LEAVE_OUT
 from ..search.run import SearchOutcome, best_of_each_size
 from .holdout import HoldoutEvaluator, difference
 from .ranking import team_rows
@@ -30,7 +31,6 @@ from .result import (
     TeamVotes,
 )
 
-MOST_MEMBERS_TO_RELEARN = 8
 #: The shares of images that go on, at which a cascade's routing is measured.
 _SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 #: Random routing is the mean over this many shuffles.
@@ -89,21 +89,17 @@ def by_class(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ClassGai
 def by_member(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[MemberLoss]:
     """What the recommended team loses without each member.
 
-    A learned fusion is learned again for each smaller team. After an early stop, or for a large team, that
-    would take too long, and the team is compared with its parts under the fixed rule. A cascade is taken
-    as its full team, with every member run on every image.
+    Each smaller team is judged as it would be deployed. A large team would take too long, and is compared
+    with its parts under the fixed rule. A cascade is taken as its full team, with every member always run.
     """
     team, task = outcome.recommended.full_team, outcome.task
     if not team.is_fused:
         return []
-    if outcome.stopped or len(team.members) > MOST_MEMBERS_TO_RELEARN:
-        team = replace(team, learned=None)
-
-    def without(model: int) -> Candidate:
-        smaller = team.without(model)
-        return (task.learn(smaller) if team.learned and smaller.is_fused else None) or smaller
-
-    parts = list(outcome.scorer.executor.map(without, team.members))
+    smaller = [tuple(other for other in team.members if other != model) for model in team.members]
+    if len(team.members) <= MOST_MEMBERS_TO_LEAVE_OUT:
+        parts = outcome.shortlist.forms.of(smaller)
+    else:
+        team, *parts = map(outcome.objective.candidate, [team.members, *smaller])
     figures = holdout.measure([team, *parts])
     return [
         MemberLoss(

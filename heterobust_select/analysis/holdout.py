@@ -10,6 +10,7 @@ from ..data.progress import Progress
 from ..scoring.bootstrap import Bootstrap, interval
 from ..scoring.candidate import Candidate
 from ..scoring.deployed import deployed_class
+from ..scoring.scorer import TeamScorer
 from ..scoring.split import Split
 from ..scoring.task import Measurement, OperatingPoint
 from ..search.run import SearchOutcome
@@ -17,6 +18,7 @@ from ..teams.team import BaseTeam
 
 #: With fewer images or groups than this, resampling says nothing about new ones.
 FEWEST_TO_RESAMPLE = 5
+_CROSS_VALIDATE = "To get one from all of them, search with --cv 5 --holdout 0."
 
 
 class Figures(NamedTuple):
@@ -48,14 +50,23 @@ def difference(team: Figures | None, other: Figures | None) -> Difference:
     return Difference(value, *interval(value, team.resampled - other.resampled))
 
 
+def figures_of(scorer: TeamScorer, measured: Measurement) -> Figures:
+    reduce = scorer.over_conditions
+    resampled = None if measured.resampled is None else reduce(measured.resampled)
+    return Figures(float(reduce(measured.values)), measured.per_class.mean(axis=0), measured.cases, resampled)
+
+
 def _too_few(split: Split) -> str:
     images = count(int(split.holdout.sum()), "held-out image")
     if split.group_names is None:
-        return f"An interval needs {FEWEST_TO_RESAMPLE} held-out images, and there are {split.holdout.sum()}."
+        return (
+            f"An interval needs {FEWEST_TO_RESAMPLE} held-out images, and there are {split.holdout.sum()}. "
+            f"{_CROSS_VALIDATE}"
+        )
     names = [split.group_names[group] for group in np.unique(split.groups[split.holdout])]
     return (
         f"An interval needs {FEWEST_TO_RESAMPLE} held-out groups, and the {images} form only "
-        f"{count(len(names), 'group')} ({some(names)})."
+        f"{count(len(names), 'group')} ({some(names)}). {_CROSS_VALIDATE}"
     )
 
 
@@ -101,7 +112,10 @@ class HoldoutEvaluator:
         distinct = list(dict.fromkeys(teams))
 
         def measure_one(team: Candidate) -> Figures:
-            return self._figures_of(scorer.task.measure(team, self.images, bootstrap))
+            known = self.figures.get(team)
+            if known and (known.resampled is not None or bootstrap is None):
+                return known
+            return figures_of(scorer, scorer.task.measure(team, self.images, bootstrap))
 
         self._progress.start("Measuring the leading teams", len(distinct))
         result = {}
@@ -115,14 +129,8 @@ class HoldoutEvaluator:
         self._progress.start("Measuring the team in use")
         comparison, selection = self._outcome.comparison, self._outcome.split.selection
         deployed = deployed_class(comparison.pool)(team, comparison, selection)
-        value = self._figures_of(deployed.measure(selection)).value
+        value = figures_of(self._outcome.scorer, deployed.measure(selection)).value
         if not self.exists:
             return value, None, deployed.operating_point(None)
-        held_out = self._figures_of(deployed.measure(self.images, self._bootstrap))
+        held_out = figures_of(self._outcome.scorer, deployed.measure(self.images, self._bootstrap))
         return value, held_out, deployed.operating_point(self.images)
-
-    def _figures_of(self, measured: Measurement) -> Figures:
-        reduce = self._outcome.scorer.over_conditions
-        resampled = None if measured.resampled is None else reduce(measured.resampled)
-        per_class = measured.per_class.mean(axis=0)
-        return Figures(float(reduce(measured.values)), per_class, measured.cases, resampled)

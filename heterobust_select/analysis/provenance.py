@@ -12,7 +12,7 @@ from ..search.run import SearchOutcome
 from .result import MODELS_AS_COST, REPORT_FORMAT_VERSION, Provenance, Setting
 
 # These only change how fast a result comes, or are too long to repeat. The split and the costs are reported.
-_LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs")
+_LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs", "cost_unit")
 
 
 def provenance(outcome: SearchOutcome, more_warnings: Sequence[str]) -> Provenance:
@@ -49,7 +49,7 @@ def provenance(outcome: SearchOutcome, more_warnings: Sequence[str]) -> Provenan
 def cost_unit(outcome: SearchOutcome) -> str | None:
     options, pool = outcome.settings.constraints, outcome.comparison.pool
     if options.costs:
-        return None
+        return options.cost_unit or None
     if options.cascade and all(pool.record(name).cost is None for name in outcome.comparison.models):
         return MODELS_AS_COST
     return pool.cost_unit

@@ -1,10 +1,12 @@
 """From a pruning's outcome to the content of ``prune.json``."""
 
+from collections.abc import Sequence
+
 from ..data.progress import Progress
 from ..scoring.comparison import near_copies_among
 from ..scoring.task import model_names
 from ..search.pruning import PruningOutcome
-from ..search.run import SearchOutcome, best_of_each_size
+from ..search.run import SearchOutcome
 from .holdout import HoldoutEvaluator
 from .provenance import provenance
 from .ranking import LEADERS, team_rows
@@ -13,13 +15,14 @@ from .result import DroppedModel, PruningReport
 _COPIES_NAMED = 3
 
 
-def build_pruning_report(pruning: PruningOutcome, progress: Progress) -> PruningReport:
-    outcome, candidate = pruning.search, pruning.search.objective.candidate
-    teams = list(pruning.values)
-    best, kept = candidate(teams[0]), candidate(pruning.keep)
-    best_by_size = [candidate(team) for team in best_of_each_size(teams)]
+def build_pruning_report(
+    pruning: PruningOutcome, progress: Progress, kept_names: Sequence[str] = ()
+) -> PruningReport:
+    """``kept_names`` are the members of the teams that the user keeps."""
+    outcome, best_by_size = pruning.search, pruning.by_size
+    best, kept = outcome.recommended, pruning.team
     holdout = HoldoutEvaluator(outcome, progress)
-    holdout.add([outcome.best_single, *best_by_size])
+    holdout.add([outcome.best_single, best, kept, *best_by_size])
     before, after, *sizes = team_rows(outcome, holdout, [best, kept, *best_by_size])
     warnings = []
     if holdout.why_no_interval and best != kept:
@@ -38,7 +41,7 @@ def build_pruning_report(pruning: PruningOutcome, progress: Progress) -> Pruning
         )
     return provenance(outcome, [*warnings, *holdout.warnings]).completed(
         PruningReport,
-        keep=after.members,
+        keep=model_names(outcome.task, pruning.keep),
         drop=[*_dropped(pruning), *_not_compared(outcome)],
         value_before=before.value,
         value_after=after.value,
@@ -50,6 +53,7 @@ def build_pruning_report(pruning: PruningOutcome, progress: Progress) -> Pruning
         after=after,
         **holdout.lead(best, kept).fields("holdout_loss"),
         sizes=sizes,
+        kept_teams=list(kept_names),
     )
 
 
@@ -66,9 +70,11 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
         if model in pruning.keep:
             continue
         copies = correlations[name]
-        best_team = next((team for team in teams if model in team), None)
-        adds = None if best_team is None else pruning.values[best_team] - pruning.values[pruning.keep]
+        best_team = next((team for team in teams if model in team.members), None)
+        adds = None if best_team is None else pruning.values[best_team] - pruning.values[pruning.team]
         reason = _worth(adds, digits, is_leading=best_team in teams[:LEADERS])
+        if best_team in teams[: teams.index(outcome.recommended)] and (adds or 0) > 0:
+            reason = f"its best team is {adds:.{digits}f} ahead of the kept one, which chance may give"
         if (gain := pruning.forbidden_gains.get(model, 0)) > max(adds or 0, 0):
             limit = _binding_limit(pruning, model)
             reason = f"would add {gain:.{digits}f} to the kept team, but {limit} rules that team out"
@@ -80,7 +86,7 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
             reason=reason,
             near_copy_of=list(copies),
             adds=adds,
-            best_team=model_names(outcome.task, best_team) if best_team else None,
+            best_team=model_names(outcome.task, best_team.members) if best_team else None,
             value=outcome.metric.sign * singles[model],
             map=outcome.metric.as_map(singles[model]),
             cost=outcome.constraints.cost((model,)),
@@ -92,7 +98,7 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
 def _binding_limit(pruning: PruningOutcome, model: int) -> str:
     """The constraint that keeps a model from joining the kept team."""
     constraints = pruning.search.constraints
-    if not constraints.affordable((*pruning.keep, model)):
+    if not constraints.affordable((*pruning.team.members, model)):
         return "the cost cap (--max-cost)"
     return f"the size cap (--max-size {constraints.max_size})"
 

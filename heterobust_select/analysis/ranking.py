@@ -1,4 +1,4 @@
-"""The report's tables: every team scored, every model, and the cheaper teams that may do as well."""
+"""The report's tables: the shortlist, every team screened, every model, and the cheaper teams."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -14,7 +14,16 @@ from ..scoring.task import model_names
 from ..search.run import SearchOutcome, best_of_each_size
 from ..search.space import pareto_front
 from .holdout import Figures, HoldoutEvaluator, difference
-from .result import Alternative, CheaperTeam, ModelRow, RankedTeam, TeamRow, team_file_of
+from .result import (
+    Alternative,
+    CheaperTeam,
+    Lead,
+    ModelRow,
+    RankedTeam,
+    ShortlistedTeam,
+    TeamRow,
+    team_file_of,
+)
 
 #: How many of the best teams get held-out figures, and how many of the best on the cost front.
 LEADERS, FRONT_LEADERS = 10, 8
@@ -90,10 +99,54 @@ def teams_on_cost_front(outcome: SearchOutcome) -> list[Candidate]:
 
 
 def leading_teams(outcome: SearchOutcome) -> list[Candidate]:
-    """The teams that are measured on held-out images, besides the recommendation and the baselines."""
+    """The screened teams that are measured on held-out images, besides the baselines."""
     best = [*outcome.ranking[:LEADERS], *best_of_each_size(outcome.ranking)]
     front = sorted(teams_on_cost_front(outcome), key=lambda team: not team.is_fused)
     return list(dict.fromkeys([*map(outcome.objective.candidate, best), *front[:FRONT_LEADERS]]))
+
+
+def shortlisted(outcome: SearchOutcome) -> tuple[list[Candidate], set[Candidate]]:
+    """What the report's shortlist holds, best first, and the cost front. A model is in it only if it is on
+    that front, or is the best one."""
+    shortlist = outcome.shortlist
+    front = {*shortlist.front(outcome.recommended), outcome.recommended, *outcome.alternatives}
+    teams = [t for t in shortlist.candidates() if t.is_fused or t in front or t == outcome.best_single]
+    return teams, front
+
+
+def shortlist_rows(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ShortlistedTeam]:
+    teams, front = shortlisted(outcome)
+    value, top_k = outcome.objective.scores.value, outcome.top_k
+    return [
+        ShortlistedTeam(
+            **asdict(row),
+            rank=rank,
+            pareto_cost=team in front,
+            is_top_k=team == top_k,
+            within_chance=value(team) > value(outcome.recommended) and not outcome.constraints.need_a_cascade,
+        )
+        for rank, (team, row) in enumerate(zip(teams, team_rows(outcome, holdout, teams), strict=True), 1)
+    ]
+
+
+def finalists(outcome: SearchOutcome) -> list[Candidate]:
+    """The recommendation, and what it beat: its own fixed form, the k best models, and the best one."""
+    ours, scores = outcome.recommended, outcome.objective.scores
+    others = [outcome.top_k, outcome.best_single]
+    if not ours.first_stage:
+        others.append(outcome.objective.candidate(ours.members))
+    if outcome.cascades:
+        others += [outcome.cascades.best, outcome.cascades.fixed]
+    return scores.best_first(list(dict.fromkeys([ours, *others])))
+
+
+def lead_over_top_k(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> Lead:
+    ours, theirs = outcome.objective.scores.metric_values([outcome.recommended, outcome.top_k])
+    return Lead(
+        members=model_names(outcome.task, outcome.top_k.members),
+        selection_lead=ours - theirs,
+        **holdout.lead(outcome.recommended, outcome.top_k).fields("lead"),
+    )
 
 
 def ranked_teams(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[RankedTeam]:
@@ -131,7 +184,7 @@ def model_rows(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ModelR
 
 
 def alternative_rows(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[Alternative]:
-    teams = outcome.alternatives()
+    teams = outcome.alternatives
     result = []
     for i, (team, row) in enumerate(zip(teams, team_rows(outcome, holdout, teams), strict=True), 1):
         lead = holdout.lead(outcome.recommended, team).fields("lead")
@@ -141,10 +194,10 @@ def alternative_rows(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[
 
 
 def rivals(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[CheaperTeam]:
-    """The smaller or cheaper leading teams that the recommended one does not clearly beat, cheapest first."""
+    """The smaller or cheaper teams that the recommendation does not clearly beat, cheapest first."""
     cost, ours = outcome.constraints.mean_cost, outcome.recommended
     result = []
-    for team in sorted(leading_teams(outcome), key=lambda team: (cost(team), len(team.members))):
+    for team in sorted(shortlisted(outcome)[0], key=lambda team: (cost(team), len(team.members))):
         if team.is_fused and (len(team.members) < len(ours.members) or cost(team) < cost(ours)):
             lead = holdout.lead(outcome.recommended, team)
             if lead.low is not None and lead.low <= 0:

@@ -10,7 +10,7 @@ from . import breakdown, ranking
 from .against import Incumbent, against
 from .holdout import HoldoutEvaluator
 from .provenance import provenance
-from .result import Alternative, Report, TeamRow, cost_text
+from .result import Alternative, CrossValidatedGain, Report, TeamRow, cost_text
 
 
 def build_report(
@@ -19,14 +19,15 @@ def build_report(
     progress: Progress,
     team_digests: Sequence[str] = (),
     incumbent: Incumbent | None = None,
+    cross_validation: tuple[CrossValidatedGain | None, Sequence[str]] = (None, ()),
 ) -> Report:
     """``pictured`` are the ids of the images that a gallery can show, and ``team_digests`` those of the
-    team files that go with the report."""
+    team files that go with the report. ``cross_validation`` is the gain, and warnings about it."""
+    cv, about_cv = cross_validation
     chosen = [outcome.recommended, *outcome.baselines.values()]
     holdout = HoldoutEvaluator(outcome, progress)
-    cascades = [outcome.cascades.best, outcome.cascades.fixed] if outcome.cascades else []
-    leading = ranking.leading_teams(outcome)
-    holdout.add([*chosen, *cascades, *outcome.alternatives(), *outcome.finalists, *leading])
+    finalists = ranking.finalists(outcome)
+    holdout.add([*chosen, *finalists, *ranking.shortlisted(outcome)[0], *ranking.leading_teams(outcome)])
     holdout.add(outcome.singles(), resample=False)
     classes = breakdown.by_class(outcome, holdout)
     leave_one_out = breakdown.by_member(outcome, holdout)
@@ -40,7 +41,7 @@ def build_report(
     baselines = dict(zip(outcome.baselines, baseline_rows, strict=True))
     alternatives = ranking.alternative_rows(outcome, holdout)
     robustness, left_out = breakdown.under_conditions(outcome)
-    warnings = [*doubts, *holdout.warnings, *left_out, *breakdown.cascade_warnings(outcome)]
+    warnings = [*doubts, *holdout.warnings, *about_cv, *left_out, *breakdown.cascade_warnings(outcome)]
     made = provenance(outcome, warnings)
 
     # Held-out figures change these words, never the choice.
@@ -54,7 +55,7 @@ def build_report(
         Report,
         recommended=recommended,
         baselines=baselines,
-        finalists=ranking.team_rows(outcome, holdout, outcome.finalists),
+        finalists=ranking.team_rows(outcome, holdout, finalists),
         verdict=verdict,
         operating_point=holdout.operating_point(outcome.recommended),
         models=ranking.model_rows(outcome, holdout),
@@ -72,6 +73,9 @@ def build_report(
         against=in_use,
         team_digests=list(team_digests),
         selection_ids=pool.truth.ids_of(outcome.split.selection),
+        shortlist=ranking.shortlist_rows(outcome, holdout),
+        over_top_k=ranking.lead_over_top_k(outcome, holdout),
+        cv=cv,
     )
 
 

@@ -156,6 +156,40 @@ class RankedTeam(TeamRow, frozen=True, kw_only=True):
     pareto_cost: bool
 
 
+class ShortlistedTeam(TeamRow, frozen=True, kw_only=True):
+    """A leading team, model or cascade, in the form that would be deployed.
+
+    Attributes:
+        pareto_cost: Whether it is on the cost front, as every choice is.
+        is_top_k: Whether it is the team of the k best single models.
+        within_chance: It scores above the recommendation, but by no more than chance gives.
+    """
+
+    rank: int
+    pareto_cost: bool
+    is_top_k: bool
+    within_chance: bool
+
+
+class Lead(Struct, frozen=True, kw_only=True):
+    """The recommendation's lead over a team: on the selection images, and held out with its 95% interval."""
+
+    members: list[str]
+    selection_lead: float
+    lead: float | None
+    lead_low: float | None
+    lead_high: float | None
+
+
+class CrossValidatedGain(Struct, frozen=True, kw_only=True):
+    """What the whole choice gains over choosing one model, on images that neither saw."""
+
+    folds: int
+    gain: float
+    gain_low: float | None
+    gain_high: float | None
+
+
 class CheaperTeam(TeamRow, frozen=True, kw_only=True):
     """A team that may do as well, with the recommendation's held-out lead over it and its 95% interval."""
 
@@ -320,6 +354,9 @@ class Report(Provenance, frozen=True, kw_only=True):
     against: TeamInUse | None = None
     team_digests: list[str] = []
     selection_ids: list[str] | None = None
+    shortlist: list[ShortlistedTeam] = []
+    over_top_k: Lead | None = None
+    cv: CrossValidatedGain | None = None
 
 
 class DroppedModel(Struct, frozen=True, kw_only=True):
@@ -350,6 +387,7 @@ class PruningReport(Provenance, frozen=True, kw_only=True):
     holdout_loss_low: float | None
     holdout_loss_high: float | None
     sizes: list[TeamRow]
+    kept_teams: list[str] = []
 
 
 _MAP_FIELDS = ("map", "holdout_map", "clean_map", "map_before", "map_after")

@@ -1,6 +1,7 @@
 """Thinning a zoo."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +10,9 @@ import msgspec
 from ..analysis.pruning import build_pruning_report
 from ..analysis.result import PruningReport
 from ..data.display import summary_html
-from ..data.errors import InputError
+from ..data.errors import InputError, some
 from ..data.keywords import checked
 from ..data.options import (
-    LEARNED,
     PRUNE_BUDGET,
     PRUNE_TOLERANCE,
     ComparisonOptions,
@@ -31,9 +31,11 @@ from ..report.folder import SearchInputs
 from ..report.outputs import write_pruning
 from ..report.progress import reporting
 from ..report.terminal import dropped_table
+from ..scoring.task import model_indices
 from ..search.pruning import find_smallest_team
 from ..search.run import open_search
 from .pool import Pool
+from .team import Team
 
 
 class Pruning:
@@ -96,14 +98,17 @@ def prune_pool(
     pool: PoolLike,
     *,
     tolerance: float = PRUNE_TOLERANCE,
+    keep: list[Team | PathLike] | tuple[Team | PathLike, ...] | Team | PathLike | None = None,
     max_size: int | None = None,
     require: Names = (),
     costs: CostsLike = None,
+    cost_unit: str | None = None,
     max_cost: float | None = None,
     cost_rule: str = ConstraintOptions.cost_rule,
     budget: int = PRUNE_BUDGET,
     timeout: float | None = None,
     seed: int = SearchOptions.seed,
+    tune: bool | None = None,
     fusion: str | None = None,
     iou: float | None = None,
     quorum: int = FusionOptions.quorum,
@@ -124,7 +129,8 @@ def prune_pool(
 ) -> Pruning:
     """Find the fewest models that still make a team within ``tolerance`` points of the best.
 
-    The other keywords are those of ``select_team``. Nothing is tuned, and the pool is never changed.
+    ``keep`` has teams, or their files, whose members stay whatever they add. The other keywords are those of
+    ``select_team``, and teams are judged just as it judges them. The pool is never changed.
 
     Example:
         >>> len(prune_pool("coco", max_size=2, tolerance=0).keep)
@@ -132,14 +138,26 @@ def prune_pool(
     """
     if not (math.isfinite(tolerance) and tolerance >= 0):
         raise InputError(f"--tolerance is {tolerance}. It is in points of the metric, and at least 0.")
-    if fusion == LEARNED:
-        raise InputError(
-            "Pruning compares all teams by one fixed rule, and learns nothing. Leave out --fusion."
-        )
     if max_size is not None and max_size < ConstraintOptions.min_size:
         raise InputError(f"--max-size is {max_size}, and pruning compares teams. Give at least 2.")
-    settings = settings_of({**locals(), "tune": False})
+    settings = settings_of(locals())
     stored = stored_pool(pool)
+    keep = keep if isinstance(keep, list | tuple) else [] if keep is None else [keep]
     inputs = SearchInputs(stored, locals())
+    kept = _members_of(keep, stored)
     with reporting(progress) as shown, open_search(stored, settings, shown) as search:
-        return Pruning(build_pruning_report(find_smallest_team(search, tolerance), shown), stored, inputs)
+        task = search.scores.task
+        names = sorted({name for team in kept for name in team})
+        if left_out := [name for name in names if name not in task.comparison.models]:
+            raise InputError(f"--keep needs {some(left_out)}, which is excluded or cannot be scored.")
+        pruning = find_smallest_team(search, tolerance, [model_indices(task, team) for team in kept])
+        return Pruning(build_pruning_report(pruning, shown, names), stored, inputs)
+
+
+def _members_of(teams: Sequence[Team | PathLike], pool: StoredPool) -> list[list[str]]:
+    members = [
+        (team if isinstance(team, Team) else Team.load(as_path("keep", team))).members for team in teams
+    ]
+    if strangers := [name for team in members for name in team if name not in pool.models]:
+        raise InputError(f"A team of --keep has {some(strangers)}, which pool '{pool.name}' does not.")
+    return members

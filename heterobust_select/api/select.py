@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ..analysis.against import EarlierReport, Incumbent, check_comparable, fitted_images, team_digest
+from ..analysis.cross_validation import cross_validate
 from ..analysis.report import build_report
 from ..analysis.result import (
     TEAM_COLUMNS,
@@ -167,6 +168,7 @@ def select_team(
     max_size: int | None = None,
     require: Names = (),
     costs: CostsLike = None,
+    cost_unit: str | None = None,
     max_cost: float | None = None,
     cost_rule: str = ConstraintOptions.cost_rule,
     cascade: bool | None = False,
@@ -194,6 +196,7 @@ def select_team(
     groups: GroupsLike = None,
     holdout_ids: ImageIds = None,
     split_seed: int | None = None,
+    cv: int | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     against: Team | Selection | PathLike | None = None,
@@ -213,6 +216,8 @@ def select_team(
         require, exclude: Models that every team has, and models that none has.
         metric: By default the truth's own kind.
         holdout: The share of images held out. By default 0.3, or 0 under 200 images.
+        cv: Estimate the gain by repeating the choice without each of so many folds. By default 5 under 200
+            images, and otherwise 0.
         groups: Each image's group, as a dict or a table. A group stays on one side of the split.
         against: The team in use, to compare the recommendation with: its file, or an earlier result.
         images: A folder of the images, for a gallery in the report.
@@ -246,9 +251,10 @@ def select_team(
             outcome = ready.run()
             # The choice is made. What follows only packages, measures and explains it.
             build = partial(refitted_team, outcome.task) if refit else outcome.task.build_team
-            records = [build(choice).record for choice in (outcome.recommended, *outcome.alternatives())]
+            records = [build(choice).record for choice in (outcome.recommended, *outcome.alternatives)]
             digests = list(map(team_digest, records))
-            report = build_report(outcome, photos.ids if photos else None, shown, digests, incumbent)
+            pictured = photos.ids if photos else None
+            report = build_report(outcome, pictured, shown, digests, incumbent, cross_validate(ready))
         pictures = photos.pictures(report.gallery) if photos and report.gallery else None
     recommended, *alternatives = map(Team, records)
     return Selection(recommended, report, pictures, alternatives, inputs)

@@ -1,7 +1,7 @@
 """The four metrics of classifiers, as scikit-learn defines them, from counts class by class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +87,9 @@ class ImageResults(NamedTuple):
     def take(self, rows: np.ndarray) -> "ImageResults":
         return ImageResults(self.label[rows], self.of_truth[rows])
 
+    def losses(self) -> np.ndarray:
+        return -np.log(np.maximum(self.of_truth.astype(np.float64), LEAST_PROBABILITY))
+
     def tally_into(self, truth: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         """``out`` is (4, classes), or (4, 1) for the sums over all classes."""
         if out.shape[1] == 1:
@@ -130,10 +133,10 @@ class ClassMetric(Metric):
         """The figures whose mean is the metric."""
         return self.per_class(tallies if self.by_class else tallies.sum(axis=-1, keepdims=True))
 
-    def search_terms(self, tallies: np.ndarray) -> np.ndarray:
-        """The same for the smooth score that teams are searched by: log loss, in points, with the classes
-        weighed as the metric weighs them."""
-        return ClassMetric("log-loss", "", self.by_class).terms(tallies) / LOG_LOSS.point
+    @property
+    def smooth(self) -> "ClassMetric":
+        """What teams that give probabilities are searched by: log loss, with the classes weighed alike."""
+        return replace(LOG_LOSS, by_class=self.by_class)
 
     def errors(
         self, results: ImageResults, truth: np.ndarray, image: np.ndarray, classes: int, bootstrap: Bootstrap
@@ -147,7 +150,7 @@ class ClassMetric(Metric):
             IMAGES: (own, np.ones(len(truth))),
             RIGHT: (own, results.label == truth),
             GIVEN: (given, results.label != NO_CLASS),
-            LOSS: (own, -np.log(np.maximum(results.of_truth.astype(np.float64), LEAST_PROBABILITY))),
+            LOSS: (own, results.losses()),
         }
         tallies = np.stack([bootstrap.sums(image, *sums[row], classes) for row in sorted(sums)], axis=1)
         terms = self.per_class(tallies).T

@@ -129,11 +129,16 @@ class SplitOptions(_Options):
     )
     holdout_ids: Sequence[str] | None = option(None, "Hold out these images: one id to a line.", "FILE")
     split_seed: int | None = option(None, "Seeds the split. Default: --seed.", "N", 0)
+    cv: int | None = option(
+        None, "Repeat the choice without each of K folds, for its gain. Default: 5 under 200 images.", "K", 0
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.holdout is not None and self.holdout >= 1:
             raise InputError(f"--holdout is {self.holdout}. It is a share of the images, below 1.")
+        if self.cv == 1:
+            raise InputError("--cv is 1. Give at least 2 folds, or 0 for none.")
         if self.holdout is not None and self.holdout_ids is not None:
             raise InputError("--holdout and --holdout-ids both set the split. Give one of them.")
 
@@ -146,6 +151,7 @@ class ConstraintOptions(_Options):
     max_size: int | None = option(None, "The largest team. Default: 4, or all models if fewer.", "N", 1)
     require: Sequence[str] = option((), "Models that every team must have.", "A,B")
     costs: Mapping[str, float] | None = option(None, "Columns model and cost, in place of the pool's.", "CSV")
+    cost_unit: str | None = option(None, "The unit of --costs, such as ms.", "UNIT")
     max_cost: float | None = option(None, "The most that a team may cost.", "C", 0)
     cost_rule: str = option(
         "sum", "A team costs the sum of its members, or its slowest.", choices=("sum", "max")
@@ -156,6 +162,10 @@ class ConstraintOptions(_Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.cost_unit is not None and not self.costs:
+            raise InputError(
+                "--cost-unit gives the unit of --costs. Set that of the pool's own costs with `import`."
+            )
         if max(self.min_size, self.max_size or 0) > MAX_TEAM_SIZE:
             raise InputError(f"A team has at most {MAX_TEAM_SIZE} members. Lower --max-size.")
         if self.max_size is not None and self.min_size > self.max_size:
@@ -182,9 +192,7 @@ class SearchOptions(_Options):
     budget: int = option(200, "How many distinct teams to score.", "N", 1)
     timeout: float | None = option(None, "Report the best so far after this many seconds.", "S", 0)
     seed: int = option(DEFAULT_SEED, "Seeds every random choice.", "N", 0)
-    tune: bool | None = option(
-        None, "Tune the finalists' weights and IoU, and try to learn their fusion. Default: yes."
-    )
+    tune: bool | None = option(None, "Try to learn a fusion, or else to tune weights and IoU. Default: yes.")
     paper: bool = option(False, "consensus-paper, exhaustive; nothing calibrated, tuned or held out.")
     refit: bool = option(False, "Afterwards, fit all but team.json's members and weights on all images.")
 
@@ -205,7 +213,7 @@ class ComputeOptions(_Options):
 _PAPER: dict[str, dict[str, Any]] = {
     "fusion": {"fusion": "consensus-paper", "calibrate": False},
     "search": {"search": "exhaustive", "tune": False},
-    "split": {"holdout": 0.0, "holdout_ids": None},
+    "split": {"holdout": 0.0, "holdout_ids": None, "cv": 0},
 }
 
 

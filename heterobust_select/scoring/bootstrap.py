@@ -1,4 +1,7 @@
-"""A paired bootstrap over images. Each task weighs its results with it, instead of scoring again."""
+"""What chance does to a figure: a paired bootstrap over images, and the lead that chance alone may give.
+
+Each task weighs its results with the bootstrap, instead of scoring again.
+"""
 
 from statistics import NormalDist
 
@@ -8,6 +11,9 @@ RESAMPLES = 400
 # Keeps these random numbers apart from those of the split, which has the same seed.
 _RANDOM_STREAM = 95
 _Z95 = NormalDist().inv_cdf(0.975)
+#: How sure a lead must be to count: for one thing that was tried, and for the best of many teams. These are
+#: one and two standard errors.
+ONE_TRY, BEST_OF_MANY = NormalDist().cdf(1), NormalDist().cdf(2)
 
 
 class Bootstrap:
@@ -22,7 +28,9 @@ class Bootstrap:
         self.weights, self.row, self.groups = weights, row, len(weights)
 
     @classmethod
-    def draw(cls, images: np.ndarray, groups: np.ndarray, seed: int) -> "Bootstrap":
+    def draw(
+        cls, images: np.ndarray, groups: np.ndarray, seed: int, resamples: int = RESAMPLES
+    ) -> "Bootstrap":
         """Resample the images of a mask. Images with the same number in ``groups`` share one weight.
 
         The weights are exponential (Rubin's Bayesian bootstrap). Whole-number weights would often be 0,
@@ -32,7 +40,7 @@ class Bootstrap:
         row = np.zeros(len(images), np.int32)
         row[images] = group
         random = np.random.default_rng([seed, _RANDOM_STREAM])
-        return cls(random.exponential(size=(len(distinct), RESAMPLES)), row)
+        return cls(random.exponential(size=(len(distinct), resamples)), row)
 
     def sums(self, image: np.ndarray, keys: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
         """(resamples, size) for each key, the weighted sum of the values with that key."""
@@ -61,3 +69,17 @@ def interval(difference: float, resampled: np.ndarray) -> tuple[float, float]:
     """The 95% interval of a measured difference, from its resamples."""
     half = _Z95 * float(resampled.std(ddof=1))
     return difference - half, difference + half
+
+
+def is_beyond_chance(lead: float, standard_error: float, groups: int, confidence: float) -> bool:
+    """By Student's t, since an error that is estimated from few groups may itself be far too small."""
+    from scipy.special import stdtrit
+
+    return groups > 1 and bool(lead > stdtrit(groups - 1, confidence) * standard_error)
+
+
+def gains_are_beyond_chance(gains: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether one try has gained in sum, given what it gains on each case and each case's group."""
+    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], gains)
+    n = len(by_group)
+    return n > 1 and is_beyond_chance(by_group.mean(), by_group.std(ddof=1) / n**0.5, n, ONE_TRY)

@@ -20,7 +20,7 @@ class LearnedFit:
     Attributes:
         record: The fit as plain numbers, in the form of its task.
         images: A mask of the images that it was fitted on.
-        out_of_fold: Per condition, its results on those images, each fused by a fit that had not seen it.
+        out_of_fold: What the task needs to fuse each of those images by a fit that had not seen it.
     """
 
     record: Any
@@ -84,9 +84,3 @@ class Candidate:
             return [self.members]
         first = self.first_stage.team.members
         return [first, tuple(model for model in self.members if model not in first)]
-
-    def without(self, model: int) -> "Candidate":
-        """The full team less one member. The others keep their weights, but a learned fit is dropped."""
-        kept = [i for i, member in enumerate(self.members) if member != model]
-        weights = self.weights and tuple(self.weights[i] for i in kept)
-        return Candidate(tuple(self.members[i] for i in kept), self.fusion, self.calibrated, weights)

@@ -16,6 +16,7 @@ from ..teams.team import BaseTeam, checked_weights
 from .bootstrap import Bootstrap
 from .candidate import Candidate
 from .comparison import Comparison, class_mask, shared_images
+from .learning import Learner, teams_to_learn_from
 from .metric import metric_for
 from .routing import cascade_of
 from .split import split_images
@@ -157,26 +158,34 @@ def fitted_as_asked(
 
 def _learned_on(team: BaseTeam, comparison: Comparison, calibrate: bool) -> tuple[BaseTeam, Measurement]:
     split = split_images(comparison.pool.truth, comparison.images, SplitOptions(holdout=0), seed=0)
-    options = FusionOptions(floors=team.floors, calibrate=calibrate)
+    options = FusionOptions(LEARNED, floors=team.floors, calibrate=calibrate)
     task = task_class(comparison.pool)(comparison, split, options)
     fixed = Candidate(tuple(range(len(team.members))), task.fusion, calibrate, tuple(team.weights))
-    learned = task.learn(fixed) or fixed
+    learned = _learner_for(task, [fixed])(fixed) or fixed
     return task.build_team(learned), task.measure(learned, comparison.images, None)
+
+
+def _learner_for(task: Task, teams: Sequence[Candidate]) -> Learner:
+    """For a task that holds these teams' members alone."""
+    return task.learner(teams_to_learn_from(teams, (), len(task.comparison.models), task.split.seed))
 
 
 def refitted_team(searched: Task, team: Candidate) -> BaseTeam:
     """Its members and weights stay, and so does the share of images that a cascade sends on."""
     gc.collect()  # A task refers to itself, so that of the last refit may still hold its models.
     members_only = replace(searched.comparison, models=model_names(searched, team.members))
-    task = type(searched)(members_only, searched.split.without_holdout(), searched.options)
-
-    def refitted_stage(stage: Candidate) -> Candidate:
-        members = tuple(map(team.members.index, stage.members))
-        same = replace(stage, members=members, learned=None, first_stage=None)
-        return (task.learn(same) if stage.learned else None) or same
-
-    full = refitted_stage(team)
-    if (first := team.first_stage) is None:
+    first = team.first_stage
+    stages = [team, first.team] if first else [team]
+    fixed = [
+        replace(stage, members=tuple(map(team.members.index, stage.members)), learned=None, first_stage=None)
+        for stage in stages
+    ]
+    to_learn = [same for same, stage in zip(fixed, stages, strict=True) if stage.learned]
+    options = replace(searched.options, fusion=LEARNED) if to_learn else searched.options
+    task = type(searched)(members_only, searched.split.without_holdout(), options)
+    learn = _learner_for(task, to_learn) if to_learn else None
+    full, *early = ((learn and same in to_learn and learn(same)) or same for same in fixed)
+    if first is None:
         return task.build_team(full)
-    cascade = cascade_of(task, refitted_stage(first.team), full, first.share, task.split.selection)
+    cascade = cascade_of(task, early[0], full, first.share, task.split.selection)
     return task.build_team(cascade if cascade.first_stage and cascade.first_stage.share > 0 else full)

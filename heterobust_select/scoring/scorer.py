@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
@@ -153,10 +154,12 @@ class TeamScorer:
         """On the images of a mask."""
         for_backend = [c.is_fused and not (c.learned or c.first_stage) for c in candidates]
         fused = iter(self._means(self.backend.terms(list(compress(candidates, for_backend)), images)))
-        return [
-            next(fused) if was_sent else self._means([self.task.terms(candidate, images)])[0]
-            for candidate, was_sent in zip(candidates, for_backend, strict=True)
+        others = [
+            candidate for candidate, was_sent in zip(candidates, for_backend, strict=True) if not was_sent
         ]
+        terms = self.executor.map(partial(self.task.terms, images=images), others) if others else ()
+        own = (self._means([row])[0] for row in terms)
+        return [next(fused if was_sent else own) for was_sent in for_backend]
 
     def values(self, candidates: Sequence[Candidate], images: np.ndarray) -> list[float]:
         """The search scores alone."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +14,7 @@ from ..teams.team import BaseTeam, Fusion
 from .bootstrap import Bootstrap
 from .candidate import Candidate, ModelIndices
 from .comparison import Comparison
+from .learning import Learner
 from .split import Split
 
 
@@ -123,10 +124,15 @@ class Task(ABC):
         """One row of ``Scorable.terms``, for a single model, a learned fusion or a cascade."""
 
     @abstractmethod
-    def learn(
-        self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
-    ) -> Candidate | None:
-        """The team with a fusion learned on the selection images. None if it was told to stop."""
+    def learner(self, teams: Sequence[Candidate], should_stop: Callable[[], bool] = lambda: False) -> Learner:
+        """Learns on the selection images. What all fusions share, if anything, is learned now from ``teams``.
+
+        If it is told to stop, it gives no team a fusion.
+        """
+
+    @abstractmethod
+    def search_errors(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+        """(conditions, resamples) how far the search score strays from its mean."""
 
     @abstractmethod
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
@@ -135,6 +141,14 @@ class Task(ABC):
     @abstractmethod
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
         """A closer look than the search needs, for the few teams that a report shows."""
+
+    @abstractmethod
+    def results_on_one_scale(self, candidate: Candidate, images: np.ndarray) -> Any:
+        """Its results on some images, such that they can be put beside another team's on other images."""
+
+    @abstractmethod
+    def measure_together(self, results: Sequence[Any], bootstrap: Bootstrap | None) -> Measurement:
+        """Several ``results_on_one_scale`` as one team's. They may come from tasks with other splits."""
 
     def operating_point(self, candidate: Candidate, held_out: np.ndarray | None) -> OperatingPoint | None:
         """Chosen on the selection images. None if this kind of output is never cut."""

@@ -13,6 +13,9 @@ from ..scoring.candidate import ModelIndices
 from .history import Objective, Stop
 from .space import Constraints, SearchSpace
 
+# Unless greedy is the strategy itself, the greedy baseline may score one team for this many of the budget.
+_BUDGET_PER_GREEDY_TEAM = 3
+
 
 class Greedy(NamedTuple):
     team: ModelIndices  # the best team on the path
@@ -29,12 +32,13 @@ def best_single(constraints: Constraints, objective: Objective) -> ModelIndices:
     return next(filter(constraints.meets_cost_and_required, singles), singles[0])
 
 
-def top_k(constraints: Constraints, objective: Objective) -> ModelIndices:
-    """The best single models, as many as fit. A model is passed over if the team could then not be filled."""
+def top_k(constraints: Constraints, objective: Objective, k: int = MAX_TEAM_SIZE) -> ModelIndices:
+    """The best single models, as many as fit but at most ``k``. A model is passed over if the team could then
+    not be filled."""
     team = constraints.required
     for model in _best_first(objective):
         larger = tuple(sorted({*team, model}))
-        if len(larger) <= constraints.max_size and constraints.can_grow_to_min_size(larger):
+        if len(larger) <= min(k, constraints.max_size) and constraints.can_grow_to_min_size(larger):
             team = larger
     return team or best_single(constraints, objective)
 
@@ -48,6 +52,10 @@ def most_diverse(space: SearchSpace, objective: Objective) -> ModelIndices:
 def whole_pool(objective: Objective) -> ModelIndices:
     """Every model, whatever that costs; in a larger pool, as many of the best as a team can hold."""
     return tuple(sorted(_best_first(objective)[:MAX_TEAM_SIZE]))
+
+
+def greedy_share(budget: int) -> int:
+    return budget // _BUDGET_PER_GREEDY_TEAM
 
 
 def greedy(space: SearchSpace, objective: Objective, budget: int, stop: Stop) -> Greedy:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.options import LEARNED
 from ..diversity.focal import largest
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.routing import cascade_of
 from .history import SearchHistory
-from .recommendation import learned_forms
+from .recommendation import Shortlist
 from .space import Constraints
 
 #: Of more scored teams than this, only those on and near the cost front are paired.
@@ -22,7 +21,7 @@ _MOST_TEAMS = 1000
 _FIRST_POWER = 0.5
 #: The part of the gain that a cascade got is kept within these bounds, so that its logarithm is of use.
 _LEAST_PART, _MOST_PART = 0.01, 0.99
-#: At the allowed cost, cascades are scored in so many rounds of so many. The best few are the finalists.
+#: At the allowed cost, cascades are scored in so many rounds of so many. The best few are judged.
 _ROUNDS, _PER_ROUND, _FINALISTS = 4, 8, 3
 #: For the cost front, so many cascades are scored at each of so many lower costs.
 _PER_FRONT_COST, _FRONT_COSTS = 3, 7
@@ -117,27 +116,29 @@ class Cascades:
     """What the search for cascades found.
 
     Attributes:
-        best: The best cascade, with the tuning and learning of a finalist. It may not be the recommendation.
-        fixed: The best fixed team that is allowed the same cost, tuned and learned alike.
-        front: The best cascades at several costs, with their stages fused as the search fuses teams.
+        best: The best cascade, as it would be deployed. It may not be the recommendation.
+        fixed: The choice among the fixed teams that are allowed the same cost.
+        front: The best cascades at several costs, with their stages fused as the search screens teams.
+        deployed: Those as they would be deployed, ``best`` among them.
     """
 
     best: Candidate
     fixed: Candidate
     front: tuple[Candidate, ...]
+    deployed: tuple[Candidate, ...]
 
 
 @dataclass(frozen=True)
 class CascadeSearch:
-    """Scores the most promising pairs as cascades, then fits the best of them as finalists are.
+    """Scores the most promising pairs as cascades, then judges the best as they would be deployed.
 
     Attributes:
         history: Of a search for teams at any cost.
-        finalists: The fixed teams that are tuned or learned already.
+        shortlist: That of the fixed teams.
     """
 
     history: SearchHistory
-    finalists: Sequence[Candidate]
+    shortlist: Shortlist
 
     def run(self, best_fixed: Candidate) -> Cascades | None:
         """None if no cascade fits the cost, or the search was stopped before one was scored."""
@@ -159,14 +160,14 @@ class CascadeSearch:
         if not usable:
             return None
         leaders = sorted(usable, key=lambda pair: -scores.value(scored[pair]))[:_FINALISTS]
-        cheaper = list(self._cheaper(pairs, highest))
+        cheaper = dict(self._cheaper(pairs, highest))
 
-        rival = best_fixed.members if is_limited else self._best_team_within(cost)
-        forms = self._best_forms([*(team for pair in leaders for team in pair[:2]), rival])
-        finished = [self._cascade(forms[pair.first], forms[pair.full], pair.share) for pair in leaders]
-        best = int(np.argmax(scores.values(finished)))
-        front = dict.fromkeys([scored[leaders[0]], scored[leaders[best]], *cheaper])
-        return Cascades(finished[best], best_fixed if is_limited else forms[rival], tuple(front))
+        deployed = self._as_deployed([*leaders, *cheaper])
+        best = max(leaders, key=lambda pair: scores.value(deployed[pair]))
+        front = dict.fromkeys([scored[leaders[0]], scored[best], *cheaper.values()])
+        fixed = best_fixed if is_limited else self._best_team_within(cost)
+        shown = [deployed[best], *filter(_sends_images_on, map(deployed.__getitem__, cheaper))]
+        return Cascades(deployed[best], fixed, tuple(front), tuple(shown))
 
     def _cascade(self, first: Candidate, full: Candidate, share: float) -> Candidate:
         scores = self.history.scores
@@ -198,27 +199,29 @@ class CascadeSearch:
         self.history.progress.advance(len(chosen))
         return dict(zip(chosen, cascades, strict=True))
 
-    def _cheaper(self, pairs: CascadePairs, cost: float) -> Iterator[Candidate]:
+    def _cheaper(self, pairs: CascadePairs, cost: float) -> Iterator[tuple[StagePair, Candidate]]:
         """The best cascade at each of some evenly spaced lower costs."""
         for lower in self.history.stop.until_due(np.linspace(cost, 0, _FRONT_COSTS + 2)[1:-1].tolist()):
-            scored = self._score(pairs, pairs.most_promising(lower, _PER_FRONT_COST)).values()
-            if usable := list(filter(_sends_images_on, scored)):
-                yield self.history.scores.best(usable)
+            scored = self._score(pairs, pairs.most_promising(lower, _PER_FRONT_COST))
+            if usable := [(pair, cascade) for pair, cascade in scored.items() if _sends_images_on(cascade)]:
+                yield max(usable, key=lambda entry: self.history.scores.value(entry[1]))
 
-    def _best_team_within(self, cost: float) -> ModelIndices:
-        """Or the cheapest, if none is."""
-        constraints = self.history.constraints
-        teams = self.history.best_first([*self.history.all_scored(), *constraints.allowed_singles()])
-        return min(teams, key=lambda team: max(constraints.cost_or_size(team), cost))
+    def _best_team_within(self, cost: float) -> Candidate:
+        """Or the cheapest, if none is. The best that was screened is judged too."""
+        history, cost_of = self.history, self.history.constraints.cost_or_size
+        screened = history.best_first([*history.all_scored(), *history.constraints.allowed_singles()])
+        leader = min(screened, key=lambda team: max(cost_of(team), cost))
+        within = [team for team in self.shortlist.candidates() if cost_of(team.members) <= cost]
+        return self.shortlist.best(history.scores.best_first([*within, *self.shortlist.forms.of([leader])]))
 
-    def _best_forms(self, teams: Sequence[ModelIndices]) -> dict[ModelIndices, Candidate]:
-        """Each team under the search's rule, tuned if it was a finalist, or with a learned fusion."""
-        history = self.history
-        insists = history.settings.fusion.fusion == LEARNED
-        forms = [*map(history.objective.candidate, teams), *self.finalists]
-        done = {form.members for form in forms if form.learned}
-        waiting = [team for team in dict.fromkeys(teams) if len(team) > 1 and team not in done]
-        forms += learned_forms(waiting, history, "Learning the stages' fusions")
-        value = dict(zip(forms, history.scores.values(forms), strict=True))
-        worst_first = sorted(forms, key=lambda form: (insists and form.learned is not None, value[form]))
-        return {form.members: form for form in worst_first}
+    def _as_deployed(self, pairs: Sequence[StagePair]) -> dict[StagePair, Candidate]:
+        scores = self.history.scores
+        teams = [team for pair in pairs for team in (pair.first, pair.full)]
+        forms = dict(zip(teams, self.shortlist.forms.of(teams, "Judging the stages"), strict=True))
+
+        def as_cascade(pair: StagePair) -> Candidate:
+            return self._cascade(forms[pair.first], forms[pair.full], pair.share)
+
+        cascades = list(scores.scorer.executor.map(as_cascade, pairs))
+        scores.values(cascades)
+        return dict(zip(pairs, cascades, strict=True))

@@ -1,223 +1,110 @@
-"""What follows the ranking: tuning the finalists and learning their fusions, choosing the team to recommend,
-and picking the cheaper teams to offer beside it. All of it goes by the selection images alone."""
+"""Choosing from the shortlist: the team to recommend, and the cheaper ones to offer beside it.
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import compress, pairwise
-from typing import NamedTuple
+The best of hundreds of teams on few images is mostly the luckiest. So the k best single models are the
+default, and any other team must beat them by more than chance. All of it goes by the selection images alone.
+"""
 
-import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 
-from ..data.options import LEARNED
+from ..scoring.bootstrap import BEST_OF_MANY
 from ..scoring.candidate import Candidate, ModelIndices
-from ..scoring.split import sample_groups
-from .baselines import best_single
-from .history import SearchHistory, SelectionScores
-from .space import Constraints, pareto_front
+from ..scoring.chance import Chance
+from .forms import Forms
+from .history import SearchHistory
+from .shortlist import CostFront, best_singles_together
 
-#: How many teams are tuned, and for how many a fusion is learned.
-TUNED_FINALISTS, LEARNED_FINALISTS = 3, 4
-_BEST_ALWAYS_LEARNED = 2
-#: With fewer selection images than this, nothing is tuned, and a fusion is learned only on request.
-FEWEST_IMAGES_TO_FIT = 50
-TUNING_TRIALS = 48
-# Trials are asked for this many at a time, whatever the number of threads, so that the result is the same.
-_TRIALS_PER_ROUND = 4
-_VALIDATION_SHARE = 1 / 3
-_WEIGHT, _IOU = FloatDistribution(0.2, 1.0, log=True), FloatDistribution(0.4, 0.85)
-_STARTING_WEIGHT = 0.5
-#: How many teams are tuned and learned only so that they can be offered.
-MOST_FITTED_TO_OFFER = 2
 #: How many teams are offered, besides one model.
 MOST_OFFERED = 3
-# A team with no fewer members is worth a mention only if it saves this share of the cost.
-_LEAST_SAVING = 0.05
+#: A larger team is not judged without each of its members: that would take too long.
+MOST_MEMBERS_TO_LEAVE_OUT = 8
 
 
-def recommend(history: SearchHistory) -> tuple[Candidate, list[Candidate], list[Candidate]]:
-    """The best, on the selection images, of the best single model and the finalists: as the search fused
-    them, tuned, and with a learned fusion. A learned fusion's value is out of fold.
+class Shortlist:
+    """The allowed models, and the teams and cascades that are judged as they would be deployed."""
 
-    A few cheaper teams are finalists too, so that they can be offered as alternatives on equal terms.
+    def __init__(self, history: SearchHistory, forms: Forms, teams: Iterable[ModelIndices]) -> None:
+        self._history, self.forms = history, forms
+        self._constraints, self._scores = history.constraints, history.scores
+        self._costs = CostFront(history.constraints, history.scores)
+        self._chance = Chance(history.scores.scorer, history.scores.split, history.scores.split.selection)
+        singles = history.constraints.allowed_singles()
+        self._defaults = {*singles, *best_singles_together(history)}
+        self._teams = list(dict.fromkeys([*singles, *teams])) or [history.constraints.required]
+        self._cascades: list[Candidate] = []
+        self._settle()
 
-    Returns:
-        What ``SearchOutcome`` holds as ``recommended``, ``finalists`` and ``fully_fitted``.
-    """
-    objective, constraints, scores = history.objective, history.constraints, history.scores
-    ranking = history.best_first(history.all_scored())
-    to_tune = ranking[:TUNED_FINALISTS]
-    to_learn = varied(ranking, LEARNED_FINALISTS)
-    fully_fitted = [objective.candidate(team) for team in to_tune if team in to_learn]
-    if allowed := [objective.candidate(team) for team in (*constraints.allowed_singles(), *ranking)]:
-        fully_fitted += Alternatives(constraints, scores).worth_fitting(allowed, fully_fitted)
-    to_tune += [team.members for team in fully_fitted if team.members not in to_tune]
-    to_learn += [team.members for team in fully_fitted if team.members not in to_learn]
+    def _settle(self) -> None:
+        """Tune the choices, and judge the recommendation less each member, until neither changes it."""
+        leader = None
+        while not self._history.stop.reason and leader != (leader := self.best(self.candidates())):
+            if len(leader.members) <= MOST_MEMBERS_TO_LEAVE_OUT:
+                smaller = combinations(leader.members, len(leader.members) - 1)
+                self._teams += [
+                    t for t in smaller if self._constraints.is_valid_team(t) and t not in self._teams
+                ]
+            self.forms.tune([leader, *self.offered(leader)])
 
-    fixed = [objective.candidate(team) for team in to_tune]
-    if _may_fit(history) and scores.task.weights_can_be_tuned:
-        fixed += tune(fixed, history)
-    learned = learned_forms(to_learn, history, "Learning the finalists' fusions")
+    def add_cascades(self, cascades: Iterable[Candidate], fixed: Candidate) -> None:
+        """``fixed`` is the team that they are compared with."""
+        self._cascades += [cascade for cascade in cascades if self._constraints.allows_cascade(cascade)]
+        if fixed.members not in self._teams:
+            self._teams.append(fixed.members)
 
-    single = best_single(constraints, objective)
-    alone = [objective.candidate(single)] if constraints.meets_cost_and_required(single) else []
-    finalists = scores.best_first([*alone, *fixed, *learned] or [objective.candidate(constraints.required)])
-    choices = [*alone, *learned] if history.settings.fusion.fusion == LEARNED and learned else finalists
-    forms = ([form for form in choices if form.members == team.members] for team in fully_fitted)
-    return scores.best(choices), finalists, [scores.best(of_team) for of_team in forms if of_team]
+    def candidates(self) -> list[Candidate]:
+        """Best first. Among equals the smaller comes first, then the cheaper."""
+        teams = [*self.forms.of(self._teams), *self._cascades]
+        teams.sort(key=lambda team: (len(team.members), self._constraints.mean_cost(team), team.members))
+        return self._scores.best_first(list(dict.fromkeys(teams)))
 
+    def best(self, teams: Sequence[Candidate]) -> Candidate:
+        """Of some ``candidates``, in their order: the first that has earned its place."""
+        default = next(filter(self._is_default, teams), None)
+        return next(team for team in teams if self._has_earned(team, default))
 
-def varied(ranking: Sequence[ModelIndices], n: int) -> list[ModelIndices]:
-    """The two best teams, and then each time the best that has a model which none of those before it has.
+    def front(self, recommended: Candidate) -> list[Candidate]:
+        """The candidates that nothing as cheap beats, best first. A team that leads the one model on offer is
+        left out unless it has earned its place against that model and the defaults that cost no more."""
+        teams, single = self.candidates(), self._one_model(recommended)
+        cost, value = self._constraints.mean_cost, self._scores.value
 
-    A weak but different member helps a learned fusion more than it helps the fixed rule that ranked them.
-    """
-    picks = list(ranking[:_BEST_ALWAYS_LEARNED])
-    for team in ranking:
-        if len(picks) < n and not set().union(*picks).issuperset(team):
-            picks.append(team)
-    return picks
+        def is_lucky(team: Candidate) -> bool:
+            if team == recommended or (single and value(team) <= value(single)):
+                return False
+            rivals = (t for t in teams if self._is_default(t) and (t == single or cost(t) <= cost(team)))
+            return not self._has_earned(team, next(rivals, None))
 
+        while lucky := list(filter(is_lucky, front := self._costs.front_of(teams))):
+            teams = [team for team in teams if team not in lucky]
+        return front
 
-def _may_fit(history: SearchHistory) -> bool:
-    images = int(history.scores.split.selection.sum())
-    return history.settings.search.tune is not False and images >= FEWEST_IMAGES_TO_FIT
+    def offered(self, recommended: Candidate, preferred: Sequence[Candidate] = ()) -> list[Candidate]:
+        """The cheaper teams to offer: costliest first, and then one model.
 
-
-def learned_forms(teams: Sequence[ModelIndices], history: SearchHistory, title: str) -> list[Candidate]:
-    """The teams with a learned fusion: none if the settings rule that out, and fewer after a stop."""
-    options = history.settings.fusion
-    if not (options.fusion == LEARNED or (_may_fit(history) and options.leaves_the_rule_open)):
-        return []
-
-    def learn(team: ModelIndices) -> Candidate | None:
-        fixed = Candidate(team, history.objective.fusion, options.calibrate is not False)
-        return history.scores.task.learn(fixed, history.stop.due)
-
-    history.progress.start(title, len(teams))
-    learned = []
-    for candidate in history.scores.scorer.executor.map(learn, teams):
-        if candidate:
-            learned.append(candidate)
-        history.progress.advance()
-    return learned
-
-
-def _with_params(candidate: Candidate, params: dict[str, float]) -> Candidate:
-    weights = [params[f"weight_{i}"] for i in range(len(candidate.members))]
-    fusion = replace(candidate.fusion, iou=round(params["iou"], 3)) if "iou" in params else candidate.fusion
-    return replace(candidate, fusion=fusion, weights=tuple(round(w / max(weights), 3) for w in weights))
-
-
-def tune(finalists: Sequence[Candidate], history: SearchHistory) -> list[Candidate]:
-    """The finalists with tuned weights and IoU, where that beats them on images that it was not tuned on."""
-    scorer, split = history.scores.scorer, history.scores.split
-    seed = history.settings.search.seed % 2**32
-    validation_images = sample_groups(split.selection, split.groups, _VALIDATION_SHARE, [split.seed, 1])
-    tuning_images = split.selection & ~validation_images
-    if not (finalists and scorer.task.can_score(validation_images) and scorer.task.can_score(tuning_images)):
-        return []
-
-    studies = []
-    for finalist in finalists:
-        space: dict[str, BaseDistribution] = {f"weight_{i}": _WEIGHT for i in range(len(finalist.members))}
-        start = dict.fromkeys(space, _STARTING_WEIGHT)
-        if history.settings.fusion.iou is None and finalist.fusion.iou is not None:
-            space["iou"], start["iou"] = _IOU, finalist.fusion.iou
-        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=2 * _TRIALS_PER_ROUND)
-        study = optuna.create_study(direction="maximize", sampler=sampler)
-        study.enqueue_trial(start)
-        studies.append((finalist, study, space))
-
-    history.progress.start("Tuning the finalists", TUNING_TRIALS * len(finalists))
-    for _ in range(TUNING_TRIALS // _TRIALS_PER_ROUND):
-        if history.stop.due():
-            return []
-        trials = [
-            (finalist, study, study.ask(space))
-            for finalist, study, space in studies
-            for _ in range(_TRIALS_PER_ROUND)
-        ]
-        candidates = [_with_params(finalist, trial.params) for finalist, _, trial in trials]
-        for (_, study, trial), value in zip(trials, scorer.values(candidates, tuning_images), strict=True):
-            study.tell(trial, value)
-        history.progress.advance(len(trials))
-
-    tuned = [_with_params(finalist, study.best_params) for finalist, study, _ in studies]
-    after, before = scorer.values(tuned, validation_images), scorer.values(finalists, validation_images)
-    return [candidate for candidate, new, old in zip(tuned, after, before, strict=True) if new > old]
-
-
-class Alternatives(NamedTuple):
-    """Picks among candidates by their cost and their search score."""
-
-    constraints: Constraints
-    scores: SelectionScores
-
-    def worth_fitting(self, teams: Sequence[Candidate], fitted: Sequence[Candidate]) -> list[Candidate]:
-        """Of all the teams and models, as the search fused them. Those of ``fitted`` are fitted anyway."""
-        best = self.scores.best(teams)
-        single = self._one_model(best, teams)
-        front = self._cheaper_front(best, teams, single)
-        free = [team for team in front if team in fitted]
-        picks = self._most_useful(best, single, front, free, len(free) + MOST_FITTED_TO_OFFER)
-        return [team for team in picks if team not in free]
-
-    def to_offer(
-        self, recommended: Candidate, teams: Sequence[Candidate], preferred: Sequence[Candidate]
-    ) -> list[Candidate]:
-        """Costliest first, and then one model. ``teams`` are in their final forms, with the single models.
-
-        Those of ``preferred`` are offered if nothing as cheap beats them.
+        Those of ``preferred`` are offered if they are on the front.
         """
-        single = self._one_model(recommended, teams)
-        front = self._cheaper_front(recommended, [*preferred, *teams], single)
+        single, value = self._one_model(recommended), self._scores.value
+        front = [
+            team
+            for team in self.front(recommended)
+            if team.is_fused
+            and self._costs.is_cheaper(team, recommended)
+            and (not single or value(team) > value(single))
+        ]
         certain = [team for team in front if team in preferred]
-        picks = self._most_useful(recommended, single, front, certain, MOST_OFFERED)
-        return [*sorted(picks, key=self.constraints.mean_cost, reverse=True), *([single] if single else [])]
+        worst = single or [recommended, *front][-1]
+        picks = self._costs.most_useful(recommended, worst, front, certain, MOST_OFFERED)
+        return [*sorted(picks, key=self._constraints.mean_cost, reverse=True), *([single] if single else [])]
 
-    def _one_model(self, best: Candidate, teams: Sequence[Candidate]) -> Candidate | None:
-        """The best model by the metric, among those that are cheaper than ``best``."""
-        singles = [team for team in teams if not team.is_fused and self._is_cheaper(team, best)]
-        return max(singles, key=lambda team: self.scores.metric_values([team]), default=None)
+    def _one_model(self, recommended: Candidate) -> Candidate | None:
+        """The best model by the metric, among those that are cheaper than the recommendation."""
+        singles = [t for t in self.candidates() if not t.is_fused and self._costs.is_cheaper(t, recommended)]
+        return max(singles, key=lambda team: self._scores.metric_values([team]), default=None)
 
-    def _cheaper_front(
-        self, best: Candidate, teams: Sequence[Candidate], single: Candidate | None
-    ) -> list[Candidate]:
-        """The teams that are cheaper than ``best`` and better than ``single``, and that no other beats."""
-        teams = [team for team in dict.fromkeys(teams) if team.is_fused and self._is_cheaper(team, best)]
-        if single:
-            teams = [team for team in teams if self.scores.value(team) > self.scores.value(single)]
-        on_front = pareto_front(self.scores.values(teams), list(map(self.constraints.mean_cost, teams)))
-        return list(compress(teams, on_front))
+    def _is_default(self, team: Candidate) -> bool:
+        return team.members in self._defaults and not team.first_stage
 
-    def _most_useful(
-        self,
-        best: Candidate,
-        single: Candidate | None,
-        front: Sequence[Candidate],
-        picks: Sequence[Candidate],
-        most: int,
-    ) -> list[Candidate]:
-        """Add to ``picks``, each time the team that most raises the score that a budget can buy, on average
-        over all budgets up to the cost of ``best``. That favours the bends of the front."""
-        cost, value = self.constraints.mean_cost, self.scores.value
-        floor = value(single or min(front, key=value, default=best))
-
-        def area(teams: Sequence[Candidate]) -> float:
-            steps = pairwise([*sorted(teams, key=cost), best])
-            return sum((cost(b) - cost(a)) * (value(a) - floor) for a, b in steps)
-
-        def is_distinct(team: Candidate) -> bool:
-            return all(self._is_cheaper(team, pick) or self._is_cheaper(pick, team) for pick in picks)
-
-        picks = list(picks)
-        while len(picks) < most and (distinct := list(filter(is_distinct, front))):
-            picks.append(max(distinct, key=lambda team: area([*picks, team])))
-        return picks
-
-    def _is_cheaper(self, team: Candidate, other: Candidate) -> bool:
-        cost = self.constraints.mean_cost
-        if len(team.members) < len(other.members):
-            return cost(team) <= cost(other)
-        return cost(team) < (1 - _LEAST_SAVING) * cost(other)
+    def _has_earned(self, team: Candidate, default: Candidate | None) -> bool:
+        if default is None or self._is_default(team) or self._history.settings.search.paper:
+            return True  # The paper takes the best score as it is.
+        return self._chance.beats(team, default, BEST_OF_MANY)

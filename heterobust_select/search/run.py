@@ -1,10 +1,10 @@
 """One search: getting it ready, running it from the single models to the recommendation, and its outcome."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,21 +19,22 @@ from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.comparison import Comparison, compare
 from ..scoring.metric import Metric
 from ..scoring.scorer import BackendWrapper, DaskBackend, ScoringBackend, TeamScorer, ThreadBackend, connect
-from ..scoring.split import Split, split_images
+from ..scoring.split import FEWEST_TO_HOLD_OUT, Split, split_images
 from ..scoring.task import Task, task_class
 from . import baselines
 from .baselines import Greedy
 from .cascades import Cascades, CascadeSearch, why_no_cascade
+from .forms import FEWEST_IMAGES_TO_FIT, Forms
 from .history import Objective, SearchHistory, SelectionScores, Stop
 from .journal import journal_name, open_journal, quiet_optuna
-from .recommendation import Alternatives, recommend
+from .recommendation import Shortlist
+from .shortlist import screened
 from .space import Constraints, DiversityRanking, SearchSpace
 from .strategies import STRATEGIES, Strategy
 
 #: The budget of an exhaustive search.
 UNLIMITED = sys.maxsize
-# Unless greedy is the strategy itself, the greedy baseline may score one team for this many of the budget.
-_BUDGET_PER_GREEDY_TEAM = 3
+DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,11 @@ class SearchOutcome:
 
     Attributes:
         objective: Gives any team as the search fused it, and its value on the selection images.
-        ranking: The teams that were scored, best first.
+        ranking: The teams that were screened, best first.
         baselines: ``best_single``, ``top_k``, ``greedy``, ``most_diverse`` and ``whole_pool``.
-        finalists: Every form of a team that the recommendation was chosen from, best first.
+        shortlist: What the recommendation was chosen from, in the form that would be deployed.
         stopped: ``timeout`` or ``interrupt`` if the search ended early.
         cascades: None unless cascades were searched, and one fits the constraints.
-        fully_fitted: The form to deploy, of each team that had every step of tuning and learning.
     """
 
     settings: Settings
@@ -55,11 +55,10 @@ class SearchOutcome:
     objective: Objective
     ranking: Sequence[ModelIndices]
     baselines: Mapping[str, Candidate]
-    finalists: Sequence[Candidate]
+    shortlist: Shortlist
     recommended: Candidate
     stopped: str | None
     cascades: Cascades | None
-    fully_fitted: Sequence[Candidate]
 
     @property
     def constraints(self) -> Constraints:
@@ -90,14 +89,18 @@ class SearchOutcome:
         """The model that gains are measured against."""
         return self.baselines["best_single"]
 
+    @property
+    def top_k(self) -> Candidate:
+        """The k best single models, as they would be deployed."""
+        return self.shortlist.forms.of([self.baselines["top_k"].members])[0]
+
+    @cached_property
     def alternatives(self) -> list[Candidate]:
         """The cheaper teams to offer beside the recommendation: costliest first, then one model."""
         if self.constraints.need_a_cascade:
             return []  # No fixed team has the required models.
-        teams = [*self.fully_fitted, *map(self.objective.candidate, self.constraints.allowed_singles())]
         preferred = [self.cascades.best, self.cascades.fixed] if self.cascades else []
-        picker = Alternatives(self.constraints, self.objective.scores)
-        offered = picker.to_offer(self.recommended, teams, preferred)
+        offered = self.shortlist.offered(self.recommended, preferred)
         # Even at the same mean cost, the fixed team is cheaper than a cascade at its worst.
         if self.cascades and self.recommended.first_stage and self.cascades.fixed not in offered:
             return [self.cascades.fixed, *offered]
@@ -114,21 +117,50 @@ def best_of_each_size(ranking: Sequence[ModelIndices]) -> list[ModelIndices]:
 
 @dataclass(frozen=True)
 class Search:
-    """A search that is ready to run. ``open_search`` makes one."""
+    """A search that is ready to run. ``open_search`` makes one.
+
+    Attributes:
+        may_fit: Whether fusions are learned and weights tuned unasked.
+    """
 
     settings: Settings
     space: SearchSpace
     scores: SelectionScores
     stop: Stop
     progress: Progress
+    may_fit: bool
 
-    def run(self, stages: Sequence[tuple[Strategy, int]] = ()) -> SearchOutcome:
-        """Run the strategy that the settings name, or else each of ``stages`` up to its budget."""
+    @property
+    def folds(self) -> int:
+        """Of the cross-validation. 0 if there is none."""
+        if self.settings.split.cv is not None:
+            return self.settings.split.cv
+        return DEFAULT_FOLDS if self.scores.task.comparison.images.sum() < FEWEST_TO_HOLD_OUT else 0
+
+    def without(self, images: np.ndarray) -> "Search":
+        """The same search, with some of its selection images held out in place of the others. It fits what
+        this one fits, however few images are left, since it is to stand for this one."""
+        scorer, threads = self.scores.scorer, self.settings.compute.threads
+        split = self.scores.split._replace(selection=self.scores.split.selection & ~images, holdout=images)
+        task = type(scorer.task)(scorer.task.comparison, split, self.settings.fusion, threads)
+        space = _search_space(task, self.space.constraints, self.settings)
+        scorer = replace(scorer, task=task, backend=ThreadBackend(task.scorable, scorer.executor, threads))
+        return replace(self, space=space, scores=SelectionScores(scorer, split), progress=SILENT)
+
+    def run(
+        self,
+        stages: Sequence[tuple[Strategy, int]] = (),
+        also_judged: Callable[[SearchHistory], list[ModelIndices]] = lambda history: [],
+    ) -> SearchOutcome:
+        """Run the strategy that the settings name, or else each of ``stages`` up to its budget.
+
+        ``also_judged`` adds teams to the shortlist.
+        """
         options, constraints = self.settings.search, self.space.constraints
         name = options.search or DEFAULT_STRATEGY
         stages = stages or [(STRATEGIES[name], UNLIMITED if name == "exhaustive" else options.budget)]
         first_budget, last_budget = stages[0][1], stages[-1][1]
-        greedy_budget = first_budget if name == "greedy" else first_budget // _BUDGET_PER_GREEDY_TEAM
+        greedy_budget = first_budget if name == "greedy" else baselines.greedy_share(first_budget)
 
         self.progress.start("Building the greedy team")
         objective, greedy = self._greedy_start(greedy_budget)
@@ -150,15 +182,18 @@ class Search:
             objective.values([picks["top_k"]])
             history.add_already_scored(last_budget)
         self._score_what_the_report_shows(history, picks.values())
-        recommended, finalists, fully_fitted = recommend(history)
+        forms = Forms(history, self.may_fit)
+        shortlist = Shortlist(history, forms, [*screened(history), *also_judged(history)])
+        recommended = shortlist.best(shortlist.candidates())
         cascades = None
         if self.settings.constraints.cascade:
             at_any_cost = self._search_at_any_cost(history, stages, greedy_budget)
-            cascades = CascadeSearch(at_any_cost, finalists).run(recommended)
+            cascades = CascadeSearch(at_any_cost, shortlist).run(recommended)
         if cascades:
-            choices = [cascades.best] if constraints.need_a_cascade else [recommended, cascades.best]
-            recommended = self.scores.best(choices)
-            finalists = self.scores.best_first([*finalists, cascades.best])
+            shortlist.add_cascades(cascades.deployed, cascades.fixed)
+            recommended = (
+                cascades.best if constraints.need_a_cascade else shortlist.best(shortlist.candidates())
+            )
         elif constraints.need_a_cascade:
             raise InputError(
                 "No fixed team with the required models fits under --max-cost, and no cascade was found. "
@@ -170,11 +205,10 @@ class Search:
             objective=objective,
             ranking=history.ranking(),
             baselines={role: objective.candidate(team) for role, team in picks.items()},
-            finalists=finalists,
+            shortlist=shortlist,
             recommended=recommended,
             stopped=self.stop.reason,
             cascades=cascades,
-            fully_fitted=fully_fitted,
         )
 
     def _search_at_any_cost(
@@ -197,15 +231,6 @@ class Search:
         sizes = sorted(set(map(len, history.scored)))
         extremes = [team for size in sizes for team in self.space.focal.extremes(size)]
         history.objective.values([*baselines, *extremes])
-        # The report also shows the recommended team less each member.
-        leader: ModelIndices = ()
-        while not self.stop.reason:
-            ranking = history.best_first(history.all_scored())
-            if not ranking or ranking[0] == leader:
-                return
-            leader = ranking[0]
-            smaller = combinations(leader, len(leader) - 1)
-            history.objective.values(list(filter(history.constraints.is_valid_team, smaller)))
 
     def _greedy_start(self, budget: int) -> tuple[Objective, Greedy]:
         """Build the greedy team. Unless the user has said, it also settles whether scores are calibrated."""
@@ -247,12 +272,7 @@ def open_search(
         executor = stack.enter_context(Workers(threads, large_jobs))
 
         task = task_class(pool)(comparison, split, settings.fusion, threads, progress)
-        if not task.can_score(split.selection):
-            raise InputError(
-                f"The {count(int(split.selection.sum()), 'selection image')} hold nothing to score, so no "
-                "team can be scored. Check the truth and --classes."
-            )
-        space = _search_space(task, split.selection, constraints, settings)
+        space = _search_space(task, constraints, settings)
 
         journal = None
         if journal_dir is not None:
@@ -267,12 +287,17 @@ def open_search(
         )
         scorer = TeamScorer(task, wrap_backend(backend), executor, settings.comparison.robust)
         stack.enter_context(stop.on_interrupt())
-        yield Search(settings, space, SelectionScores(scorer, split, journal), stop, progress)
+        may_fit = settings.search.tune is not False and split.selection.sum() >= FEWEST_IMAGES_TO_FIT
+        yield Search(settings, space, SelectionScores(scorer, split, journal), stop, progress, bool(may_fit))
 
 
-def _search_space(
-    task: Task, images: np.ndarray, constraints: Constraints, settings: Settings
-) -> SearchSpace:
+def _search_space(task: Task, constraints: Constraints, settings: Settings) -> SearchSpace:
+    images = task.split.selection
+    if not task.can_score(images):
+        raise InputError(
+            f"The {count(int(images.sum()), 'selection image')} hold nothing to score, so no team can be "
+            "scored. Check the truth and --classes."
+        )
     options, seed, threads = settings.diversity, settings.search.seed, settings.compute.threads
 
     def ranking(matrix: np.ndarray) -> DiversityRanking:

@@ -107,6 +107,9 @@ class Constraints:
     def within_limit(self, cost: float) -> bool:
         return self._ceiling is None or cost <= self._ceiling
 
+    def allows_cascade(self, cascade: Candidate) -> bool:
+        return self.within_limit(self.mean_cost(cascade))
+
     def meets_cost_and_required(self, members: ModelIndices) -> bool:
         """Its size is not looked at."""
         return all(model in members for model in self.required) and self.affordable(members)

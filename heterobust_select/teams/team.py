@@ -134,7 +134,7 @@ class BaseTeam(ABC):
     def combine(
         self, outputs: Outputs, allow_missing: bool = False, notice: Callable[[str], None] | None = None
     ) -> Any:
-        """``fuse_outputs``, if enough members are there. ``notice`` is told if the fusion is then another."""
+        """``fuse_outputs``, if enough members are there. ``notice`` is told if a learned team lacks some."""
         present = self.present(outputs, allow_missing)
         if notice and self.is_learned and present != self.members:
             notice(self.without_members_notice(present))
@@ -144,12 +144,17 @@ class BaseTeam(ABC):
         lowest = self.resolve_threshold(threshold, set(self.members).difference(self.absent(outputs)))
         return self.as_result(self.combine(outputs, allow_missing, warn), lowest)
 
+    def keeps_learned_fusion(self, present: Container[str]) -> bool:
+        """Whether a learned fusion is at work when only these members are there."""
+        return self.is_learned and all(name in present for name in self.members)
+
     def without_members_notice(self, present: Container[str]) -> str:
         missing = some(name for name in self.members if name not in present)
-        fallback = f" The learned fusion needs every member, so {self.fixed_rule.name} takes its place."
+        falls_back = self.is_learned and not self.keeps_learned_fusion(present)
+        fallback = f" The learned fusion needs more members, so {self.fixed_rule.name} takes its place."
         figures = "figures" if self.threshold is None else "figures and threshold"
         return (
-            f"Fusing without {missing}.{fallback if self.is_learned else ''} The team's reported {figures} "
+            f"Fusing without {missing}.{fallback if falls_back else ''} The team's reported {figures} "
             "no longer hold."
         )
 

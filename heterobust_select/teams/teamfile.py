@@ -14,8 +14,8 @@ from ..files.versioned import VersionedFormat
 from ..tasks import DEFAULT_TASK, TASKS
 
 #: A file takes the lowest version that can hold it, so that it opens in as many releases as it can.
-FIRST_VERSION, LEARNED_VERSION, CASCADE_VERSION = 1, 2, 3
-FORMAT_VERSION = CASCADE_VERSION
+FIRST_VERSION, LEARNED_VERSION, CASCADE_VERSION, MISSING_MEMBERS_VERSION = 1, 2, 3, 4
+FORMAT_VERSION = MISSING_MEMBERS_VERSION
 TEAM_FILE = VersionedFormat("team file", FORMAT_VERSION, "Use the team.json that select-team wrote.")
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]

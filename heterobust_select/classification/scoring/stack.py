@@ -1,11 +1,12 @@
 """Many classifiers' probabilities, laid out so that any team is scored, or its pooling fitted, quickly."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from ...scoring.bootstrap import gains_are_beyond_chance
 from ...scoring.candidate import Candidate, LearnedFit
 from ...scoring.split import Split, deal_folds
 from ..fusion.averaging import VOTE, ProbabilityStack, as_votes, averaged, averaged_probability
@@ -27,12 +28,14 @@ class StackedClassifiers:
         conditions: Each has one column for each entry of ``image``.
         image: The truth's image behind each column. Selection images come first, so that they lie together.
         truth: Each column's class.
+        search_metric: What teams are searched by, in points.
     """
 
     conditions: list[ProbabilityStack]
     image: np.ndarray
     truth: np.ndarray
     metric: ClassMetric
+    search_metric: ClassMetric
 
     @property
     def classes(self) -> int:
@@ -80,28 +83,26 @@ class StackedClassifiers:
         return averaged_probability(stack, team.members, team.weights, columns, label)
 
     def terms(self, candidates: Sequence[Candidate], images: np.ndarray, part: int, parts: int) -> np.ndarray:
-        """A vote has no probabilities to speak of, so its search score is that of the members' average."""
         # A team is not worth cutting up, so the first part is the whole.
         columns = self.columns(images) if part == 0 else np.empty(0, np.int64)
         reach = int(columns.max(initial=-1)) + 1
         classes = self.classes if self.metric.by_class else 1
-        of_average, of_team = np.empty((2, len(candidates), len(self.conditions), 4, classes))
-        for condition in range(len(self.conditions)):
-            for i, candidate in enumerate(candidates):
-                average = self.fuse(candidate, condition, reach, vote=False)
-                average.tally_into(self.truth, columns, of_average[i, condition])
-            of_team[:, condition] = of_average[:, condition]
-            for i, candidate in enumerate(candidates):
-                if candidate.fusion.name == VOTE:
-                    votes = self.fuse(candidate, condition, reach, vote=True)
-                    votes.tally_into(self.truth, columns, of_team[i, condition])
-        return np.stack([self.metric.search_terms(of_average), self.metric.terms(of_team)], axis=1)
+        tallies = np.empty((len(candidates), len(self.conditions), 4, classes))
+        for candidate, by_condition in zip(candidates, tallies, strict=True):
+            for condition, out in enumerate(by_condition):
+                results = self.fuse(candidate, condition, reach, vote=candidate.fusion.name == VOTE)
+                results.tally_into(self.truth, columns, out)
+        return np.stack([self.search_terms(tallies), self.metric.terms(tallies)], axis=1)
+
+    def search_terms(self, tallies: np.ndarray) -> np.ndarray:
+        return self.search_metric.terms(tallies) / self.search_metric.point
 
 
 def learn_pooling(
-    candidate: Candidate, stacked: StackedClassifiers, split: Split, should_stop: Callable[[], bool]
+    candidate: Candidate, stacked: StackedClassifiers, split: Split, insist: bool
 ) -> LearnedFit | None:
-    """One fit for all the conditions, on the selection images. None if it was told to stop."""
+    """One fit for all the conditions, on the selection images. None if, out of fold, it lowers the loss of
+    the plain average by no more than chance, unless the caller ``insist``s."""
     columns = stacked.columns(split.selection)
     truth = stacked.truth[columns]
     fold = deal_folds(split, FOLDS)[stacked.image[columns]]
@@ -120,10 +121,12 @@ def learn_pooling(
     # Selection images come first among the columns, so a row here is also a column there.
     out_of_fold = [ImageResults(np.empty(len(truth), np.int32), np.empty(len(truth))) for _ in conditions]
     for number in np.unique(fold):
-        if should_stop():
-            return None
         coefficients = fitted_on(np.flatnonzero(fold != number))
         rows = np.flatnonzero(fold == number)
         for results, lists in zip(out_of_fold, conditions, strict=True):
             results.label[rows], results.of_truth[rows] = pooled(lists.take(rows), coefficients, truth[rows])
+    averages = (stacked.results(candidate, c, split.selection, vote=False) for c in range(len(conditions)))
+    gains = sum(average.losses() - own.losses() for average, own in zip(averages, out_of_fold, strict=True))
+    if not (insist or gains_are_beyond_chance(image_weights * gains, split.groups[stacked.image[columns]])):
+        return None
     return LearnedFit(tuple(fitted_on(np.arange(len(truth))).tolist()), split.selection, out_of_fold)

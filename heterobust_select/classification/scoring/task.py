@@ -1,15 +1,17 @@
 """Image classification as a ``Task``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from ...data.options import LEARNED
 from ...data.progress import Progress
 from ...pool.manifest import CLEAN
 from ...scoring.bootstrap import Bootstrap
 from ...scoring.candidate import Candidate
+from ...scoring.learning import Learner
 from ...scoring.routing import goes_on
 from ...scoring.task import Measurement, Task, model_names
 from ...teams.team import Fusion
@@ -21,6 +23,9 @@ from ..storage import ClassifierPool
 from ..team.team import ClassifierTeam
 from .deployed import as_cascade, build_classifier_team, counted_images, fixed_rule, measurement
 from .stack import StackedClassifiers, learn_pooling
+
+#: Positions among the truth's images, and each condition's results on them.
+ResultsOnImages = tuple[np.ndarray, list[ImageResults]]
 
 
 class ClassificationTask(Task):
@@ -58,7 +63,9 @@ class ClassificationTask(Task):
         for condition in comparison.conditions:
             has_table = [pool.class_reading(name, condition).has_probabilities for name in comparison.models]
             stacks.append(stack_probabilities(load(condition), has_table, truth, classes))
-        self.scorable = self._stacked = StackedClassifiers(stacks, image, truth, self._metric)
+        # A vote has no probabilities to speak of, so it is searched by the metric itself.
+        search_metric = self._metric if self.fusion.name == VOTE else self._metric.smooth
+        self.scorable = self._stacked = StackedClassifiers(stacks, image, truth, self._metric, search_metric)
         self._doubt = cache(self._new_doubt)
 
     def can_score(self, images: np.ndarray) -> bool:
@@ -70,28 +77,46 @@ class ClassificationTask(Task):
         return np.hstack([[(one.label == truth)[columns] for one in models] for models in self._singles])
 
     def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
-        tallies = self._tallies(self._results(candidate, images), images)
-        if candidate.first_stage:
-            smooth = self._tallies(self._cascade_results(candidate, images, vote=False), images)
-            return np.stack([self._metric.search_terms(smooth), self._metric.terms(tallies)])
-        if candidate.learned:
-            return np.stack([self._metric.search_terms(tallies), self._metric.terms(tallies)])
-        # A single model's search score is calibrated like a team's, so that the two compare fairly.
-        return np.stack([self._stacked.terms([candidate], images, 0, 1)[0, 0], self._metric.terms(tallies)])
+        searched = self._tallies(self._search_results(candidate, images), images)
+        tallies = searched if candidate.is_fused else self._tallies(self._results(candidate, images), images)
+        return np.stack([self._stacked.search_terms(searched), self._metric.terms(tallies)])
 
-    def learn(
-        self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
-    ) -> Candidate | None:
-        fit = learn_pooling(candidate, self._stacked, self.split, should_stop)
-        return replace(candidate, learned=fit) if fit else None
+    def learner(self, teams: Sequence[Candidate], should_stop: Callable[[], bool] = lambda: False) -> Learner:
+        """A pooling has one number for each member, so each team fits its own."""
+
+        def learn(team: Candidate) -> Candidate | None:
+            fit = learn_pooling(team, self._stacked, self.split, self.options.fusion == LEARNED)
+            return fit and replace(team, learned=fit)
+
+        return learn
+
+    def search_errors(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+        stacked, metric = self._stacked, self._stacked.search_metric
+        columns = stacked.columns(images)
+        errors = [
+            metric.errors(results, stacked.truth[columns], stacked.image[columns], stacked.classes, bootstrap)
+            for results in self._search_results(candidate, images)
+        ]
+        return np.array(errors) / metric.point
 
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
         """One minus the calibrated probability of the team's label."""
         return self._doubt(team, images.tobytes())
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
-        image = self._stacked.image[self._stacked.columns(images)]
-        return measurement(self._results(candidate, images), self.pool.truth, image, self._metric, bootstrap)
+        return self.measure_together([self.results_on_one_scale(candidate, images)], bootstrap)
+
+    def results_on_one_scale(self, candidate: Candidate, images: np.ndarray) -> ResultsOnImages:
+        return self._stacked.image[self._stacked.columns(images)], self._results(candidate, images)
+
+    def measure_together(
+        self, results: Sequence[ResultsOnImages], bootstrap: Bootstrap | None
+    ) -> Measurement:
+        images, parts = zip(*results, strict=True)
+        joined = [
+            ImageResults(*map(np.concatenate, zip(*own, strict=True))) for own in zip(*parts, strict=True)
+        ]
+        return measurement(joined, self.pool.truth, np.concatenate(images), self._metric, bootstrap)
 
     def simple_alternative(self, candidate: Candidate) -> Candidate:
         return Candidate(candidate.members, Fusion(VOTE), candidate.calibrated)
@@ -114,6 +139,12 @@ class ClassificationTask(Task):
             return self._fused_results(candidate, images, vote)
         columns = self._stacked.columns(images)
         return [models[candidate.members[0]].take(columns) for models in self._singles]
+
+    def _search_results(self, candidate: Candidate, images: np.ndarray) -> list[ImageResults]:
+        """Under the log loss a single model is calibrated like a team, so that the two compare fairly."""
+        if candidate.is_fused or candidate.fusion.name == VOTE:
+            return self._results(candidate, images)
+        return self._fused_results(candidate, images, vote=False)
 
     def _fused_results(self, team: Candidate, images: np.ndarray, vote: bool) -> list[ImageResults]:
         return [self._stacked.results(team, c, images, vote) for c in range(len(self._singles))]

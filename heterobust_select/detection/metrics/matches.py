@@ -130,13 +130,19 @@ class Matches:
         return hits / total if total else None, hits / objects if objects else None
 
 
-def join_matches(parts: Sequence[Matches]) -> Matches:
-    """The matches of detections on separate images, as one. The objects are those of the first part."""
+def join_matches(parts: Sequence[Matches], own_objects: bool = False) -> Matches:
+    """The matches of detections on separate images, as one. The objects are those of the first part, unless
+    each part has only its ``own_objects``."""
+    whole = parts[0]
+    if own_objects:
+        objects = np.hstack([(part.object_image, part.object_label) for part in parts])
+        object_image, object_label = objects[:, np.argsort(objects[1], kind="stable")]
+        whole = replace(whole, object_image=object_image, object_label=object_label)
     label = np.concatenate([part.labels() for part in parts])
     image = np.concatenate([part.image for part in parts])
     order = np.argsort(label << 32 | image, kind="stable")  # unlike lexsort, it merges the sorted parts
     return replace(
-        parts[0],
+        whole,
         offsets=np.sum([part.offsets for part in parts], axis=0),
         image=image[order],
         scores=np.concatenate([part.scores for part in parts])[order],

@@ -14,17 +14,21 @@ from ...data.options import LEARNED
 from ...data.progress import Progress
 from ...pool.manifest import CLEAN
 from ...scoring.bootstrap import Bootstrap
-from ...scoring.candidate import Candidate, FirstStage, LearnedFit
+from ...scoring.candidate import Candidate, FirstStage
 from ...scoring.comparison import Comparison
+from ...scoring.learning import Learner
 from ...scoring.routing import goes_on
-from ...scoring.split import deal_folds
 from ...scoring.task import Measurement, OperatingPoint, Task, model_names
-from ...teams.teamfile import CASCADE_VERSION, LEARNED_VERSION, class_records, with_each
+from ...teams.teamfile import (
+    CASCADE_VERSION,
+    LEARNED_VERSION,
+    MISSING_MEMBERS_VERSION,
+    class_records,
+    with_each,
+)
 from ..fusion.calibration import Calibration
-from ..fusion.learned.apply import LearnedFusion
-from ..fusion.learned.fitting import FOLDS, CrossValidation, Stopped, learn
 from ..fusion.methods import box_fusion, fixed_rule
-from ..metrics.matches import Matches, join_matches
+from ..metrics.matches import Matches, join_matches, resampling_errors
 from ..metrics.metric import BoxMetric
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
@@ -39,12 +43,11 @@ from .deployed import (
     with_floors,
     with_held_out,
 )
+from .learned import LearnedTeams
 from .loading import LoadedModels, load_detections
-from .packed import PackedConditions, PackedDetections, terms_of
+from .packed import PackedConditions, terms_of
 from .stages import DetectionStages
 
-# Fusing and matching takes several hundred bytes a box, so many images are taken in parts.
-_BOXES_AT_ONCE = 300_000
 # Fitting a team takes about 200 bytes for each of its boxes.
 _BOXES_OF_A_LARGE_TEAM, _MOST_BOXES_AT_ONCE = 500_000, 5_000_000
 
@@ -101,6 +104,7 @@ class DetectionTask(Task):
         self._calibrations = self._loaded[first].calibrations
 
         self.scorable = PackedConditions([loaded.packed for loaded in self._loaded.values()])
+        self._learned = LearnedTeams(self.scorable.conditions, self.split, len(names))
         self._stages = DetectionStages(self.match, comparison.conditions, self._evaluator, selection)
         self._point = cache(lambda team: operating_point_of(self.match(team, selection)))
         self.need_calibration = sorted(
@@ -124,28 +128,37 @@ class DetectionTask(Task):
     def terms(self, candidate: Candidate, images: np.ndarray) -> np.ndarray:
         return terms_of(self.match(candidate, images, condition) for condition in self._loaded)
 
-    def learn(
-        self, candidate: Candidate, should_stop: Callable[[], bool] = lambda: False
-    ) -> Candidate | None:
-        conditions = [loaded.packed for loaded in self._loaded.values()]
-        columns = [packed.columns(candidate, self.split.selection) for packed in conditions]
-        weights, floors = conditions[0].weights_and_floors(candidate)
-        folds = deal_folds(self.split, FOLDS)
-        validation = CrossValidation(
-            columns, weights, floors, self._evaluator, self.split.selection, folds, should_stop
+    def learner(self, teams: Sequence[Candidate], should_stop: Callable[[], bool] = lambda: False) -> Learner:
+        return self._learned.learner(teams, self.options.fusion == LEARNED, should_stop)
+
+    def search_errors(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+        cut = self._cut(candidate)
+        return np.array(
+            [resampling_errors(bootstrap, self.match(candidate, images, c), cut) for c in self._loaded]
         )
-        try:
-            return replace(candidate, learned=learn(validation, self.split.seed))
-        except Stopped:
-            return None
 
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
         return self._stages.doubt(team, images)
 
     def measure(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap | None) -> Measurement:
-        threshold = self._point(candidate).threshold if self._evaluator.metric.beta else None
         matches = [self.match(candidate, images, condition) for condition in self._loaded]
-        return measurement(matches, threshold, bootstrap)
+        return measurement(matches, self._cut(candidate), bootstrap)
+
+    def results_on_one_scale(self, candidate: Candidate, images: np.ndarray) -> list[Matches]:
+        """Per condition. Scores are calibrated, or for an F score, shifted so that the team's cut is at 0."""
+        matches = [self.match(candidate, images, condition) for condition in self._loaded]
+        if (cut := self._cut(candidate)) is not None:
+            return [replace(one, scores=one.scores - cut) for one in matches]
+        calibration = Calibration.fit(self.match(candidate, self.split.selection))
+        return [replace(one, scores=calibration(one.scores)) for one in matches]
+
+    def measure_together(self, results: Sequence[list[Matches]], bootstrap: Bootstrap | None) -> Measurement:
+        matches = [join_matches(parts, own_objects=True) for parts in zip(*results, strict=True)]
+        return measurement(matches, 0.0 if self._evaluator.metric.beta else None, bootstrap)
+
+    def _cut(self, candidate: Candidate) -> float | None:
+        """The score at which the metric cuts the team's output, if it does."""
+        return self._point(candidate).threshold if self._evaluator.metric.beta else None
 
     def match(self, candidate: Candidate, images: np.ndarray, condition: str | None = None) -> Matches:
         """By default under the first condition, which the operating threshold is for."""
@@ -155,7 +168,7 @@ class DetectionTask(Task):
             going_on = goes_on(self, first, images)[position]
             return self._stages.spliced(first.team, candidate.full_team, images, going_on, position)
         if candidate.learned:
-            return match_learned(candidate, candidate.learned, loaded.packed, position, images)
+            return self._learned.match(candidate, candidate.learned, position, images)
         if candidate.is_fused:
             return loaded.packed.match(candidate, images)
         return loaded.single_matches[candidate.members[0]].on(images)
@@ -195,7 +208,8 @@ class DetectionTask(Task):
             return record
         fallback_threshold = self._point(replace(team, learned=None)).threshold
         learned = LearnedSection(names, fallback_threshold, team.learned.record)
-        return structs.replace(record, format_version=LEARNED_VERSION, fusion=LEARNED, learned=learned)
+        version = MISSING_MEMBERS_VERSION if learned.fit.can_lose_members else LEARNED_VERSION
+        return structs.replace(record, format_version=version, fusion=LEARNED, learned=learned)
 
     def _cascade_record(self, cascade: Candidate, stage: FirstStage) -> DetectorTeamRecord:
         first, full = self._record(stage.team), self._record(cascade.full_team)
@@ -214,25 +228,8 @@ class DetectionTask(Task):
             share=stage.share,
         )
         threshold = self._point(cascade).threshold
-        return structs.replace(full, format_version=CASCADE_VERSION, threshold=threshold, cascade=section)
-
-
-def match_learned(
-    candidate: Candidate, fit: LearnedFit, packed: PackedDetections, condition: int, images: np.ndarray
-) -> Matches:
-    """Out of fold on images that it was fitted on. On others, as the deployed team would fuse them."""
-    if not (images & ~fit.images).any():
-        return fit.out_of_fold[condition].on(images)
-    fusion = LearnedFusion(fit.record)
-    settings = packed.weights_and_floors(candidate)
-    truth = packed.evaluator.truth
-
-    def match(positions: np.ndarray) -> Matches:
-        fused = fusion.fuse(packed.columns(candidate, np.isin(np.arange(len(images)), positions)), *settings)
-        return packed.evaluator.match(fused.as_detections(truth.image_ids, truth.class_names))[0]
-
-    parts = 1 + int(packed.boxes_of(candidate.members) * images.mean()) // _BOXES_AT_ONCE
-    return join_matches([match(part) for part in np.array_split(np.flatnonzero(images), parts)]).on(images)
+        version = max(CASCADE_VERSION, first.format_version, full.format_version)
+        return structs.replace(full, format_version=version, threshold=threshold, cascade=section)
 
 
 def found_objects(

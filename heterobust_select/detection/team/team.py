@@ -52,7 +52,7 @@ class DetectorTeam(BaseTeam):
         self.floors = {m.name: m.floor for m in record.active_members if m.floor is not None}
         self._calibration = calibration
         self._needs_shares = needs_shares(self)
-        self._learned = LearnedFusion(record.learned.fit) if record.learned else None
+        self._learned_fusions: dict[tuple[int, ...], LearnedFusion] = {}
         self._class_names = list(self.classes.values())
         self._class_ids = np.array(list(self.classes), np.int64)
         wanted = np.array([record.only is None or name in record.only for name in self._class_names])
@@ -74,9 +74,9 @@ class DetectorTeam(BaseTeam):
         if threshold is None:
             return None
         if isinstance(threshold, str) and threshold == "auto":
-            is_whole = present is None or all(name in present for name in self.members)
+            is_learned = present is None or self.keeps_learned_fusion(present)
             learned = self.record.learned
-            automatic = learned.fallback_threshold if learned and not is_whole else self.threshold
+            automatic = learned.fallback_threshold if learned and not is_learned else self.threshold
             if automatic is None:
                 raise InputError("This team has no operating threshold. Give the threshold as a number.")
             return automatic
@@ -85,6 +85,21 @@ class DetectorTeam(BaseTeam):
                 if not math.isnan(threshold):
                     return float(threshold)
         raise InputError(f"The threshold is {threshold!r}. Give one number, 'auto' or None.")
+
+    def keeps_learned_fusion(self, present: Container[str]) -> bool:
+        there, learned = sum(name in present for name in self.members), self.record.learned
+        return bool(learned and (there == len(self.members) or (there > 1 and learned.fit.can_lose_members)))
+
+    def _learned_fusion(self, members: Collection[DetectorMember]) -> LearnedFusion | None:
+        names = [member.name for member in members]
+        if not (self.record.learned and self.keeps_learned_fusion(names)):
+            return None
+        kept, fit = tuple(map(self.members.index, names)), self.record.learned.fit
+        if kept not in self._learned_fusions:
+            self._learned_fusions[kept] = LearnedFusion(
+                fit if names == self.members else fit.of_members(kept)
+            )
+        return self._learned_fusions[kept]
 
     def fuse_outputs(self, outputs: Outputs) -> FusedImage | Detections:
         return self._fuse_many(outputs) if _are_detections(outputs) else self._fuse_one(self._read(outputs))
@@ -124,8 +139,8 @@ class DetectorTeam(BaseTeam):
     def _fuse(self, members: Collection[DetectorMember], inputs: list[CellBoxes]) -> CellBoxes:
         if len(self.members) == 1:
             fused = inputs[0]
-        elif self._learned and len(members) == len(self.members):
-            fused = self._learned.fuse(*self._arguments(members, inputs))
+        elif learned := self._learned_fusion(members):
+            fused = learned.fuse(*self._arguments(members, inputs))
         else:
             fused = fuse_columns(self.fixed_rule, *self._arguments(members, inputs))
         return fused._replace(scores=self._calibration(fused.raw)) if self._calibration else fused
@@ -141,8 +156,8 @@ class DetectorTeam(BaseTeam):
     def _trace(self, members: Collection[DetectorMember], inputs: list[CellBoxes]) -> np.ndarray:
         if len(self.members) == 1:
             return np.arange(len(inputs[0].cell))[:, None]
-        if self._learned and len(members) == len(self.members):
-            return self._learned.sources(*self._arguments(members, inputs))
+        if learned := self._learned_fusion(members):
+            return learned.sources(*self._arguments(members, inputs))
         return trace_columns(self.fixed_rule, *self._arguments(members, inputs))
 
     def _arguments(

@@ -12,7 +12,14 @@ from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import ClassIndex
 from ...data.options import DEFAULT_FUSION, LEARNED
 from ...teams.team import Fusion
-from ...teams.teamfile import FIRST_VERSION, LEARNED_VERSION, ClassRecord, Share, TeamRecord
+from ...teams.teamfile import (
+    FIRST_VERSION,
+    LEARNED_VERSION,
+    MISSING_MEMBERS_VERSION,
+    ClassRecord,
+    Share,
+    TeamRecord,
+)
 from ..data import Reading
 from ..fusion.calibration import Calibration
 from ..fusion.learned.record import LearnedRecord
@@ -27,7 +34,7 @@ class LearnedSection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     Attributes:
         members: The names that it was fitted for, sorted. The fit's features go in this order.
-        fallback_threshold: The operating threshold of consensus, which fuses when a member is missing.
+        fallback_threshold: The operating threshold of consensus, which fuses when too few members are there.
     """
 
     members: list[str]
@@ -142,6 +149,8 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
                 f"and not for {some(active)}"
             )
         self.learned.fit.check(len(active))
+        if self.learned.fit.can_lose_members and self.format_version < MISSING_MEMBERS_VERSION:
+            raise ValueError(f"'absent' needs format version {MISSING_MEMBERS_VERSION}")
 
     def fixed_rule(self) -> Fusion:
         """The team's fusion, or under a learned one, the rule to fall back on."""

@@ -11,7 +11,7 @@ from ....kernels.compiling import aligned, scratch
 from ....kernels.intrinsics import TILE
 from ...metrics.matches import Matches
 from ._network import BATCH, HUBER, Activations, Examples, Gradients, Parameters, predict, train
-from .record import LARGEST_FEATURE, NetworkRecord
+from .record import DECIMALS, LARGEST_FEATURE, NetworkRecord, as_weights
 
 #: Keeps the log-odds of scores 0 and 1 finite.
 _MARGIN = 1e-12
@@ -25,8 +25,8 @@ _LEARNING_RATE, _WARM_UP_STEPS = 0.005, 20
 _EPOCHS, _FEWEST_STEPS = 20, 200
 #: A feature that varies less than this is not magnified any further.
 _LEAST_DEVIATION = 1e-3
-#: Weights are stored to this many decimals, which keeps the team file short.
-_DECIMALS = 4
+#: About this many rows are enough for a feature's mean and deviation.
+_ROWS_FOR_SPREAD = 10_000
 
 
 def log_odds(scores: np.ndarray) -> np.ndarray:
@@ -74,11 +74,13 @@ class Training(NamedTuple):
     """How one step's network is trained.
 
     Attributes:
+        common: How many features are no member's. The rest follow once per member.
         logistic: Targets are chances and outputs are log-odds. Otherwise outputs aim at the median target.
         prior: The strength of the pull of every weight to 0, against the summed loss of the examples.
             The fewer examples, the less the network changes.
     """
 
+    common: int
     logistic: bool
     units: int
     most_steps: int
@@ -112,17 +114,59 @@ class Network:
         return out
 
 
+class TeamExamples(NamedTuple):
+    """Examples from one team."""
+
+    slots: np.ndarray  # (members,) each member's place among the models that the network knows
+    examples: Examples
+
+
+def _spread(parts: Sequence[np.ndarray], features: int) -> np.ndarray:
+    """(2, features) the centre and scale that standardise the parts' columns. Zeros if there is no row."""
+    stride = 1 + sum(map(len, parts)) // _ROWS_FOR_SPREAD
+    rows = np.concatenate([np.empty((0, features)), *(part[::stride] for part in parts)])
+    if not len(rows):
+        return np.zeros((2, features))
+    rows = np.nan_to_num(rows).clip(-LARGEST_FEATURE / 2, LARGEST_FEATURE / 2)
+    return np.array([rows.mean(axis=0), 1 / (rows.std(axis=0) + _LEAST_DEVIATION)])
+
+
 class Trainer:
-    """Fits networks to parts of one set of examples."""
+    """Fits networks to parts of the examples of many teams.
 
-    def __init__(self, examples: Examples, training: Training, random: np.random.Generator) -> None:
-        self._examples, self._training, self._random = examples, training, random
-        largest = LARGEST_FEATURE / 2
-        columns = (np.nan_to_num(column).clip(-largest, largest) for column in examples.features.T)
-        mean, deviation = np.array([(x.mean(dtype=np.float64), x.std(dtype=np.float64)) for x in columns]).T
-        self._centre, self._scale = np.array([mean, 1 / (deviation + _LEAST_DEVIATION)], np.float32)
+    Every model has its own inputs, and a flag for being in the team. An absent model's inputs are at their
+    centres, so they have no effect, and a team's own network need not hold them.
+    """
 
-    def prepare(self, rows: np.ndarray) -> Callable[[], NetworkRecord]:
+    def __init__(
+        self, teams: Sequence[TeamExamples], slots: int, training: Training, random: np.random.Generator
+    ) -> None:
+        self._slots, self._training, self._random = slots, training, random
+        common = training.common
+        each = (teams[0].examples.features.shape[1] - common) // len(teams[0].slots)
+        of_slot: list[list[np.ndarray]] = [[] for _ in range(slots)]
+        for team in teams:
+            for slot, own in zip(
+                team.slots, np.hsplit(team.examples.features[:, common:], len(team.slots)), strict=True
+            ):
+                of_slot[slot].append(own)
+        spreads = [_spread([team.examples.features[:, :common] for team in teams], common)]
+        spreads += [_spread(own, each) for own in of_slot]
+        flags = [np.zeros(slots), list(map(bool, of_slot))]
+        self._centre, self._scale = np.hstack([*spreads, flags]).astype(np.float32)
+
+        sizes = [len(team.examples.target) for team in teams]
+        features = np.tile(self._centre, (sum(sizes), 1))
+        for team, rows in zip(teams, np.split(features, np.cumsum(sizes)[:-1]), strict=True):
+            rows[:, :common] = team.examples.features[:, :common]
+            for member, slot in enumerate(team.slots.tolist()):
+                own = team.examples.features[:, common + each * member :][:, :each]
+                rows[:, common + each * slot :][:, :each] = own
+            rows[:, team.slots - slots] = 1.0
+        columns = zip(*(team.examples[1:] for team in teams), strict=True)
+        self._examples = Examples(features, *map(np.concatenate, columns))
+
+    def prepare(self, rows: np.ndarray) -> Callable[[], Parameters]:
         """A job that fits a network to some of the examples, at least one, starting from a network whose
         output is 0. All that is random is drawn now, so jobs may run in any order and on any thread."""
         training, random = self._training, self._random
@@ -134,35 +178,39 @@ class Trainer:
         batches = random.permutation(np.resize(random.permutation(rows), steps * BATCH)).reshape(steps, BATCH)
         return partial(self._fit, _parameters(self._centre, self._scale, weights), batches, len(rows))
 
-    def _fit(self, network: Parameters, batches: np.ndarray, examples: int) -> NetworkRecord:
+    def _fit(self, network: Parameters, batches: np.ndarray, examples: int) -> Parameters:
         training, step = self._training, np.arange(len(batches))
         rates = _LEARNING_RATE * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / len(batches))
         workspace, decay = _activations(network), training.prior / examples
         by_unit = scratch("network.gradients", np.float32, *workspace.units.shape)
         gradients = Gradients(by_unit, *np.zeros((3, *network.weights.shape), np.float32))
         train(network, self._examples, batches, rates, training.logistic, decay, workspace, gradients)
-        return _record_of(network)
+        return network
 
-    def loss(self, outputs: np.ndarray) -> float:
-        """What training lowers, summed over all examples, given an output for each."""
+    def outputs(self, network: Parameters, rows: np.ndarray) -> np.ndarray:
+        out = np.empty(len(rows))
+        predict(network, self._examples.features, rows, _activations(network), out)
+        return out
+
+    def losses(self, outputs: np.ndarray) -> np.ndarray:
+        """What training lowers, for each example, given an output for each."""
         value, target = self._examples.start + outputs, self._examples.target
         if self._training.logistic:
-            losses = cross_entropy(value, target)
-        else:
-            distance = np.abs(value - target)
-            losses = np.where(distance < HUBER, distance**2 / (2 * HUBER), distance - HUBER / 2)
-        return float((self._examples.weight * losses).sum())
+            return self._examples.weight * cross_entropy(value, target)
+        distance = np.abs(value - target)
+        huber = np.where(distance < HUBER, distance**2 / (2 * HUBER), distance - HUBER / 2)
+        return self._examples.weight * huber
 
-
-def scaled(record: NetworkRecord, factor: float) -> NetworkRecord:
-    """The network whose output is ``factor`` times this one's."""
-    units = tuple((*unit[:-1], round(factor * unit[-1], _DECIMALS)) for unit in record.units)
-    return NetworkRecord(centre=record.centre, scale=record.scale, units=units)
-
-
-def _record_of(network: Parameters) -> NetworkRecord:
-    """In few digits, and without the units that have no effect."""
-    # Printing and reading back gives the shortest decimals that single precision tells apart.
-    centre, scale = (tuple(float(str(x)) for x in values) for values in (network.centre, network.scale))
-    units = network.weights.T.astype(np.float64).round(_DECIMALS).tolist()
-    return NetworkRecord(centre=centre, scale=scale, units=tuple(tuple(unit) for unit in units if unit[-1]))
+    def record(self, network: Parameters, strength: float) -> NetworkRecord:
+        """For the team of all models, with its output times ``strength``. It has few digits, and no unit
+        without an effect."""
+        features = len(self._centre) - self._slots
+        units = network.weights.T.astype(np.float64)
+        units[:, -1] *= strength
+        units = units[np.round(units[:, -1], DECIMALS) != 0]
+        flags = units[:, features:-2] * self._scale[features:]
+        units[:, -2] += flags.sum(axis=1)
+        # Printing and reading back gives the shortest decimals that single precision tells apart.
+        centre, scale = (tuple(float(str(x)) for x in row[:features]) for row in (self._centre, self._scale))
+        weights = as_weights(np.delete(units, np.s_[features:-2], axis=1))
+        return NetworkRecord(centre=centre, scale=scale, units=weights, absent=as_weights(-flags.T))
