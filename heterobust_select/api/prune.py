@@ -155,9 +155,8 @@ def prune_pool(
 
 
 def _members_of(teams: Sequence[Team | PathLike], pool: StoredPool) -> list[list[str]]:
-    members = [
-        (team if isinstance(team, Team) else Team.load(as_path("keep", team))).members for team in teams
-    ]
+    loaded = (team if isinstance(team, Team) else Team.load(as_path("keep", team)) for team in teams)
+    members = [team.members for team in loaded]
     if strangers := [name for team in members for name in team if name not in pool.models]:
         raise InputError(f"A team of --keep has {some(strangers)}, which pool '{pool.name}' does not.")
     return members

@@ -18,7 +18,8 @@ class SearchInputs:
     """The files behind a search or a pruning, from its pool and its keywords."""
 
     def __init__(self, pool: StoredPool, keywords: Mapping[str, Any]) -> None:
-        self._read = Inputs(*pool.files, *map(keywords.get, _READ), images=keywords.get("images"))
+        kept = [getattr(team, "_file", team) for team in keywords.get("keep") or ()]
+        self._read = Inputs(*pool.files, *kept, *map(keywords.get, _READ), images=keywords.get("images"))
         against = keywords.get("against")
         self._against = Inputs(against, getattr(against, "_file", None))
 

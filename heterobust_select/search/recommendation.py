@@ -36,8 +36,9 @@ class Shortlist:
 
     def _settle(self) -> None:
         """Tune the choices, and judge the recommendation less each member, until neither changes it."""
-        leader = None
-        while not self._history.stop.reason and leader != (leader := self.best(self.candidates())):
+        settled = set()
+        while not self._history.stop.reason and (leader := self.best(self.candidates())) not in settled:
+            settled.add(leader)
             if len(leader.members) <= MOST_MEMBERS_TO_LEAVE_OUT:
                 smaller = combinations(leader.members, len(leader.members) - 1)
                 self._teams += [

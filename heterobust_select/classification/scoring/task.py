@@ -86,7 +86,7 @@ class ClassificationTask(Task):
 
         def learn(team: Candidate) -> Candidate | None:
             fit = learn_pooling(team, self._stacked, self.split, self.options.fusion == LEARNED)
-            return fit and replace(team, learned=fit)
+            return replace(team, learned=fit) if fit else None
 
         return learn
 

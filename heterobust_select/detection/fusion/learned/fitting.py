@@ -182,7 +182,9 @@ class Learning(NamedTuple):
     def _score_examples(self, fit: SharedFit, sample: Sample) -> MakeExamples:
         """A fold's boxes are refined without its own objects, so they are as good as on new images."""
         refinement = fit.without_fold[sample.fold].of_members(sample.slots.tolist()).refinement
-        return partial(self.labeller.score_examples, sample.block, refinement and Network(refinement))
+        return partial(
+            self.labeller.score_examples, sample.block, Network(refinement) if refinement else None
+        )
 
     def _with_step(
         self, fit: SharedFit, step: Step, training: Training, maker: Callable[[Sample], MakeExamples]

@@ -152,7 +152,7 @@ class Trainer:
                 of_slot[slot].append(own)
         spreads = [_spread([team.examples.features[:, :common] for team in teams], common)]
         spreads += [_spread(own, each) for own in of_slot]
-        flags = [np.zeros(slots), list(map(bool, of_slot))]
+        flags = np.array([np.zeros(slots), list(map(bool, of_slot))])
         self._centre, self._scale = np.hstack([*spreads, flags]).astype(np.float32)
 
         sizes = [len(team.examples.target) for team in teams]
