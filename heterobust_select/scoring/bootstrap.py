@@ -59,10 +59,17 @@ def unbiased_errors(terms: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """(resamples,) how far the mean of (terms, resamples) strays. Each term rests on so many ``groups``.
 
     Exponential weights give a mean of n values (n - 1) / (n + 1) of its true variance. Rare classes have a
-    small n and make most of mAP's variance, so each term is scaled back up by its own n.
+    small n and make most of mAP's variance, so each term is scaled back up by its own n. A term that rests on
+    one group hardly moves at all. How far it lies from the other terms stands for its error, with a random
+    sign that is the same for every team.
     """
     n = np.maximum(groups, 2)[:, None]
-    return ((terms - terms.mean(axis=1, keepdims=True)) * np.sqrt((n + 1) / (n - 1))).mean(axis=0)
+    means = terms.mean(axis=1, keepdims=True)
+    errors = (terms - means) * np.sqrt((n + 1) / (n - 1))
+    alone = groups == 1
+    signs = np.random.default_rng(_RANDOM_STREAM).choice([-1.0, 1.0], errors[alone].shape)
+    errors[alone] += signs * (means[alone] - means.mean())
+    return errors.mean(axis=0)
 
 
 def interval(difference: float, resampled: np.ndarray) -> tuple[float, float]:

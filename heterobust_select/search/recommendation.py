@@ -7,7 +7,7 @@ default, and any other team must beat them by more than chance. All of it goes b
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
-from ..scoring.bootstrap import BEST_OF_MANY
+from ..scoring.bootstrap import BEST_OF_MANY, ONE_TRY
 from ..scoring.candidate import Candidate, ModelIndices
 from ..scoring.chance import Chance
 from .forms import Forms
@@ -28,9 +28,10 @@ class Shortlist:
         self._constraints, self._scores = history.constraints, history.scores
         self._costs = CostFront(history.constraints, history.scores)
         self._chance = Chance(history.scores.scorer, history.scores.split, history.scores.split.selection)
-        singles = history.constraints.allowed_singles()
-        self._defaults = {*singles, *best_singles_together(history)}
-        self._teams = list(dict.fromkeys([*singles, *teams])) or [history.constraints.required]
+        self._defaults = best_singles_together(history)
+        self._teams = list(dict.fromkeys([*history.constraints.allowed_singles(), *teams])) or [
+            history.constraints.required
+        ]
         self._cascades: list[Candidate] = []
         self._settle()
 
@@ -60,20 +61,21 @@ class Shortlist:
 
     def best(self, teams: Sequence[Candidate]) -> Candidate:
         """Of some ``candidates``, in their order: the first that has earned its place."""
-        default = next(filter(self._is_default, teams), None)
+        default = self._default(teams)
         return next(team for team in teams if self._has_earned(team, default))
 
     def front(self, recommended: Candidate) -> list[Candidate]:
         """The candidates that nothing as cheap beats, best first. A team that leads the one model on offer is
-        left out unless it has earned its place against that model and the defaults that cost no more."""
+        left out unless it is a default, or has earned its place against that model and the default of its cost.
+        """
         teams, single = self.candidates(), self._one_model(recommended)
         cost, value = self._constraints.mean_cost, self._scores.value
 
         def is_lucky(team: Candidate) -> bool:
-            if team == recommended or (single and value(team) <= value(single)):
+            if team == recommended or self._is_default(team) or (single and value(team) <= value(single)):
                 return False
-            rivals = (t for t in teams if self._is_default(t) and (t == single or cost(t) <= cost(team)))
-            return not self._has_earned(team, next(rivals, None))
+            default = self._default([other for other in teams if cost(other) <= cost(team)])
+            return not (self._has_earned(team, single) and self._has_earned(team, default))
 
         while lucky := list(filter(is_lucky, front := self._costs.front_of(teams))):
             teams = [team for team in teams if team not in lucky]
@@ -105,7 +107,15 @@ class Shortlist:
     def _is_default(self, team: Candidate) -> bool:
         return team.members in self._defaults and not team.first_stage
 
+    def _default(self, teams: Sequence[Candidate]) -> Candidate | None:
+        """Of some ``candidates``: the largest team of the best single models, or else the best model."""
+        singles = (team for team in teams if not team.is_fused)
+        return max(filter(self._is_default, teams), key=lambda t: len(t.members), default=next(singles, None))
+
     def _has_earned(self, team: Candidate, default: Candidate | None) -> bool:
-        if default is None or self._is_default(team) or self._history.settings.search.paper:
-            return True  # The paper takes the best score as it is.
-        return self._chance.beats(team, default, BEST_OF_MANY)
+        """An exact tie counts, since the cheaper of two equals comes first. The paper takes any lead."""
+        if default is None or self._history.settings.search.paper:
+            return True
+        if self._scores.value(team) == self._scores.value(default):
+            return True
+        return self._chance.beats(team, default, BEST_OF_MANY if team.is_fused else ONE_TRY)

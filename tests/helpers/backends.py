@@ -19,7 +19,7 @@ def settings_of(**options):
 def report_through(backend, pool, journal_dir=None, **options):
     with open_search(pool, settings_of(**options), SILENT, journal_dir, backend.wrapping) as search:
         outcome = search.run()
-        teams = (outcome.task.build_team(team) for team in (outcome.recommended, *outcome.alternatives()))
+        teams = (outcome.task.build_team(team) for team in (outcome.recommended, *outcome.alternatives))
         return build_report(outcome, None, SILENT, [team_digest(t.record) for t in teams])
 
 
