@@ -65,9 +65,8 @@ class Shortlist:
         return next(team for team in teams if self._has_earned(team, default))
 
     def front(self, recommended: Candidate) -> list[Candidate]:
-        """The candidates that nothing as cheap beats, best first. A team that leads the one model on offer is
-        left out unless it is a default, or has earned its place against that model and the default of its cost.
-        """
+        """The candidates that nothing as cheap beats, best first. A searched team that leads the one model on
+        offer must have earned its place, against that model and against the default of its own cost."""
         teams, single = self.candidates(), self._one_model(recommended)
         cost, value = self._constraints.mean_cost, self._scores.value
 

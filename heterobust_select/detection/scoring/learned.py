@@ -42,7 +42,7 @@ class LearnedTeams:
         self._cached_matches = lru_cache(max(_BOXES_KEPT // max(largest, 1), 2))(self._new_matches)
         known = sorted({model for team in teams for model in team.members})
         # The other models share one more slot. Nothing is learned for it, so its inputs have no effect.
-        slots = min(len(known) + 1, self._models)
+        slots = len(known) + 1
         slot_of = np.full(self._models, slots - 1)
         slot_of[known] = range(len(known))
 

@@ -149,8 +149,8 @@ def test_a_record_survives_json():
     ("path", "value", "message"),
     [
         (["members"], 3, "a team of 3"),
-        (["members"], 0, "1 to 64"),
-        (["members"], 10**9, "1 to 64"),
+        (["members"], 0, "must have members"),
+        (["members"], 10**9, "where a team of"),
         (["slope"], 0.0, "not positive"),
         (["slope"], float("inf"), "not a number"),
         (["bias"], float("nan"), "not a number"),

@@ -6,10 +6,16 @@ from functools import cache
 import numpy as np
 import pytest
 
-from heterobust_select.detection.fusion.learned import apply as candidates
 from heterobust_select.detection.fusion.learned import fitting
-from heterobust_select.detection.fusion.learned.apply import LearnedFusion
-from heterobust_select.detection.fusion.learned.fitting import FOLDS, CrossValidation, Stopped, learn
+from heterobust_select.detection.fusion.learned.apply import Block, LearnedFusion
+from heterobust_select.detection.fusion.learned.fitting import FOLDS, Labeller, Learning, Sample, Stopped
+from heterobust_select.detection.fusion.learned.network import (
+    Examples,
+    Network,
+    TeamExamples,
+    Trainer,
+    Training,
+)
 from heterobust_select.detection.fusion.learned.record import LearnedRecord
 from heterobust_select.detection.fusion.methods import CellBoxes
 from heterobust_select.detection.metrics.evaluator import Evaluator
@@ -18,7 +24,7 @@ from tests.helpers import cases
 
 IMAGES, CLASSES = 400, len(cases.CLASSES)
 SELECTION = np.arange(IMAGES) < 250
-WEIGHTS, FLOORS = np.full((CLASSES, 3), 1 / 3), np.full(3, -np.inf)
+FLOORS = np.full(3, -np.inf)
 DOCUMENT = cases.coco_truth(0, IMAGES)
 TRUTH = cases.as_truth(DOCUMENT)
 EVALUATOR = Evaluator(TRUTH, get_metric("coco"))
@@ -42,14 +48,24 @@ def team(shift=0.1):
     )
 
 
-def fit(*conditions, evaluator=EVALUATOR, selection=SELECTION, folds=None, seed=0, should_stop=lambda: False):
+def samples_of(members, slots, folds):
+    weights = np.full((CLASSES, len(slots)), 1 / len(slots))
+    for fold in np.unique(folds[SELECTION]).tolist():
+        images = SELECTION & (folds == fold)
+        own = [members[slot].take(np.flatnonzero(images[members[slot].cell // CLASSES])) for slot in slots]
+        yield Sample(np.array(slots), fold, Block(own, weights, FLOORS[: len(slots)]))
+
+
+def fit(members=None, teams=((0, 1, 2),), evaluator=EVALUATOR, folds=None, groups=None, seed=0, stop=bool):
     folds = np.arange(IMAGES) % FOLDS if folds is None else folds
-    conditions = conditions or [team()]
-    return learn(CrossValidation(conditions, WEIGHTS, FLOORS, evaluator, selection, folds, should_stop), seed)
+    groups = np.arange(IMAGES) if groups is None else groups
+    samples = [sample for slots in teams for sample in samples_of(members or team(), slots, folds)]
+    return Learning(samples, 3, Labeller(evaluator, SELECTION), groups, len(teams), seed, stop).fit()
 
 
 def matched(record, members, images, evaluator=EVALUATOR):
-    fused = LearnedFusion(record).fuse(members, WEIGHTS, FLOORS)
+    weights = np.full((CLASSES, len(members)), 1 / len(members))
+    fused = LearnedFusion(record).fuse(members, weights, FLOORS[: len(members)])
     return evaluator.match(fused.as_detections(TRUTH.image_ids, TRUTH.class_names))[0].on(images)
 
 
@@ -70,7 +86,32 @@ def test_each_step_gains_on_held_out_images(learned):
     records = LearnedRecord(members=3), LearnedRecord(members=3, refinement=learned.record.refinement)
     plain, refined, whole = (matched(r, team(), ~SELECTION).map() for r in (*records, learned.record))
     assert refined > plain + 5 and whole > refined + 5
-    assert learned.out_of_fold[0].map() == pytest.approx(whole, abs=4)
+
+
+def test_one_fit_serves_teams_that_it_never_saw():
+    record = fit(teams=[(0, 1, 2), (0, 2), (0, 1)]).record
+    for slots in ([0, 1, 2], [0, 2], [1, 2]):
+        members = [team()[slot] for slot in slots]
+        plain = matched(LearnedRecord(members=len(slots)), members, ~SELECTION).map()
+        assert matched(record.of_members(slots), members, ~SELECTION).map() > plain + 5
+
+
+@pytest.mark.parametrize("slots", [[0, 1, 2], [0, 2], [1, 2], [1]])
+def test_a_teams_network_gives_what_the_shared_one_gave_in_training(slots):
+    random, common, each = np.random.default_rng(0), 4, 3
+    teams = []
+    for own in ([0, 1], [0, 1, 2], [1, 2], slots):
+        features = random.normal(2, 3, (300, common + each * len(own))).astype(np.float32)
+        target = features[:, -1].astype(float) + len(own)
+        teams.append(TeamExamples(np.array(own), Examples(features, np.zeros(300), target, np.ones(300))))
+    trainer = Trainer(teams, 4, Training(common, False, 8, 300, 1.0), random)
+    network = trainer.prepare(np.arange(1200))()
+    record = trainer.record(network, 0.5)
+    expected = 0.5 * trainer.outputs(network, np.arange(900, 1200))
+    assert expected.std() > 0.2
+    in_two_steps = record.of_members([0, 1, 2], common).of_members(slots, common)
+    for own in (record.of_members(slots, common), in_two_steps):
+        np.testing.assert_allclose(Network(own)(teams[-1].examples.features), expected, atol=0.005)
 
 
 def test_scores_are_calibrated_on_held_out_images(learned):
@@ -98,21 +139,18 @@ def test_objects_outside_the_selection_have_no_effect(learned):
     )
     again = fit(evaluator=Evaluator(scrambled, EVALUATOR.metric))
     assert again.record == learned.record != fit(seed=1).record
-    np.testing.assert_array_equal(again.out_of_fold[0].scores, learned.out_of_fold[0].scores)
+    assert again.without_fold == learned.without_fold
 
 
-def test_classes_that_do_not_count_have_no_effect():
-    evaluator = Evaluator(TRUTH, EVALUATOR.metric, np.array([True, False, True]))
-    without = [CellBoxes(*(values[own.cell % CLASSES != 1] for values in own)) for own in team()]
-    assert fit(evaluator=evaluator).record == fit(without, evaluator=evaluator).record
-
-
-def test_a_step_that_harms_one_condition_is_dropped():
-    shifted, exact = team(), [member(1, noise=0.01), member(2, noise=0.01), team()[2]]
-    learned = fit(shifted, shifted, shifted, exact)
-    assert learned.record.refinement is None and learned.record.rescoring is not None
-    for members, matches in zip([shifted] * 3 + [exact], learned.out_of_fold, strict=True):
-        assert matches.map() > matched(LearnedRecord(members=3), members, SELECTION).map()
+def test_a_gain_that_rests_on_one_group_does_not_earn_its_place():
+    """Boxes are off on the first 120 images alone, which are one video or many photos."""
+    is_off = np.arange(IMAGES) < 120
+    members = [
+        off._replace(boxes=np.where(is_off[off.cell // CLASSES, None], off.boxes, exact.boxes))
+        for off, exact in zip(team(0.15), team(0.0), strict=True)
+    ]
+    assert fit(members).record.refinement is not None
+    assert fit(members, groups=np.where(is_off, 0, 1 + np.arange(IMAGES) % 3)).record.refinement is None
 
 
 @pytest.mark.parametrize("thresholds", [[0.75], [0.4], np.linspace(0.2, 0.95, 16)])
@@ -121,20 +159,6 @@ def test_it_gains_under_other_thresholds(thresholds):
     records = LearnedRecord(members=3), fit(evaluator=evaluator).record
     before, after = (matched(record, team(), ~SELECTION, evaluator).map() for record in records)
     assert after > before + 5
-
-
-def test_with_too_few_objects_the_matches_are_those_of_the_fixed_rule(monkeypatch):
-    monkeypatch.setattr(candidates, "BLOCK_BOXES", 300)
-    learned = fit(folds=np.zeros(IMAGES, int))
-    expected = matched(LearnedRecord(members=3), team(), SELECTION)
-    assert learned.record == LearnedRecord(members=3)
-    for name in ("offsets", "image", "scores", "hit", "ignored", "object_image", "object_label"):
-        np.testing.assert_array_equal(getattr(learned.out_of_fold[0], name), getattr(expected, name))
-
-
-@pytest.mark.parametrize("images", [0, 1, 5])
-def test_a_few_images_change_nothing(images):
-    assert fit(selection=np.arange(IMAGES) < images).record == LearnedRecord(members=3)
 
 
 def test_members_without_boxes():
@@ -146,4 +170,4 @@ def test_members_without_boxes():
 def test_it_stops_when_asked():
     answers = iter([False] * 10 + [True])
     with pytest.raises(Stopped):
-        fit(should_stop=lambda: next(answers))
+        fit(stop=lambda: next(answers))

@@ -8,12 +8,12 @@ import sys
 import numpy as np
 import pytest
 
-from heterobust_select import InputError, Team, prune_pool, score_team, select_team
+from heterobust_select import InputError, Team, score_team, select_team
 from heterobust_select.data.options import SplitOptions
-from heterobust_select.detection.scoring import task as learning
+from heterobust_select.detection.scoring import learned, task
 from heterobust_select.pool.writing import changing
 from heterobust_select.scoring.split import deal_folds, split_images
-from heterobust_select.search.recommendation import varied
+from heterobust_select.search.shortlist import varied
 from tests.helpers import cases, naive
 from tests.helpers.backends import Scripted, report_through
 from tests.helpers.detector_teams import outputs_on, shifted
@@ -85,9 +85,10 @@ def test_fuse_and_pycocotools_give_the_held_out_figure_and_the_selection_figure_
 
 @pytest.mark.slow
 def test_a_large_pools_way_of_saving_memory_changes_nothing(biased, result, monkeypatch):
-    monkeypatch.setattr(learning, "_BOXES_AT_ONCE", 500)
-    monkeypatch.setattr(learning, "_BOXES_OF_A_LARGE_TEAM", 0)
-    monkeypatch.setattr(learning, "_MOST_BOXES_AT_ONCE", 0)
+    monkeypatch.setattr(learned, "_BOXES_AT_ONCE", 500)
+    monkeypatch.setattr(learned, "_BOXES_KEPT", 0)
+    monkeypatch.setattr(task, "_BOXES_OF_A_LARGE_TEAM", 0)
+    monkeypatch.setattr(task, "_MOST_BOXES_AT_ONCE", 0)
     assert select_team(biased[2], jobs=4, **OPTIONS).report == result.report
 
 
@@ -133,11 +134,31 @@ def test_it_is_learned_and_judged_under_the_conditions_that_are_ranked(biased, t
     assert chosen.recommended.holdout_map > fixed.recommended.holdout_map - (1 if "robust" in ranked else -2)
 
 
-def test_each_members_loss_is_against_a_fusion_learned_without_it(biased, result):
-    first, *others = result.team.members
-    smaller = select_team(biased[2], fusion="learned", tune=False, require=others, max_size=len(others))
-    assert result.details.leave_one_out[0].name == first
-    assert result.details.leave_one_out[0].map == smaller.recommended.holdout_map
+def test_each_members_loss_is_that_of_the_team_file_without_it_and_of_the_shortlist(biased, result):
+    truth, models, _ = biased
+    held_out, rows = set(map(int, result.details.holdout_ids)), result.details.shortlist
+    assert len(result.details.leave_one_out) == 3
+    for loss in result.details.leave_one_out:
+        others = [name for name in result.team.members if name != loss.name]
+        assert [row.holdout_map for row in rows if row.members == others] == [loss.map]
+        fused = []
+        for image in held_out:
+            with pytest.warns(UserWarning, match=r"Fusing without \w\. The team's reported"):
+                boxes, scores, labels = result.team.fuse(
+                    outputs_on(models, others, image), allow_missing=True
+                )
+            xywh = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+            fused += [
+                {"image_id": image, "category_id": label, "bbox": box, "score": score}
+                for box, score, label in zip(xywh.tolist(), scores.tolist(), labels.tolist(), strict=True)
+            ]
+        assert naive.coco_map(naive.pycocotools(truth, fused, held_out)) == pytest.approx(loss.map, abs=0.01)
+
+
+def test_too_few_objects_leave_the_rule_that_learning_starts_from(biased):
+    ids = [image["id"] for image in biased[0]["images"]]
+    team = select_team(biased[2], fusion="learned", holdout_ids=ids[4:], **OPTIONS).team._deployed.record
+    assert team.format_version == 2 and not (team.learned.fit.refinement or team.learned.fit.rescoring)
 
 
 @pytest.mark.slow
@@ -162,20 +183,20 @@ def test_under_an_f_score_the_out_of_fold_cut_is_deployed(biased):
     assert held_out.value == pytest.approx(chosen.recommended.holdout_value)
 
 
-def test_without_a_member_it_falls_back_to_consensus_and_says_so(cli, biased, result, tmp_path):
+def test_with_one_member_left_it_falls_back_to_consensus_and_says_so(cli, biased, result, tmp_path):
     _, models, pool = biased
     team, names = result.team, result.team.members
     fixed = select_team(
         pool, fusion="consensus", calibrate=True, tune=False, require=names, max_size=len(names)
     ).team
-    outputs = outputs_on(models, names[1:], int(result.details.holdout_ids[0]))
+    outputs = outputs_on(models, names[2:], int(result.details.holdout_ids[0]))
     with pytest.warns(UserWarning, match="consensus takes its place"):
         fused = team.fuse(outputs, allow_missing=True, threshold="auto")
     expected = fixed.fuse(outputs, allow_missing=True, threshold="auto")
     assert len(fused[0]) and all(map(np.array_equal, fused, expected))
 
     team.save(tmp_path / "team.json")
-    files = [f"{name}={cases.write_json(tmp_path / f'{name}.json', models[name])}" for name in names[1:]]
+    files = [f"{name}={cases.write_json(tmp_path / f'{name}.json', models[name])}" for name in names[2:]]
     done = cli(
         "fuse",
         "--team",
@@ -197,8 +218,6 @@ def test_score_learns_on_request_and_falls_back_when_the_team_is_changed(biased,
     assert score_team(pool, ["b", "a"], fusion="learned").map == searched.recommended.map
     reweighted = score_team(pool, result.team, weights=[1] * len(names))
     assert reweighted.fusion == "consensus" and "holds only for the team as it was" in reweighted.warnings[0]
-    with pytest.raises(InputError, match="learns nothing"):
-        prune_pool(pool, fusion="learned")
 
 
 def networks(content):
@@ -214,7 +233,9 @@ def networks(content):
     [
         lambda content: content.pop("learned"),
         lambda content: content.update(fusion="wbf"),
-        lambda content: content.update(format_version=1),
+        lambda content: content.update(format_version=2),
+        lambda content: networks(content)[0]["absent"].pop(),
+        lambda content: networks(content)[0]["absent"][0].pop(),
         lambda content: content["members"].pop(),
         lambda content: content["members"][0].update(name="zebra"),
         lambda content: content["members"][0].update(weight=0),
@@ -230,7 +251,7 @@ def networks(content):
 )
 def test_a_damaged_fit_is_refused_on_load(result, tmp_path, damage):
     content = json.loads(result.team._deployed.record.encode())
-    assert content["format_version"] == 2
+    assert content["format_version"] == 4
     damage(content)
     with pytest.raises(InputError, match=r"team\.json"):
         Team.load(cases.write_json(tmp_path / "team.json", content))
@@ -258,6 +279,6 @@ def test_the_stored_version_2_team_fuses_as_when_it_was_written():
         np.testing.assert_allclose(column, wanted, rtol=1e-4, atol=1e-5)
 
 
-def test_after_the_two_best_each_finalist_brings_a_new_model():
-    ranking = [(0, 1, 2), (0, 1), (0, 2), (0, 1, 3), (1, 2, 3), (0, 4), (0, 5)]
-    assert varied(ranking, 4) == [(0, 1, 2), (0, 1), (0, 1, 3), (0, 4)]
+def test_after_the_leaders_each_team_brings_a_new_model():
+    ranking = [(0, 1, 2), (0, 1), (0, 2), (1, 2), (0, 1, 3), (1, 2, 3), (0, 4), (0, 5)]
+    assert varied(ranking) == [*ranking[:5], (0, 4)]
