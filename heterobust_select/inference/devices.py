@@ -5,7 +5,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from importlib.util import find_spec
 
@@ -18,11 +18,13 @@ _REMEDIES = {
     "av": 'Install the video extra: pip install ".[video]" in a clone of heterobust-select.',
     "ultralytics": "If its AGPL licence suits you, run: pip install -U ultralytics",
 }
-#: The floors of the ``torch`` extra. Before 2.6, torch.load can be made to run code despite weights_only
+#: The floors of the extras. Before 2.6, torch.load can be made to run code despite weights_only
 #: (CVE-2025-32434), and transformers turns torch off. Before 5.4, its image processors have another layout.
-OLDEST = {"torch": (2, 6), "transformers": (5, 4)}
-#: Ultralytics is in no extra. Its old releases pass an export's metadata to eval.
-_FLOORS = OLDEST | {"ultralytics": (8, 4)}
+#: Before 17, av ignores a video's colour matrix.
+OLDEST: dict[str, tuple[int, ...]] = {"torch": (2, 6), "transformers": (5, 4), "av": (17,)}
+#: Ultralytics is in no extra. Earlier releases run best.torchscript.onnx as TorchScript, which is code, and
+#: some send usage statistics despite YOLO_OFFLINE=1, or run cuda:1 on GPU 0.
+_FLOORS = OLDEST | {"ultralytics": (8, 4, 174)}
 #: How allocation fails in CUDA and its libraries, MPS, torch on the CPU, ONNX Runtime, XLA, TensorRT and C++.
 _OUT_OF_MEMORY = re.compile(
     r"out ?of ?memory|_alloc(ation)?_failed|invalid buffer size|(can't|cannot|failed to) allocate memory"
@@ -43,12 +45,13 @@ def require(purpose: str, *packages: str) -> None:
             raise InputError(f"{purpose} needs {package}, which is not installed. {_remedy(package)}")
 
 
-def require_recent(purpose: str, package: str) -> None:
+def require_recent(purpose: str, package: str, installed: str | None = None) -> None:
     """Refuse a release below the floor, which pip does not enforce on a package installed by other means."""
-    installed, oldest = metadata.version(package), _FLOORS[package]
-    if tuple(map(int, re.findall(r"[0-9]+", installed)[:2])) < oldest:
+    installed = installed or metadata.version(package)
+    oldest = _FLOORS[package]
+    if tuple(map(int, re.findall(r"[0-9]+", installed))) < oldest:
         raise InputError(
-            f"{purpose} needs {package} {oldest[0]}.{oldest[1]} or later, and {installed} is installed. "
+            f"{purpose} needs {package} {'.'.join(map(str, oldest))} or later, and {installed} is installed. "
             f"{_remedy(package)}"
         )
 
@@ -78,14 +81,20 @@ def without_tf32(device: str) -> Iterator[None]:
     if not (torch and device.startswith("cuda")):
         yield
         return
-    allowed = [switch for switch in (torch.backends.cudnn, torch.backends.cuda.matmul) if switch.allow_tf32]
-    for switch in allowed:
-        switch.allow_tf32 = False
-    try:
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    with ExitStack() as restore:
+        # Reading allow_tf32 raises once it disagrees with the newer fp32_precision. A model's code may
+        # read it, so the newer is set only where the older does not suffice.
+        for switch in (cudnn, matmul):
+            with suppress(RuntimeError):
+                if switch.allow_tf32:
+                    switch.allow_tf32 = False
+                    restore.callback(setattr, switch, "allow_tf32", True)
+        for switch in (getattr(cudnn, "conv", None), getattr(cudnn, "rnn", None), matmul):
+            if switch is not None and getattr(switch, "fp32_precision", None) == "tf32":
+                switch.fp32_precision = "ieee"
+                restore.callback(setattr, switch, "fp32_precision", "tf32")
         yield
-    finally:
-        for switch in allowed:
-            switch.allow_tf32 = True
 
 
 @contextmanager

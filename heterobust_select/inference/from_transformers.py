@@ -62,6 +62,11 @@ def for_any_task(spec: Spec, device: str) -> WithProcessor:
 
 def load_pretrained(spec: Spec, config: Any, architecture: Any) -> tuple[Any, Any]:
     """The torch module, and its image processor."""
+    if getattr(config, "quantization_config", None):
+        raise InputError(
+            f"{spec.text} is quantized, and transformers may fetch and run code from the hub for that. "
+            "Choose the plain checkpoint, or load this one in a factory."
+        )
     if spec.names:
         if not spec.weights:
             spec.check_class_count(config.num_labels)
@@ -73,6 +78,10 @@ def load_pretrained(spec: Spec, config: Any, architecture: Any) -> tuple[Any, An
         config=config,
         dtype=torch.float32,
         weights_only=True,
+        # Otherwise config.json, or the library itself, may choose code that is fetched from the hub.
+        attn_implementation=None,
+        experts_implementation=None,
+        use_kernels=False,
         ignore_mismatched_sizes=bool(spec.weights),
         output_loading_info=True,
     )

@@ -1,5 +1,8 @@
 """Weights as torchvision and transformers save them, 16 bits, and what can be seen of a GPU without one."""
 
+import json
+import subprocess
+import sys
 import tomllib
 from importlib import metadata
 
@@ -110,8 +113,9 @@ def test_the_published_weights_give_the_same_from_a_file(name, tmp_path, monkeyp
 
 
 def test_old_releases_are_refused_where_they_would_fail_or_be_unsafe(tmp_path, monkeypatch):
-    extra = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["torch"]
-    assert {f"{name}>={major}.{minor}" for name, (major, minor) in devices.OLDEST.items()} <= set(extra)
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    floors = {f"{name}>={'.'.join(map(str, oldest))}" for name, oldest in devices.OLDEST.items()}
+    assert floors <= {*extras["torch"], *extras["video"]}
     spec, version = tiny.saved("hf:detr", tmp_path), metadata.version
     old = {"transformers": "5.0.0"}
     monkeypatch.setattr(metadata, "version", lambda name: old.get(name) or version(name))
@@ -158,3 +162,67 @@ def test_cuda_runs_in_32_bits_and_its_gradients_deterministically(monkeypatch):
     gradient(model, IMAGE, "an image", *NOTHING)
     assert seen == [(False, False), (False, True), (False, True)]
     assert settings() == (True, False)
+
+
+def test_tf32_is_off_whichever_of_torchs_switches_were_set():
+    """Each case has a process of its own, since torch cannot go back to its first settings."""
+    script = """
+import os, torch
+from torch.backends import cudnn, cuda
+from heterobust_select.inference.devices import without_tf32
+
+def uses_tf32():
+    return [switch.fp32_precision == "tf32" for switch in (cudnn.conv, cudnn.rnn, cuda.matmul)]
+
+for setting in (
+    "torch.backends.fp32_precision = 'ieee'",
+    "torch.backends.fp32_precision = 'tf32'",
+    "cudnn.fp32_precision = 'tf32'",
+    "cudnn.conv.fp32_precision = 'ieee'",
+    "cuda.matmul.fp32_precision = 'tf32'",
+    "torch.set_float32_matmul_precision('high')",
+):
+    if os.fork() == 0:
+        exec(setting)
+        before = uses_tf32()
+        with without_tf32("cuda:0"), without_tf32("cuda:0"):
+            during = uses_tf32()
+        print(not any(during) and uses_tf32() == before, flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
+    assert done.stdout.split() == ["True"] * 6, done.stderr
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"attn_implementation": "someone/kernel"},
+        {"attn_implementation": {"": "eager", "backbone_config": "someone/kernel"}},
+        {"attn_implementation": "flash_attention_2"},
+        {"_attn_implementation_internal": "someone/kernel"},
+        {"experts_implementation": "sonicmoe"},
+    ],
+)
+def test_a_config_cannot_ask_the_hub_for_kernels(tmp_path, monkeypatch, asked):
+    spec = Spec(**tiny.saved("hf:detr", tmp_path))
+    expected = detect(load_model(spec, "cpu"))[1]
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | asked))
+    fetched = []
+    monkeypatch.setattr(
+        "transformers.modeling_utils.lazy_import_flash_attention", lambda name, **_: fetched.append(name)
+    )
+    model = load_model(spec, "cpu")
+    assert not fetched and not model.inner.module.use_kernels
+    np.testing.assert_array_equal(detect(model)[1], expected)
+
+
+def test_a_quantized_checkpoint_is_refused_since_it_may_fetch_kernels(tmp_path):
+    spec = Spec(**tiny.saved("hf:detr", tmp_path))
+    config = tmp_path / "config.json"
+    quantized = {"quantization_config": {"quant_method": "eetq"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | quantized))
+    with pytest.raises(InputError, match=r"is quantized.*factory"):
+        load_model(spec, "cpu")
