@@ -1,6 +1,7 @@
 """What a team is run on: an image, a list or a folder of them, or a video, decoded one at a time."""
 
 import os
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from ..data.names import image_key, image_order, image_suffix
 from ..data.progress import Progress
 from ..files.images import UnreadableImageError, is_drawing, upright
 from ..files.paths import walk
-from .devices import require
+from .devices import require, require_recent
 from .images import ImageFile, decode_image, name_within, rgb_pixels, skipped_notice
 
 _VIDEO_SUFFIXES = (
@@ -26,6 +27,8 @@ _VIDEO_SUFFIXES = (
 _DEFAULT_RATE = Fraction(25)
 #: A whole file may end this many frames before the length that it states.
 _SLACK_FRAMES = 2.5
+#: These kinds of file time their packets only, which H.264 stores in another order than it shows.
+_WITHOUT_FRAME_TIMES = ("avi", "asf")
 _REMEDY = "Copy or export it again."
 
 
@@ -39,6 +42,7 @@ class Picture:
         pixels: (H, W, 3) uint8 RGB.
         file: Its file, if it has one of its own.
         seconds: A frame's time.
+        pixel_aspect: A pixel's width over its height, as a player shows it.
     """
 
     id: str
@@ -46,6 +50,7 @@ class Picture:
     pixels: np.ndarray
     file: ImageFile | None = None
     seconds: float | None = None
+    pixel_aspect: Fraction = Fraction(1)
 
     @property
     def place(self) -> str | float:
@@ -137,31 +142,41 @@ class VideoFrames:
 
     def __init__(self, path: Path) -> None:
         require(f"Reading {path}", "av")
+        require_recent(f"Reading {path}", "av")
         self.path, self._decoded = path, 0
         with self._opened() as (_, stream):
             self.rate: Fraction = stream.guessed_rate or stream.average_rate or _DEFAULT_RATE
             self.length: int | None = stream.frames or None
 
     def pictures(self, progress: Progress) -> Iterator[Picture]:
-        """Each frame as a player shows it, in RGB, with its seconds from the first."""
+        """Each frame, turned as a player shows it, in RGB, with its seconds from the first."""
         self._decoded = 0
-        first = None
         end = 0.0
         complaints: dict[str, str] = {}
         with self._opened() as (container, stream):
+            kind = container.format.name
+            clock = _Clock(self.rate)
+            aspect = stream.sample_aspect_ratio or Fraction(1)
+            if aspect != 1:
+                progress.notice(
+                    f"The pixels of {self.path} are {float(aspect):.3g} times as wide as high. The models "
+                    "see the frames as stored, and positions are in those pixels. To give them square "
+                    "pixels, convert it first: ffmpeg -i IN -vf 'scale=2*trunc(iw*sar/2):ih,setsar=1' OUT"
+                )
             # Sound may outlast the pictures, so every stream counts towards the file's length.
             for packet, frames in _decoded_packets(container, stream, complaints):
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
                 for frame in frames:
-                    seconds = float(self._decoded / self.rate) if frame.time is None else frame.time
-                    first = seconds if first is None else first
+                    ticks = frame.dts if kind in _WITHOUT_FRAME_TIMES else frame.pts
+                    seconds = clock.advance(None if ticks is None else ticks * stream.time_base)
+                    pixels, is_on_its_side = _upright(frame)
                     number = str(self._decoded)
                     self._decoded += 1
                     location = f"frame {number} of {self.path}"
-                    yield Picture(number, location, _upright(frame), seconds=seconds - first)
+                    shown_aspect = 1 / aspect if is_on_its_side else aspect
+                    yield Picture(number, location, pixels, seconds=seconds, pixel_aspect=shown_aspect)
             stated = _stated_seconds(container, stream)
-            kind = container.format.name
         if not self._decoded:
             raise self._damaged("it has no frames")
         if end + _SLACK_FRAMES / self.rate < stated:
@@ -188,6 +203,25 @@ class VideoFrames:
     def _damaged(self, cause: str) -> InputError:
         where = f" after {count(self._decoded, 'frame')}" if self._decoded else ", or is not a video"
         return InputError(f"{self.path} is damaged{where} ({cause}). {_REMEDY}")
+
+
+class _Clock:
+    """Never goes back. A frame may have no time, and times start again where recordings were joined."""
+
+    def __init__(self, rate: Fraction) -> None:
+        self._step = 1 / rate
+        self._last = -self._step
+        self._offset: Fraction | None = None
+
+    def advance(self, stated: Fraction | None) -> float:
+        """The seconds from the first frame to the next one, whose time in the file is ``stated``."""
+        if stated is not None and self._offset is not None and stated + self._offset >= self._last:
+            self._last = stated + self._offset
+        else:
+            self._last += self._step
+            if stated is not None:
+                self._offset = self._last - stated
+        return float(self._last)
 
 
 def _decoded_packets(
@@ -218,9 +252,23 @@ def _decoded_packets(
         logging.set_skip_repeated(skips_repeats)
 
 
-def _upright(frame: Any) -> np.ndarray:
-    """Phones store a turned picture, and the angle beside it."""
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
+def _upright(frame: Any) -> tuple[np.ndarray, bool]:
+    """The pixels as they are shown, and whether that swapped width and height.
+
+    Phones store a turned or mirrored picture, and a matrix that moves x, y to a x + c y, b x + d y.
+    """
+    from av.sidedata.sidedata import SideDataContainer
+
+    pixels = frame.to_ndarray(format="rgb24")
+    # frame.side_data would make a cycle of references, which keeps the frame until garbage is collected.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else struct.unpack_from("5i", bytes(matrix))
+    is_on_its_side = abs(b) > abs(a)
+    if is_on_its_side:
+        pixels = pixels.swapaxes(0, 1)
+    across, down = (c, b) if is_on_its_side else (a, d)
+    pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return np.ascontiguousarray(pixels), is_on_its_side
 
 
 def _stated_seconds(container: Any, stream: Any) -> float:

@@ -54,6 +54,8 @@ _ENCODER_OPTIONS = {
 }
 #: MPEG's clock, which holds the times of all common frame rates.
 _TICKS_PER_SECOND = 90_000
+#: FFmpeg's numbers for HDTV's colours and range. Without a tag, players guess them from the frame's size.
+_BT709, _LIMITED_RANGE = 1, 1
 
 
 class DetectorTeamRunner(TeamRunner):
@@ -154,7 +156,7 @@ class DrawnVideo(GrowingFile):
     @contextmanager
     def opened(self) -> Iterator[Write]:
         with self.writing() as path, _writing_video(path, self.suffix, self._rate) as add:
-            yield lambda picture, fused: add(_drawn(picture, fused), picture.seconds or 0.0)
+            yield lambda picture, fused: add(_drawn(picture, fused), picture)
 
 
 class DrawnImages:
@@ -245,29 +247,41 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 
 
 @contextmanager
-def _writing_video(path: Path, suffix: str, rate: Fraction) -> Iterator[Callable[[Image.Image, float], None]]:
-    """A function that adds a frame at its time in seconds. The file plays even if the block fails."""
+def _writing_video(
+    path: Path, suffix: str, rate: Fraction
+) -> Iterator[Callable[[Image.Image, Picture], None]]:
+    """A function that adds a frame in the place of its source. The file plays even if the block fails."""
     import av
 
     codec = _CODECS[suffix]
     tick = Fraction(1, _TICKS_PER_SECOND)
     last = -1
 
-    def add(image: Image.Image, seconds: float) -> None:
+    def add(image: Image.Image, source: Picture) -> None:
         nonlocal last
+        aspect = source.pixel_aspect
+        if suffix == ".webm":  # PyAV cannot state a pixel aspect there.
+            image = image.resize((round(image.width * aspect), image.height))
+            aspect = Fraction(1)
         # Players expect colour at half the resolution, which needs even sides.
         padding = (0, image.height % 2), (0, image.width % 2), (0, 0)
         frame = av.VideoFrame.from_ndarray(np.pad(np.asarray(image), padding, "edge"), "rgb24")
         if last < 0:
             stream.width, stream.height = frame.width, frame.height
-        frame.pts = last = max(round(seconds / tick), last + 1)
+            encoder.sample_aspect_ratio = aspect
+        frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range=_LIMITED_RANGE)
+        frame.pts = last = max(round((source.seconds or 0) / tick), last + 1)
         frame.time_base = tick
         container.mux(stream.encode(frame))
 
     try:
         with av.open(os.path.abspath(path), "w") as container:
             stream = container.add_stream(codec, rate, _ENCODER_OPTIONS[codec])
-            stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", tick, tick
+            encoder = stream.codec_context
+            stream.time_base = encoder.time_base = tick
+            encoder.pix_fmt = "yuv420p"
+            encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
+            encoder.color_range = _LIMITED_RANGE
             try:
                 yield add
             finally:
