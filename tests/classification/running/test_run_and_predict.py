@@ -189,3 +189,38 @@ def test_resnet_50_gives_transformers_own_probabilities(pictures, tmp_path, trut
     predicted = np.vstack([one.probabilities for one in team.predict([tmp_path / "val" / f for f in files])])
     np.testing.assert_allclose(stored, expected, atol=1e-5, rtol=1e-3)
     np.testing.assert_allclose(predicted, expected, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    ("label", "problem", "classes"),
+    [
+        ("LABEL_0", None, ["0", "1"]),
+        ("LABEL_0", "multi_label_classification", ["healthy", "ill"]),
+        ("cat", None, ["dog", "cat"]),
+    ],
+)
+def test_one_logit_gives_the_sigmoid_of_transformers_pipeline(pictures, tmp_path, label, problem, classes):
+    torch, hf = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = hf.ResNetConfig(hidden_sizes=[8], depths=[1], id2label={0: label}, problem_type=problem)
+    module = hf.ResNetForImageClassification(config).eval()
+    processor = hf.ConvNextImageProcessor(size={"shortest_edge": 32})
+    for part in (module, processor):
+        part.save_pretrained(tmp_path / "model")
+    paths = [tmp_path / "val" / name for name in pictures]
+    pipeline = hf.pipeline("image-classification", module, image_processor=processor, device="cpu")
+    expected = [pipeline(Image.open(path))[0]["score"] for path in paths]
+    pd.DataFrame({"file": list(pictures), "label": classes * 6}).to_csv(tmp_path / "truth.csv", index=False)
+
+    arguments = tmp_path / "pool", "m", f"hf:{tmp_path / 'model'}"
+    options = {"images": tmp_path / "val", "truth": tmp_path / "truth.csv"}
+    if label in classes:
+        with pytest.raises(InputError, match=r"lacks.*dog.*non-cat.*class_names"):
+            run_model(*arguments, **options)
+        options["class_names"] = classes
+    run_model(*arguments, **options)
+    pool = stored_pool(tmp_path / "pool")
+    positive = list(pool.truth.class_names).index(classes[1])
+    predicted = [one.probabilities[0, positive] for one in team_of(pool, "m").predict(paths)]
+    assert predicted == pytest.approx(expected, abs=1e-4) and max(expected) < 0.99
