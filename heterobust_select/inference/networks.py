@@ -1,7 +1,7 @@
-"""What the transformers and torchvision adapters share."""
+"""What the built-in adapters share."""
 
 import pickle
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -48,6 +48,15 @@ def by_shape(
     for group in groups.values():
         results.update(zip(group, run([items[i] for i in group]), strict=True))
     return [results[i] for i in range(len(items))]
+
+
+def in_32_bits(nest: Any) -> Any:
+    """A tensor, or any nest of lists, tuples and dicts of them."""
+    if isinstance(nest, Mapping):
+        return OrderedDict((key, in_32_bits(value)) for key, value in nest.items())
+    if isinstance(nest, list | tuple):
+        return type(nest)(map(in_32_bits, nest))
+    return None if nest is None else nest.float()
 
 
 def edges(size: tuple[int, int | None], shortest: int, longest: int) -> tuple[int, int]:

@@ -69,6 +69,7 @@ class LoadedModelInfo:
     device: str
     batch: int
     versions: tuple[str, ...]
+    ignored_options: tuple[str, ...]
 
 
 def prepare(
@@ -92,8 +93,9 @@ class Predictor:
         for package in (*TORCH_PACKAGES, "pillow", "numpy", *{spec.kind} & {"ultralytics"}):
             with suppress(metadata.PackageNotFoundError):
                 versions.append(metadata.version(package))
+        ignored = tuple(getattr(model.inner, "ignored_options", ()))
         self.info = LoadedModelInfo(
-            model.task, model.kind, model.classes, model.device, self._batches.size, tuple(versions)
+            model.task, model.kind, model.classes, model.device, self._batches.size, tuple(versions), ignored
         )
 
     def run(

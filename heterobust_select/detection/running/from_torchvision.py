@@ -1,6 +1,5 @@
 """``torchvision:NAME``: its detectors and semantic segmenters."""
 
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -14,7 +13,15 @@ from torchvision.ops import FrozenBatchNorm2d
 from torchvision.transforms.v2 import functional
 
 from ...data.errors import InputError, unknown
-from ...inference.networks import MIN_SCORE, TorchModel, by_shape, edges, read_weights, refuse_unfilled
+from ...inference.networks import (
+    MIN_SCORE,
+    TorchModel,
+    by_shape,
+    edges,
+    in_32_bits,
+    read_weights,
+    refuse_unfilled,
+)
 from ...inference.spec import Spec
 from .losses import Attackable, RawPredictions
 
@@ -43,7 +50,7 @@ class Detector(TorchModel, Attackable):
         # pixels, and the offset that batched_nms adds for each label overflows.
         heads = [module.rpn.head, module.roi_heads.box_predictor] if self._two_stage else [module.head]
         for part in (module.backbone, *heads):
-            part.register_forward_hook(lambda _part, _inputs, output: _in_32_bits(output))
+            part.register_forward_hook(lambda _part, _inputs, output: in_32_bits(output))
 
     def detect(self, images: list[np.ndarray]) -> list[Any]:
         shapes = (self.module.transform.fixed_size or image.shape for image in images)
@@ -107,13 +114,6 @@ class Segmenter(TorchModel):
             items.append(functional.normalize(pixels / 255, _MEAN, _STD))
         shapes = (item.shape for item in items)
         return by_shape(items, shapes, lambda group: self.infer(torch.stack(group))["out"].float().softmax(1))
-
-
-def _in_32_bits(output: Any) -> Any:
-    """A tensor, or any nest of lists, tuples and dicts of them."""
-    if isinstance(output, Mapping):
-        return OrderedDict((key, _in_32_bits(value)) for key, value in output.items())
-    return type(output)(map(_in_32_bits, output)) if isinstance(output, list | tuple) else output.float()
 
 
 @contextmanager
