@@ -1,5 +1,6 @@
 """Running models over a folder of images, into a pool."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 
@@ -13,6 +14,7 @@ from ..files.paths import PathLike
 from ..importing.flow import record_milliseconds
 from ..importing.importer import source_of
 from ..inference.corruptions import Corruption, check_destination, write_images
+from ..inference.costs import costs_in_turns, notice_unequal_twins
 from ..inference.plan import (
     Planner,
     check_free,
@@ -171,11 +173,15 @@ def run_models(
             check_destination(save_to, folder, files[todo[0].spec.exif], replace, read)
 
         hardware = Hardware(device, batch_size, scheduler)
+        in_turns = condition == CLEAN and len(todo) > 1 and scheduler is None
+        settles_cost = condition == CLEAN and not in_turns
         results: list[RunResult] = []
         for name, spec in todo:
             checkpoints = Checkpoints(target, "run", name, condition)
             own_files = files[spec.exif]
-            runner = runner_class(pool_truth, own_files, hardware, checkpoints, shown, corruption, before)
+            runner = runner_class(
+                pool_truth, own_files, hardware, checkpoints, shown, corruption, before, settles_cost
+            )
             found = runner.run(name, spec, condition)
             if save_to and not results:
                 write_images(save_to, own_files, corruption, shown)
@@ -192,4 +198,10 @@ def run_models(
             for notice in notices:
                 shown.notice(notice)
             results.append(runner.result(change.pool, name, condition, metric))
+        if in_turns and (costs := costs_in_turns(todo, own_files, hardware, shown)):
+            with changing(target) as change:
+                change.set_costs(costs)
+            results = [dataclasses.replace(result, cost=costs[result.name]) for result in results]
+        if condition == CLEAN:
+            notice_unequal_twins(change.pool, todo, shown)
     return results

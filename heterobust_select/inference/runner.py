@@ -22,6 +22,7 @@ from ..pool.location import PoolName, folder_to_write, is_pool, user_folder
 from ..pool.manifest import CLEAN
 from ..pool.stored import NewPredictions, StoredPool
 from ..tasks import TASKS
+from .costs import notice_unsteady
 from .images import ImageFile, Transform, report_skipped
 from .predictor import Hardware, ImageResult, LoadedModelInfo, Predictor, RemotePredictor, load_predictor
 from .spec import Spec
@@ -91,7 +92,8 @@ class Checkpoints:
 class ModelRunner(ABC):
     """Runs models on the same images. ``transform`` changes each image once it is decoded.
 
-    ``pool`` is where the predictions will be stored, if it exists already.
+    ``pool`` is where the predictions will be stored, if it exists already. ``settles_cost`` says that
+    the times of this run will be the model's cost.
     """
 
     truth: Truth
@@ -101,6 +103,7 @@ class ModelRunner(ABC):
     progress: Progress
     transform: Transform | None = None
     pool: StoredPool | None = None
+    settles_cost: bool = False
 
     @staticmethod
     @abstractmethod
@@ -138,6 +141,8 @@ class ModelRunner(ABC):
                     f"{own.models}, whose truth has {own.truth}."
                 )
             self.check_model(name, spec, info)
+            for sentence in info.ignored_options:
+                self.progress.notice(f"'{name}': {sentence}")
             first = first_output(predictor, self.files, self.progress)
             results = self._results(name, predictor, key_of(spec.stored(), info, self.transform, first))
         pairs = list(zip(self.files, results, strict=True))
@@ -146,6 +151,8 @@ class ModelRunner(ABC):
         read = {file.id: found for file, found in pairs if not found.problem}
         if (smallest := min(found.batch for found in read.values())) < info.batch:
             self.progress.notice(f"'{name}' ran out of memory, so its batch went down to {smallest}.")
+        if self.settles_cost:
+            notice_unsteady({name: [found.ms for found in read.values()]}, self.progress)
         return info, read
 
     def _results(self, name: str, predictor: Predictor | RemotePredictor, key: str) -> list[ImageResult]:
