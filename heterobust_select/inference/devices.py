@@ -20,8 +20,8 @@ _REMEDIES = {
 }
 #: The floors of the extras. Before 2.6, torch.load can be made to run code despite weights_only
 #: (CVE-2025-32434), and transformers turns torch off. Before 5.4, its image processors have another layout.
-#: Before 17, av ignores a video's colour matrix.
-OLDEST: dict[str, tuple[int, ...]] = {"torch": (2, 6), "transformers": (5, 4), "av": (17,)}
+#: Before 17, av ignores a video's colour matrix, and before 18.1.1 it raises on side data new to it.
+OLDEST: dict[str, tuple[int, ...]] = {"torch": (2, 6), "transformers": (5, 4), "av": (18, 1, 1)}
 #: Ultralytics is in no extra. Earlier releases run best.torchscript.onnx as TorchScript, which is code, and
 #: some send usage statistics despite YOLO_OFFLINE=1, or run cuda:1 on GPU 0.
 _FLOORS = OLDEST | {"ultralytics": (8, 4, 174)}

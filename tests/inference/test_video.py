@@ -136,7 +136,7 @@ def test_the_stated_colour_matrix_and_range_are_followed(tmp_path, colorspace, c
 def test_an_av_that_ignores_the_colour_matrix_is_refused(cli, team_file, monkeypatch):
     monkeypatch.setattr(metadata, "version", lambda name: "16.1.0")
     refused = predict(cli, write_video("clip.mkv", [RED]), "--trust-code")
-    assert refused.code == 2 and "needs av 17 or later" in refused.err
+    assert refused.code == 2 and "needs av 18.1.1 or later" in refused.err
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".webm"])
