@@ -19,7 +19,7 @@ def provenance(outcome: SearchOutcome, more_warnings: Sequence[str]) -> Provenan
     comparison, split = outcome.comparison, outcome.split
     pool = comparison.pool
     health = health_of(pool)
-    notices = []
+    notices = health.from_import(comparison.models, comparison.conditions)
     for condition in comparison.conditions:
         notices += health.notices(comparison.models, condition)
     notices += health.copies()

@@ -8,6 +8,7 @@ from ..data.progress import Progress
 from ..files.arguments import ArrayInput, CostsLike
 from ..files.metadata import ClassNames
 from ..files.paths import PathLike
+from ..files.roles import Columns
 from ..files.table import Input
 from ..importing.flow import Imported, import_into
 from ..importing.importer import ImportOptions
@@ -28,6 +29,7 @@ def import_files(
     ran_on: "Input | Sequence[str | int] | None" = None,
     condition: str = CLEAN,
     replace: bool = False,
+    columns: Columns = None,
     format: str | None = None,
     box_format: str | None = None,
     normalized: bool | None = None,

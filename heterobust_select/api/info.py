@@ -41,7 +41,7 @@ def describe_pool(pool: PoolLike) -> PoolInfo:
     """
     stored = stored_pool(pool)
     truth, health = stored.truth, health_of(stored)
-    problems: list[str] = []
+    problems = [notice.text for notice in health.from_import(stored.models, stored.conditions)]
     for condition in stored.conditions:
         damages = {name: stored.damage(name, condition) for name in stored.models_under(condition)}
         problems += filter(None, damages.values())

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from ..files.arguments import ArrayInput
     from ..files.metadata import ClassNames
+    from ..files.roles import Columns
     from ..files.table import Input
     from ..importing.flow import Imported
     from ..inference.runner import RunResult
@@ -52,6 +53,7 @@ class Pool:
         truth: "Input | ArrayInput",
         *,
         task: str | None = None,
+        columns: "Columns" = None,
         class_names: "ClassNames | None" = None,
         sizes: "Input | None" = None,
         box_format: str | None = None,
@@ -64,6 +66,7 @@ class Pool:
         Args:
             pool: A name or a path. None gives a temporary pool, which is deleted once it is no longer used.
             task: ``detection`` or ``classification``, where the truth does not show it.
+            columns: Which heading has which role, such as ``{"image": "patientId", "label": "grade"}``.
             class_names: Names for truth that has only class numbers.
             sizes: The images, or a table of their sizes, where the truth has none.
             box_format: The layout of the truth's boxes, if it is not the one that its format declares.
@@ -81,9 +84,7 @@ class Pool:
                 f"Pool '{target}' exists already. Use Pool.open to go on with it, or pass replace=True to "
                 "drop its models and start again."
             )
-        options = ImportOptions(
-            class_names=class_names, sizes=sizes, box_format=box_format, ignore_flag=ignore_flag
-        )
+        options = ImportOptions(**keywords_for(ImportOptions, locals()))
         with reporting(progress) as shown:
             start_pool(target, truth, task, options, shown)
         return cls(StoredPool.open(target, temporary=folder))
@@ -99,6 +100,7 @@ class Pool:
         ran_on: "Input | Sequence[str | int] | None" = None,
         condition: str = CLEAN,
         replace: bool = False,
+        columns: "Columns" = None,
         format: str | None = None,
         box_format: str | None = None,
         normalized: bool | None = None,
@@ -124,6 +126,7 @@ class Pool:
             ran_on: The images that it was run on, or ``"mentioned"``. Default: all of the truth's.
             condition: The attack or corruption that the images had.
             replace: Overwrite a model of this name.
+            columns: Which heading has which role, such as ``{"image": "patientId", "score": "p"}``.
             format, box_format, normalized, labels, score_scale: Override what is detected.
             class_names: The model's own class names: a list in label order, a mapping or a file.
             sizes: The images, or a table of their sizes, where the truth has none.

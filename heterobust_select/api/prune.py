@@ -23,6 +23,7 @@ from ..data.options import (
 from ..data.progress import Progress
 from ..files.arguments import CostsLike, Floors, GroupsLike, ImageIds, Names, as_path, settings_of
 from ..files.paths import PathLike
+from ..files.roles import Columns
 from ..pool.location import PoolName, refuse_existing_pool
 from ..pool.stored import PoolLike, StoredPool, pool_location, stored_pool
 from ..pool.writing import changing
@@ -121,6 +122,7 @@ def prune_pool(
     condition: str = ComparisonOptions.condition,
     holdout: float | None = None,
     groups: GroupsLike = None,
+    columns: Columns = None,
     holdout_ids: ImageIds = None,
     split_seed: int | None = None,
     jobs: int | None = None,

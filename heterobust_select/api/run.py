@@ -29,6 +29,7 @@ from ..inference.plan import (
 from ..inference.predictor import Hardware
 from ..inference.runner import Checkpoints, ModelRunner, RunResult
 from ..inference.spec import names_text
+from ..pool.health import health_of
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..pool.stored import PoolLike, pool_location
 from ..pool.writing import Change, changing
@@ -157,6 +158,8 @@ def run_models(
         if kept := [run.name for run in runs if run not in todo]:
             shown.notice(f"The pool already has {some(kept)}, run in this way. --replace runs them again.")
         if before:
+            for kept_notice in health_of(before).from_import(sorted(set(before.models) - dict(todo).keys())):
+                shown.notice(kept_notice.text)
             unchanged = Change(before.path, before.manifest, str(target))
             for name, spec in todo:
                 check_free(unchanged, name, condition, record, replace)

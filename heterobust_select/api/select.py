@@ -32,6 +32,7 @@ from ..data.options import (
 from ..data.progress import Progress
 from ..files.arguments import CostsLike, Floors, GroupsLike, ImageIds, Names, as_path, settings_of
 from ..files.paths import PathLike
+from ..files.roles import Columns
 from ..pool.stored import PoolLike, stored_pool
 from ..report import wording
 from ..report.folder import SearchInputs
@@ -194,6 +195,7 @@ def select_team(
     focal_weights: str = DiversityOptions.focal_weights,
     holdout: float | None = None,
     groups: GroupsLike = None,
+    columns: Columns = None,
     holdout_ids: ImageIds = None,
     split_seed: int | None = None,
     cv: int | None = None,

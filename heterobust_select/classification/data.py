@@ -10,6 +10,7 @@ import numpy as np
 from ..data.errors import InputError
 from ..data.names import lookup
 from ..data.truth import Truth
+from ..files.text import whole_number
 
 #: The metric of a truth for classifiers.
 ACCURACY = "accuracy"
@@ -24,13 +25,15 @@ BY_NAME = "names"
 #: A matrix of this many entries or more is kept in single precision, whatever it was given in.
 MOST_IN_DOUBLE_PRECISION = 2**24
 #: Probabilities that were rounded for a text file sum to 1 within this.
-_ROUNDING = 0.03
+ROUNDED = 0.03
 #: A row that sums to 1 within this is left as it is.
 _EXACT = 1e-4
 #: A softmax in 16 bits can round to just above 1.
 _HIGHEST = 1.001
 _PERCENT = 100.0
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE, _ROWS_TO_JUDGE = 4096, 200
+#: So many logits do not all lie in 0-1 by chance.
+_MANY_LOGITS = 30
 
 
 @dataclass(eq=False)
@@ -52,7 +55,7 @@ class ClassTruth(Truth):
     @property
     def has_class_names(self) -> bool:
         """False if the classes are known by their numbers alone."""
-        return any(name != str(number) for number, name in self.names_by_id.items())
+        return any(whole_number(name) != number for number, name in self.names_by_id.items())
 
     def with_classes(self, names_by_id: Mapping[int, str]) -> "ClassTruth":
         """The same labels among more classes, or under other names."""
@@ -84,6 +87,8 @@ class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     Attributes:
         scale: Probabilities and confidences are divided by this: 100 for percentages.
         one_column: It gives one number for each image, which is for the second of two classes.
+        of_first: That number is for the first.
+        columns: Each heading's role, as ``--columns`` gave it or as the truth showed.
         matching: How rows were matched to images.
         numbering: What the model's labels or columns stand for, in words.
         labels: Each label that the model can give, or each of its columns in order, as the model spells it.
@@ -97,6 +102,9 @@ class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     numbering: str = BY_NAME
     labels: list[str]
     classes: list[str]
+    # These are left out of stored JSON unless they are set.
+    of_first: bool | msgspec.UnsetType = msgspec.UNSET
+    columns: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
         if not 0 < len(self.labels) == len(set(self.labels)) == len(self.classes):
@@ -124,6 +132,7 @@ class ClassReading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             "labels": "labels alone",
         }.get(self.form, self.form)
         scale = "" if self.scale == 1 else f" in 0-{self.scale:g}"
+        scale += f", for class {self.classes[not self.of_first]}" if self.one_column else ""
         return f"{form}{scale}; classes by {self.numbering}; rows by {self.matching}"
 
 
@@ -141,8 +150,15 @@ def _extremes(values: np.ndarray, location: str) -> tuple[np.ndarray, np.ndarray
     return low, high
 
 
-def _sum_to(total: float, values: np.ndarray, low: np.ndarray) -> np.ndarray:
-    return (low >= 0) & (np.abs(values.sum(axis=1, dtype=np.float64) / total - 1) <= _ROUNDING)
+def _sum_to(total: float, values: np.ndarray, low: np.ndarray, within: float = ROUNDED) -> np.ndarray:
+    return (low >= 0) & (np.abs(values.sum(axis=1, dtype=np.float64) / total - 1) <= within)
+
+
+def _rounding(values: np.ndarray, total: float) -> float:
+    """How far the share of ``total`` that a row sums to may be off, given the decimals that it has."""
+    head, classes = values[:_ROWS_TO_JUDGE] / total, values.shape[1]
+    step = next((10.0**-n for n in (1, 2, 3, 4) if np.allclose(head, head.round(n), 0, 1e-6)), 0)
+    return float(np.clip(step * classes / 2, ROUNDED, 0.5))
 
 
 def form_of(values: np.ndarray, location: str) -> tuple[OutputForm, float]:
@@ -150,6 +166,8 @@ def form_of(values: np.ndarray, location: str) -> tuple[OutputForm, float]:
     low, high = _extremes(values, location)
     within = (low >= 0) & (high <= _HIGHEST)
     if values.shape[1] == 1:
+        if low.min() >= 0 and _PERCENT / 2 < high.max() <= _PERCENT:
+            return "probabilities", _PERCENT
         return "probabilities" if within.all() else "logits", 1.0
     # Most rows decide, so that one damaged row is refused and does not turn the others into logits.
     for scale in (1.0, _PERCENT):
@@ -164,7 +182,7 @@ def _check_form(values: np.ndarray, form: OutputForm, scale: float, location: st
         return
     fits = (low >= 0) & (high <= _HIGHEST * scale)
     if values.shape[1] > 1:
-        fits &= _sum_to(scale, values, low) if form == "probabilities" else high > 0
+        fits &= _sum_to(scale, values, low, _rounding(values, scale)) if form == "probabilities" else high > 0
     _refuse_rows(
         ~fits,
         location,
@@ -179,8 +197,12 @@ def _check_form(values: np.ndarray, form: OutputForm, scale: float, location: st
 def refuse_probabilities_as_logits(values: np.ndarray, location: str) -> None:
     """A second softmax would flatten them without any sign."""
     low, _ = _extremes(values, location)
-    are_probabilities = (low >= 0) & (np.abs(values.sum(axis=1) - 1) <= _EXACT)
-    if len(values) and values.shape[1] > 1 and are_probabilities.all():
+    if values.shape[1] == 1:
+        are_probabilities = len(values) >= _MANY_LOGITS and form_of(values, location)[0] == "probabilities"
+    else:
+        summing = (_sum_to(total, values, low, _rounding(values, total)).all() for total in (1, _PERCENT))
+        are_probabilities = len(values) > 0 and any(summing)
+    if are_probabilities:
         raise InputError(
             f"{location} holds probabilities, but this model was imported as logits. Give its logits, or "
             "the log of these."

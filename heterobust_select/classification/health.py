@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 
 from ..data.errors import some
-from ..pool.health import Health, Notice, Problem, merged
+from ..pool.health import TOO_GOOD, Health, Notice, Problem, merged
 from ..pool.manifest import CLEAN
 from .data import NO_CLASS, ClassTruth
 from .storage import ClassifierPool
@@ -16,11 +16,13 @@ NEAR_CHANCE = 0.1
 #: Another order explains a model's mistakes if it mends this share of the images, and more than luck can.
 _CLEAR_GAIN = 0.05
 _SHIFTS = (1, -1, 2, -2, 3, -3)
-#: No model is expected to be right on every one of this many images.
-_TOO_MANY_TO_BE_PERFECT = 1000
+#: Probabilities may be right on all of fewer images than this. Labels that are could be the truth's own.
+_TOO_MANY_TO_BE_PERFECT = 100
+#: Above this share, a few corrections may be all that parts a model from the truth.
+_NEARLY_PERFECT = 0.995
 _CAUSES = (
     "Likely causes: rows in another order than the truth's (give both an id column), classes in another "
-    "order (--class-names, --labels), or the outputs of other images."
+    "order (--class-names, --labels), the wrong column (--columns), or the outputs of other images."
 )
 
 
@@ -46,8 +48,10 @@ def _problems(pool: ClassifierPool, name: str, condition: str) -> Iterator[Probl
         yield Problem(name, damage)
         return
     truth = pool.truth
-    given = pool.outputs(name, condition, probabilities=False).label[truth.image]
+    given, confidence, _ = pool.outputs(name, condition, probabilities=False).take(truth.image)
     covered = given != NO_CLASS
+    has_probabilities = pool.class_reading(name, condition).has_probabilities
+    is_graded = has_probabilities and confidence is not None and (confidence[covered] < 1).any()
     if not covered.any():
         yield Problem(name, "the truth has none of the images covered, so there is no accuracy.")
         return
@@ -66,8 +70,9 @@ def _problems(pool: ClassifierPool, name: str, condition: str) -> Iterator[Probl
     elif near_chance and condition == CLEAN:
         text = f"its accuracy is near chance ({figure}, where guessing gives {100 * chance:.2f}). {_CAUSES}"
         yield Problem(name, text, f"their accuracy is near chance. {_CAUSES}", figure)
-    elif accuracy == 1 and len(true) >= _TOO_MANY_TO_BE_PERFECT:
-        yield Problem(name, "every label equals the truth's. Check that the outputs are not the true labels.")
+    elif accuracy > _NEARLY_PERFECT and (len(true) >= _TOO_MANY_TO_BE_PERFECT or not is_graded):
+        state = "every label" if accuracy == 1 else "nearly every label"
+        yield Problem(name, f"{state} equals the truth's. {TOO_GOOD}")
 
 
 def _other_rows(given: np.ndarray, truth: ClassTruth) -> Iterator[tuple[int, str]]:

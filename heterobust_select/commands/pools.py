@@ -16,6 +16,7 @@ _FORMATS = (
     "classifiers, probabilities, logits or scores."
 )
 _NUMBERINGS = "ids, from0, from1, ids-1, ids+1, names, coco91, coco80-from0, ..."
+_ROLES = "image, label, score, group, a box's parts such as x1, prediction, confidence, probability, skip"
 _RESIZINGS = "stretch:640, letterbox:640 or longest:640"
 
 
@@ -29,6 +30,7 @@ _RESIZINGS = "stretch:640, letterbox:640 or longest:640"
     Flag("ran_on", str, "The images the models were run on. Default: all of the truth's.", "IDS|mentioned"),
     Flag("condition", str, "The attack or corruption that the images had.", default="clean"),
     switch("replace", "Overwrite models of the same name."),
+    Flag("columns", list[str], f"What a table's columns are. Roles: {_ROLES}.", "ROLE=HEADING,..."),
     Flag("format", str, _FORMATS, "NAME"),
     Flag("box_format", str, "xyxy, xywh, cxcywh or yxyx; without models, the truth's.", "NAME"),
     Flag("normalized", bool, "Coordinates are in 0-1, or in pixels.", spelling="--normalized/--pixels"),

@@ -8,6 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .errors import some
+
 _EXTENSION = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|ppm|pgm|jp2|avif|heic|dcm)$", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]{1,100})(\.0+)?")
 _SEPARATORS = re.compile(r"[\s_-]+")
@@ -60,6 +62,19 @@ def merge_spellings(names: Iterable[str]) -> list[str]:
         return str(int(number[1])) if (number := _NUMBER.fullmatch(text)) else text
 
     return [first.setdefault(key(name), name) for name in names]
+
+
+def spelled_alike(class_names: Iterable[str]) -> list[str]:
+    """A notice, if some classes differ only in case or separators."""
+    alike = defaultdict(list)
+    for name in class_names:
+        alike[class_key(name)].append(repr(name))
+    groups = [" and ".join(names) for names in alike.values() if len(names) > 1]
+    return (
+        [f"{some(groups, 4)} are separate classes. If they are meant as one, spell them alike."]
+        if groups
+        else []
+    )
 
 
 def nameless(number: int | str) -> str:

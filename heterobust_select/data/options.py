@@ -127,6 +127,7 @@ class SplitOptions(_Options):
     groups: Mapping[str, str] | None = option(
         None, "Columns image_id and group: a group stays on one side of the split.", "CSV"
     )
+    columns: str | None = option(None, "Other headings in --groups: image=NAME,group=NAME.", "ROLE=HEADING")
     holdout_ids: Sequence[str] | None = option(None, "Hold out these images: one id to a line.", "FILE")
     split_seed: int | None = option(None, "Seeds the split. Default: --seed.", "N", 0)
     cv: int | None = option(

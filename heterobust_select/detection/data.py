@@ -187,6 +187,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             class, and the class name of each channel.
         resized: The boxes are in the model's input, resized in this way, such as ``letterbox:640``.
         one_based: Left and top edges are moved by a pixel, to match VOC truth, which counts from 1.
+        columns: Each heading's role, as ``--columns`` gave it.
     """
 
     format: str = "run"
@@ -204,6 +205,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     # These are left out of stored JSON unless they are set.
     resized: str | msgspec.UnsetType = msgspec.UNSET
     one_based: bool | msgspec.UnsetType = msgspec.UNSET
+    columns: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def from_masks(self) -> bool:

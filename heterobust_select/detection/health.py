@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import count, some
-from ..pool.health import Health, Notice, Problem, merged
+from ..pool.health import TOO_GOOD, Health, Notice, Problem, merged
 from ..pool.manifest import CLEAN
 from .data import Detections, is_solid
 from .storage import DetectorPool
@@ -17,6 +17,8 @@ from .storage import DetectorPool
 HIGH_CUT = 0.1
 #: An mAP below this many points is what a misread file scores.
 NEAR_ZERO = 1.0
+#: An mAP above this many points is what the truth itself scores.
+NEAR_PERFECT = 99.0
 #: A detector finds nothing on a few images with objects. More than this share is worth a notice.
 SILENT_SHARE = 0.02
 _NO_SIZES = (
@@ -72,6 +74,11 @@ class DetectorHealth(Health):
                 text = f"its mAP is near zero ({points:.2f}). {_NEAR_ZERO_CAUSES}"
                 symptoms.append(
                     Problem(name, text, f"their mAP is near zero. {_NEAR_ZERO_CAUSES}", f"{points:.2f}")
+                )
+            elif points is not None and points > NEAR_PERFECT:
+                text = f"its mAP is nearly perfect ({points:.2f}). {TOO_GOOD}"
+                problems.append(
+                    Problem(name, text, f"their mAP is nearly perfect. {TOO_GOOD}", f"{points:.2f}")
                 )
         parts = list(parts_of_one(extents, np.bincount(truth.image, minlength=len(truth.image_ids)) > 0))
         explained = {name for notice in parts for name in notice.models}

@@ -16,6 +16,7 @@ from ..data.keywords import keywords_for
 from ..data.names import merge_spellings
 from ..data.options import OPTIONS, Settings
 from .paths import PathLike
+from .roles import ColumnRoles, Columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,13 +83,18 @@ def as_costs(value: Any) -> dict[str, float] | None:
     return _numbers_by_name("costs", value, "a dict of numbers by model, or a table")
 
 
-def as_groups(value: Any) -> dict[str, str] | None:
-    if value is None:
-        return None
+def as_groups(value: Any, columns: Columns = None) -> dict[str, str] | None:
+    roles = ColumnRoles(columns)
     if is_table(value):
         from .metadata import read_groups
 
-        return read_groups(value)
+        found = read_groups(value, roles)
+        roles.refuse_unused()
+        return found
+    if roles:
+        raise InputError("--columns names the columns of the table in --groups. Give that too, or neither.")
+    if value is None:
+        return None
     if not hasattr(value, "items"):
         raise _wrong_type("groups", value, "a dict of groups by image id, or a table")
     groups = {str(image): str(group) for image, group in value.items()}
@@ -125,6 +131,6 @@ def settings_of(arguments: Mapping[str, Any]) -> Settings:
         plain[name] = bool(plain[name])
     plain["costs"] = as_costs(plain.get("costs"))
     plain["floors"] = as_floors(plain.get("floors"))
-    plain["groups"] = as_groups(plain.get("groups"))
+    plain["groups"] = as_groups(plain.get("groups"), plain.pop("columns", None))
     plain["holdout_ids"] = as_image_ids("holdout_ids", plain.get("holdout_ids"))
     return Settings._make(type(group)(**keywords_for(type(group), plain)) for group in Settings())

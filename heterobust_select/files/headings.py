@@ -4,6 +4,7 @@ Those of a box also show that a table holds no classes.
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ import numpy as np
 from ..data.errors import InputError
 from ..data.names import image_key, image_suffix
 from ..data.options import BoxFormat
+from .roles import BOX_PARTS
 from .table import Table
-from .text import whole_number
+from .text import normalize_heading, whole_number
 
 FILE = ("filename", "imagename", "imagepath", "imgname", "imgpath", "filepath", "imagefile", "file", "path")
 FRAME = (
@@ -87,8 +89,10 @@ def main_image_column(table: Table, class_keys: tuple[str, ...] = ()) -> int | N
 def image_column(table: Table, main: int, is_truth: bool = False) -> ImageColumn:
     """The ids in column ``main``. Where that alone does not identify an image, they become ``clip/frame``."""
     ids, codes = table.factorize(main)
-    is_frame = table.keys[main] in FRAME
-    clips = [i for i, key in enumerate(table.keys) if _CLIP.fullmatch(key) and i != main]
+    is_frame = normalize_heading(table.headings[main]) in FRAME
+    clips = table.named("group") or [
+        i for i, key in enumerate(table.keys) if _CLIP.fullmatch(key) and i != main
+    ]
     # A frame number goes with its clip, so that a model's file of one clip fits the truth of many.
     named = [i for i in clips if is_frame and table.keys[i] not in _SPLIT and not table.blank(i).any()]
     if is_truth:
@@ -122,7 +126,7 @@ def file_names(table: Table, images: ImageColumn) -> tuple[dict[str, str], list[
         if name and image_key(found.setdefault(image, name)) != image_key(name):
             raise InputError(
                 f"{table.location}: image '{image}' has the file names '{found[image]}' and '{name}'. Give "
-                f"each image its own id, or remove column '{table.headings[images.columns[-1]]}'."
+                f"each image its own id, or pass --columns skip={table.headings[images.columns[-1]]}"
             )
     return found, [column]
 
@@ -144,6 +148,7 @@ _CHOICES = [
 ]
 
 
-def box_columns(keys: list[str]) -> BoxColumns | None:
-    present = set(keys)
-    return next((columns for columns in _CHOICES if present.issuperset(columns.keys)), None)
+def box_columns(keys: list[str], roles: Iterable[str] = ()) -> BoxColumns | None:
+    """The first layout that the keys have, and that uses every part of a box among the user's ``roles``."""
+    present, named = set(keys), set(roles) & set(BOX_PARTS)
+    return next((columns for columns in _CHOICES if present >= set(columns.keys) >= named), None)

@@ -17,6 +17,7 @@ from .delimited import Header, find_header, first_rows
 from .headings import FRAME, IMAGE, image_column
 from .json import CocoLists, Id, JsonFile, is_json
 from .paths import PathLike, suffix
+from .roles import NO_ROLES, ColumnRoles
 from .table import Frame, Input, Table, is_text, load_table, open_input, text_table
 from .text import as_id, normalize_heading, stripped_lines, whole_number
 
@@ -89,12 +90,12 @@ def _is_delimited(header: Header | None) -> bool:
     return header is not None and header.delimiter != " "
 
 
-def read_ids(ids: Input) -> list[str]:
+def read_ids(ids: Input, roles: ColumnRoles = NO_ROLES) -> list[str]:
     """Image ids: one to a line, a table's image column, a JSON list, or the images of a COCO file."""
     source = open_input(ids, "image ids")
 
     def is_header(keys: list[str]) -> bool:
-        return any(key in IMAGE for key in keys)
+        return any(key in IMAGE for key in roles.keys(keys))
 
     if is_text(source) and is_json(source):
         document = JsonFile(source)
@@ -102,7 +103,7 @@ def read_ids(ids: Input) -> list[str]:
             document.as_type(Id) if document.is_list else [i.id for i in document.as_type(CocoLists).images]
         )
     elif not is_text(source) or _is_delimited(find_header(source, is_header)):
-        table = load_table(source, is_header, "an image_id column")
+        table = load_table(source, is_header, "an image_id column", roles=roles)
         found = image_column(table, table.find(IMAGE) or 0).ids
     else:
         found = [line for line in stripped_lines(source.text) if line and not line.startswith("#")]
@@ -112,14 +113,19 @@ def read_ids(ids: Input) -> list[str]:
 
 
 def _read_pairs(
-    source: File | Frame, keys: Sequence[str], values: Sequence[str], names: tuple[str, str]
+    source: File | Frame,
+    keys: Sequence[str],
+    values: Sequence[str],
+    names: tuple[str, str],
+    advice: str = "",
+    roles: ColumnRoles = NO_ROLES,
 ) -> tuple[Table, int, int]:
     """A table with a column of keys and one of values, and those columns. Two columns need no header."""
 
     def is_header(row: list[str]) -> bool:
-        return any(cell in keys for cell in row) and (any(cell in values for cell in row) or len(row) == 2)
+        return bool(set(keys) & set(row)) and (bool(set(values) & set(row)) or len(row) == 2)
 
-    if is_text(source) and not _is_delimited(find_header(source, is_header)):
+    if is_text(source) and not roles and not _is_delimited(find_header(source, is_header)):
         for delimiter in "\t;, ":
             rows = [row.headings for row in first_rows(source, delimiter)]
             pairs = rows and all(len(row) == 2 and all(row) for row in rows)
@@ -130,7 +136,7 @@ def _read_pairs(
         wanted = zip(names, (keys, values), strict=True)
         return " and ".join(f"the column {name}" for name, usual in wanted if not set(usual) & set(row))
 
-    table = load_table(source, is_header, missing, names[0])
+    table = load_table(source, is_header, missing, names[0], advice, roles)
     key, value = table.find(keys) or 0, table.find(values)
     return table, key, 1 - key if value is None else value
 
@@ -165,12 +171,15 @@ def read_costs(costs: Input) -> dict[str, float]:
     return _one_value_each(table, _typable(table.texts(model)), cost, values.tolist())
 
 
-def read_groups(groups: Input) -> dict[str, str]:
+def read_groups(groups: Input, roles: ColumnRoles = NO_ROLES) -> dict[str, str]:
     """Each image's group, from a table with the columns ``image_id`` and ``group``."""
-    table, image, group = _read_pairs(open_input(groups, "groups"), IMAGE, _GROUP, ("image_id", "group"))
+    source = open_input(groups, "groups")
+    advice = " Say which is which, as in --columns image=NAME,group=NAME"
+    table, image, group = _read_pairs(source, IMAGE, _GROUP, ("image_id", "group"), advice, roles)
     images = image_column(table, image)
     # The group's own column tells images apart only where they go by frame number.
-    ids = table.texts(image) if group in images.columns and table.keys[image] not in FRAME else images.texts()
+    by_frame = normalize_heading(table.headings[image]) in FRAME
+    ids = table.texts(image) if group in images.columns and not by_frame else images.texts()
     return _one_value_each(table, ids, group, merge_spellings(_typable(table.texts(group))))
 
 

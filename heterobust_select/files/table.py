@@ -19,6 +19,7 @@ from .arrow import to_arrow, to_mask, to_numpy
 from .delimited import Header, IsHeader, find_header, first_rows, read_columns, write_rows
 from .notes import Notes
 from .paths import PARQUET_SUFFIXES, PathLike, suffix
+from .roles import NO_ROLES, ColumnRoles
 from .text import as_id, merge_equal, normalize_heading, parse_numbers, require_finite, whole_number
 from .writing import spreadsheet_row, write_bytes
 
@@ -107,7 +108,8 @@ def is_text(source: File | Frame) -> TypeGuard[File]:
 class Table:
     """Named columns, which go by position. ``keys`` are their normalized headings.
 
-    ``lines`` holds each row's line in a text file, and ``notes`` what was passed over.
+    ``lines`` holds each row's line in a text file, ``notes`` what was passed over, and ``roles`` the role of
+    each column that ``--columns`` names.
     """
 
     dots_may_group = False
@@ -116,25 +118,48 @@ class Table:
         self, location: str, headings: list[str], columns: list[pa.Array], lines: np.ndarray | None = None
     ) -> None:
         self.notes = Notes()
-        self.location, self.headings = location, headings
+        self.location, self.headings = location, list(headings)
         self.columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
         self.keys = [normalize_heading(heading) for heading in headings]
+        self.roles: dict[int, str] = {}
         self._unit = "row" if lines is None else "line"
         self._lines = np.arange(1, len(self) + 1) if lines is None else lines
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
+    def with_roles(self, roles: ColumnRoles) -> "Table":
+        """A column that the user names gets its role as its key, and is found before any other."""
+        skipped = sorted(i for i, role in roles.among(self.headings).items() if role == "skip")
+        self.notes.skip("columns, as --columns says", (self.headings[i] for i in skipped))
+        for column in reversed(skipped):
+            del self.headings[column], self.keys[column], self.columns[column : column + 1]
+        self.roles = {i: role for i, role in roles.among(self.headings).items() if role != "skip"}
+        self.keys = [self.roles.get(i, key) for i, key in enumerate(self.keys)]
+        return self
+
+    def named(self, *roles: str) -> list[int]:
+        """The columns to which the user gives one of these roles."""
+        return [column for column, role in self.roles.items() if role in roles]
+
     def find(self, keys: Sequence[str], taken: Collection[str] = ()) -> int | None:
         """The column of the first of these keys that the table has, and that is not ``taken``."""
-        key = next((key for key in keys if key in self.keys and key not in taken), None)
-        if key is not None and self.keys.count(key) > 1:
+        found = self.find_all([key for key in keys if key not in taken])
+        if found and found[0] not in self.roles and self.keys.count(key := self.keys[found[0]]) > 1:
             raise InputError(f"{self.location} has two columns named '{key}'. Rename or remove one.")
-        return None if key is None else self.keys.index(key)
+        return next(iter(found), None)
 
     def find_all(self, keys: Sequence[str]) -> list[int]:
-        """The columns that have one of these keys, in the order of the keys."""
-        return [column for key in keys for column, own in enumerate(self.keys) if own == key]
+        """The columns that have one of these keys: those with a role, then by the order of the keys."""
+        usual = (column for key in keys for column, own in enumerate(self.keys) if own == key)
+        return list(dict.fromkeys([*self.named(*keys), *usual]))
+
+    def lacks(self, what: str, example: str) -> InputError:
+        """The refusal of a table in which a column was not found. ``example`` is a value of ``--columns``."""
+        return InputError(
+            f"{self.location} {what}. Its columns are: {some((h[:30] for h in self.headings), 40)}. Say "
+            f"which is which, as in --columns {example}"
+        )
 
     def headings_except(self, columns: Collection[int]) -> list[str]:
         return [heading for i, heading in enumerate(self.headings) if heading and i not in columns]
@@ -149,11 +174,21 @@ class Table:
         self._lines = self._lines[mask]
         self.columns = [column.filter(to_arrow(mask)) for column in self.columns]
 
+    def spread(self, column: int) -> np.ndarray:
+        """Give each entry of a column's lists a row, like those of the lists beside it. Gives old rows."""
+        lengths = pc.list_value_length(self.columns[column])
+        rows = to_numpy(pc.list_parent_indices(self.columns[column]), np.int64)
+        for i, cells in enumerate(self.columns):
+            is_beside = self.holds_lists(i) and pc.list_value_length(cells).equals(lengths)
+            self.columns[i] = cells.flatten() if is_beside else cells.take(to_arrow(rows))
+        self._lines = self._lines[rows]
+        return rows
+
     def holds_text(self, column: int) -> bool:
         return self.columns[column].type in (pa.string(), pa.large_string())
 
     def holds_lists(self, column: int) -> bool:
-        return bool(pa.types.is_nested(self.columns[column].type))
+        return isinstance(self.columns[column], pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
 
     def blank(self, column: int) -> np.ndarray:
         """A mask of the rows whose cell is empty."""
@@ -262,6 +297,7 @@ def load_table(
     needed: str | Callable[[list[str]], str],
     index: str | None = "image",
     advice: str = "",
+    roles: ColumnRoles = NO_ROLES,
 ) -> Table:
     """A table whose header ``is_header`` accepts.
 
@@ -271,22 +307,24 @@ def load_table(
     """
     if isinstance(source, Frame):
         headings, columns = _frame_columns(source.data, with_index=index is not None)
-        if index and headings[-1:] == [""] and not is_header(list(map(normalize_heading, headings))):
+        if index and headings[-1:] == [""] and not is_header(roles.keys(headings)):
             headings[-1] = index
         table = Table(source.location, headings, columns)
     elif not is_text(source):
         table = _read_parquet(source)
-    elif header := find_header(source, is_header):
+    elif header := find_header(source, lambda keys: is_header(roles.keys(keys))):
         table = text_table(source, header)
     else:
         first = next(first_rows(source, max(",;\t", key=source.text[:1000].count)), None)
         table = Table(source.location, first.headings if first else [], [])
-    if not is_header(table.keys):
-        headings = [heading[:30] for heading in table.headings]
-        found = f"Its columns are: {some(headings, 40)}" if headings else "It is empty"
+    if not table.keys:
+        raise InputError(f"{source.location} is empty. Export it again.")
+    if not is_header(table.with_roles(roles).keys):
+        found = some((heading[:30] for heading in table.headings), 40)
         missing = needed(table.keys) if callable(needed) else needed
-        advice = f" {advice}" if advice and table.keys else ""
-        raise InputError(f"{source.location} needs a header with {missing}. {found}.{advice}")
+        raise InputError(
+            f"{source.location} needs a header with {missing}. Its columns are: {found}.{advice}"
+        )
     return table
 
 

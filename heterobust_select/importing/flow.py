@@ -25,6 +25,10 @@ from .importer import ImportOptions, importer_for
 _MOST_NAMES = 20
 #: The unit in which ``run`` times models.
 MILLISECONDS = "ms"
+_GROUPS_NOT_KEPT = (
+    "A pool keeps no groups. To hold out whole groups, give the search the table in --groups, with the same "
+    "image= and group= in its --columns."
+)
 
 
 class Skipped(msgspec.Struct, frozen=True):
@@ -150,10 +154,12 @@ def start_pool(
     pool: PoolName, truth: Any, task: str | None, options: ImportOptions, progress: Progress
 ) -> None:
     """Give a pool its truth and no models. Whatever it held is dropped."""
-    new = importer_for(task, truth, None)(options).read_truth(truth)
+    importer = importer_for(task, truth, None, options.columns)(options)
+    new = importer.read_truth(truth)
+    importer.roles.refuse_unused()
     with changing(pool) as change:
         change.clear()
-        change.set_truth(new.truth, new.source)
+        change.set_truth(new.truth, new.source, notices=new.notes.notices)
     for line in summarize(change.pool, CLEAN, new.notes, {}, []).lines():
         progress.status(line)
     for notice in (*new.notes.notices, *_health_notices(change.pool, [], CLEAN, new_truth=True, misread=())):
@@ -167,7 +173,7 @@ def import_into(
     has_no_models = isinstance(models, list | tuple | dict) and not models
     if before and has_no_models and truth is None and options.costs is None and options.cost_unit is None:
         raise InputError("There is nothing to import. Give --truth, the models' files, or --costs.")
-    importer = importer_for(task, truth, before)(options, models)
+    importer = importer_for(task, truth, before, options.columns)(options, models)
     if before is None and truth is None and (truth := importer.truth_among_inputs()) is None:
         raise Change.no_pool(os.fspath(pool))
     importer.check(os.fspath(pool), before, has_truth=truth is not None)
@@ -179,7 +185,7 @@ def import_into(
     misread: list[str] = []
     with changing(pool) as change:
         if new:
-            change.set_truth(new.truth, new.source)
+            change.set_truth(new.truth, new.source, notices=new.notes.notices)
         for read in importer.read_models(change, progress):
             name = read.predictions.model
             if name in notes:
@@ -190,8 +196,10 @@ def import_into(
             notes[name] = read.notes
             problems += read.problems
             misread += [name] if read.misread else []
+        importer.roles.refuse_unused()
 
         costs, notices = importer.costs_of(change.pool.models)
+        notices += [_GROUPS_NOT_KEPT] if importer.roles.has("group") else []
         notices += new.notes.notices if new else []
         notices += [notice.text for notice in merged(problems)]
         notices += store_costs(change, costs, options.cost_unit)

@@ -17,6 +17,7 @@ from ..files.arguments import as_costs, is_table
 from ..files.metadata import ClassNames, read_class_names, read_ids
 from ..files.notes import Notes
 from ..files.paths import PathLike
+from ..files.roles import NO_ROLES, ColumnRoles, Columns
 from ..files.table import Frame, Input, as_input, location_of
 from ..files.text import as_id
 from ..pool.health import Problem
@@ -39,6 +40,7 @@ class ImportOptions:
     ran_on: Any = None
     condition: str = CLEAN
     replace: bool = False
+    columns: Columns = None
     format: str | None = None
     box_format: str | None = None
     normalized: bool | None = None
@@ -73,10 +75,12 @@ class Importer(ABC):
 
     Attributes:
         inputs: Each model's files, tables or arrays, by the name that they were given under.
+        roles: What ``--columns`` says.
     """
 
     def __init__(self, options: ImportOptions, models: Any = ()) -> None:
         self.options = options
+        self.roles = ColumnRoles(options.columns)
         self._costs = as_costs(options.costs)
         self.class_names = None if options.class_names is None else read_class_names(options.class_names)
         if isinstance(models, Mapping):
@@ -91,7 +95,7 @@ class Importer(ABC):
         self.inputs = {name: [path] for name, path in name_files(filter(None, paths)).items()}
 
     @staticmethod
-    def recognises(truth: object) -> bool:
+    def recognises(truth: object, roles: ColumnRoles, /) -> bool:
         """Whether a truth is plainly one of this task. The default task takes those that none recognises."""
         return False
 
@@ -144,7 +148,9 @@ class Importer(ABC):
         """One at a time, since they can be large. Each is in ``change`` before the next is read."""
 
 
-def importer_for(task: str | None, truth: object, before: StoredPool | None) -> type[Importer]:
+def importer_for(
+    task: str | None, truth: object, before: StoredPool | None, columns: Columns = None
+) -> type[Importer]:
     """That of the task that the user named, that the truth shows, or that the pool has."""
     settled = before if before and (before.models or truth is None) else None
     if task is not None:
@@ -155,7 +161,8 @@ def importer_for(task: str | None, truth: object, before: StoredPool | None) -> 
         return TASKS[task].load("importer")
     importers = () if truth is None else of_every_task("importer")
     otherwise = settled.task if settled else TASKS[DEFAULT_TASK]
-    return next((one for one in importers if one.recognises(truth)), None) or otherwise.load("importer")
+    fitting = (one for one in importers if one.recognises(truth, ColumnRoles(columns)))
+    return next(fitting, None) or otherwise.load("importer")
 
 
 def images_of_truth(truth: Path) -> tuple[Path, Iterable[Path]] | None:
@@ -181,14 +188,16 @@ def problem_with_images(model: str, text: str, number: int) -> list[Problem]:
     return [Problem(model, text.format(images), text.format("images"), images)] if number else []
 
 
-def read_ran_on(truth: Truth, ran_on: "Input | Sequence[str | int] | None") -> list[str] | str | None:
+def read_ran_on(
+    truth: Truth, ran_on: "Input | Sequence[str | int] | None", roles: ColumnRoles = NO_ROLES
+) -> list[str] | str | None:
     """None, ``MENTIONED``, or the listed images as the truth spells them."""
     if ran_on is None or (isinstance(ran_on, str) and ran_on == MENTIONED):
         return ran_on
     if isinstance(ran_on, Iterable) and not isinstance(ran_on, str) and not hasattr(ran_on, "columns"):
         location, ids = "ran_on", list(map(as_id, ran_on))
     else:
-        location, ids = location_of(as_input(ran_on, "ran_on")), read_ids(ran_on)
+        location, ids = location_of(as_input(ran_on, "ran_on")), read_ids(ran_on, roles)
     if not truth.image_mask(ids).any():
         raise InputError(
             f"{location}: none of its images ({some(ids, 3)}) is among the truth's "

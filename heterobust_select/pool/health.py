@@ -10,6 +10,11 @@ import numpy as np
 from .manifest import CLEAN
 from .stored import StoredPool
 
+TOO_GOOD = (
+    "Check that the truth was not read in place of the predictions (--columns says which column is which), "
+    "and that these images were not trained on."
+)
+
 
 class Notice(NamedTuple):
     """A sentence for the user, and the models that it is about."""
@@ -64,6 +69,18 @@ class Health(ABC):
         Args:
             misread: Models whose low score has been explained already.
         """
+
+    def from_import(self, models: Iterable[str], conditions: Iterable[str] = (CLEAN,)) -> list[Notice]:
+        """What was said about how the truth and these models were read, when they were imported."""
+        wanted = set(conditions)
+        kept = (
+            Problem(name, text)
+            for name in models
+            for condition, run in self.pool.record(name).runs.items()
+            if condition in wanted
+            for text in run.notices or ()
+        )
+        return [*map(Notice, self.pool.manifest.truth.notices or ()), *merged(kept)]
 
     def after_new_truth(self, models: Sequence[str]) -> list[Notice]:
         """About a new truth, and about those of the pool's earlier models that it does not fit."""

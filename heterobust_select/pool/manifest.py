@@ -25,11 +25,14 @@ FileName = Annotated[str, msgspec.Meta(pattern=FILE_PATTERN)]
 
 
 class TruthRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """``notices`` are about how the truth was read."""
+
     source: str
     metric: str
     images: FileName
     classes: FileName
     objects: FileName
+    notices: list[str] | msgspec.UnsetType = msgspec.UNSET
 
 
 class Derived(msgspec.Struct, frozen=True, kw_only=True):
@@ -51,6 +54,7 @@ class PredictionsRecord(msgspec.Struct, frozen=True, kw_only=True):
         reading: How the model's output was read.
         detections: The file of its predictions, whatever those are.
         exact: The coverage is known, not assumed.
+        notices: What the import said about how it was read, which the predictions no longer show.
     """
 
     source: str
@@ -60,6 +64,7 @@ class PredictionsRecord(msgspec.Struct, frozen=True, kw_only=True):
     exact: bool
     rows: Annotated[int, msgspec.Meta(ge=0)]
     derived: Derived | None = None
+    notices: list[str] | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def value(self) -> float | None:

@@ -39,6 +39,7 @@ class NewPredictions:
     source: str
     kind: str
     condition: str = CLEAN
+    notices: Sequence[str] = ()
     cost: float | None = None
     classes: list[str] | None = None
     runner: dict[str, str | int | float | bool | None] | None = None

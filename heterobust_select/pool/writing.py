@@ -62,7 +62,9 @@ class Change:
         """The pool with the change so far."""
         return pool_class(self.manifest.task)(self._folder, self.manifest, self._spelling, self._truth)
 
-    def set_truth(self, truth: Truth, source: str, sample_note: str | None = None) -> None:
+    def set_truth(
+        self, truth: Truth, source: str, sample_note: str | None = None, notices: Iterable[str] = ()
+    ) -> None:
         """Set or replace the truth, and derive every model's correctness again."""
         before = self.pool if self._manifest else None
         kind = pool_class(truth.task)
@@ -73,7 +75,7 @@ class Change:
         self._manifest = Manifest(
             format_version=kind.format_version,
             task=truth.task,
-            truth=TruthRecord(source=source, metric=truth.metric, **files),
+            truth=TruthRecord(source=source, metric=truth.metric, notices=list(notices) or UNSET, **files),
             models=before.models_for(truth) if before and before.models else {},
             conditions=before.manifest.conditions if before else {},
             sample_note=sample_note,
@@ -111,7 +113,7 @@ class Change:
         MODELS.check(len({*self.manifest.models, new.model}), f"Pool '{self._spelling}'")
         self._truth = self.pool.imported_truth
         self.pool.require_task(new.task, f"Model '{new.model}'")
-        run = self.pool.store(new, self._compact)
+        run = replace(self.pool.store(new, self._compact), notices=list(dict.fromkeys(new.notices)) or UNSET)
         model = self.manifest.models.get(new.model, ModelRecord(runs={}))
         if new.model not in self.manifest.models or new.condition == CLEAN:
             model = replace(model, kind=new.kind, classes=new.classes, runner=new.runner)

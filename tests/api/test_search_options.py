@@ -125,8 +125,8 @@ def pool(tmp_path_factory):
 
 
 def test_no_option_is_left_out():
-    """These two never change a result. The tests of clusters show that the scheduler is used."""
-    assert OPTIONS.keys() - EFFECTS.keys() == {"jobs", "scheduler"}
+    """Two never change a result. The tests of clusters show the scheduler, and those of columns the third."""
+    assert OPTIONS.keys() - EFFECTS.keys() == {"jobs", "scheduler", "columns"}
 
 
 @pytest.mark.slow

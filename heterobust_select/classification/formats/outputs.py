@@ -1,22 +1,25 @@
 """A classifier's outputs in any form, told apart by content: arrays, tables, and the folds of one model."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ...data.arrays import plain_array
 from ...data.errors import InputError, some
-from ...files.archives import File, open_source, stem
+from ...files.archives import File, Source, open_source, stem
 from ...files.arrays import UNNAMED, holds_arrays, pickled, read_arrays
 from ...files.notes import Notes
 from ...files.paths import ARRAY_SUFFIXES, TABLE_SUFFIXES, suffix
+from ...files.roles import ColumnRoles
 from ...files.table import Frame, as_input
 from ...files.text import as_id, normalize_heading
 from .columns import CLASS_NUMBER, CONFIDENCE, ID, PREDICTED, TRUE, boxes_refused, has_boxes, open_table
-from .table import IsClass, RawOutputs, table_outputs
+from .table import Evidence, RawOutputs, table_outputs
 
 _MATRIX = (
     *("probs", "probabilities", "proba", "prob", "softmax", "logits", "scores", "outputs", "output"),
@@ -70,14 +73,16 @@ def _one_model(values: np.ndarray, location: str) -> RawOutputs:
     return RawOutputs(location, labels=labels, codes=codes)
 
 
-def _array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
+def _array_outputs(given: Mapping[str, Any], location: str, roles: ColumnRoles) -> list[RawOutputs]:
     """One model from arrays with the usual names, or else one model for each array."""
     arrays = {name: plain_array(values, location) for name, values in given.items()}
     if has_boxes([normalize_heading(name) for name in arrays]) or "boxes" in arrays:
         raise boxes_refused(location)
-    ids, classes = find_array(arrays, IDS, 1), find_array(arrays, CLASSES, 1)
-    confidence = find_array(arrays, _CONFIDENCES, 1)
-    main = find_array(arrays, _MATRIX, 2) or find_array(arrays, PREDICTED, 1)
+    named = {role: list(arrays)[i] for i, role in roles.among(list(arrays)).items()}
+    ids, classes = named.get("image") or find_array(arrays, IDS, 1), find_array(arrays, CLASSES, 1)
+    confidence = named.get("confidence") or find_array(arrays, _CONFIDENCES, 1)
+    main = named.get("probability") or named.get("prediction")
+    main = main or find_array(arrays, _MATRIX, 2) or find_array(arrays, PREDICTED, 1)
     aside = {*TRUE, *CLASS_NUMBER}
     free = [name for name in arrays if name not in (ids, classes, confidence) and arrays[name].ndim]
     names = [main] if main else [name for name in free if normalize_heading(name) not in aside] or free[:1]
@@ -88,8 +93,8 @@ def _array_outputs(given: Mapping[str, Any], location: str) -> list[RawOutputs]:
     several, models = len(names) > 1, []
     for name in names:
         raw = _one_model(arrays[name], f"{location}, '{name}'" if several else location)
-        raw.name = name if several else None
-        if tuple(arrays) == _PAIR and (raw.matrix is not None or not confidence):
+        raw.name, raw.roles = name if several else None, {name: role for role, name in named.items()}
+        if tuple(arrays) == _PAIR and not named and (raw.matrix is not None or not confidence):
             raise InputError(
                 f"{location} is a pair. Give (labels, confidence), in that order, each (images,)."
             )
@@ -159,29 +164,40 @@ def class_inputs(value: Any, what: str, is_truth: bool = False) -> list[ClassInp
     return [as_input(value, what)]
 
 
-def _models_in(given: File | Frame | Arrays, is_class: IsClass) -> list[RawOutputs]:
+def _models_in(given: File | Frame | Arrays, known: Evidence) -> list[RawOutputs]:
     if isinstance(given, Arrays):
-        return _array_outputs(*given)
+        return _array_outputs(*given, known.roles)
     if isinstance(given, File) and holds_arrays(given):
-        return _array_outputs(read_arrays(given), given.location)
-    return table_outputs(open_table(given), is_class)
+        return _array_outputs(read_arrays(given), given.location, known.roles)
+    return table_outputs(open_table(given, known.roles), known)
 
 
-def _read_outputs(given: ClassInput, is_class: IsClass) -> Iterator[RawOutputs]:
+def _top_lines(source: Source) -> Frame:
+    """A text file for each image, with lines of ``confidence name``, best first, as Ultralytics writes."""
+    rows = []
+    for file in source.read(source.ending(".txt", ".xml")):
+        if top := re.match(r"\s*([01]\.[0-9]+) (.+)", file.text):
+            rows.append({"image_id": stem(file.name), "prediction": top[2], "confidence": top[1]})
+        elif re.search(r"(\s[0-9.]+){4}|<object", file.text):
+            raise boxes_refused(source.location)
+    if not rows:
+        raise InputError(f"{source.location} holds no arrays or tables. Give .npy, .npz, CSV or Parquet.")
+    return Frame(pa.Table.from_pylist(rows), source.location)
+
+
+def _read_outputs(given: ClassInput, known: Evidence) -> Iterator[RawOutputs]:
     """The models of one input, one at a time. Each file of a folder, pattern or archive is a model."""
     if not isinstance(given, str):
-        yield from _models_in(given, is_class)
+        yield from _models_in(given, known)
         return
     with open_source(given) as source:
         if source.ending(".pkl"):
             raise pickled(source.location)
         names = source.names if len(source.names) == 1 else source.ending(*_OUTPUT_FILES)
-        if not names and source.ending(".txt", ".xml"):
-            raise boxes_refused(source.location)
         if not names:
-            raise InputError(f"{source.location} holds no arrays or tables. Give .npy, .npz, CSV or Parquet.")
+            yield from _models_in(_top_lines(source), known)
         for name in names:
-            for raw in _models_in(source.one(name), is_class):
+            for raw in _models_in(source.one(name), known):
                 raw.name = raw.name or (stem(name) if len(names) > 1 else None)
                 yield raw
 
@@ -218,17 +234,19 @@ def _joined(folds: Sequence[RawOutputs]) -> RawOutputs:
     said = np.concatenate([np.array(fold.labels)[fold.codes] for fold in folds])
     labels, codes = np.unique(said, return_inverse=True)
     confidence = None if first.confidence is None else np.concatenate([fold.confidence for fold in folds])
+    shared = (name for name in first.unused if all(name in fold.unused for fold in folds))
+    whole.unused = {name: np.concatenate([fold.unused[name] for fold in folds]) for name in shared}
     return replace(whole, labels=labels.tolist(), codes=codes.astype(np.int32), confidence=confidence)
 
 
 def named_outputs(
-    name: str, inputs: Sequence[ClassInput], is_class: IsClass
+    name: str, inputs: Sequence[ClassInput], known: Evidence
 ) -> Iterator[tuple[str, RawOutputs]]:
     """The models of the inputs given under one name. Several models in one input keep their own names."""
     if len(inputs) == 1:
-        yield from ((raw.name or name, raw) for raw in _read_outputs(inputs[0], is_class))
+        yield from ((raw.name or name, raw) for raw in _read_outputs(inputs[0], known))
         return
     folds: dict[str, list[RawOutputs]] = {}
-    for raw in (raw for given in inputs for raw in _read_outputs(given, is_class)):
+    for raw in (raw for given in inputs for raw in _read_outputs(given, known)):
         folds.setdefault(raw.name or name, []).append(raw)
     yield from ((model, _joined(parts)) for model, parts in folds.items())

@@ -1,7 +1,7 @@
 """The truth for classifiers: a table, an array or a folder for each class, and numbering its classes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +17,7 @@ from ...files.arrays import holds_arrays, read_arrays
 from ...files.headings import FILE
 from ...files.notes import Notes
 from ...files.paths import ARRAY_SUFFIXES, TABLE_SUFFIXES, suffix
+from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, Table, drop_totals, says_total
 from ...files.text import whole_number
 from ..data import ACCURACY, ClassTruth
@@ -45,10 +46,15 @@ class RawLabels:
     table: Table | None = None
 
 
-def numbers_of(labels: list[str]) -> list[int] | None:
-    """None unless every label is a whole number."""
+def numbers_of(labels: Sequence[str]) -> list[int] | None:
+    """None unless every label is a whole number. Beside ``1``, ``01`` is a name."""
     numbers = [number for number in map(whole_number, labels) if number is not None]
-    return numbers if len(numbers) == len(labels) else None
+    digits = set(filter(str.isdigit, labels))
+    return (
+        numbers
+        if len(numbers) == len(labels) and len(set(map(whole_number, digits))) == len(digits)
+        else None
+    )
 
 
 def shifted_to(names: Mapping[int, str], numbers: list[int], location: str) -> dict[int, str]:
@@ -63,38 +69,19 @@ def shifted_to(names: Mapping[int, str], numbers: list[int], location: str) -> d
 
 
 def _refuse_strays(raw: RawLabels) -> None:
-    """A damaged cell must not become a class of its own."""
+    """A damaged cell, or a last row of totals, must not become a class of its own."""
     is_number = np.array([whole_number(label) is not None for label in raw.labels])
     among_numbers = is_number[raw.codes].mean() > _MOSTLY
     for code, label in enumerate(raw.labels):
-        if roles.is_fraction(label) or roles.is_missing(label) or (among_numbers and not is_number[code]):
-            raise InputError(
-                f"{raw.location}, row {int((raw.codes == code).argmax()) + 1}: '{label[:40]}' is no class. "
-                "Give every image a whole number, or every image a name."
-            )
-
-
-def _refuse_total(raw: RawLabels) -> None:
-    """In the column of classes, "Total" may as well be a rare class."""
-    last = raw.labels[raw.codes[-1]]
-    if raw.table is not None and says_total(last) and (raw.codes == raw.codes[-1]).sum() == 1:
-        raise InputError(
-            f"{raw.location}, {raw.table.row_name(len(raw.codes) - 1)}: '{last[:40]}' looks like a row of "
-            "totals. Remove it. If it is a class, import the truth by itself, with --class-names."
-        )
-
-
-def _one_spelling(raw: RawLabels) -> list[str]:
-    """In a table, a rarer spelling is the class of a commoner one. ``a`` and ``A`` stay two classes."""
-    if raw.table is None:
-        return raw.labels
-    times = dict(zip(raw.labels, np.bincount(raw.codes).tolist(), strict=True))
-    commonest = {class_key(label): label for label in sorted(raw.labels, key=times.__getitem__)}
-    usual = [commonest[class_key(label)] for label in raw.labels]
-    return [
-        other if len(label) > 1 and times[label] < times[other] else label
-        for label, other in zip(raw.labels, usual, strict=True)
-    ]
+        row = int((raw.codes == code).argmax())
+        cause = None
+        if raw.table is not None and says_total(label) and row == len(raw.codes) - 1:
+            cause = "looks like a row of totals. Remove it"
+        elif roles.is_fraction(label) or roles.is_missing(label) or (among_numbers and not is_number[code]):
+            cause = "is no class. Give every image a whole number, or every image a name"
+        if cause:
+            where = f"{raw.location}, {raw.table.row_name(row) if raw.table else f'row {row + 1}'}"
+            raise InputError(f"{where}: '{label[:40]}' {cause}. If it is a class, list all in --class-names.")
 
 
 def build_class_truth(raw: RawLabels, class_names: Mapping[int, str] | None = None) -> ClassTruth:
@@ -103,13 +90,13 @@ def build_class_truth(raw: RawLabels, class_names: Mapping[int, str] | None = No
     if numbers is not None and names:
         classes = distinct_names(shifted_to(names, numbers, raw.location))
     elif numbers is not None:
-        classes = {number: str(number) for number in numbers}
+        classes = {
+            n: label if label.isdigit() else str(n) for n, label in zip(numbers, raw.labels, strict=True)
+        }
     else:
         if not names:
-            _refuse_total(raw)
-        _refuse_strays(raw)
-        spelled = _one_spelling(raw)
-        own = dict(enumerate(sorted(set(spelled))))
+            _refuse_strays(raw)
+        own = dict(enumerate(sorted(raw.labels)))
         classes = distinct_names(names) if names else own
         matched = match_names(own, classes)
         if lacking := [name for number, name in own.items() if number not in matched]:
@@ -117,7 +104,7 @@ def build_class_truth(raw: RawLabels, class_names: Mapping[int, str] | None = No
                 f"{raw.location}: the class names lack {some(lacking, 5)}, or have it twice. Mend them."
             )
         by_name = {name: matched[number] for number, name in own.items()}
-        numbers = [by_name[name] for name in spelled]
+        numbers = [by_name[name] for name in raw.labels]
     rows = np.arange(len(raw.codes))
     ids = np.array(sorted(classes))
     if len(ids) < 2:
@@ -209,9 +196,15 @@ def _from_table(table: Table) -> RawLabels:
         raise boxes_refused(table.location)
     id_columns = find_id_columns(table)
     free = other_columns(table, id_columns)
-    fitting = [i for i in table.find_all(_TRUE_KEYS) if i in free] or (free if len(free) == 1 else [])
-    label_is_second = len(free) == 2 and fitting == free[1:]
-    if label_is_second and not id_columns and len(table.factorize(free[0])[0]) == len(table):
+    whole = [i for i in free if not (roles.is_fractional(table, i) or roles.ASIDE.fullmatch(table.keys[i]))]
+    headed = table.find_all(_TRUE_KEYS)
+    # A column that is empty throughout is still found, and then refused.
+    fitting = (
+        table.named("label")[:1] or [i for i in headed if i in free] or (free if len(free) == 1 else headed)
+    )
+    if not fitting and len(whole) == 1 and not roles.is_unique(table, whole[0]):
+        fitting = whole
+    if fitting and free and not id_columns and free[0] not in fitting and roles.is_unique(table, free[0]):
         id_columns = free[:1]
         drop_totals(table, id_columns[0], _TRUE_KEYS)
     ids = image_ids(table, id_columns)
@@ -232,9 +225,7 @@ def _from_table(table: Table) -> RawLabels:
         used["class"] = free
         labels, codes = factorize_labels(_from_one_hot(table.numbers(free), table.location), table.location)
     else:
-        raise InputError(
-            f"{table.location} needs a column named label. Its columns are: {some(table.headings, 20)}."
-        )
+        raise table.lacks("needs a column named label", "label=NAME")
     named = (i for i in id_columns if table.keys[i] in FILE or image_suffix(table.texts(i, False)[0]))
     files = list(islice(named, 1))
     used["file name"] = [] if files == used["image"] else files
@@ -242,33 +233,35 @@ def _from_table(table: Table) -> RawLabels:
     return RawLabels(table.location, ids, labels, codes, column_notes(table, used), names, file_names, table)
 
 
-def read_raw_labels(given: ClassInput) -> RawLabels:
+def read_raw_labels(given: ClassInput, named: ColumnRoles) -> RawLabels:
     if isinstance(given, Arrays):
         return _from_arrays(*given)
     if isinstance(given, Frame):
-        return _from_table(open_table(given))
+        return _from_table(open_table(given, named))
     with open_source(given) as source:
         if len(source.names) != 1:
             return _from_folders(source)
         file = source.one(source.names[0])
     if holds_arrays(file):
         return _from_arrays(read_arrays(file), file.location)
-    return _from_table(open_table(file))
+    return _from_table(open_table(file, named))
 
 
-def is_class_truth(truth: object) -> bool:
+def is_class_truth(truth: object, named: ColumnRoles = NO_ROLES) -> bool:
     """Whether a truth is plainly one for classifiers. Formats that only boxes come in are not opened."""
     (given,) = class_inputs(truth, "truth", is_truth=True)
     if isinstance(given, Arrays) or (isinstance(given, str) and suffix(given) in ARRAY_SUFFIXES):
         return True
     with suppress(InputError):  # The reader for boxes reports it.
         if isinstance(given, Frame):
-            table = open_table(given)
+            table = open_table(given, named, may_be_empty=True)
             return hasattr(truth, "to_frame") or _has_labels_alone(table)  # A Series has no room for boxes.
         if suffix(given) in (*TABLE_SUFFIXES, ".zip") or os.path.isdir(given):
             with open_source(given) as source:
                 if len(source.names) == 1 and source.ending(*TABLE_SUFFIXES):
-                    return _has_labels_alone(open_table(source.one(source.names[0])))
+                    return _has_labels_alone(
+                        open_table(source.one(source.names[0]), named, may_be_empty=True)
+                    )
                 folders = set(_class_folders(source).values())
                 annotated = source.ending(*TABLE_SUFFIXES, ".json", ".xml", ".txt", ".yaml", ".yml")
                 return not annotated and len(folders) > 1 and not folders & _SPLITS

@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...data.errors import InputError
+from ...data.names import spelled_alike
 from ...data.options import MIN_PIXELS
 from ...data.progress import Progress
 from ...files.paths import ARRAY_SUFFIXES, suffix, walk
+from ...files.roles import BOX_PARTS, ColumnRoles
 from ...importing.importer import Importer, ImportOptions, NewTruth, ReadModel, read_ran_on, source_of
 from ...pool.manifest import CLEAN
 from ...pool.stored import StoredPool
 from ...pool.writing import Change
 from ..data import refuse_box_options
 from ..formats.outputs import Arrays, ClassInput, class_inputs, named_outputs
-from ..formats.table import RawOutputs, table_outputs
+from ..formats.table import Evidence, RawOutputs, table_outputs
 from ..formats.truth import RawLabels, build_class_truth, is_class_truth, numbers_of, read_raw_labels
 from ..storage import ClassifierPool, NewOutputs, OutputsRecord
 from .infer import ClassifierReader
@@ -38,6 +40,8 @@ class ClassifierImporter(Importer):
         # A table by itself has one column for each model.
         super().__init__(options, {"model": models} if hasattr(models, "columns") else models)
         self._raw_truth: RawLabels | None = None
+        if self.roles.has(*BOX_PARTS):
+            raise InputError("--columns names a box's parts, and classifiers give none. Leave them out.")
 
     recognises = staticmethod(is_class_truth)
 
@@ -63,23 +67,28 @@ class ClassifierImporter(Importer):
     def truth_among_inputs(self) -> ClassInput | None:
         """A single table that starts a pool has the true labels beside the models'."""
         given = [one for sources in self.inputs.values() for one in sources]
-        if len(given) == 1 and isinstance(given[0], str) and is_class_truth(given[0]):
-            table = read_raw_labels(given[0]).table
-            if table and table_outputs(table, lambda _: True, beside_truth=True):
+        if len(given) == 1 and isinstance(given[0], str) and is_class_truth(given[0], self.roles):
+            table = read_raw_labels(given[0], self.roles).table
+            if table and table_outputs(table, Evidence(lambda _: True), beside_truth=True):
                 return given[0]
         return None
 
     def read_truth(self, given: Any) -> NewTruth:
-        """With models, ``class_names`` are theirs, and serve only a truth that has bare numbers."""
+        """With models, ``class_names`` are theirs, and serve only a truth that lacks names."""
         (source,) = class_inputs(given, "truth", is_truth=True)
-        raw = self._raw_truth = read_raw_labels(source)
+        raw = self._raw_truth = read_raw_labels(source, self.roles)
         is_bare = numbers_of(raw.labels) is not None and not raw.names
-        truth = build_class_truth(raw, self.class_names if is_bare or not self.inputs else None)
+        try:
+            truth = build_class_truth(raw, self.class_names if is_bare or not self.inputs else None)
+        except InputError:  # It may lack the classes that they list.
+            truth = build_class_truth(raw, self.class_names)
+        words = (label for label in raw.labels if len(label) > 1)  # Letters often differ in case alone.
+        raw.notes.notices += [f"The truth: {text}" for text in spelled_alike(words)]
         return NewTruth(truth, _class_source([source]), raw.notes)
 
     def read_models(self, change: Change, progress: Progress) -> Iterator[ReadModel]:
         truth, options = change.pool.imported_truth, self.options
-        ran_on = read_ran_on(truth, options.ran_on)
+        ran_on = read_ran_on(truth, options.ran_on, self.roles)
         reader = ClassifierReader(
             ClassMatcher(truth, forced=options.labels),
             options.condition,
@@ -103,14 +112,19 @@ class ClassifierImporter(Importer):
         self, pool: StoredPool, reader: ClassifierReader, progress: Progress
     ) -> Iterator[tuple[str, RawOutputs, str]]:
         """Each model's name, outputs and source. Without inputs, a new pool takes those of its truth."""
+        known = Evidence(reader.is_class, self.roles, reader.has_images, reader.agreement)
         if not self.inputs and self._raw_truth and self._raw_truth.table and not pool.models:
-            columns = table_outputs(self._raw_truth.table, reader.is_class, beside_truth=True)
+            columns = table_outputs(self._raw_truth.table, known, beside_truth=True)
             # A single further column is more often a coarser label than a model.
             for raw in columns if len(columns) > 1 else ():
                 yield str(raw.name), raw, pool.manifest.truth.source
         for name, sources in self.inputs.items():
             progress.advance()
-            for model, raw in named_outputs(name, sources, reader.is_class):
+            own = known
+            if self.options.condition != CLEAN and not self.roles and name in pool.models_under(CLEAN):
+                clean = ClassifierPool.require(pool).class_reading(name)
+                own = known._replace(roles=ColumnRoles.recorded(clean.columns))
+            for model, raw in named_outputs(name, sources, own):
                 yield model, raw, _class_source(sources)
 
     def _read(

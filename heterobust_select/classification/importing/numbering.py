@@ -70,7 +70,7 @@ class ClassMatcher:
             raise InputError(
                 f"{location} lacks {len(lacking):,} of the truth's classes ({some(lacking, 4)}){instead}. "
                 "If it spells them otherwise, give --class-names a file with the truth's names in the "
-                "model's order."
+                "model's order. In a table, --columns probability=NAME,NAME says which columns are classes."
             )
         known = match_names(extra, dict(enumerate(self.others)))
         extra |= {number: self.others[other] for number, other in known.items()}
@@ -124,7 +124,9 @@ class ClassMatcher:
 
     def wrong_columns(self, shape: tuple[int, ...], location: str) -> InputError:
         classes = len(self.truth.class_names)
-        remedy = "Give one column for each class."
+        remedy = "Give one column for each class, or say which they are: --columns probability=NAME,NAME."
+        if shape[1] == 1:
+            remedy = "Give one for each class, or name the top class: --columns prediction=A,confidence=B."
         if self.forced:
             remedy = f"Check --labels {self.forced}: columns without numbers count from 0."
         elif shape[1] > classes:
@@ -141,5 +143,6 @@ class ClassMatcher:
         return InputError(
             f"{location}: its labels ({some(strange or labels, 5)}) are not among the truth's "
             f"{len(truth):,} classes "
-            f"({some(truth, 4)}). Mend them, or name all the classes in label order with --class-names."
+            f"({some(truth, 4)}). Mend them, or name all the classes in label order with --class-names. "
+            "If the labels are in another column, pass --columns prediction=NAME"
         )

@@ -11,12 +11,13 @@ from ...data.names import ImageIndex
 from ...data.progress import Progress
 from ...files.arguments import as_image_ids, is_table
 from ...files.paths import PathLike, suffix
+from ...files.roles import ColumnRoles
 from ...teams.files import FuseOptions, MemberFiles, MemberOutputs
 from ..data import ClassOutputs, refuse_box_options
 from ..formats.columns import is_row_count
 from ..formats.outputs import named_outputs, refuse_repeats
 from ..formats.submission import SampleSubmission, read_sample_submission, write_submission
-from ..formats.table import RawOutputs
+from ..formats.table import Evidence, RawOutputs
 from ..formats.writers import class_format, write_classes
 from .team import ClassifierCascade, ClassifierTeam
 
@@ -84,7 +85,9 @@ def _read_members(
 
     found = dict(earlier or {})
     for name, paths in files.items():
-        models = dict(named_outputs(name, paths, is_class))
+        readings = [team.member(one).reading for one in ([name] if name in team.members else team.members)]
+        roles = {heading: role for reading in readings for heading, role in (reading.columns or {}).items()}
+        models = dict(named_outputs(name, paths, Evidence(is_class, ColumnRoles.recorded(roles))))
         wanted = [name] if name in models else [model for model in models if model in team.members]
         if not wanted or (name in team.members and name not in models):
             raise InputError(

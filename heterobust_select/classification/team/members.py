@@ -1,13 +1,15 @@
 """Converts one classifier's output to the team's class order."""
 
+import re
 from collections.abc import Mapping, Sequence
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 
 from ...data.arrays import plain_array
 from ...data.errors import InputError, some
-from ...data.names import ClassIndex, distinct_names, match_names
+from ...data.names import ClassIndex, class_key, distinct_names, match_names
 from ...files.text import as_id, whole_number
 from ..data import (
     ClassOutputs,
@@ -17,10 +19,17 @@ from ..data import (
     from_matrix,
     refuse_probabilities_as_logits,
 )
+from ..formats.results import scores_by_class
 from .teamfile import ClassifierRecord
 
 _LABEL = ("label", "labels", "pred_label", "prediction")
 _CONFIDENCE = ("confidence", "score", "scores")
+
+
+def _bare(headings: Sequence[str]) -> list[str]:
+    """``cat`` and ``dog`` for ``prob_cat`` and ``prob_dog``."""
+    shared = commonprefix(list(headings)).rfind("_") + 1  # noqa: RUF071 (these are names, not paths)
+    return [heading[shared:] for heading in headings]
 
 
 class ClassifierMember:
@@ -35,13 +44,21 @@ class ClassifierMember:
     def class_of(self, label: str) -> int:
         """The position of one of the member's labels, or of a class name. Negative if it is neither."""
         number = whole_number(label)
-        if number is not None:
+        if number is not None and label not in self._by_label:
             return self._by_label.get(str(number), -1)
         return self._by_label[label] if label in self._by_label else self._classes.find(label)
 
     def read(self, output: Any) -> ClassOutputs:
-        """A batch, or one image, as an array, a tensor, a list or a DataFrame."""
+        """A batch, or one image: an array, a tensor, a list, a DataFrame, a Series or a library's result."""
         location = f"The output of '{self.record.name}'"
+        if rows := scores_by_class(output):
+            return self._from_scores(rows, location)
+        if hasattr(output, "to_frame") and self._names_classes(output):
+            output = output.to_frame().T
+        if hasattr(output, "columns") and self.reading.columns:
+            roles = self.reading.columns
+            shares = [heading for heading in output.columns if roles.get(str(heading)) == "probability"]
+            output = output[shares] if shares else output.rename(columns=roles)
         if self.reading.has_probabilities:
             # What transformers gives says by itself that it holds logits.
             named = isinstance(output, Mapping) and "logits" in output
@@ -60,6 +77,29 @@ class ClassifierMember:
         distinct, codes = np.unique(values, return_inverse=True)
         sure = None if confidence is None else np.atleast_1d(plain_array(confidence, location))
         return self.from_labels(list(map(as_id, distinct.tolist())), codes, sure, location)
+
+    def _names_classes(self, series: Any) -> bool:
+        """Whether a Series is one image's numbers by class. Otherwise it goes by position, or is a batch."""
+        headings = list(map(str, series.index))
+        if not self.reading.has_probabilities or len(headings) != len(self.columns):
+            return False
+        names = [text for text in {*headings, *_bare(headings)} if self.class_of(text) >= 0]
+        # The index of a batch of one column may count its rows.
+        return bool(names) and not (self.reading.one_column and all(map(str.isdigit, headings)))
+
+    def _from_scores(self, rows: list[dict[str, float]], location: str) -> ClassOutputs:
+        if all(rows) and not self.reading.has_probabilities:
+            labels, codes = np.unique([max(row, key=row.__getitem__) for row in rows], return_inverse=True)
+            confidence = np.array([max(row.values()) for row in rows]) * self.reading.scale
+            return self.from_labels(labels.tolist(), codes, confidence, location)
+        if len(rows[0]) != len(self.columns) or any(row.keys() != rows[0].keys() for row in rows):
+            raise InputError(
+                f"{location} has {len(rows[0]):,} classes, but the model was imported with more. Give the "
+                f"probabilities of all: from a pipeline, with top_k={len(self.columns)}."
+            )
+        values = np.array([[row[name] for name in rows[0]] for row in rows])
+        form: OutputForm = "scores" if self.reading.form == "scores" else "probabilities"
+        return self.from_matrix(values, list(rows[0]), location, form)
 
     def _other_form(self, location: str, found: str) -> InputError:
         wanted = {
@@ -87,10 +127,23 @@ class ClassifierMember:
         if form is None and reading.form == "logits":
             refuse_probabilities_as_logits(values, location)
         outputs = from_matrix(values, form or reading.form, 1.0 if form else reading.scale, location)
-        return among_classes(outputs, self.columns, self._width)
+        is_reversed = values.shape[1] == 1 and self._is_of_first(headings[0] if headings else "")
+        return among_classes(outputs, self.columns[::-1] if is_reversed else self.columns, self._width)
+
+    def _is_of_first(self, heading: str) -> bool:
+        """Which of two classes a single column is for: the one that it is named after, or as imported."""
+        words = {class_key(word) for word in re.split(r"[\W_]+", heading) if word.isalpha()}
+        first, second = (class_key(name) in words for name in self.reading.classes)
+        return (
+            bool(self.reading.of_first)
+            if first == second or heading in (self.reading.columns or ())
+            else first
+        )
 
     def _column_order(self, headings: Sequence[str], location: str) -> list[int]:
         """The position among ``headings`` of each of the member's columns."""
+        if not any(self.class_of(heading) >= 0 for heading in headings):
+            headings = _bare(headings)
         numbers = [number for number in map(whole_number, headings) if number is not None]
         if len(set(numbers)) == len(headings):
             return np.argsort(numbers).tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...tasks import TASKS
 from ...teams.cascade import Cascade
 from ...teams.team import BaseTeam, Fusion, Outputs, Threshold
 from ..data import ClassOutputs
+from ..formats.results import row_orders
 from ..fusion.averaging import AVERAGE, VOTE, as_votes, averaged, averaged_table, stack_probabilities
 from ..fusion.calibration import ClassCalibration
 from ..fusion.pooling import likely_classes, pooled, pooled_table
@@ -86,10 +88,14 @@ class ClassifierTeam(BaseTeam):
         return FusedClasses(self._ids[fused.label], names, fused.confidence, fused.probabilities)
 
     def _read(self, outputs: Outputs) -> dict[str, ClassOutputs]:
-        return {
+        read = {
             name: one if isinstance(one, ClassOutputs) else self._members[name].read(one)
             for name, one in outputs.items()
         }
+        batches = {
+            name: outputs[name] for name in chain(*self.stages) if name in read and len(read[name].label) > 1
+        }
+        return read | {name: read[name].take(rows) for name, rows in row_orders(batches).items()}
 
     def _fuse(self, outputs: Mapping[str, ClassOutputs]) -> ClassOutputs:
         """Even a team of one gives calibrated probabilities here."""

@@ -10,6 +10,7 @@ from ...data.names import ClassIndex
 from ...files.archives import File, Source, open_source, read_file, stem
 from ...files.json import JsonFile, is_json
 from ...files.paths import ARRAY_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, PathLike, suffix
+from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, is_text
 from ...files.text import normalize_heading
 from .coco import read_results
@@ -30,7 +31,7 @@ from .voc import is_xml
 _MOST_PLOTS = 20
 
 
-def _kind_of_file(file: File) -> str:
+def _kind_of_file(file: File, roles: ColumnRoles) -> str:
     if file.content.startswith((b"\x93NUMPY", b"\x89PNG")) or suffix(file.name) in (*ARRAY_SUFFIXES, ".png"):
         return "maps"
     if not is_text(file):
@@ -43,25 +44,27 @@ def _kind_of_file(file: File) -> str:
         return "json"
     if is_xml(file):
         raise InputError(f"{file.location} is XML, which holds truth and no scores. Pass it as --truth.")
-    if suffix(file.name) in TABLE_SUFFIXES or has_header(file):
+    if suffix(file.name) in TABLE_SUFFIXES or has_header(file, roles):
         return "table"
     is_lines = suffix(file.name) == ".txt" or any(len(fields) == 6 for _, fields in split_lines(file))
     return "lines" if is_lines else "table"
 
 
-def _one_file_per_image(files: Iterator[File]) -> bool:
+def _one_file_per_image(files: Iterator[File], roles: ColumnRoles = NO_ROLES) -> bool:
     """Judged by the first JSON file that is not an empty list."""
     first = next((file for file in files if file.text.strip() != "[]"), None)
-    return first is None or is_for_one_image(JsonFile(first))
+    return first is None or is_for_one_image(JsonFile(first), roles)
 
 
-def _files_by_kind(source: Source) -> dict[str, list[str]]:
+def _files_by_kind(source: Source, roles: ColumnRoles) -> dict[str, list[str]]:
     """The kinds of output in a folder or archive, the likeliest first: plots and logs may lie beside it."""
     whole = source.ending(*JSON_SUFFIXES, *TABLE_SUFFIXES)
     pictures = source.ending(".png")
     texts = box_files(source)
     documents = source.ending(".json")
-    per_image = len(documents) > max(1, len(texts)) and _one_file_per_image(source.read(documents, False))
+    per_image = len(documents) > max(1, len(texts)) and _one_file_per_image(
+        source.read(documents, False), roles
+    )
     kinds = [
         ("maps", source.ending(*ARRAY_SUFFIXES)),
         ("file", [name for name in whole if stem(name) == "predictions"]),
@@ -83,15 +86,16 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     document = JsonFile(file)
     masks_only = '"counts"' in document.text and '"bbox"' not in document.text
     if not options.format and not document.is_list and is_for_one_image(document):
-        return read_image_json([file], file.location)
+        return read_image_json([file], file.location, options.roles)
     if options.format == "rle" or (masks_only and not options.format):
         from .segmentation import read_rle
 
         return read_rle(document, options, classes)
     keys = set(map(normalize_heading, document.first_row()))
     is_coco = {"imageid", "categoryid", "bbox", "score"} <= keys and not any(map(ANGLE.fullmatch, keys))
+    is_coco = is_coco and not options.roles.among(list(document.first_row()))
     if document.is_list and not is_coco and re.search(r"[^\s\[\]]", document.text):
-        return read_box_table(as_frame(document.plain(), file.location))
+        return read_box_table(as_frame(document.plain(), file.location, options.roles), options.roles)
     if not document.is_list and not re.search('"annotations"', document.text, re.IGNORECASE):
         fields = document.plain()  # JSON Lines of one line is a single row
         if not isinstance(fields, dict) or "bbox" not in map(normalize_heading, fields):
@@ -99,8 +103,8 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     return read_results(document)
 
 
-def _choose_files(source: Source, forced: str | None) -> tuple[str, list[str]]:
-    kinds = _files_by_kind(source)
+def _choose_files(source: Source, forced: str | None, roles: ColumnRoles) -> tuple[str, list[str]]:
+    kinds = _files_by_kind(source, roles)
     kind = FORMATS[forced] if forced else next(iter(kinds), "")
     if not (names := kinds.get(kind)):
         if forced:
@@ -111,7 +115,7 @@ def _choose_files(source: Source, forced: str | None) -> tuple[str, list[str]]:
         refusals = []
         for file in islice(source.read(names, together=False), _MOST_PLOTS):
             try:
-                _read_files("file", iter([file]), [file.name], file.location, ReadOptions(), ())
+                _read_files("file", iter([file]), [file.name], file.location, ReadOptions(roles=roles), ())
             except InputError as error:
                 refusals.append(error)
                 continue
@@ -135,13 +139,13 @@ def _read_files(
         file = next(files)
         files = iter([file])
         if not options.format:
-            kind = _kind_of_file(file)
+            kind = _kind_of_file(file, options.roles)
         if kind == "table" or options.format in ("table", "kaggle"):
-            return read_box_table(file)
+            return read_box_table(file, options.roles)
         if kind in ("file", "json"):
             return _read_json(file, options, len(classes))
     if kind == "image-json":
-        return read_image_json(files, location)
+        return read_image_json(files, location, options.roles)
     if kind == "lines":
         known = ClassIndex(list(dict.fromkeys([*classes, *(options.class_names or {}).values()])))
         return read_text(files, location, options.format, known)
@@ -153,11 +157,11 @@ def _read_files(
 def read_detections(path: PathLike | Frame, options: ReadOptions, classes: Sequence[str]) -> RawBoxes:
     """The rows of a file, folder, archive or DataFrame. ``classes`` are the truth's or the team's."""
     if isinstance(path, Frame):
-        return read_box_table(path)
+        return read_box_table(path, options.roles)
     with open_source(path) as source:
         kind, names = FORMATS.get(options.format or "", "file"), source.names
         if not source.single:
-            kind, names = _choose_files(source, options.format)
+            kind, names = _choose_files(source, options.format, options.roles)
         files = source.read(names, together=kind != "maps")
         rows = _read_files(kind, files, names, source.location, options, classes)
     for variant in filter(None, (rows, rows.alternative)):

@@ -8,6 +8,7 @@ from ...files.archives import File, Source, open_source
 from ...files.headings import IMAGE, file_names, image_column
 from ...files.images import Size, open_image, upright_size
 from ...files.json import CocoLists, JsonFile, is_json
+from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, Input, as_input, is_text, load_table
 from ...files.text import as_id
 from .raw import ImageSizes
@@ -28,11 +29,11 @@ def _lacking(keys: list[str]) -> str:
     return " and ".join(name for name, usual in wanted.items() if not set(usual) & set(keys))
 
 
-def read_image_sizes(sizes: Input) -> ImageSizes:
+def read_image_sizes(sizes: Input, roles: ColumnRoles = NO_ROLES) -> ImageSizes:
     """From a folder or archive of images, a COCO file, or a table."""
     given = as_input(sizes, "sizes")
     if isinstance(given, Frame):
-        return _sizes_in_table(given)
+        return _sizes_in_table(given, roles)
     with open_source(given) as source:
         if names := [name for name in source.names if image_suffix(name)]:
             return ImageSizes({as_id(name): size for name, size in measure(source, names).items()})
@@ -40,7 +41,7 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
             raise InputError(f"{given} holds no images. Give images, a COCO file or a table of sizes.")
         file = source.one(source.names[0])
     if not (is_text(file) and is_json(file)):
-        return _sizes_in_table(file)
+        return _sizes_in_table(file, roles)
     document = JsonFile(file)
     lists = CocoLists() if document.is_list else document.as_type(CocoLists)
     if not lists.images:
@@ -49,8 +50,15 @@ def read_image_sizes(sizes: Input) -> ImageSizes:
     return ImageSizes(unsized | lists.sizes(), lists.file_names(), has_ids=True)
 
 
-def _sizes_in_table(source: File | Frame) -> ImageSizes:
-    table = load_table(source, lambda keys: not _lacking(keys), lambda keys: f"the column {_lacking(keys)}")
+def _sizes_in_table(source: File | Frame, roles: ColumnRoles) -> ImageSizes:
+    advice = " Rename them, or give import --columns image=NAME,width=NAME,height=NAME"
+    table = load_table(
+        source,
+        lambda keys: not _lacking(keys),
+        lambda keys: f"the column {_lacking(keys)}",
+        advice=advice,
+        roles=roles,
+    )
     columns = [table.find(keys) or 0 for keys in (IMAGE_WIDTH, IMAGE_HEIGHT)]
     values = table.numbers(columns)
     if (values <= 0).any():

@@ -11,6 +11,7 @@ from ...data.names import ImageIndex, lookup
 from ...data.options import MIN_PIXELS, BoxFormat
 from ...files.images import Size
 from ...files.notes import Notes
+from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.text import as_id
 from .layouts import Resizing
 
@@ -33,8 +34,10 @@ NO_LABEL = "object"
 HAS_SCORES = "its boxes have scores, as a model's have. Check that it is the truth, and not predictions."
 WAY_IN = (
     "Convert it to a table with one box to a row, and the columns image_id, label, x1, y1, x2, y2 and for "
-    "detections score: a CSV or Parquet file, or in Python a DataFrame."
+    "detections score: a CSV or Parquet file, or in Python a DataFrame. If it gives each image one class, "
+    "it is for classifiers: import their truth with --task classification."
 )
+NAME_COLUMNS = "If the box is there under other headings, name them, as in --columns x1=A,y1=B,x2=C,y2=D."
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class ReadOptions:
         background: A segmenter's background class: a name, a number or ``none``.
     """
 
+    roles: ColumnRoles = NO_ROLES
     format: str | None = None
     box_format: str | None = None
     normalized: bool | None = None

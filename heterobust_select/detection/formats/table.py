@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ...data.errors import InputError, some
 from ...data.options import BoxFormat
@@ -28,10 +29,21 @@ from ...files.headings import (
 from ...files.images import Size
 from ...files.json import JsonFile
 from ...files.notes import Notes
+from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, Table, drop_totals, load_table
 from ...files.text import normalize_heading, parse_numbers, whole_number
 from .layouts import UPRIGHT_HULL, in_stated_layout, rotated_boxes
-from .raw import HAS_SCORES, NO_LABEL, WAY_IN, RawBoxes, RawTruth, factorize, in_unit_range, unknown_format
+from .raw import (
+    HAS_SCORES,
+    NAME_COLUMNS,
+    NO_LABEL,
+    WAY_IN,
+    RawBoxes,
+    RawTruth,
+    factorize,
+    in_unit_range,
+    unknown_format,
+)
 from .text import NUMERIC_FIELD, image_names
 
 _LABELS = ("classname", "categoryname", "labelname", "label", "name", "class", "category", "labels", "cls")
@@ -66,29 +78,29 @@ def _is_box_header(keys: list[str]) -> bool:
     return PREDICTIONS in keys or box_columns(keys) is not None
 
 
-def has_header(file: File) -> bool:
-    return find_header(file, _is_box_header) is not None
+def has_header(file: File, roles: ColumnRoles = NO_ROLES) -> bool:
+    return find_header(file, lambda keys: _is_box_header(roles.keys(keys))) is not None
 
 
-def _open_table(source: File | Frame) -> Table:
-    advice = f"Its format is not known otherwise. {WAY_IN}"
-    return load_table(source, _is_box_header, "the box (x1,y1,x2,y2 or x,y,w,h or bbox)", advice=advice)
+def _open_table(source: File | Frame, roles: ColumnRoles) -> Table:
+    needed = "the box (x1,y1,x2,y2 or x,y,w,h or bbox)"
+    advice = f" {NAME_COLUMNS} Its format is not known otherwise. {WAY_IN}"
+    return load_table(source, _is_box_header, needed, advice=advice, roles=roles)
 
 
-def read_box_table(source: File | Frame) -> RawBoxes:
-    table = _open_table(source)
+def read_box_table(source: File | Frame, roles: ColumnRoles) -> RawBoxes:
+    table = _open_table(source, roles)
     if box_columns(table.keys) is None:
         return _read_prediction_strings(table)
     if (score := table.find(SCORES)) is None:
-        raise InputError(
-            f"{table.location} has no score column. Add one, or if this is truth, pass it as --truth. "
-            f"Its columns are: {some(table.headings, 40)}."
-        )
+        raise table.lacks("has no score column. If this is truth, pass it as --truth", "score=NAME")
     return _read_rows(table, score, {})
 
 
-def read_table_truth(source: File | Frame) -> RawTruth:
-    table = _open_table(source)
+def read_table_truth(source: File | Frame, roles: ColumnRoles) -> RawTruth:
+    table = _open_table(source, roles)
+    if box_columns(table.keys) is None:
+        raise InputError(f"{table.location} holds predictions, not truth. {WAY_IN}")
     optional = {"area": ("area",), **_FLAG_COLUMNS}
     columns = {role: column for role, keys in optional.items() if (column := table.find(keys)) is not None}
     rows = _read_rows(table, None, columns)
@@ -104,13 +116,10 @@ def read_table_truth(source: File | Frame) -> RawTruth:
 
 def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) -> RawBoxes:
     """The rows with a box, which are all that ``table`` keeps. Without ``score``, they are truth."""
-    if (box := box_columns(table.keys)) is None:
-        raise InputError(f"{table.location} holds predictions, not truth. {WAY_IN}")
+    if (box := box_columns(table.keys, table.roles.values())) is None:
+        raise table.lacks("has no whole box with the parts that are named", "x=A,y=B,w=C,h=D")
     if (main := main_image_column(table, _LABELS + _LABEL_IDS)) is None:
-        raise InputError(
-            f"{table.location} lacks a column for the image. Name it image_id, file_name or frame. "
-            f"Its columns are: {some(table.headings, 40)}."
-        )
+        raise table.lacks("lacks a column for the image", "image=NAME")
     drop_totals(table, main, _LABELS + _LABEL_IDS)
     images = image_column(table, main, is_truth=score is None)
     names, name_columns = file_names(table, images)
@@ -122,6 +131,9 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
     if not boxed.all():
         table.notes.used["images without boxes"] = f"{int((~boxed).sum()):,} rows"
         table.keep(boxed)
+    image = images.codes[boxed]
+    if _holds_several_boxes(table, box_at[0]):  # as torchvision gives them, which is as corners
+        image, box = image[table.spread(box_at[0])], box._replace(layout="xyxy")
     values, scores = _boxes_and_scores(table, box_at, score)
     layout, values, layout_columns = _upright_boxes(table, values, box)
 
@@ -146,13 +158,13 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
     }
     table.notes.used |= {role: ", ".join(table.headings[c] for c in cs) for role, cs in roles.items() if cs}
     used = {column for columns in roles.values() for column in columns}
-    _note_unused(table, used, main, images.codes[boxed])
+    _note_unused(table, used, main, image)
     return RawBoxes(
         format="table",
         location=table.location,
         images=images.ids,
         labels=labels,
-        image=images.codes[boxed],
+        image=image,
         label=label.astype(np.int32),
         values=values,
         scores=scores,
@@ -162,6 +174,12 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
         class_names=class_names,
         notes=table.notes,
     )
+
+
+def _holds_several_boxes(table: Table, column: int) -> bool:
+    """Whether its cells are lists of boxes, and not of one box's numbers or points."""
+    first = table.columns[column].flatten()[:1].to_pylist() if table.holds_lists(column) else [0]
+    return not first or np.shape(first) == (1, 4)
 
 
 def _names_by_number(names: list[str], codes: np.ndarray, numbers: list[str]) -> dict[int, str] | None:
@@ -189,7 +207,7 @@ def _note_unused(table: Table, used: set[int], main: int, image: np.ndarray) -> 
     """List the unused columns, with a notice for each column that may have mattered."""
     table.notes.skip("columns that are not used", table.headings_except(used))
     for column, heading in enumerate(table.headings):
-        if column in used or table.holds_lists(column):
+        if column in used or pa.types.is_nested(table.columns[column].type):
             continue
         values = table.distinct(column)
         if table.keys[column] in _MIXED and len(values) > 1:
@@ -202,13 +220,13 @@ def _note_unused(table: Table, used: set[int], main: int, image: np.ndarray) -> 
             if not is_class and any(re.search(r"[^\W\deE]", text) for text in values):
                 table.notes.notices.append(
                     f"column '{heading}' is not used, and differs within one {table.headings[main]}. If it "
-                    "tells clips apart, name it video: frames of the same number are now one image."
+                    f"tells clips apart, pass --columns group={heading}: equal frames are now one image."
                 )
     numbers_the_rows = table.keys[main] == "id" and len(np.unique(image)) == len(image)
     if numbers_the_rows and len(image) >= _FEWEST_TO_DOUBT_IDS:
         table.notes.notices.append(
             f"column '{table.headings[main]}' is read as the image, but no two rows share one. If it numbers "
-            "the boxes, name the column of the images image_id."
+            "the boxes, name the column of the images: --columns image=NAME"
         )
 
 
@@ -240,7 +258,9 @@ def _upright_boxes(
 
 def _check_upright(table: Table) -> None:
     for column, key in enumerate(table.keys):
-        if not (ANGLE.fullmatch(key) or _MAYBE_ANGLE.fullmatch(key)) or table.holds_lists(column):
+        if not (ANGLE.fullmatch(key) or _MAYBE_ANGLE.fullmatch(key)) or pa.types.is_nested(
+            table.columns[column].type
+        ):
             continue
         texts = table.distinct(column)
         if any(re.fullmatch(r"[-+\u2212]?[0.,]*[1-9][-+0-9.,eE]*\s*(°|deg|rad)?", text) for text in texts):
@@ -258,7 +278,7 @@ def _read_prediction_strings(table: Table) -> RawBoxes:
     if main is None:  # Competitions name the id as they like. A column without a name counts the rows.
         main = next((i for i, key in enumerate(table.keys) if key and i != column), None)
     if main is None:
-        raise InputError(f"{table.location} lacks a column for the image. Name it image_id.")
+        raise table.lacks("lacks a column for the image", "image=NAME")
     order, row, words, numbers = _best_split(table, column)
     images = image_column(table, main)
     notes = Notes({"image": table.headings[main], table.headings[column]: order})
@@ -325,14 +345,14 @@ def _split_strings(table: Table, column: int, strings: list[list[str]], order: s
     return _Split(order, row, labels, numbers.reshape(-1, 5))
 
 
-def as_frame(rows: Any, location: str) -> Frame:
+def as_frame(rows: Any, location: str, roles: ColumnRoles) -> Frame:
     import pandas as pd
 
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise unknown_json(rows, location)
     nested = any(isinstance(value, dict) for row in rows[:1] for value in row.values())
     frame = pd.json_normalize(rows) if nested else pd.DataFrame(rows)
-    if not _is_box_header([normalize_heading(key) for key in frame.columns]):
+    if not _is_box_header(roles.keys(frame.columns)):
         raise unknown_json(rows, location)
     return Frame(frame, location)
 
@@ -340,13 +360,13 @@ def as_frame(rows: Any, location: str) -> Frame:
 def unknown_json(document: Any, location: str) -> InputError:
     first = document[0] if isinstance(document, list) and document else document
     found = f"JSON with the keys {some(first)}" if isinstance(first, dict) else "JSON"
-    return unknown_format(location, found)
+    return InputError(f"{unknown_format(location, found)} {NAME_COLUMNS}")
 
 
-def is_for_one_image(document: JsonFile) -> bool:
+def is_for_one_image(document: JsonFile, roles: ColumnRoles = NO_ROLES) -> bool:
     """Whether it has scores, and leaves it to its file name to say which image they are of."""
     if document.is_list:
-        keys = set(map(normalize_heading, document.first_row()))
+        keys = set(roles.keys(document.first_row()))
         return bool(keys & set(SCORES)) and not keys & set(IMAGE[:-1])
     return '"annotations"' not in document.text and bool(_parallel_lists(document.plain()))
 
@@ -357,7 +377,7 @@ def _parallel_lists(fields: Any) -> dict[str, list[Any]]:
     return lists if any(normalize_heading(key) in SCORES for key in lists) else {}
 
 
-def read_image_json(files: Iterable[File], location: str) -> RawBoxes:
+def read_image_json(files: Iterable[File], location: str, roles: ColumnRoles) -> RawBoxes:
     """One file to an image: a list of detections, or lists side by side as mmdetection writes them."""
     counts, rows = {}, []
     for file in files:
@@ -372,11 +392,11 @@ def read_image_json(files: Iterable[File], location: str) -> RawBoxes:
         rows += found
         counts[file.name] = len(found)
     images = image_names(list(counts))
-    frame = as_frame(rows or [dict.fromkeys(("bbox", "score"))], location).data[: len(rows)]
-    if set(IMAGE[:-1]) & set(map(normalize_heading, frame.columns)):
-        return read_box_table(Frame(frame, location))
+    frame = as_frame(rows or [dict.fromkeys(("bbox", "score"))], location, roles).data[: len(rows)]
+    if set(IMAGE[:-1]) & set(roles.keys(frame.columns)):
+        return read_box_table(Frame(frame, location), roles)
     owners = [image for image, count in zip(images, counts.values(), strict=True) for _ in range(count)]
-    read = read_box_table(Frame(frame.assign(image_id=owners), location))
+    read = read_box_table(Frame(frame.assign(image_id=owners), location), roles)
     read.notes.used["image"] = "the file's name"
     # mmdetection and torchvision write corners.
     layout = "xyxy" if read.notes.used["box"] in ("bboxes", "boxes") else read.box_format

@@ -37,8 +37,12 @@ _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
 #: Corners are taken as such if this share of at least this many boxes has them in order.
 _ORDERED_SHARE, _BOXES_TO_JUDGE = 0.98, 20
 SAVE_CONF = "Ultralytics writes scores only with save_conf=True: export it again with that."
-#: The truth's boxes are corners if this share of them has the second corner below and right of the first.
-_ORDERED_SHARE_IN_TRUTH = 0.9
+#: Boxes can be corners if this share of them has the second corner below and right of the first.
+_SHARE_OF_CORNERS = 0.9
+
+
+def can_be_corners(values: np.ndarray) -> bool:
+    return not len(values) or bool(is_solid(values).mean() >= _SHARE_OF_CORNERS)
 
 
 def split_lines(file: File) -> Iterator[tuple[int, list[str]]]:
@@ -187,13 +191,26 @@ def _as_pose(lines: Lines, widths: np.ndarray) -> _Pose | None:
     return _Pose(scored, sure) if share >= _FITTING_SHARE and (sure or points.shape[1] >= 3) else None
 
 
-def _class_of(name: str, classes: ClassIndex) -> str | None:
-    """The class that a devkit file is for, or None if the name is not that of a devkit file."""
+def _class_of(name: str, classes: ClassIndex, anywhere: bool) -> str | None:
+    """The class that a devkit file is for: the longest at the end of its name, or ``anywhere`` in it."""
     if found := _DEVKIT_NAME.fullmatch(stem(name)):
         return found[1]
-    parts = stem(name).split("_")
-    endings = ("_".join(parts[i:]) for i in range(len(parts)))
-    return next((text for text in endings if whole_number(text) is None and classes.find(text) >= 0), None)
+    parts = re.split(r"[\W_]+" if anywhere else "_", stem(name))
+    ends = range(len(parts), 0, -1) if anywhere else [len(parts)]
+    runs = sorted(("_".join(parts[start:end]) for end in ends for start in range(end)), key=len, reverse=True)
+    return next((text for text in runs if whole_number(text) is None and classes.find(text) >= 0), None)
+
+
+def _classes_of_files(lines: Lines, classes: ClassIndex, is_devkit: bool) -> list[str | None]:
+    """An image may be called ``dog_12`` too, so a class amid a name counts only with further evidence."""
+    at_end = [_class_of(name, classes, False) for name in lines.names]
+    if not (is_devkit or _class_of(lines.names[0], classes, True)):
+        return at_end
+    amid = [end or _class_of(name, classes, True) for name, end in zip(lines.names, at_end, strict=True)]
+    one_each = None not in amid and len(set(amid)) == len(amid)
+    has_image_ids = any(whole_number(word) is None or len(word) > 3 for word in set(lines.words))
+    in_pixels = np.abs(lines.numbers).max(initial=0) > LARGEST_SHARE
+    return amid if is_devkit or (one_each and in_pixels and (len(amid) > 1 or has_image_ids)) else at_end
 
 
 def read_text(files: Iterable[File], location: str, forced: str | None, classes: ClassIndex) -> RawBoxes:
@@ -203,7 +220,7 @@ def read_text(files: Iterable[File], location: str, forced: str | None, classes:
     if not lines.names:
         raise unknown_format(location, "no line of its text holds a box")
     words, word = factorize(lines.words)
-    per_class = [_class_of(name, classes) for name in lines.names]
+    per_class = _classes_of_files(lines, classes, forced == "devkit")
     by_class = 2 * per_class.count(None) < len(per_class) and not any(
         whole_number(text) is None and classes.find(text) >= 0 for text in words[:100]
     )
@@ -269,6 +286,11 @@ def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
         blank.notes.skip("fields that are not used", ["track ids"])
     if usual <= 5:
         widths = widths if is_yolo else lines.widths
+        if not is_yolo and (widths != 5).mean() > 0.5:
+            fields = some(np.unique(widths + 1).tolist())
+            raise unknown_format(
+                blank.location, f"lines of {fields} fields, where a detection with a score has 6"
+            )
         if (widths != 5).any():
             row = int((widths != 5).argmax())
             raise InputError(
@@ -312,7 +334,7 @@ def read_labels(
     in_pixels = not looks_normalized(values) and values.max() > LARGEST_SHARE
     layout: BoxFormat = "cxcywh"
     if (named or in_pixels) and (lines.widths == 4).all():
-        ordered = is_solid(values).mean() >= _ORDERED_SHARE_IN_TRUTH
+        ordered = can_be_corners(values)
         layout = "xyxy" if ordered else "xywh" if named and in_pixels else "cxcywh"
         if not ordered:
             notes.notices.append(

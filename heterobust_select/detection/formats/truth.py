@@ -1,18 +1,18 @@
 """Truth in any format, told apart by content, and from its rows to class ids, image sizes and pixels."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from ...data.errors import InputError, count, some
-from ...data.names import ClassIndex, as_shown, class_key, distinct_names, image_suffix
+from ...data.names import ClassIndex, as_shown, distinct_names, image_suffix, spelled_alike
 from ...data.options import BoxFormat
 from ...files.archives import File, Source, open_source, stem
 from ...files.headings import SCORES
 from ...files.json import JsonFile, is_json
 from ...files.paths import TABLE_SUFFIXES, suffix
+from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, Input, as_input, is_text
 from ...files.text import normalize_heading, whole_number
 from ..data import BoxTruth, is_solid
@@ -37,10 +37,10 @@ def read_truth(truth: Input) -> BoxTruth:
     return build_truth(read_raw_truth(truth))[0]
 
 
-def read_raw_truth(truth: Input, has_class_names: bool = False) -> RawTruth:
+def read_raw_truth(truth: Input, has_class_names: bool = False, roles: ColumnRoles = NO_ROLES) -> RawTruth:
     given = as_input(truth, "truth")
     if isinstance(given, Frame):
-        return read_table_truth(given)
+        return read_table_truth(given, roles)
     with open_source(given) as source:
         if not source.single and (names := source.ending(".xml")):
             raw = read_voc_truth(source.read(names), source.location)
@@ -48,7 +48,7 @@ def read_raw_truth(truth: Input, has_class_names: bool = False) -> RawTruth:
             return read_yolo_truth(source, has_class_names)
         else:
             names = [_the_file(source)]
-            raw = _read_file(source.one(names[0]), has_class_names)
+            raw = _read_file(source.one(names[0]), has_class_names, roles)
     others = (name for name in source.names if not image_suffix(name))
     raw.rows.notes.skip_files("files beside the truth", others, names)
     return raw
@@ -81,15 +81,15 @@ def _looks_like_truth(file: File) -> bool:
     return not is_text(file) or ('"annotations"' in file.text if is_json(file) else has_header(file))
 
 
-def _read_file(file: File, has_class_names: bool) -> RawTruth:
+def _read_file(file: File, has_class_names: bool, roles: ColumnRoles) -> RawTruth:
     if suffix(file.name) in YAML:
         return read_yolo_config(file, has_class_names)
     if not is_text(file):
-        return read_table_truth(file)
+        return read_table_truth(file, roles)
     if suffix(file.name) == ".xml" or is_xml(file):
         return read_voc_truth([file], file.location)
     if suffix(file.name) != ".json" and not is_json(file):
-        return read_table_truth(file)
+        return read_table_truth(file, roles)
     document = JsonFile(file)
     if not document.is_list:
         if not re.search('"annotations"', document.text, re.IGNORECASE):
@@ -100,7 +100,7 @@ def _read_file(file: File, has_class_names: bool) -> RawTruth:
             f"{file.location} is a list with scores, as detections are. Truth is a COCO file with 'images', "
             "'annotations' and 'categories': pass that as --truth."
         )
-    return read_table_truth(as_frame(document.plain(), file.location))
+    return read_table_truth(as_frame(document.plain(), file.location, roles), roles)
 
 
 def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
@@ -212,8 +212,4 @@ def _signs_of_misreading(truth: BoxTruth, rows: RawBoxes, layout: BoxFormat) -> 
         yield f"{int(leaving.sum()):,} of {len(truth):,} boxes reach far past their image. {remedy}."
     elif could_be_corners and not sizes.any() and len(truth) >= _FEWEST_LIKE_CORNERS:
         yield f"all its boxes would also pass as corners. {read_as} xyxy."
-    alike = defaultdict(list)
-    for position in np.unique(truth.label).tolist():
-        alike[class_key(truth.class_names[position])].append(repr(truth.class_names[position]))
-    if groups := [" and ".join(names) for names in alike.values() if len(names) > 1]:
-        yield f"{some(groups, 4)} are separate classes. If they are meant as one, spell them alike."
+    yield from spelled_alike(truth.class_names[i] for i in np.unique(truth.label).tolist())

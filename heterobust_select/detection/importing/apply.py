@@ -10,6 +10,7 @@ from ...data.limits import BOXES_PER_IMAGE
 from ...data.names import ClassIndex, nameless
 from ...data.options import MIN_PIXELS, BoxFormat
 from ...files.paths import PathLike
+from ...files.roles import ColumnRoles
 from ...files.text import merge_equal, whole_number
 from ..data import Detections, Reading
 from ..formats.detections import read_detections
@@ -92,6 +93,7 @@ def describe(reading: Reading) -> str:
 
 def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> RawBoxes:
     options = ReadOptions(
+        roles=ColumnRoles.recorded(reading.columns),
         class_names=dict(enumerate(reading.channels)) if reading.channels else None,
         min_pixels=reading.min_pixels or MIN_PIXELS,
         background=(reading.background or "none") if reading.from_masks else None,

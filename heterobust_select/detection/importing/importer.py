@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -17,6 +18,7 @@ from ...data.progress import Progress
 from ...files.archives import read_file
 from ...files.arguments import as_names
 from ...files.notes import Notes
+from ...files.roles import ColumnRoles
 from ...files.table import Frame, Input, as_input
 from ...importing.importer import (
     Importer,
@@ -57,7 +59,10 @@ class DetectorImporter(Importer):
 
     def __init__(self, options: ImportOptions, models: Any = ()) -> None:
         super().__init__(options, models)
+        if self.roles.has("prediction"):
+            raise InputError("--columns prediction= is for classifiers. For a box's class, give label=.")
         parsed = {
+            "roles": self.roles,
             "class_names": self.class_names,
             "background": None if options.background is None else str(options.background),
             "resized": None if options.resized is None else Resizing.parse(options.resized),
@@ -109,7 +114,7 @@ class DetectorImporter(Importer):
         layout = None if self.inputs else cast(BoxFormat | None, self.options.box_format)
 
         def read(class_names: dict[int, str] | None) -> NewTruth:
-            raw = read_raw_truth(given, has_class_names=class_names is not None)
+            raw = read_raw_truth(given, class_names is not None, self.roles)
             truth, notices = build_truth(raw, class_names, self._sizes, layout, self.options.ignore_flag)
             notes = Notes(raw.rows.notes.used, raw.rows.notes.skipped, notices)
             return NewTruth(truth, source_of([as_input(given, "truth")]), notes)
@@ -121,14 +126,17 @@ class DetectorImporter(Importer):
     def read_models(self, change: Change, progress: Progress) -> Iterator[ReadModel]:
         pool, options = DetectorPool.require(change.pool), self.options
         sizes = self._sizes
-        ran_on = read_ran_on(pool.truth, options.ran_on)
+        ran_on = read_ran_on(pool.truth, options.ran_on, self.roles)
         knows = _known_classes(pool.truth, options.knows)
         for name, sources in self.inputs.items():
             progress.advance()
             clean = pool.record(name).runs.get(CLEAN) if name in pool.models else None
             prior = clean.reading if clean and options.condition != CLEAN else None
             notices: list[str] = []
-            result = self._read_folds(name, Context(pool.truth, self._reading, sizes, prior, notices.append))
+            reading = self._reading
+            if prior and prior.columns and not self.roles:
+                reading = replace(reading, roles=ColumnRoles.recorded(prior.columns))
+            result = self._read_folds(name, Context(pool.truth, reading, sizes, prior, notices.append))
             coverage, problems = _coverage(name, result, pool.truth, ran_on)
             predictions = NewDetections(
                 model=name,
@@ -140,18 +148,21 @@ class DetectorImporter(Importer):
                 kind="segmentation" if result.reading.from_masks else "detection",
                 classes=knows or result.known,
                 condition=options.condition,
+                notices=notices,
             )
             problems = [*(Problem(name, text) for text in notices), *problems]
             yield ReadModel(predictions, result.notes, problems, result.misread)
 
     @cached_property
     def _sizes(self) -> ImageSizes:
-        return ImageSizes() if self.options.sizes is None else read_image_sizes(self.options.sizes)
+        return (
+            ImageSizes() if self.options.sizes is None else read_image_sizes(self.options.sizes, self.roles)
+        )
 
     def _read_folds(self, name: str, context: Context) -> ReadResult:
         """The model's files as one. The others start from the reading of the largest."""
         classes = context.truth.class_names
-        files = [read_detections(path, self._reading, classes) for path in self.inputs[name]]
+        files = [read_detections(path, context.options, classes) for path in self.inputs[name]]
         files.sort(key=len, reverse=True)
         first = infer_reading(files[0], context)
         if len(files) == 1:
@@ -194,6 +205,14 @@ def _coverage(
 ) -> tuple[list[str], list[Problem]]:
     """The images that a model was run on, and the problems with those that are not scored."""
     problems = problem_with_images(name, _NO_TRUTH, result.without_truth)
+    if len(result.detections) and not truth.image_mask(result.images).any():
+        text = (
+            f"none of its images ({some(result.images, 3)}) is among the truth's "
+            f"({some(truth.image_ids, 3)}). Check that both are of the same split, and spell image ids "
+            "alike. In a table, --columns image=NAME says where they are. If each text file holds one "
+            "class, pass --format devkit."
+        )
+        problems.append(Problem(name, text))
     if isinstance(ran_on, list):
         beyond = int((truth.image_mask(result.images) & ~truth.image_mask(ran_on)).sum())
         return ran_on, problems + problem_with_images(name, _BEYOND_RAN_ON, beyond)

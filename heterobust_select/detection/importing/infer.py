@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import UNSET
 
-from ...data.errors import InputError, count, some
+from ...data.errors import InputError, count
 from ...data.names import image_key, nameless
 from ...files.notes import Notes
 from ...importing.importer import spelled_as_in
@@ -20,6 +20,7 @@ from .infer_labels import infer_label_map
 
 #: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
 _PERCENT = (20, 100)
+_WITH_COLUMNS = ("table", "kaggle", "image-json")
 
 
 class ReadResult(NamedTuple):
@@ -91,10 +92,6 @@ def infer_reading(rows: RawBoxes, context: Context) -> ReadResult:
     misread = bool(len(rows) and (found < 0).all())
     if misread:
         unscored = set()
-        notice(
-            f"none of its images ({some(spellings, 3)}) is among the truth's ({some(truth.image_ids, 3)}). "
-            "Check that both are of the same split, and spell image ids alike."
-        )
     elif not boxes_read.resized and prior is None and (resizing := better_resizing(boxes_read, truth)):
         misread = True
         notice(
@@ -124,6 +121,7 @@ def infer_reading(rows: RawBoxes, context: Context) -> ReadResult:
         background=background,
         channels=channels or None,
         resized=str(boxes_read.resized) if boxes_read.resized else UNSET,
+        columns=(rows.format in _WITH_COLUMNS and options.roles.by_heading) or UNSET,
     )
     if boxes_read.normalized and options.normalized is None:
         notice("coordinates are in 0-1, and are scaled by each image's size. --pixels overrides this.")

@@ -12,6 +12,7 @@ from ...data.options import BoxFormat
 from ..data import BoxTruth, Reading
 from ..formats.layouts import LAYOUT_WORDS, RESIZING_KINDS, Resizing, looks_normalized, to_boxes
 from ..formats.raw import FORMATS, ImageSizes, RawBoxes, ReadOptions
+from ..formats.text import can_be_corners
 from .agreement import Context, TruthSample, sign_test
 from .apply import recorded_layout, scale_of
 
@@ -148,6 +149,12 @@ def infer_box_format(rows: RawBoxes, context: Context) -> BoxReading:
     hits = [hit[: min(map(len, hits))] for hit in hits]
     best = int(np.argmax([hit.sum() for hit in hits]))
     verdict = sign_test(hits[best], hits[0], _FLOOR_OVER_PRIOR if prior else _FLOOR)
+    first = candidates[0]
+    is_unsaid = first.layout == "xyxy" and not (prior or options.box_format or rows.from_masks)
+    if verdict != "better" and is_unsaid and not can_be_corners(first.rows.values):
+        # As for the truth, x, y, width, height then takes the place of corners, unless it fits worse.
+        best = max((1, best), key=lambda i: hits[i].sum())
+        verdict = "better" if best else verdict
     chosen = candidates[best if verdict == "better" else 0]
 
     if chosen.scale is None and len(rows) and options.normalized is None and truth.is_normalized:

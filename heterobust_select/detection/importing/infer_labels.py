@@ -205,7 +205,9 @@ def infer_label_map(boxes_read: BoxReading, context: Context) -> LabelReading:
     rows = boxes_read.rows
     if rows.labels == [NO_LABEL] and len(rows) and truth.classes.find(NO_LABEL) < 0:
         if len(truth.class_names) > 1:
-            raise InputError(f"{rows.location} does not say each box's class. Add a column named label.")
+            raise InputError(
+                f"{rows.location} does not say each box's class. Name its column: --columns label=NAME"
+            )
         return LabelReading("all one class", {NO_LABEL: truth.class_names[0]}, [truth.class_names[0]], None)
     numbers = [whole_number(text) for text in rows.labels]
     texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]

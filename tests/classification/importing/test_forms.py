@@ -61,6 +61,7 @@ MATRICES = {
     "prefixed names": table(columns=[f"prob_{n}" for n in NAMES], label=TRUE, pred=TOP, fold=TRUE % 2),
     "numbered from 1": table(columns=[f"p{i}" for i in range(1, 6)]).iloc[:, ::-1],
     "a measurement beside": table(latency=SURE * 7),
+    "numbered, with a measurement beside": table(columns=range(5), latency=SURE * 7),
     "list column": pd.DataFrame({"file": IDS, "probs": list(P)}),
     "alphabetical": P[:, np.argsort(NAMES)],
     "npy": saved(lambda path: np.save(path, P), "m.npy"),

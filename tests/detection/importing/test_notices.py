@@ -26,7 +26,7 @@ def test_models_with_one_cause_share_one_notice(add, cli, put):
     notices = add(*map(weak, (1, 2, 3))).json["notices"]
     assert len(notices) == 3 and all(name in notice for name in ("m1", "m2", "m3") for notice in notices)
     assert "of 23 images" in notices[2] and "mentioned" not in notices[2]
-    assert cli("info", "--pool", "./p", "--json").json["problems"][:2] == notices[1:]
+    assert cli("info", "--pool", "./p", "--json").json["problems"][:3] == notices
 
 
 def folds(put, model, seed):
