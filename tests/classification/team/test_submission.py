@@ -52,6 +52,7 @@ def submit(tmp_path, monkeypatch):
         ("id,Elm,Birch,Cedar", "{},0,0,0", [2, 0, 1]),
         ("img,c0,c1,c2", "{},0.1,0.1,0.1", [0, 1, 2]),
         ("id,prob_elm,prob_cedar,prob_birch", "{},1,0,0", [2, 1, 0]),
+        ("image_id,2,1,0", "{},0.1,0.1,0.1", [2, 1, 0]),
         ("image_id,cedar,elm", "{},0.5,0.5", [1, 2]),
         ("image_id,elm", "{},0", [2]),
     ],
