@@ -88,7 +88,7 @@ COMMANDS = {
         "--no-tune",
     ),
     "prune": Command(
-        {"pool": POOL, **SPLIT},
+        {"pool": POOL, **SPLIT, "keep": file("--keep", "team.json")},
         {"out": ("--out out", ["out/prune.json", "out/prune.html"]), "to": ("--to ./out", NEW_POOL)},
     ),
     "score": Command(
