@@ -79,10 +79,15 @@ def interval(difference: float, resampled: np.ndarray) -> tuple[float, float]:
 
 
 def is_beyond_chance(lead: float, standard_error: float, groups: int, confidence: float) -> bool:
-    """By Student's t, since an error that is estimated from few groups may itself be far too small."""
+    """By Student's t, since an error that is estimated from few groups may itself be far too small.
+
+    No more is asked than the groups can show: n of them cannot rule out what happens once in n + 1.
+    Otherwise a few long videos could never overturn a default, however many frames they have.
+    """
     from scipy.special import stdtrit
 
-    return groups > 1 and bool(lead > stdtrit(groups - 1, confidence) * standard_error)
+    attainable = min(confidence, groups / (groups + 1))
+    return groups > 1 and bool(lead > stdtrit(groups - 1, attainable) * standard_error)
 
 
 def gains_are_beyond_chance(gains: np.ndarray, groups: np.ndarray) -> bool:

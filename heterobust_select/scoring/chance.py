@@ -21,13 +21,12 @@ class Chance:
         self._bootstrap = Bootstrap.draw(images, split.groups, split.seed, _RESAMPLES)
         self._resampled = cache(self._resample)
 
-    def beats(self, team: Candidate, rival: Candidate, confidence: float) -> bool:
-        (value, resampled), (rivals_value, rivals_resampled) = self._resampled(team), self._resampled(rival)
-        error = float((resampled - rivals_resampled).std(ddof=1))
-        return is_beyond_chance(value - rivals_value, error, self._bootstrap.groups, confidence)
+    def is_exceeded(self, lead: float, team: Candidate, rival: Candidate, confidence: float) -> bool:
+        """By the ``lead`` that the team has over the rival on these images."""
+        if lead <= 0:
+            return False
+        error = float((self._resampled(team) - self._resampled(rival)).std(ddof=1))
+        return is_beyond_chance(lead, error, self._bootstrap.groups, confidence)
 
-    def _resample(self, team: Candidate) -> tuple[float, np.ndarray]:
-        task, over_conditions = self._scorer.task, self._scorer.over_conditions
-        values = np.nanmean(task.terms(team, self._images)[0], axis=-1)
-        errors = task.search_errors(team, self._images, self._bootstrap)
-        return float(over_conditions(values)), over_conditions(values[:, None] + errors)
+    def _resample(self, team: Candidate) -> np.ndarray:
+        return self._scorer.over_conditions(self._scorer.task.resampled(team, self._images, self._bootstrap))

@@ -131,8 +131,8 @@ class Task(ABC):
         """
 
     @abstractmethod
-    def search_errors(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
-        """(conditions, resamples) how far the search score strays from its mean."""
+    def resampled(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+        """(conditions, resamples) the search score under a bootstrap of these images."""
 
     @abstractmethod
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:

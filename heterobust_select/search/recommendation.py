@@ -115,6 +115,6 @@ class Shortlist:
         """An exact tie counts, since the cheaper of two equals comes first. The paper takes any lead."""
         if default is None or self._history.settings.search.paper:
             return True
-        if self._scores.value(team) == self._scores.value(default):
-            return True
-        return self._chance.beats(team, default, BEST_OF_MANY if team.is_fused else ONE_TRY)
+        lead = self._scores.value(team) - self._scores.value(default)
+        confidence = BEST_OF_MANY if team.is_fused else ONE_TRY
+        return lead == 0 or self._chance.is_exceeded(lead, team, default, confidence)

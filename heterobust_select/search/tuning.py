@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
@@ -62,5 +63,7 @@ def tune(teams: Sequence[Candidate], history: SearchHistory) -> list[Candidate]:
         history.progress.advance(len(trials))
 
     tuned = [_with_params(team, study.best_params) for team, study, _ in studies]
+    leads = np.subtract(scorer.values(tuned, validation_images), scorer.values(teams, validation_images))
     chance = Chance(scorer, split, validation_images)
-    return [new for new, old in zip(tuned, teams, strict=True) if chance.beats(new, old, ONE_TRY)]
+    pairs = zip(leads.tolist(), tuned, teams, strict=True)
+    return [new for lead, new, old in pairs if chance.is_exceeded(lead, new, old, ONE_TRY)]

@@ -10,7 +10,6 @@ import pytest
 from heterobust_select import import_files, select_team, write_report
 from heterobust_select.report.terminal import show_selection
 from heterobust_select.report.text import console
-from heterobust_select.search import recommendation
 from tests.helpers import cases, zoo
 from tests.helpers.detector_teams import official_map
 
@@ -19,22 +18,14 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def fitted(world, tmp_path_factory):
-    """A search with tuning and learning, its folder, and the teams that it tuned."""
-    tuned, tune = [], recommendation.tune
-
-    def recording(teams, *arguments):
-        tuned.extend([world.pool.models[m] for m in team.members] for team in teams)
-        return tune(teams, *arguments)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(recommendation, "tune", recording)
-        result = select_team(world.pool, budget=50)
+    """A search with learning, and its folder."""
+    result = select_team(world.pool, budget=50)
     write_report(result, folder := tmp_path_factory.mktemp("choices"))
-    return result, folder, tuned
+    return result, folder
 
 
 def test_each_choices_file_gives_its_held_out_figure(cli, world, fitted):
-    result, folder, _ = fitted
+    result, folder = fitted
     report = json.loads((folder / "report.json").read_text())
     ours = official_map(cli, world, folder / "team.json", report["holdout_ids"])
     assert len(report["alternatives"]) >= 3
@@ -68,12 +59,14 @@ def test_the_choices_get_cheaper_and_worse_down_to_one_model(fitted):
     assert single.members == ["a"] and all(len(row.members) > 1 and row.value > single.value for row in rows)
 
 
-def test_each_choice_is_tuned_and_learned_and_takes_its_best_form(fitted):
-    result, _, tuned = fitted
-    for row in result.alternatives[:-1]:
-        forms = [form for form in result.details.finalists if form.members == row.members]
-        assert row.members in tuned and "learned" in {form.fusion for form in forms}
-        assert row.value == max(form.value for form in forms)
+def test_each_choice_is_on_the_shortlist_and_its_front_in_its_best_form(fitted):
+    report = fitted[0].details
+    screened = {tuple(row.members): row.value for row in report.teams}
+    for choice in (report.recommended, *report.alternatives):
+        (row,) = [row for row in report.shortlist if row.members == choice.members]
+        assert row.pareto_cost and (row.value, row.holdout_value) == (choice.value, choice.holdout_value)
+    assert all(row.value >= screened.get(tuple(row.members), 0) for row in report.shortlist)
+    assert sum(row.fusion == "learned" for row in report.shortlist) >= 12
 
 
 def test_held_out_truth_changes_no_choice(world, fitted, tmp_path):
@@ -105,7 +98,7 @@ def test_the_choices_obey_the_constraints(world, limits):
 
 
 def test_a_team_shows_one_gain_everywhere(fitted, tmp_path, capsys):
-    result, folder, _ = fitted
+    result, folder = fitted
     show_selection(console(), result.details, 50, tmp_path)
     views = [(folder / "report.html").read_text(), result._repr_html_(), capsys.readouterr().out]
     searched = {tuple(row.members): row for row in result.details.teams}
@@ -144,7 +137,8 @@ def test_a_cheaper_cascade_is_a_choice_with_its_own_file(cli, world, tmp_path):
     report = cli(
         "--pool", world.path, "--cascade", "--no-tune", "--budget", 10, "--out", "out", "--json"
     ).json
-    (row,) = [row for row in report["alternatives"] if row["stages"]]
-    assert row["holdout_map"] == report["cascade"]["team"]["holdout_map"]
-    figure = official_map(cli, world, tmp_path / "out" / row["team_file"], report["holdout_ids"])
-    assert row["holdout_map"] == pytest.approx(figure, abs=1e-3)
+    cascades = [row for row in report["alternatives"] if row["stages"]]
+    assert report["cascade"]["team"]["holdout_map"] in [row["holdout_map"] for row in cascades]
+    for row in cascades:
+        figure = official_map(cli, world, tmp_path / "out" / row["team_file"], report["holdout_ids"])
+        assert row["holdout_map"] == pytest.approx(figure, abs=1e-3)

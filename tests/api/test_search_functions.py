@@ -62,9 +62,17 @@ def test_the_report_echoes_every_setting(world):
         **{"fusion": "consensus", "iou": 0.6, "quorum": 2, "floors": 0.01, "calibrate": True},
         **{"metric": "ap50", "max_dets": 9, "classes": ["dog"], "exclude": ["a"], "condition": "clean"},
         **{"robust": None, "min_score": 0.3, "focal_weights": "rank", "holdout": 0.4, "split_seed": 8},
+        "cv": 0,
     }
     assert select_team(world.pool, **given).report["settings"] == given
-    assert OPTIONS.keys() - given.keys() == {"costs", "groups", "holdout_ids", "jobs", "scheduler"}
+    assert OPTIONS.keys() - given.keys() == {
+        "costs",
+        "cost_unit",
+        "groups",
+        "holdout_ids",
+        "jobs",
+        "scheduler",
+    }
 
 
 def test_the_help_names_every_strategy():

@@ -17,7 +17,7 @@ MODELS = cases.zoo(TRUTH, "abcde")
 COSTS = {"a": 100, "b": 60, "c": 30, "d": 20, "e": 10}
 A_IN_FOG = cases.coco_results(TRUTH, 7, recall=0.1, alarms=9)
 
-QUICK = {"budget": 4, "tune": False, "calibrate": False}
+QUICK = {"budget": 4, "tune": False, "calibrate": False, "cv": 0}
 ONE_TEAM = {"exclude": ["c", "d", "e"]}
 
 
@@ -79,6 +79,8 @@ EFFECTS = {
     "exclude": Effect(["a", "c", "e"], teams, {"bd"}),
     "max_cost": Effect(45, teams, {"ce", "de"}),
     "costs": Effect({"a": 1, "b": 2}, lambda result: result.recommended.cost, 3, ONE_TEAM),
+    "cost_unit": Effect("ms", lambda result: result.details.cost_unit, "ms", {"costs": COSTS}),
+    "cv": Effect(2, lambda result: result.details.cv and result.details.cv.folds, 2),
     "cost_rule": Effect("max", lambda result: result.recommended.cost, 100, ONE_TEAM),
     "cascade": Effect(True, lambda result: result.details.cascade is not None, True, {"max_cost": 80}),
     "budget": Effect(7, lambda result: len(teams(result)), 7),

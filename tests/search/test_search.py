@@ -51,11 +51,11 @@ def test_just_the_leading_teams_and_the_baselines_have_held_out_figures(everythi
     teams = everything["teams"]
     best_of_a_size = [next(team for team in teams if len(team["members"]) == size) for size in (2, 3, 4)]
     front = [team for team in teams if team["pareto_cost"]]
-    leading = [*teams[:10], *best_of_a_size, *front[:8], *everything["alternatives"]]
+    leading = [*teams[:10], *best_of_a_size, *front[:8], *everything["shortlist"]]
     expected = {"".join(row["members"]) for row in (*leading, *everything["baselines"].values())}
     measured = {"".join(team["members"]) for team in teams if team["holdout_map"] is not None}
     assert measured == expected & maps_of(everything).keys()
-    assert len(measured) < len(teams) / 2
+    assert len(measured) < 0.6 * len(teams)
 
 
 def test_the_baselines_are_what_their_names_say(everything):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import cast
 
 import numpy as np
 
@@ -90,14 +91,12 @@ class ClassificationTask(Task):
 
         return learn
 
-    def search_errors(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
-        stacked, metric = self._stacked, self._stacked.search_metric
-        columns = stacked.columns(images)
-        errors = [
-            metric.errors(results, stacked.truth[columns], stacked.image[columns], stacked.classes, bootstrap)
-            for results in self._search_results(candidate, images)
-        ]
-        return np.array(errors) / metric.point
+    def resampled(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+        image, metric = self._stacked.image[self._stacked.columns(images)], self._stacked.search_metric
+        measured = measurement(
+            self._search_results(candidate, images), self.pool.truth, image, metric, bootstrap
+        )
+        return cast(np.ndarray, measured.resampled) / metric.point
 
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
         """One minus the calibrated probability of the team's label."""

@@ -28,7 +28,7 @@ from ...teams.teamfile import (
 )
 from ..fusion.calibration import Calibration
 from ..fusion.methods import box_fusion, fixed_rule
-from ..metrics.matches import Matches, join_matches, resampling_errors
+from ..metrics.matches import Matches, join_matches
 from ..metrics.metric import BoxMetric
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
@@ -131,11 +131,8 @@ class DetectionTask(Task):
     def learner(self, teams: Sequence[Candidate], should_stop: Callable[[], bool] = lambda: False) -> Learner:
         return self._learned.learner(teams, self.options.fusion == LEARNED, should_stop)
 
-    def search_errors(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
-        cut = self._cut(candidate)
-        return np.array(
-            [resampling_errors(bootstrap, self.match(candidate, images, c), cut) for c in self._loaded]
-        )
+    def resampled(self, candidate: Candidate, images: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+        return cast(np.ndarray, self.measure(candidate, images, bootstrap).resampled)
 
     def doubt(self, team: Candidate, images: np.ndarray) -> np.ndarray:
         return self._stages.doubt(team, images)

@@ -37,8 +37,8 @@ RESCORING = Training(COMMON, logistic=True, units=32, most_steps=2500, prior=15.
 FEWEST_OBJECTS = 20
 #: A step's output is multiplied by whichever of these gives the least loss out of fold.
 _STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
-#: The final calibration has two numbers, and is fitted on one in so many samples.
-_SAMPLES_PER_CALIBRATED = 5
+#: The final calibration has two numbers, and is fitted on about this many samples.
+_SAMPLES_TO_CALIBRATE = 8
 
 Step = Literal["refinement", "rescoring"]
 #: Makes examples, given about how many it may make at most.
@@ -173,7 +173,8 @@ class Learning(NamedTuple):
             fusion = LearnedFusion(fit.without_fold[sample.fold].of_members(sample.slots.tolist()))
             return self.labeller.match(fusion.fuse_block(sample.block))
 
-        slope, bias = fit_line(in_parallel(matched, self.samples[::_SAMPLES_PER_CALIBRATED]))
+        stride = max(len(self.samples) // _SAMPLES_TO_CALIBRATE, 1)
+        slope, bias = fit_line(in_parallel(matched, self.samples[::stride]))
         record, *without_fold = (
             replace(each, slope=slope, bias=bias) for each in (fit.record, *fit.without_fold)
         )
