@@ -1,6 +1,6 @@
 """Does the recommendation hold? Every figure is from images that the choice never saw.
 
-HETEROBUST_RELEASE names the Python of an installed release to compare with. Its results are kept in WORK.
+HETEROBUST_RELEASED_PYTHON names the Python of an installed release to compare with. Its results are kept in WORK.
 """
 
 import json
@@ -36,9 +36,9 @@ print(json.dumps(result.recommended.holdout_value))
 
 
 def release_python() -> str:
-    if not os.environ.get("HETEROBUST_RELEASE"):
-        raise SystemExit("Set HETEROBUST_RELEASE to the Python of an installed release.")
-    return os.environ["HETEROBUST_RELEASE"]
+    if not os.environ.get("HETEROBUST_RELEASED_PYTHON"):
+        raise SystemExit("Set HETEROBUST_RELEASED_PYTHON to the Python of an installed release.")
+    return os.environ["HETEROBUST_RELEASED_PYTHON"]
 
 
 def released(pool: StoredPool, seed: int, **options: Any) -> tuple[Path, float | None]:

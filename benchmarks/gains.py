@@ -5,7 +5,7 @@ import json
 import numpy as np
 import optuna
 import today
-from common import REAL_POOLS, SEEDS, WORK, real_pool, run_parts, search_on, show
+from common import REAL_POOLS, SEEDS, WORK, options_for, real_pool, run_parts, search_on, show
 
 from heterobust_select import prune_pool, select_team
 from heterobust_select.detection.fusion.methods import box_fusion
@@ -22,7 +22,8 @@ def four_best_through_wbf(pool: DetectorPool, seed: int) -> list[float]:
 
     The trials are scored with our own WBF kernel, on all selection images.
     """
-    with search_on(pool, seed=seed, calibrate=False, budget=1, tune=False) as search:
+    options = options_for(pool.name) | {"seed": seed, "calibrate": False, "budget": 1, "tune": False}
+    with search_on(pool, **options) as search:
         outcome = search.run()
         team, split, task = outcome.baselines["top_k"].members, outcome.split, outcome.task
 
@@ -44,7 +45,7 @@ def four_best_through_wbf(pool: DetectorPool, seed: int) -> list[float]:
 
 def _peer_figures(name: str, seed: int) -> list[float]:
     """Those of ``four_best_through_wbf``. They do not change with this checkout, so they are kept."""
-    if name == "kaist":  # one model's scores are margins, which ensemble-boxes cannot take
+    if name in ("kaist", "kitti"):  # some scores are margins or logits, which ensemble-boxes cannot take
         return [np.nan] * 2
     path = WORK / f"wbf-{name}-{seed}.json"
     if not path.exists():
@@ -53,36 +54,20 @@ def _peer_figures(name: str, seed: int) -> list[float]:
 
 
 def held_out() -> None:
+    rows = []
     for name in REAL_POOLS:
-        rows, teams = [], []
+        by_seed = []
         for seed in SEEDS:
-            result = select_team(real_pool(name), max_size=4, seed=seed)
-            ours = result.recommended
+            result = select_team(real_pool(name), seed=seed, **options_for(name))
+            ours = result.recommended.holdout_value
             others = [result.baselines[key].holdout_value for key in ("best_single", "whole_pool")]
-            rows.append(
-                [
-                    ours.holdout_value,
-                    *(ours.holdout_value - other for other in others + _peer_figures(name, seed)),
-                ]
-            )
-            teams.append(f"{', '.join(ours.members)} ({ours.fusion})")
-        rows.append(np.mean(rows, axis=0).tolist())
-        show(
-            f"{name.upper()}: the recommended team's held-out mAP, and its lead over each alternative",
-            [
-                "seed",
-                "mAP",
-                "best single",
-                "whole pool",
-                "four best, WBF",
-                "tuned WBF",
-                "team",
-            ],
-            [
-                [seed, row[0], *(f"{lead:+.2f}" for lead in row[1:]), team]
-                for seed, row, team in zip([*SEEDS, "mean"], rows, [*teams, ""], strict=True)
-            ],
-        )
+            by_seed.append([ours, *(ours - other for other in others + _peer_figures(name, seed))])
+        rows.append([name, *np.mean(by_seed, axis=0)])
+    show(
+        "The recommended team's held-out mAP, and its lead over each alternative",
+        ["pool", "mAP", "best single", "whole pool", "four best, WBF", "tuned WBF"],
+        rows,
+    )
 
 
 def pruning() -> None:
@@ -90,7 +75,7 @@ def pruning() -> None:
     rows = []
     for name in ("coco", "voc"):
         pool = real_pool(name)
-        result = prune_pool(pool).report
+        result = prune_pool(pool, tune=False).report
         teams = select_team(pool, search="exhaustive", min_size=1, tune=False).report["teams"]
         smaller = max(team["map"] for team in teams if len(team["members"]) < len(result["keep"]))
         copies = {

@@ -24,7 +24,7 @@ def test_it_is_on_under_200_images_and_otherwise_on_request(small, world):
     assert select_team(small, cv=0, **QUICK).details.cv is None
     assert select_team(world.pool, **QUICK).details.cv is None
     assert select_team(world.pool, cv=2, **QUICK).details.cv.folds == 2
-    with pytest.raises(InputError, match="--cv is 1"):
+    with pytest.raises(InputError, match="cv is 1"):
         select_team(small, cv=1)
 
 
