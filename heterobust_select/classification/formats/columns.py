@@ -176,9 +176,13 @@ def _is_header(cells: list[str], below: list[list[str]]) -> bool:
         return all(row[last] != cells[last] for row in below)
     if normalize_heading(cells[0]) in ID or (last > 0 and is_row_count(cells[: last + 1])):
         return True
-    whole = np.array([[row[i].isdigit() for i in numbers] for row in below], bool).reshape(-1, len(numbers))
-    are_classes = len({cells[i] for i in numbers if cells[i].isdigit()}) == len(numbers) > 1
-    return are_classes and not whole.all(axis=0).any() and not whole.all(axis=1).any()
+    if len({cells[i] for i in numbers if cells[i].isdigit()}) < len(numbers) or not below:
+        return False
+    words = (i for i, cell in enumerate(cells) if cell and i not in numbers and not is_missing(cell))
+    if any(all(_NUMERIC_CELL.fullmatch(row[i]) for row in below) for i in words):
+        return True
+    whole = np.array([[row[i].isdigit() for i in numbers] for row in below])
+    return len(numbers) > 1 and not whole.all(axis=0).any() and not whole.all(axis=1).any()
 
 
 def _split_rows(file: File) -> list[Header]:

@@ -133,8 +133,9 @@ def _top_rank(table: Table, free: list[int], fractions: list[int], is_class: IsC
     """
 
     def groups(columns: list[int]) -> list[list[int]]:
-        numbered = (list(own) for own in _alike(table, columns, str.isdigit) if min(own.values()).isdigit())
-        return [*([i] for i in columns if table.holds_lists(i)), *numbered]
+        numbered = (own for own in _alike(table, columns, str.isdigit) if min(own.values()).isdigit())
+        in_order = (sorted(own, key=lambda i: own[i].zfill(9)) for own in numbered)
+        return [*([i] for i in columns if table.holds_lists(i)), *in_order]
 
     for group in groups([i for i in free if i not in fractions]):
         cells = [table.columns[i][:_MOST_ROWS].to_pylist() for i in group]
@@ -195,16 +196,13 @@ class _Outputs:
         raw = self._raw({"class": [column], "confidence": [] if confidence is None else [confidence]})
         raw.labels, raw.codes = table.factorize(column)
         raw.confidence = None if confidence is None else table.numbers([confidence])[:, 0]
-        for i in self.fractions if confidence is None else ():
-            with suppress(InputError):
-                raw.unused[table.headings[i]] = table.numbers([i])[:, 0]
         return raw
 
     def several(self, models: dict[int, int | None]) -> list[RawOutputs]:
         notes = self._raw({"models": [i for pair in models.items() for i in pair if i is not None]}).notes
         raws = [self.top_class(*pair) for pair in models.items()]
         for raw, name in zip(raws, (self.table.headings[i] for i in models), strict=True):
-            raw.name, raw.location, raw.unused = name, f"{raw.location}, column '{name}'", {}
+            raw.name, raw.location = name, f"{raw.location}, column '{name}'"
             raw.notes = notes if raw.confidence is None else replace(notes, used=raw.notes.used)
         return raws
 
@@ -252,7 +250,14 @@ class _Outputs:
         column = predicted[0] if predicted else self._unlabelled_prediction(list(models))
         if column in fractions:  # The probability of one of two classes.
             return [self.matrix([column])]
-        return [self.top_class(column, models.get(column) if confidence is None else confidence)]
+        raw = self.top_class(column, models.get(column) if confidence is None else confidence)
+        for i in fractions if raw.confidence is None else ():
+            try:
+                raw.unused[table.headings[i]] = table.numbers([i])[:, 0]
+            except InputError:
+                if self.agreement(column) >= AS_THE_TRUTH:  # Then the damaged column may be the prediction.
+                    raise
+        return [raw]
 
     def _without_strays(self, models: list[int]) -> list[int]:
         """Beside another column that predicts, a copy of the truth or a fold's number is no model."""

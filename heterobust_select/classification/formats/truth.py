@@ -50,11 +50,8 @@ def numbers_of(labels: Sequence[str]) -> list[int] | None:
     """None unless every label is a whole number. Beside ``1``, ``01`` is a name."""
     numbers = [number for number in map(whole_number, labels) if number is not None]
     digits = set(filter(str.isdigit, labels))
-    return (
-        numbers
-        if len(numbers) == len(labels) and len(set(map(whole_number, digits))) == len(digits)
-        else None
-    )
+    are_distinct = len(set(map(whole_number, digits))) == len(digits)
+    return numbers if len(numbers) == len(labels) and are_distinct else None
 
 
 def shifted_to(names: Mapping[int, str], numbers: list[int], location: str) -> dict[int, str]:
@@ -90,9 +87,8 @@ def build_class_truth(raw: RawLabels, class_names: Mapping[int, str] | None = No
     if numbers is not None and names:
         classes = distinct_names(shifted_to(names, numbers, raw.location))
     elif numbers is not None:
-        classes = {
-            n: label if label.isdigit() else str(n) for n, label in zip(numbers, raw.labels, strict=True)
-        }
+        spelled = zip(numbers, raw.labels, strict=True)
+        classes = {number: label if label.isdigit() else str(number) for number, label in spelled}
     else:
         if not names:
             _refuse_strays(raw)
@@ -198,10 +194,8 @@ def _from_table(table: Table) -> RawLabels:
     free = other_columns(table, id_columns)
     whole = [i for i in free if not (roles.is_fractional(table, i) or roles.ASIDE.fullmatch(table.keys[i]))]
     headed = table.find_all(_TRUE_KEYS)
-    # A column that is empty throughout is still found, and then refused.
-    fitting = (
-        table.named("label")[:1] or [i for i in headed if i in free] or (free if len(free) == 1 else headed)
-    )
+    fitting = table.named("label")[:1] or [i for i in headed if i in free]
+    fitting = fitting or (free if len(free) == 1 else headed)  # One that is empty is found, and then refused.
     if not fitting and len(whole) == 1 and not roles.is_unique(table, whole[0]):
         fitting = whole
     if fitting and free and not id_columns and free[0] not in fitting and roles.is_unique(table, free[0]):
@@ -259,9 +253,8 @@ def is_class_truth(truth: object, named: ColumnRoles = NO_ROLES) -> bool:
         if suffix(given) in (*TABLE_SUFFIXES, ".zip") or os.path.isdir(given):
             with open_source(given) as source:
                 if len(source.names) == 1 and source.ending(*TABLE_SUFFIXES):
-                    return _has_labels_alone(
-                        open_table(source.one(source.names[0]), named, may_be_empty=True)
-                    )
+                    file = source.one(source.names[0])
+                    return _has_labels_alone(open_table(file, named, may_be_empty=True))
                 folders = set(_class_folders(source).values())
                 annotated = source.ending(*TABLE_SUFFIXES, ".json", ".xml", ".txt", ".yaml", ".yml")
                 return not annotated and len(folders) > 1 and not folders & _SPLITS

@@ -114,9 +114,9 @@ def kappa(said: np.ndarray, true: np.ndarray) -> float:
     return float(((said == true).mean() - chance) / (1 - chance))
 
 
-def _refuse_other_than_classes(matrix: np.ndarray, form: OutputForm, by_name: bool, location: str) -> None:
+def _refuse_other_than_classes(matrix: np.ndarray, form: OutputForm, location: str) -> None:
     """Columns that name no class may be models or ranks, and then their values give them away."""
-    if by_name or len(matrix) < _FEWEST_ROWS:
+    if len(matrix) < _FEWEST_ROWS:
         return
     chance = 3 * matrix[:, :2].std(axis=0).prod() / np.sqrt(len(matrix))  # three standard errors
     if matrix.shape[1] == 2 and form == "scores" and np.cov(matrix.T)[0, 1] > chance:
@@ -225,9 +225,8 @@ class ClassifierReader:
             condition=self.condition,
             notices=notices,
         )
-        return ReadModel(
-            new, raw.notes, [*(Problem(name, text) for text in notices), *self._problems(name, rows, reading)]
-        )
+        problems = [*(Problem(name, text) for text in notices), *self._problems(name, rows, reading)]
+        return ReadModel(new, raw.notes, problems)
 
     def like(self, clean: ClassReading, raw: RawOutputs) -> "ClassifierReader":
         """For outputs under a condition, whose accuracy may be too low to show what their numbers mean."""
@@ -251,11 +250,8 @@ class ClassifierReader:
                 f"only its labels are read, and not {some(raw.unused, 3)}. Say what that is with --columns: "
                 "confidence=NAME, probability=NAME,NAME or skip=NAME"
             )
-        if (
-            reading.form == "top-1"
-            and outputs.confidence is not None
-            and "confidence" not in raw.roles.values()
-        ):
+        is_named = "confidence" in raw.roles.values()
+        if reading.form == "top-1" and outputs.confidence is not None and not is_named:
             lowest, classes = outputs.confidence.min(), len(set(reading.classes))
             if lowest < 1 / classes - ROUNDED:
                 yield (
@@ -317,16 +313,13 @@ class ClassifierReader:
             names = dict(zip(numbers, (self.class_names[n] for n in sorted(self.class_names)), strict=True))
         meaning = self._by_name(names, raw.location) if names else None
         if meaning is None:
-            said = (
-                matrix.argmax(axis=1) if matrix.shape[1] > 1 else (above_half(matrix[:, 0]) > 0).astype(int)
-            )
+            said = matrix.argmax(axis=1) if matrix.shape[1] > 1 else 1 * (above_half(matrix[:, 0]) > 0)
             meaning = self._by_number(numbers, said, rows, is_complete=True, has_more=bool(self.class_names))
         if meaning is None or (matrix.shape[1] == 1 and len(self._truth.class_names) > 2):
             raise self.matcher.wrong_columns(matrix.shape, raw.location)
-        if not (self.form or self.clean or "probability" in raw.roles.values()):
-            _refuse_other_than_classes(
-                matrix, form, own is not None and meaning.numbering == BY_NAME, raw.location
-            )
+        by_name = own is not None and meaning.numbering == BY_NAME
+        if not (by_name or self.form or self.clean or "probability" in raw.roles.values()):
+            _refuse_other_than_classes(matrix, form, raw.location)
         form = cast(OutputForm, self.form or form)
         scale = self.scale or scale
         labels = list(own.values()) if own and len(set(own.values())) == width else list(map(str, numbers))
@@ -353,9 +346,8 @@ class ClassifierReader:
             return of_class == classes[0]
         if self.clean and self.clean.one_column:
             return self.clean.classes[not self.clean.of_first] == classes[0]
-        true = lookup(
-            np.array([classes.index(name) for name in self._truth.class_names]), self._true(rows), -1
-        )
+        is_second = np.array([name != classes[0] for name in self._truth.class_names], int)
+        true = lookup(is_second, self._true(rows), -1)
         return is_of_first((raw.headings or [""])[0], values, true, classes[0])
 
     def _of_names(self, raw: RawOutputs) -> Meaning | None:
@@ -376,9 +368,8 @@ class ClassifierReader:
 
     def _top_class(self, raw: RawOutputs, rows: RowImages) -> tuple[ClassOutputs, ClassReading]:
         numbers, spelled = numbers_of(raw.labels), raw.labels
-        names_alone = numbers_of(self._truth.class_names) is None and set(spelled) <= set(
-            self._truth.class_names
-        )
+        true_names = self._truth.class_names
+        names_alone = numbers_of(true_names) is None and set(spelled) <= set(true_names)
         if numbers is None or (names_alone and not (self.class_names or self.matcher.forced)):
             meaning = self._of_names(raw)
             classes = dict(zip(raw.labels, meaning.classes.values(), strict=True)) if meaning else {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.arrays import plain_array
 from ...data.errors import InputError, some
-from ...data.names import ClassIndex, class_key, distinct_names, match_names
+from ...data.names import ClassIndex, distinct_names, match_names
 from ...files.text import as_id, whole_number
 from ..data import (
     ClassOutputs,
@@ -132,13 +132,12 @@ class ClassifierMember:
 
     def _is_of_first(self, heading: str) -> bool:
         """Which of two classes a single column is for: the one that it is named after, or as imported."""
-        words = {class_key(word) for word in re.split(r"[\W_]+", heading) if word.isalpha()}
-        first, second = (class_key(name) in words for name in self.reading.classes)
-        return (
-            bool(self.reading.of_first)
-            if first == second or heading in (self.reading.columns or ())
-            else first
-        )
+        name = re.sub(r"^(p|prob[a-z]*)_", "", heading)
+        if whole_number(name) is None and heading not in (self.reading.columns or ()):
+            named = ClassIndex(self.reading.classes).find(name)
+            if named >= 0:
+                return named == 0
+        return bool(self.reading.of_first)
 
     def _column_order(self, headings: Sequence[str], location: str) -> list[int]:
         """The position among ``headings`` of each of the member's columns."""

@@ -212,4 +212,7 @@ def _signs_of_misreading(truth: BoxTruth, rows: RawBoxes, layout: BoxFormat) -> 
         yield f"{int(leaving.sum()):,} of {len(truth):,} boxes reach far past their image. {remedy}."
     elif could_be_corners and not sizes.any() and len(truth) >= _FEWEST_LIKE_CORNERS:
         yield f"all its boxes would also pass as corners. {read_as} xyxy."
+    digits = [label for label in rows.labels if label.isdigit()]
+    if len(set(map(whole_number, digits))) < len(digits):
+        yield "labels such as 01 and 1 are read as one class id. If they are two classes, give them names."
     yield from spelled_alike(truth.class_names[i] for i in np.unique(truth.label).tolist())

@@ -71,6 +71,11 @@ def test_arrays_get_the_same_evidence(tmp_path, labels):
     np.testing.assert_allclose(deployed(pool, tmp_path / "m.npz", tmp_path)["probs"][:, 1], P1)
 
 
+def test_a_damaged_probability_does_not_leave_the_truth_as_the_prediction():
+    with pytest.raises(InputError, match="row 300, column 'oof'"):
+        Pool.create(None, Y).add("m", pd.DataFrame({"label": Y, "oof": [*P1[:-1], np.nan]}))
+
+
 def test_a_real_confidence_in_one_of_two_classes_stays_one():
     pool, sure = Pool.create(None, Y), np.maximum(P1, 1 - P1)
     assert "top-1" in pool.add("m", pd.DataFrame({"label": SAID, "prob": sure})).models[0].read_as
@@ -86,6 +91,8 @@ def test_a_column_named_after_a_class_is_that_of_the_class_also_under_a_conditio
     team = team_of(stored_pool(pool), ["m"])
     for output in (1 - P1, pd.DataFrame({"prob_cat": 1 - P1}), pd.DataFrame({"prob_dog": P1})):
         np.testing.assert_allclose(team.fuse({"m": output}).probabilities[:, 1], P1)
+    pool.add("n", negated := pd.DataFrame({"not_cat": P1}), progress=SILENT)
+    np.testing.assert_allclose(team_of(stored_pool(pool), ["n"]).fuse({"n": negated}).probabilities[:, 1], P1)
 
 
 @pytest.mark.parametrize(
@@ -206,6 +213,7 @@ OTHER_TOOLS = {
     "ranks.csv": lines(with_ids(RANKS)),
     "falling-numbers.csv": lines([["image_id", 4, 3, 2, 1, 0], *with_ids(P[:, ::-1])]),
     "from-1.csv": lines([["patient", 1, 2, 3, 4, 5], *with_ids(P)]),
+    "ranks-reversed.csv": timm(3, separate=True).iloc[:, ::-1].to_csv(index=False),
     "no-ids.csv": lines([[4, 3, 2, 1, 0], *P[:, ::-1]]),
     "whole-percent.csv": lines([["id", *NAMES], *with_ids(np.eye(5, dtype=int)[TOP] * 50 + 10)]),
     "mmcls.json": {"class_scores": P.tolist(), "pred_score": SURE.tolist(), "pred_label": TOP.tolist()}

@@ -1,9 +1,11 @@
 """Tables under any headings, files that look like another format, and notices that stay with a model."""
 
+import json
+
 import pandas as pd
 import pytest
 
-from heterobust_select import InputError, Pool, describe_pool, select_team
+from heterobust_select import InputError, Pool, describe_pool, import_files, run_model, select_team
 from heterobust_select.data.progress import SILENT
 from heterobust_select.files.arguments import settings_of
 from tests.helpers import scene
@@ -144,7 +146,20 @@ def test_a_notice_that_a_new_truth_settles_does_not_stay(add, put):
     assert not any("none of its images" in text for text in describe_pool("./p").problems)
 
 
+def test_class_ids_that_differ_only_in_zeros_are_not_merged_without_a_word(add, put):
+    truth = put("t.csv", "image_id,label,x1,y1,x2,y2\n1,01,0,0,9,9\n2,1,0,0,9,9\n")
+    assert said(add(truth=truth), "01 and 1")
+
+
 def test_the_truth_as_a_model_is_too_good(add, put):
     rows = scene.changed(scene.truth()["annotations"], score=lambda r: r["id"] / 100)
     assert said(add(put("m.json", rows)), "nearly perfect (100.00)")
     assert any("nearly perfect" in text for text in describe_pool("./p").problems)
+
+
+def test_run_repeats_what_was_said_of_the_pools_other_models(scenes, put):
+    image = json.loads(scenes.truth.read_text())["images"][0]["id"]
+    content = f"image_id,label,score,x1,y1,x2,y2,x3,y3,x4,y4\n{image},1,0.05,0,5,5,0,10,5,5,10\n"
+    import_files(scenes.pool, scenes.truth, [put("obb.csv", content)], progress=SILENT)
+    with pytest.warns(UserWarning, match="obb: polygons and rotated boxes"):
+        run_model(scenes.pool, "a", f"{scenes.code}:Shaky", images=scenes.images)
