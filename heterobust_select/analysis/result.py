@@ -281,6 +281,7 @@ class Panel(Struct, frozen=True, kw_only=True):
     name: str | None
     found: bool
     boxes: list[list[float]]  # x1, y1, x2, y2, score
+    found_by: list[float] | None = None  # the box that counted
 
 
 class Example(Struct, frozen=True, kw_only=True):

@@ -19,7 +19,7 @@ from ..analysis.result import (
     from_json_content,
     team_file_of,
 )
-from ..data.display import data_frame, summary_html
+from ..data.display import data_frame
 from ..data.errors import InputError
 from ..data.keywords import checked
 from ..data.options import (
@@ -34,11 +34,10 @@ from ..files.arguments import CostsLike, Floors, GroupsLike, ImageIds, Names, as
 from ..files.paths import PathLike
 from ..files.roles import Columns
 from ..pool.stored import PoolLike, stored_pool
-from ..report import wording
 from ..report.folder import SearchInputs
 from ..report.outputs import write_selection
 from ..report.progress import reporting
-from ..report.terminal import choice_table, team_table
+from ..report.terminal import selection_html
 from ..scoring.deployed import refitted_team
 from ..scoring.task import OperatingPoint
 from ..search.run import open_search
@@ -49,9 +48,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..report.photos import Crops
-
-
-_TEAMS_DISPLAYED = 10
 
 
 class Selection:
@@ -134,12 +130,7 @@ class Selection:
         return f"<Selection of {self.recommended.name} from {len(self.details.teams)} teams>"
 
     def _repr_html_(self) -> str:
-        report = self.details
-        lines = [*report.verdict, *wording.switching(report), *wording.about_cascade(report)]
-        headers, teams, baselines = team_table(report, _TEAMS_DISPLAYED)
-        choices = summary_html(f"Recommended: {report.recommended.name}", lines, *choice_table(report))
-        notes = [*wording.notes(report), f"{wording.scope(report)}."]
-        return choices + summary_html("", notes, headers, teams + baselines)
+        return selection_html(self.details)
 
 
 @checked

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from ..analysis.result import PruningReport, Report, SizeSummary, TeamRow
-from ..scoring.metric import metric_named
+from ..analysis.figures import cost_or_size, deciding_loss
+from ..analysis.result import Provenance, PruningReport, Report, ShortlistedTeam, SizeSummary, TeamRow
+from ..scoring.metric import Metric, metric_named
 from . import wording
 
 KAPPA_TITLE = "kappa (lower is more diverse)"
@@ -19,17 +20,25 @@ class Datum(NamedTuple):
     is_marked: bool
 
 
-def models_by_cost(report: Report) -> list[Datum]:
-    """Those on the cost front are marked. If some model has no cost, each costs 1."""
-    has_costs = wording.has_costs(report)
-    return [
-        Datum((model.cost or 0) if has_costs else 1, model.value, model.name, model.pareto_cost)
-        for model in report.models
-    ]
+def deciding_metric(report: Report) -> Metric:
+    """What the teams were chosen by, and so what the cost front is of."""
+    return deciding_loss(report, report.recommended) or metric_named(report.metric)
 
 
-def team_by_cost(report: Report, row: TeamRow, is_on_front: bool = False) -> Datum:
-    return Datum(wording.cost_or_size(report, row) or 0, row.value, row.name, is_on_front)
+def deciding_title(report: Report) -> str:
+    metric = deciding_metric(report)
+    return wording.on_selection(report, metric.label) + (" (lower is better)" if metric.sign < 0 else "")
+
+
+def deciding_value(report: Provenance, row: TeamRow) -> float:
+    loss = deciding_loss(report, row)
+    return loss.sign * loss.point * (row.search_score or 0) if loss else row.value
+
+
+def team_by_cost(report: Report, row: TeamRow) -> Datum:
+    """A team as it would be deployed. It is marked if it is on the cost front."""
+    is_on_front = isinstance(row, ShortlistedTeam) and row.pareto_cost
+    return Datum(cost_or_size(report, row) or 0, deciding_value(report, row), row.name, is_on_front)
 
 
 def teams_by_diversity(report: Report, size: SizeSummary) -> list[Datum]:
@@ -61,9 +70,15 @@ def shares_by_margin(report: Report) -> list[Datum]:
     ]
 
 
+def pruned_teams(report: PruningReport) -> list[TeamRow]:
+    """The choice at each size. With ``--keep``, the kept team may be none of those."""
+    rows = report.sizes if report.after in report.sizes else [*report.sizes, report.after]
+    return sorted(rows, key=lambda row: len(row.members))
+
+
 def best_teams_by_size(report: PruningReport) -> list[Datum]:
     """The kept one is marked."""
-    return [Datum(len(row.members), row.value, row.name, row.members == report.keep) for row in report.sizes]
+    return [Datum(len(row.members), row.value, row.name, row == report.after) for row in pruned_teams(report)]
 
 
 def tolerated_values(report: PruningReport) -> tuple[float, float]:

@@ -1,63 +1,92 @@
-"""What a reader chooses between, and the one row that stands for a team wherever it is shown."""
+"""What a report shows: the choices, their commands, the shortlist, and which warnings come first."""
 
-from collections.abc import Hashable, Sequence
+import re
+import shlex
+from math import inf
 from typing import NamedTuple
+from urllib.parse import quote
 
-from ..analysis.result import CHOICE_LETTERS, PruningReport, RankedTeam, Report, TeamRow, team_file_of
-from ..scoring.task import OperatingPoint
+import msgspec
+from msgspec.structs import asdict
 
-IN_USE = "in use"
-
-
-class Choice(NamedTuple):
-    """A team to choose, under a letter. That of ``--against`` is ``IN_USE``, and has no file here."""
-
-    label: str
-    row: TeamRow
-    point: OperatingPoint | None
-    file: str | None
+from ..analysis.figures import cost_or_size
+from ..analysis.result import PruningReport, Report, ShortlistedTeam, TeamRow
+from ..analysis.verdict import Choice, instruction, is_best_single, offered, verdict
+from ..inference.spec import Spec
+from ..tasks import TASKS
+from ..teams.teamfile import TeamRecord
 
 
 def choices(report: Report) -> list[Choice]:
-    """The recommendation, its alternatives, and the team in use."""
-    result = [Choice(CHOICE_LETTERS[0], report.recommended, report.operating_point, team_file_of(0))]
-    for letter, row in zip(CHOICE_LETTERS[1:], report.alternatives, strict=False):
-        result.append(Choice(letter, row, row.operating_point, row.team_file))
-    if report.against:
-        result.append(Choice(IN_USE, report.against, report.against.operating_point, None))
-    return result
+    """Those that are offered, and the model to run if it is none of them."""
+    return list({choice.label: choice for choice in (*offered(report), instruction(report).choice)}.values())
 
 
-def identity(row: TeamRow) -> Hashable:
-    """Rows that differ only in their fusion are one team. A cascade at another mean cost is another team."""
-    return (*map(tuple, row.stages), row.cost) if row.stages else tuple(row.members)
+def reasons(report: Report) -> list[str]:
+    """The verdict after its instruction. That of an earlier release is worded anew."""
+    headline = f"{instruction(report).text}. "
+    first, *others = report.verdict if report.verdict[0].startswith(headline) else verdict(report)
+    return [first.removeprefix(headline), *others]
 
 
-class Headlines:
-    """A team can have several rows: as the search fused it, tuned, and with a learned fusion. Its headline
-    is the one that would be deployed, which the selection images settled."""
+def is_same_team(row: TeamRow, other: TeamRow) -> bool:
+    """A cascade at another mean cost is another team."""
+    return (row.members, row.stages, row.cost) == (other.members, other.stages, other.cost)
 
-    def __init__(self, report: Report) -> None:
-        offered = [choice for choice in choices(report) if choice.file]
-        cascade = [report.cascade.team, report.cascade.fixed] if report.cascade else []
-        rows = [*(choice.row for choice in offered), *cascade, *report.finalists]
-        self._rows = {identity(row): row for row in reversed(rows)}
-        self._letters = {identity(choice.row): choice.label for choice in offered}
 
-    def of(self, row: TeamRow) -> TeamRow:
-        return self._rows.get(identity(row), row)
+def letter(report: Report, row: TeamRow) -> str:
+    """Empty unless the team is one of the choices."""
+    return next((c.label for c in offered(report) if c.file and is_same_team(c.row, row)), "")
 
-    def letter(self, row: TeamRow) -> str:
-        """Empty unless the team is one of the choices."""
-        return self._letters.get(identity(row), "")
 
-    def worth_a_row(self, ranking: Sequence[RankedTeam]) -> list[RankedTeam]:
-        """A cascade can be ranked at several mean costs. Only its best is kept, and any that is a choice."""
-        best = {row.name: row for row in reversed(ranking)}
-        return [row for row in ranking if not row.stages or row is best[row.name] or self.letter(row)]
+def shortlist(report: Report) -> list[ShortlistedTeam]:
+    """The report of an earlier release has only its choices in the form that would be deployed."""
+    if report.shortlist:
+        return report.shortlist
+    rows = [choice.row for choice in offered(report) if choice.file]
+    flags = {"pareto_cost": True, "is_top_k": False, "within_chance": False}
+    ranked = ({**asdict(row), **flags, "rank": rank} for rank, row in enumerate(rows, 1))
+    return [msgspec.convert(row, ShortlistedTeam) for row in ranked]
 
-    def rows(self) -> list[TeamRow]:
-        return list(self._rows.values())
+
+def is_passed_over(report: Report, row: ShortlistedTeam) -> bool:
+    """Whether it scores above the recommendation, or above the front at its cost, by what may be luck."""
+    cost = cost_or_size(report, row) or 0
+    as_cheap = (other for other in report.shortlist if (cost_or_size(report, other) or 0) <= cost)
+    front = [other.search_score or 0 for other in as_cheap if other.pareto_cost]
+    return row.within_chance or (row.search_score or 0) > max(front, default=inf)
+
+
+def without_a_search(report: Report) -> dict[str, TeamRow]:
+    """What one would pick without it, by what that is called."""
+    picks = {"best single model": report.baselines["best_single"]}
+    for row in report.shortlist:
+        if row.is_top_k and not is_best_single(report, row):
+            picks[f"{len(row.members)} best models"] = row
+    return picks
+
+
+def fuse_command(report: Report, choice: Choice, team: TeamRecord | None) -> str:
+    """To be run beside the team's file. No input or output is named like a file of the report."""
+    ending = ".json" if TASKS[report.task].has_objects else ".csv"
+    words = ["select-team", "fuse", "--team", str(choice.file), "--out", f"fused{ending}"]
+    if team and team.needs_sizes:
+        words += ["--sizes", "images"]
+    if any(name.startswith("-") for name in choice.row.members):
+        words.append("--")
+    for name in choice.row.members:
+        stem = re.sub(r"\W", lambda found: quote(found[0], safe=""), name)
+        words.append(f"{name}=new_{stem}{ending}")
+    return shlex.join(words)
+
+
+def predict_command(choice: Choice, team: TeamRecord | None) -> str | None:
+    """None unless the team's file says how to run every member."""
+    if team is None or not all(member.runner for member in team.active_members):
+        return None
+    runs_code = any(msgspec.convert(member.runner, Spec).runs_code for member in team.active_members)
+    trust = " --trust-code" if runs_code else ""
+    return f"select-team predict --team {choice.file} --out predicted.csv{trust} images"
 
 
 class Notices(NamedTuple):

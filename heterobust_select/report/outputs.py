@@ -7,19 +7,28 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..analysis import figures
 from ..analysis.against import PREVIOUS, earlier_report
-from ..analysis.result import CHOICE_LETTERS, TEAM_COLUMNS, PruningReport, Report, cost_text, team_file_of
+from ..analysis.result import (
+    CHOICE_LETTERS,
+    TEAM_COLUMNS,
+    PruningReport,
+    Report,
+    TeamRow,
+    cost_text,
+    team_file_of,
+)
+from ..analysis.verdict import instruction, is_best_single
 from ..data.display import number
 from ..data.errors import InputError, count
 from ..files.writing import cannot_write, spreadsheet_text, write_files
 from ..scoring.metric import metric_named
 from ..tasks import TASKS
 from ..teams.teamfile import TeamRecord
-from . import charts, svg, wording
-from .choices import Headlines, choices, notices
+from . import chart_data, charts, choices, svg, wording
 from .text import json_text
 
 if TYPE_CHECKING:
@@ -55,7 +64,7 @@ def write_selection(
         "report.json": json_text(report).encode(),
         "teams.csv": teams_csv(report).encode(),
         **{name: team.encode() for name, team in teams.items()},
-        "report.html": report_page(report, pictures).encode(),
+        "report.html": report_page(report, pictures, teams).encode(),
     }
     return replace_and_keep(folder, contents, _earlier_team_files(folder))
 
@@ -104,7 +113,7 @@ def _free_folder(folder: Path, written: float) -> Path:
 
 
 def write_pruning(report: PruningReport, folder: Path) -> None:
-    page = _render("prune.html", report)
+    page = _render("prune.html", report, report.after)
     replace_and_keep(folder, {"prune.json": json_text(report).encode(), "prune.html": page.encode()})
 
 
@@ -121,12 +130,13 @@ def _templates() -> "Environment":
         optimized=False,  # a page is rendered once, so folding its constants costs more than it saves
     )
     environment.globals.update(wording=wording, count=count, number=number, most_rows=MOST_ROWS)
-    environment.globals.update(charts=charts, svg=svg, cost_text=cost_text)
+    environment.globals.update(charts=charts, svg=svg, cost_text=cost_text, chart_data=chart_data)
+    environment.globals.update(choices=choices, figures=figures, is_best_single=is_best_single)
     return environment
 
 
-def _render(template: str, report: Report | PruningReport, **more: object) -> str:
-    """Every template may use the report, and the words and number formats of its metric."""
+def _render(template: str, report: Report | PruningReport, chosen: TeamRow, **more: object) -> str:
+    """Every template may use the report, and the words and number formats of its metric and team."""
     metric, page = metric_named(report.metric), _templates().get_template(template)
     return page.render(
         r=report,
@@ -136,20 +146,23 @@ def _render(template: str, report: Report | PruningReport, **more: object) -> st
         plain=f".{metric.digits}f",
         signed=f"+.{metric.digits}f",
         higher_is_better=metric.sign > 0,
-        notices=notices(report),
+        held_out=chosen.holdout_value is not None,
+        loss=figures.deciding_loss(report, chosen),
+        notices=choices.notices(report),
         **more,
     )
 
 
-def report_page(report: Report, pictures: "Crops | None" = None) -> str:
+def report_page(
+    report: Report, pictures: "Crops | None" = None, teams: Mapping[str, TeamRecord] | None = None
+) -> str:
+    """The ``teams``, by file name, tell which commands can run them."""
     return _render(
         "report.html",
         report,
-        choices=choices(report),
-        headlines=Headlines(report),
+        report.recommended,
+        told=instruction(report),
         front=charts.CostFront(report),
-        held_out=wording.is_held_out(report),
-        costs=wording.shows_costs(report),
         pictures=pictures,
-        command=wording.deploy_command(report, PurePath("team.json")),
+        teams=teams or {},
     )

@@ -26,6 +26,7 @@ class Crop(NamedTuple):
     ratio: str
     box: Outline
     panels: list[list[Outline]]  # the boxes of each of the example's panels
+    found_by: list[Outline | None]
 
 
 #: The pictures of the ``rescued`` and of the ``lost`` objects.
@@ -70,4 +71,5 @@ class Photos:
 
         url = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
         panels = [list(map(outline, panel.boxes)) for panel in example.panels]
-        return Crop(example, url, f"{size[0]} / {size[1]}", outline(example.box), panels)
+        found_by = [outline(panel.found_by) if panel.found_by else None for panel in example.panels]
+        return Crop(example, url, f"{size[0]} / {size[1]}", outline(example.box), panels, found_by)

@@ -15,12 +15,15 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
+from ..analysis.figures import has_costs, is_held_out, unit
 from ..analysis.result import Provenance, PruningReport, Report, cost_text, from_json_content
+from ..analysis.verdict import instruction
 from ..data.errors import InputError
 from ..diversity.agreement import kappa_bound
 from ..tasks import TASKS
 from . import chart_data, wording
 from .chart_data import Datum
+from .choices import shortlist
 from .svg import shortened
 
 __all__ = [
@@ -133,30 +136,30 @@ def _marked(data: Sequence[Datum], is_marked: bool = True) -> list[Datum]:
 
 @_styled()
 def cost_front(result: Plottable) -> Figure:
-    """Plot the metric on the selection images against cost, or against size if some model has no cost.
+    """Plot the shortlist as it would be deployed: the figure that decided, against cost or else size.
 
     Example:
         >>> plots.cost_front(result).savefig("cost_front.pdf")
     """
     report = _typed(result, Report)
-    has_costs = wording.has_costs(report)
-    teams = [chart_data.team_by_cost(report, row, row.pareto_cost) for row in report.teams]
-    models = chart_data.models_by_cost(report)
+    teams = [chart_data.team_by_cost(report, row) for row in shortlist(report) if row.fusion]
+    models = [chart_data.team_by_cost(report, row) for row in shortlist(report) if not row.fusion]
     front = sorted(_marked(teams + models))
     figure, axes = _figure_with_axes()
     _dots(axes, teams, "o", GREY, "team", 3.5)
     _dots(axes, models, "^", VERMILION, "one model", 6)
     axes.step([d.x for d in front], [d.y for d in front], where="post", color=BLUE, lw=1.5, label="front")
-    _dots(axes, [chart_data.team_by_cost(report, report.recommended)], "*", ORANGE, "recommended", 14)
+    _dots(axes, [chart_data.team_by_cost(report, instruction(report).choice.row)], "*", ORANGE, "to run", 14)
     low, high = min(teams + models).x, max(teams + models).x
-    if not has_costs:
+    axes.set(xlabel=wording.cost_title(report), ylabel=chart_data.deciding_title(report))
+    if not has_costs(report):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     elif low > 0 and high > 20 * low:
         axes.set_xscale("log")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=8))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: cost_text(value)))
         axes.xaxis.set_minor_locator(NullLocator())
-    axes.set(xlabel="cost" if has_costs else "members", ylabel=wording.selection_title(report))
+        axes.set_xlabel(f"{axes.get_xlabel()}, on a log scale")
     return _with_legend_above(figure)
 
 
@@ -178,10 +181,10 @@ def diversity_and_map(result: Plottable) -> Figure:
         _dots(axes, _marked(teams), "D", BLUE, "", 4.5)
         correlation = size.rank_correlation
         measured = "no rank correlation" if correlation is None else f"rank correlation {correlation:.2f}"
-        axes.set_title(f"Teams of {size.size}: {measured} ({size.scored:,} scored)", y=1.0, pad=3)
+        axes.set_title(f"{size.scored:,} teams of {size.size}, fixed rule: {measured}", y=1.0, pad=3)
         axes.locator_params(axis="y", nbins=3)
         axes.margins(y=0.1)
-        axes.set(xlim=(-0.03, 1.03), ylabel=wording.unit(report))
+        axes.set(xlim=(-0.03, 1.03), ylabel=unit(report))
         if i:
             axes.set_xticks([])
         else:
@@ -218,6 +221,10 @@ def failing_together(result: Plottable) -> Figure:
     return figure
 
 
+def _in_sample(report: Report) -> str:
+    return "" if is_held_out(report) else ", in-sample"
+
+
 def _bars(names: Sequence[str], values: Sequence[float], label: str, row: float = ROW) -> tuple[Figure, Axes]:
     texts, margin = _axis_labels(names)
     figure, axes = _figure_with_axes(max(row * len(names), 0.8), left=max(margin, 0.5), top=0.1)
@@ -244,7 +251,7 @@ def gain_by_class(result: Plottable) -> Figure:
     if len(classes) > 2 * n + 1:
         names = [*names[:n], f"… {len(classes) - 2 * n:,} more …", *names[-n:]]
         gains = [*gains[:n], 0.0, *gains[-n:]]
-    return _bars(names, gains, f"gain in {wording.unit(report).replace('mAP', 'AP')}")[0]
+    return _bars(names, gains, f"gain in {unit(report).replace('mAP', 'AP')}{_in_sample(report)}")[0]
 
 
 @_styled()
@@ -256,7 +263,7 @@ def leave_one_out(result: Plottable) -> Figure:
     """
     report = _typed(result, Report)
     rows = sorted(report.leave_one_out, key=lambda row: -row.loss)
-    label = f"{wording.unit(report)} lost without it"
+    label = f"{unit(report)} lost without it{_in_sample(report)}"
     figure, axes = _bars([row.name for row in rows], [row.loss for row in rows], label, 2 * ROW)
     for i, row in enumerate(rows):
         if row.loss_low is not None and row.loss_high is not None:
@@ -320,9 +327,9 @@ def pruning(result: Plottable) -> Figure:
     teams = chart_data.best_teams_by_size(report)
     figure, axes = _figure_with_axes(2.4)
     axes.axhspan(*chart_data.tolerated_values(report), color=GREY, alpha=0.4, lw=0, label="tolerance")
-    axes.plot([team.x for team in teams], [team.y for team in teams], "o-", color=BLUE, label="best team")
+    axes.plot([team.x for team in teams], [team.y for team in teams], "o-", color=BLUE, label="team")
     _dots(axes, _marked(teams), "*", ORANGE, "kept", 14)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.margins(0.08)
-    axes.set(xlabel="models kept", ylabel=wording.selection_title(report))
+    axes.set(xlabel="models kept", ylabel=wording.on_selection(report))
     return _with_legend_above(figure)

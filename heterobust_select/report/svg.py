@@ -21,6 +21,8 @@ _WIDEST_LINEAR_SPAN = 5
 
 Point = tuple[float, float]
 _LINE_HEIGHT = FONT + 3
+# How far a label keeps from the middle of another point.
+_DOT = 5
 #: Left, top, right and bottom, in pixels.
 PixelArea = tuple[float, float, float, float]
 
@@ -106,7 +108,7 @@ class Axis(NamedTuple):
         low, high = min(costs), max(costs)
         if low > 0 and high > _WIDEST_LINEAR_SPAN * low:
             padding = (high / low) ** 0.08
-            return cls(title, low / padding, high * padding, is_log=True)
+            return cls(f"{title}, on a log scale", low / padding, high * padding, is_log=True)
         return cls.around(title, costs)
 
     def holds(self, value: float) -> bool:
@@ -189,34 +191,30 @@ def bar(value: float, low: float | None, high: float | None, span: tuple[float, 
 
 
 class Label(NamedTuple):
-    """``radius`` is that of its point's marker. An essential label may take two lines and cover points."""
+    """``radius`` is that of its point's marker."""
 
     at: Point
     radius: float
     text: str
-    is_essential: bool
 
 
 def place_labels(
     labels: Sequence[Label], edges: PixelArea, line: Sequence[Point], dots: Sequence[Point]
 ) -> list[Markup]:
-    """Names beside their points, so that none covers another, a labelled point or the line.
+    """Names beside their points, so that none covers another, a point or the line.
 
     Earlier labels have first pick. One that finds no room is left out: its point still has a tip.
     """
-    taken = [(x - radius, y - radius, x + radius, y + radius) for (x, y), radius, _, _ in labels]
+    taken = [(x - radius, y - radius, x + radius, y + radius) for (x, y), radius, _ in labels]
+    taken += [(x - _DOT, y - _DOT, x + _DOT, y + _DOT) for x, y in dots]
     taken += [(min(a, c), min(b, d), max(a, c), max(b, d)) for (a, b), (c, d) in pairwise(line)]
     parts = []
-    for label in filter(lambda label: label.text, labels):
-        free = [
-            place
-            for place in _places(label)
-            if _within(place.box, edges) and not any(_overlap(place.box, other) for other in taken)
-        ]
-        clear = (place for place in free if not any(_overlap(place.box, (*dot, *dot)) for dot in dots))
-        if place := next(clear, free[0] if free and label.is_essential else None):
-            taken.append(place.box)
-            parts += place.drawn("label" if label.is_essential else "label tick")
+    for label in labels:
+        for place in _places(label):
+            if _within(place.box, edges) and not any(_overlap(place.box, other) for other in taken):
+                taken.append(place.box)
+                parts += place.drawn()
+                break
     return parts
 
 
@@ -225,11 +223,11 @@ class _Place(NamedTuple):
     box: PixelArea
     anchor: str
 
-    def drawn(self, kind: str) -> list[Markup]:
+    def drawn(self) -> list[Markup]:
         left, top, right, _ = self.box
         x = {"start": left, "middle": (left + right) / 2, "end": right}[self.anchor]
         return [
-            text((x, top + (i + 0.5) * _LINE_HEIGHT), words, self.anchor, kind)
+            text((x, top + (i + 0.5) * _LINE_HEIGHT), words, self.anchor, "label")
             for i, words in enumerate(self.lines)
         ]
 
@@ -241,7 +239,7 @@ def _places(label: Label) -> Iterator[_Place]:
     x, y = label.at
     gap = label.radius + 3
     half = (len(words) + 1) // 2
-    for groups in ([words], [words[:half], words[half:]]) if label.is_essential else ([words],):
+    for groups in ([words], [words[:half], words[half:]]):
         lines = [" ".join(group) for group in groups if group]
         width, height = CHARACTER * max(map(len, lines)), _LINE_HEIGHT * len(lines)
         before, after = (x - gap - width, "end"), (x + gap, "start")

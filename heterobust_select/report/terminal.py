@@ -2,7 +2,7 @@
 how the terminal lays them out in 80 columns."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from math import inf
 from pathlib import Path
@@ -10,22 +10,32 @@ from pathlib import Path
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 
+from ..analysis import figures
 from ..analysis.diversity import DiversityReport
-from ..analysis.result import PruningReport, Report, TeamRow, cost_text
-from ..data.display import number
+from ..analysis.result import PruningReport, Report, TeamRow
+from ..analysis.verdict import Choice, instruction
+from ..data.display import number, summary_html
 from ..data.errors import count
-from ..data.options import LEARNED
 from ..tasks import TASKS
 from . import wording
-from .choices import Choice, Headlines, choices, identity, notices
+from .chart_data import deciding_value
+from .choices import (
+    choices,
+    is_passed_over,
+    is_same_team,
+    letter,
+    notices,
+    reasons,
+    shortlist,
+    without_a_search,
+)
 from .text import one_line, paragraph, say, table
 
 TextRows = list[list[str]]
-#: Follows the selection figure of a team that is tuned or has a learned fusion.
-FITTED_MARK = "*"
+_PASSED_OVER = "~"
 _GAP = "  "
 _BETWEEN_MEMBERS = re.compile(r" (?=\+ )|(?<=[:,]) ")
-_MOST_WARNINGS = 6
+_MOST_WARNINGS, _TEAMS_IN_NOTEBOOK = 6, 10
 # The field behind each column, and its heading.
 _TEAM_COLUMNS = {
     "focal_pairwise": "focal\npair",
@@ -45,66 +55,86 @@ _PAIR_COLUMNS = {
 }
 
 
-def choice_table(report: Report) -> tuple[list[str], TextRows]:
+def _name(report: Report, row: TeamRow) -> str:
+    """A cascade's worst cost goes here, since the figures leave no room for it."""
+    return f"{row.name}, at worst {figures.price(report, row.worst_cost)}" if row.stages else row.name
+
+
+def _choice_table(report: Report) -> tuple[list[str], TextRows]:
     """The headings and rows of the recommendation, its alternatives and the team in use."""
     has_rates = TASKS[report.task].has_objects
 
     def cells(choice: Choice) -> list[str]:
         row = choice.row
-        gain = wording.gain_with_interval(report, row)
-        value = wording.figure(report, wording.value(report, row))
-        cost = wording.team_cost(report, row)
+        found = wording.shown_gain(report, row)
+        gain = figures.figure(report, found.value if found else None, signed=True)
+        if found and found.low is not None:
+            gain += f" ({figures.interval_text(report, found.low, found.high)})"
+        value = figures.figure(report, wording.value(report, row))
+        cost = figures.price(report, figures.cost_or_size(report, row))
         rates = map(wording.percent, wording.precision_and_recall(report, choice.point)) if has_rates else ()
-        return [choice.label, row.name, gain, value, cost, *rates, choice.file or ""]
+        return [choice.label, _name(report, row), gain, value, cost, *rates, choice.file or ""]
 
-    gain = "gain" if wording.is_held_out(report) else "in-sample gain"
-    if report.recommended.gain_low is not None:
-        gain += " (95% interval)"
-    rates = ["precision", "recall"] if has_rates else []
-    headers = ["", "team", gain, wording.unit(report), "cost", *rates, "file"]
-    return headers, list(map(cells, choices(report)))
+    rows = list(map(cells, choices(report)))
+    gain = wording.gain_title(report) + (" (95%)" if "(" in rows[0][2] else "")
+    value = figures.unit(report) if figures.is_held_out(report) else wording.on_selection(report)
+    return ["", "team", gain, value, "cost", *(["prec.", "recall"] if has_rates else []), "file"], rows
 
 
-def team_table(report: Report, top: int) -> tuple[list[str], TextRows, TextRows]:
-    """The headings, the best teams' rows, and the baselines' rows. Each team shows its headline figures."""
-    held_out, has_costs = wording.is_held_out(report), wording.shows_costs(report)
-    headlines = Headlines(report)
+def _team_table(report: Report, top: int) -> tuple[list[str], TextRows, TextRows]:
+    """The headings, the leading teams with the recommendation, and what one would pick without a search."""
+    held_out, loss = figures.is_held_out(report), figures.deciding_loss(report, report.recommended)
 
-    def cells(label: str, name: str, listed: TeamRow) -> list[str]:
-        row = headlines.of(listed)
-        is_fitted = row.tuned or row.fusion == LEARNED
-        value = wording.figure(report, row.value) + (FITTED_MARK if is_fitted else " ")
-        gains = [wording.figure(report, row.holdout_value)] if held_out else []
-        cost = [cost_text(wording.cost_or_size(report, row))] if has_costs else []
-        return [label, name, value, *gains, _gain(report, row), *cost, number(row.focal_nonpairwise)]
+    def cells(label: str, name: str, row: TeamRow) -> list[str]:
+        result = [label, name, "tuned" if row.tuned else row.fusion or "-"]
+        if loss:
+            result.append(f"{deciding_value(report, row):.{loss.digits}f}")
+        result.append(figures.figure(report, row.value))
+        if held_out:
+            result += [figures.figure(report, row.holdout_value), _gain(report, row)]
+        return [*result, figures.price(report, figures.cost_or_size(report, row))]
 
-    roles: dict[Hashable, list[str]] = {}
-    for role, row in report.baselines.items():
-        roles.setdefault(identity(row), []).append(role)
-    baselines = []
-    for alike in roles.values():
-        row = report.baselines[alike[0]]
-        label = ", ".join(wording.BASELINES[role] for role in alike)
-        name = count(len(row.members), "model") if alike == ["whole_pool"] else row.name
-        baselines.append(cells("", f"{label}: {headlines.letter(row) or name}", row))
-    gains = ["held-out", "gain, 95%"] if held_out else ["gain"]
-    headers = ["#", "team", f"{wording.unit(report)} ", *gains, *(["cost"] if has_costs else []), "focal"]
-    teams = [
-        cells(f"{headlines.letter(row)} {row.rank}".strip(), row.name, row)
-        for row in headlines.worth_a_row(report.teams)[:top]
+    headers = ["#", "team", "fusion", *([loss.label] if loss else [])]
+    headers += ["selection", "held-out", "gain, 95%"] if held_out else [wording.on_selection(report)]
+    teams = []
+    for row in shortlist(report):
+        if row.rank <= top or is_same_team(row, report.recommended):
+            mark = letter(report, row) + (_PASSED_OVER if is_passed_over(report, row) else "")
+            teams.append(cells(f"{mark} {row.rank}".strip(), _name(report, row), row))
+    picks = [
+        cells("", f"{label}: {letter(report, row) or row.name}", row)
+        for label, row in without_a_search(report).items()
     ]
-    return headers, teams, baselines
+    return [*headers, "cost"], teams, picks
 
 
 def _gain(report: Report, row: TeamRow) -> str:
+    gain = figures.figure(report, row.gain, signed=True)
     if row.gain_low is None or row.gain_high is None or row.gain_low == row.gain_high:
-        return wording.gain(report, row)
-    return f"{wording.gain(report, row)} ±{wording.figure(report, (row.gain_high - row.gain_low) / 2)}"
+        return gain
+    return f"{gain} ±{figures.figure(report, (row.gain_high - row.gain_low) / 2)}"
+
+
+def _shortlist_notes(report: Report) -> list[str]:
+    passed_over = wording.passed_over(report)
+    return [
+        wording.reading_the_shortlist(report),
+        *([f"{_PASSED_OVER} {passed_over}"] if passed_over else []),
+    ]
+
+
+def selection_html(report: Report) -> str:
+    """For a notebook."""
+    lines = [*reasons(report), *wording.switching(report), *wording.about_cascade(report)]
+    notes = [wording.reading_the_choices(report), *wording.notes(report), f"{wording.scope(report)}."]
+    headers, teams, picks = _team_table(report, _TEAMS_IN_NOTEBOOK)
+    answer = summary_html(instruction(report).text, lines, *_choice_table(report))
+    return answer + summary_html("", [*notes, *_shortlist_notes(report)], headers, teams + picks)
 
 
 def dropped_table(report: PruningReport) -> tuple[list[str], TextRows]:
-    rows = [[model.name, wording.figure(report, model.value), model.reason] for model in report.drop]
-    return ["drop", wording.unit(report), "why"], rows
+    rows = [[model.name, figures.figure(report, model.value), model.reason] for model in report.drop]
+    return ["drop", f"{figures.unit(report)} alone", "why"], rows
 
 
 def _wrapped_name(name: str, width: int) -> list[str]:
@@ -125,7 +155,9 @@ def _team_rows(out: Console, headers: list[str], rows: TextRows, dimmed: Sequenc
     """
     columns = zip(headers, *rows, *dimmed, strict=True)
     label_width, name_width, *widths = (max(cell_len(one_line(cell)) for cell in cells) for cells in columns)
-    gap = " " if sum(widths) + len(_GAP) * len(widths) > out.width else _GAP
+    with_names = label_width + len(_GAP) + name_width + sum(widths)
+    needed = with_names if with_names + len(widths) <= out.width else sum(widths)
+    gap = " " if needed + len(_GAP) * len(widths) > out.width else _GAP
     figures_width = sum(widths) + len(gap) * len(widths)
     left_width = min(label_width + len(_GAP) + name_width, max(out.width - figures_width, 0))
 
@@ -135,7 +167,7 @@ def _team_rows(out: Console, headers: list[str], rows: TextRows, dimmed: Sequenc
     def fits(row: list[str]) -> bool:
         return cell_len(labelled(*row[:2])) <= left_width
 
-    def figures(row: list[str], with_name: bool) -> str:
+    def with_figures(row: list[str], with_name: bool) -> str:
         left = set_cell_size(labelled(*row[:2]) if with_name else "", left_width)
         cells = (one_line(cell).rjust(width) for cell, width in zip(row[2:], widths, strict=True))
         return gap.join([left, *cells]).rstrip()
@@ -147,9 +179,9 @@ def _team_rows(out: Console, headers: list[str], rows: TextRows, dimmed: Sequenc
             if not all_fit:
                 for i, line in enumerate(_wrapped_name(row[1], out.width - label_width - len(_GAP))):
                     say(out, labelled("" if i else row[0], line), style)
-            say(out, figures(row, with_name=all_fit), style)
+            say(out, with_figures(row, with_name=all_fit), style)
 
-    heading = figures(headers, with_name=fits(headers))
+    heading = with_figures(headers, with_name=fits(headers))
     say(out, heading, "bold")
     say(out, "─" * min(cell_len(heading), out.width), "bold")
     show(rows)
@@ -160,12 +192,15 @@ def _team_rows(out: Console, headers: list[str], rows: TextRows, dimmed: Sequenc
 
 
 def _choices(out: Console, report: Report) -> None:
-    for line in _wrapped_name(f"Recommended: {report.recommended.name}", out.width):
+    told = instruction(report)
+    if told.caveat:
+        paragraph(out, told.caveat, "bold yellow")
+    for line in _wrapped_name(f"{told.verb} {told.choice.row.name}{told.ending}", out.width):
         say(out, line, "bold green")
-    for line in (*report.verdict, wording.how_it_is_fused(report)):
+    for line in (*reasons(report), wording.how_it_is_fused(told.choice)):
         paragraph(out, line)
     say(out)
-    _team_rows(out, *choice_table(report))
+    _team_rows(out, *_choice_table(report))
     paragraph(out, wording.reading_the_choices(report), "dim")
     if report.against:
         say(out)
@@ -178,16 +213,6 @@ def _choices(out: Console, report: Report) -> None:
         paragraph(out, "\n".join(lines))
 
 
-def _teams(out: Console, report: Report, top: int) -> None:
-    headers, rows, baselines = team_table(report, top)
-    _team_rows(out, headers, rows, baselines)
-    notes = [wording.ranked_by(report), wording.two_columns(report) if wording.is_held_out(report) else ""]
-    if any(row[2].endswith(FITTED_MARK) for row in (*rows, *baselines)):
-        notes.insert(0, f"{FITTED_MARK} Tuned or learned, after the teams were ranked by one fixed rule.")
-    for note in filter(None, notes):
-        paragraph(out, note, "dim")
-
-
 def _robustness(out: Console, report: Report) -> None:
     for entry in filter(lambda entry: entry.rows, report.robustness):
         say(out)
@@ -196,7 +221,7 @@ def _robustness(out: Console, report: Report) -> None:
         rows = []
         for i, row in enumerate(entry.rows):
             team = "  the same team" if i and teams[i] == teams[i - 1] else teams[i]
-            clean, changed = wording.figure(report, row.clean_value), wording.figure(report, row.value)
+            clean, changed = figures.figure(report, row.clean_value), figures.figure(report, row.value)
             rows.append(["", team, row.fusion or "-", clean, changed, wording.percent(row.kept)])
         _team_rows(out, ["", "team", "fusion", "clean", "changed", "kept"], rows)
     if any(entry.victim for entry in report.robustness):
@@ -224,12 +249,14 @@ def show_selection(out: Console, report: Report, top: int, folder: Path, kept_in
     say(out)
     paragraph(out, f"Pool {report.pool}: {count(len(report.models), 'model')}; {wording.scope(report)}.")
     say(out)
-    _teams(out, report, top)
+    _team_rows(out, *_team_table(report, top))
+    for note in _shortlist_notes(report):
+        paragraph(out, note, "dim")
     _robustness(out, report)
     _warnings(out, others, None)
     say(out)
     say(out, f"Report: {folder / 'report.html'}")
-    say(out, "Beside it: report.json, teams.csv, and the team files for `predict` and `fuse`.")
+    say(out, "Beside it: report.json, teams.csv, and the team files that its commands run.")
     if kept_in:
         say(out, f"The report and team files that it replaced: {kept_in}")
 

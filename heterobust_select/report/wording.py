@@ -1,24 +1,35 @@
 """The words and sentences that the terminal, the pages and a notebook share."""
 
-import shlex
-from pathlib import PurePath
-
+from ..analysis.figures import (
+    Estimate,
+    cost_or_size,
+    deciding_loss,
+    figure,
+    has_costs,
+    is_held_out,
+    lead_text,
+    price,
+    team_cost,
+    unit,
+)
 from ..analysis.result import (
     MODELS_AS_COST,
     CascadeSummary,
     Provenance,
     PruningReport,
     Report,
+    Setting,
     TeamInUse,
     TeamRow,
     cost_text,
 )
+from ..analysis.verdict import IN_USE, Choice, gain, instruction, is_best_single, lead, offered
 from ..data.display import number
 from ..data.errors import count
-from ..data.options import LEARNED
+from ..data.options import LEARNED, OPTIONS
 from ..scoring.metric import metric_named
 from ..scoring.task import OperatingPoint
-from ..tasks import TASKS
+from .choices import is_passed_over, is_same_team, letter
 
 BASELINES = {
     "best_single": "best single",
@@ -30,7 +41,7 @@ BASELINES = {
 ROLES = {
     "victim": "victim",
     "best_single": "best single",
-    "recommended": "recommended",
+    "recommended": "choice A",
     "with_victim": "best with the victim",
     "best_available": "best that was run",
 }
@@ -41,27 +52,38 @@ CASCADE_CAUTIONS = (
 )
 
 
-def unit(report: Provenance) -> str:
-    """What the report's figures are called."""
-    return metric_named(report.metric).label
+def on_selection(report: Provenance, label: str = "") -> str:
+    """The heading of the selection images' figures, by default those of the metric."""
+    return f"{'selection' if report.holdout_images else 'in-sample'} {label or unit(report)}"
 
 
-def figure(report: Provenance, value: float | None, signed: bool = False) -> str:
-    """A value of the report's metric, or with ``signed`` a gain."""
-    return number(value, f"{'+' if signed else ''}.{metric_named(report.metric).digits}f")
-
-
-def selection_title(report: Provenance) -> str:
-    return f"{unit(report)} on selection images"
-
-
-def ranked_by(report: Provenance) -> str:
-    """How to read the table of teams, where that is not plain."""
+def ranked_by(report: Provenance, row: TeamRow) -> str:
+    """How to read a table of teams like this one, where that is not plain."""
     if metric_named(report.metric).sign < 0:
         return f"Lower {unit(report)} is better, so a gain is how much it falls."
-    if not TASKS[report.task].has_objects:
-        return f"Teams are ranked by log loss: {unit(report)} is too coarse to tell close teams apart."
+    if deciding_loss(report, row):
+        return f"Lower log loss decides, since {unit(report)} is too coarse to tell close teams apart."
     return ""
+
+
+def reading_the_shortlist(report: Report) -> str:
+    lines = [f"Each team's {unit(report)} is as it would be deployed.", ranked_by(report, report.recommended)]
+    if is_held_out(report):
+        lines.append("The selection images rank them, so on held-out ones a team may pass another by chance.")
+        lines.append(two_columns(report))
+    else:
+        lines.append("In-sample figures rank them, but flatter them all: read no gain from these.")
+    return " ".join(filter(None, lines))
+
+
+def passed_over(report: Report) -> str:
+    """Why a team that scores higher is not the choice at its cost. Nothing if there is none."""
+    if not any(is_passed_over(report, row) for row in report.shortlist):
+        return ""
+    return (
+        "A team is passed over, though it scores higher on the selection images, if it leads the best single "
+        "models together by no more than chance gives."
+    )
 
 
 def two_columns(report: Provenance) -> str:
@@ -72,49 +94,18 @@ def two_columns(report: Provenance) -> str:
     )
 
 
-def has_costs(report: Report) -> bool:
-    """If not, teams are compared by size, and a cascade costs the mean number of models that it runs."""
-    return all(model.cost is not None for model in report.models)
-
-
-def shows_costs(report: Report) -> bool:
-    """Whether a table of teams needs a column of costs. A fixed team's size can be seen from its name."""
-    return has_costs(report) or report.cascade is not None
-
-
-def cost_or_size(report: Report, row: TeamRow) -> float | None:
-    return row.cost if has_costs(report) or row.stages else len(row.members)
-
-
-def price(report: Report, value: float | None) -> str:
-    """A ``cost_or_size`` with its unit."""
-    return cost_text(value, report.cost_unit if has_costs(report) else MODELS_AS_COST)
-
-
-def team_cost(report: Report, row: TeamRow) -> str:
-    return price(report, cost_or_size(report, row))
-
-
 def cost_title(report: Report) -> str:
     if not has_costs(report) or report.cost_unit == MODELS_AS_COST:
         return "models per image"
     return f"cost ({report.cost_unit})" if report.cost_unit else "cost"
 
 
-def interval_text(report: Provenance, low: float | None, high: float | None) -> str:
-    return "-" if low is None else f"{figure(report, low, True)} to {figure(report, high, True)}"
-
-
 def percent(value: float | None) -> str:
     return number(value, ".0%")
 
 
-def is_held_out(report: Report) -> bool:
-    return report.recommended.holdout_value is not None
-
-
 def shown_on(report: Report) -> str:
-    return "held-out images" if is_held_out(report) else "selection images"
+    return "held-out images" if is_held_out(report) else "selection images (in-sample)"
 
 
 def value(report: Report, row: TeamRow) -> float | None:
@@ -122,15 +113,15 @@ def value(report: Report, row: TeamRow) -> float | None:
     return row.holdout_value if is_held_out(report) else row.value
 
 
-def gain(report: Report, row: TeamRow) -> str:
-    """A team's headline figure: its lead over the best single model."""
-    return figure(report, row.gain if is_held_out(report) else row.selection_gain, signed=True)
+def gain_title(report: Report) -> str:
+    return "gain" if is_held_out(report) else "cross-validated gain" if report.cv else "in-sample gain"
 
 
-def gain_with_interval(report: Report, row: TeamRow) -> str:
-    if row.gain_low == row.gain_high:
-        return gain(report, row)
-    return f"{gain(report, row)} ({interval_text(report, row.gain_low, row.gain_high)})"
+def shown_gain(report: Report, row: TeamRow) -> Estimate | None:
+    """A choice's headline figure. An in-sample gain is shown only if the report has no other."""
+    if is_best_single(report, row):
+        return Estimate(0.0)
+    return gain(report, row) if is_held_out(report) or report.cv else Estimate(row.selection_gain)
 
 
 def precision_and_recall(report: Report, point: OperatingPoint | None) -> tuple[float | None, float | None]:
@@ -141,12 +132,14 @@ def precision_and_recall(report: Report, point: OperatingPoint | None) -> tuple[
     return point.precision, point.recall
 
 
-def about_team(report: Report, row: TeamRow) -> str:
-    """The tip of its point on a chart."""
-    lines = [row.name, f"{team_cost(report, row)}; {form(row)}"]
-    if row.gain_low != row.gain_high:
-        lines.append(f"held-out gain {gain_with_interval(report, row)}")
-    return "\n".join(lines)
+def settings(report: Provenance) -> dict[str, Setting]:
+    """Those that are not at their defaults, and so took effect."""
+    unset: dict[str, object] = {name: entry.default for name, entry in OPTIONS.items()}
+    return {
+        name: setting
+        for name, setting in report.settings.items()
+        if setting not in (unset.get(name), []) and name not in ("seed", "split_seed")
+    }
 
 
 def scope(report: Provenance) -> str:
@@ -168,7 +161,7 @@ def scope(report: Provenance) -> str:
     if isinstance(required := settings["require"], list) and required:
         parts.append(f"teams and baselines with {' + '.join(required)}")
     scored = count(report.evaluations, "fixed team" if settings.get("cascade") else "team")
-    return "; ".join([*parts, f"{scored} scored"])
+    return "; ".join([*parts, f"{scored} screened"])
 
 
 def notes(report: Provenance) -> list[str]:
@@ -193,17 +186,21 @@ def method(row: TeamRow) -> str:
 
 def form(row: TeamRow) -> str:
     """Which form of a team this is."""
-    return "alone" if not row.fusion else f"{row.fusion}, tuned" if row.tuned else row.fusion
+    if row.stages or not row.fusion:
+        return "cascade" if row.stages else "one model"
+    return f"{'tuned ' if row.tuned else ''}{row.fusion} fusion"
 
 
 def reading_the_choices(report: Report) -> str:
     single, point = report.baselines["best_single"], report.operating_point
-    images = "selection images, which flatters them"
     if is_held_out(report):
-        images = count(report.holdout_images, "held-out image")
-    has_a_better = any(metric_named(report.metric).sign * (m.value - single.value) > 0 for m in report.models)
-    within = " that is allowed" if has_a_better else ""
-    lines = [f"Figures are on the {images}. Gains are over the best single model{within}, {single.name}."]
+        lines = [f"Figures are on the {count(report.holdout_images, 'held-out image')}."]
+    elif report.cv:
+        lines = ["Only A's gain was cross-validated. The other figures are in-sample, and may be luck."]
+    else:
+        lines = ["Figures are in-sample, which flatters them."]
+    if is_held_out(report) or not report.cv:
+        lines.append(f"Gains are over {single.name}.")
     if point:
         lines.append(f"Precision and recall are at each team's own threshold and IoU {point.iou:g}.")
     if len(report.conditions) > 1:
@@ -212,52 +209,45 @@ def reading_the_choices(report: Report) -> str:
     if any(row and row.stages for row in (report.recommended, *report.alternatives, report.against)):
         lines.append("A cascade's cost is its mean on the selection images.")
     if metric_named(report.metric).sign < 0:
-        lines.append(ranked_by(report))
+        lines.append(ranked_by(report, single))
     if report.settings["refit"]:
         lines.append("The team files were then fitted again on all images.")
     return " ".join(lines)
 
 
-def how_it_is_fused(report: Report) -> str:
-    row, point = report.recommended, report.operating_point
-    threshold = f"; operating threshold {point.threshold:.3f}" if point else ""
-    text = f"Method: {method(row)}{' for the images that go on' if row.stages else ''}{threshold}."
-    if row.fusion and not row.stages and all(other.members != row.members for other in report.teams):
-        text += " It was scored outside the search's budget, so the table of teams lacks it."
-    return text
+def how_it_is_fused(choice: Choice) -> str:
+    threshold = f"; operating threshold {choice.point.threshold:.3f}" if choice.point else ""
+    return (
+        f"Method: {method(choice.row)}{' for the images that go on' if choice.row.stages else ''}{threshold}."
+    )
 
 
-def deploy_command(report: Report, team_file: PurePath) -> str:
-    names = report.recommended.members
-    given, written = (".json", "fused.json") if TASKS[report.task].has_objects else (".npy", "fused.csv")
-    files = [f"{name}={name.replace('/', '_')}{given}" for name in names]
-    if any(name.startswith("-") for name in names):
-        files.insert(0, "--")
-    return shlex.join(["select-team", "fuse", "--team", str(team_file), "--out", written, *files])
-
-
-def _lead(report: Report, lead: float | None, low: float | None = None, high: float | None = None) -> str:
-    bounds = "" if low is None else f" (95% interval {interval_text(report, low, high)})"
-    return f"{figure(report, lead, signed=True)} {unit(report)}{bounds}"
+def _successor(report: Report) -> Choice:
+    """The choice that the team in use is compared with."""
+    choice = instruction(report).choice
+    return offered(report)[0] if choice.label == IN_USE else choice
 
 
 def should_we_switch(report: Report, in_use: TeamInUse) -> str:
     """The answer in a few words. It rests on the interval alone: what a gain is worth is for the reader."""
-    if in_use.is_recommended:
+    new = _successor(report)
+    if in_use.is_recommended and new.row is report.recommended:
         return "No: the team in use is the recommendation."
-    if in_use.lead_low is None or in_use.lead_high is None:
-        return "These images cannot tell."
-    if in_use.lead_low > 0:
-        return "Yes, the recommendation is better."
+    found = lead(report, new.row, in_use)
+    # What replaces the recommendation scores at least as high, so the recommendation's lead holds for it.
+    if (found and found.is_ahead) or (in_use.lead_low or 0) > 0:
+        return f"Yes, {new.called} is better."
     if not in_use.meets_constraints:
         return "Yes, if the constraints hold: the team in use does not meet them."
-    if in_use.fitted_on_holdout != 0 and in_use.lead_high < 0:
+    if found is None or found.low is None:
+        return "These images cannot tell."
+    if in_use.fitted_on_holdout != 0 and found.is_behind:
         return "The team in use scores higher, but it may have seen these images."
     if in_use.fitted_on_holdout != 0:
         return "These images cannot tell: the team in use may have seen them."
-    if in_use.lead_high < 0:
+    if found.is_behind:
         return "No, the team in use is better."
-    before, after = (cost_or_size(report, row) for row in (in_use, report.recommended))
+    before, after = (cost_or_size(report, row) for row in (in_use, new.row))
     if before is not None and after is not None and after < before:
         return "Only to save cost: the two cannot be told apart."
     return "No need: the two cannot be told apart."
@@ -265,27 +255,25 @@ def should_we_switch(report: Report, in_use: TeamInUse) -> str:
 
 def switching(report: Report) -> list[str]:
     """The lead over the team in use, and what a switch changes. Nothing without ``--against``."""
-    in_use, team = report.against, report.recommended
-    if in_use is None:
+    if (in_use := report.against) is None:
         return []
-    if in_use.lead is None:
-        where = "No image is held out. In-sample"
-        lead = _lead(report, team.selection_gain - in_use.selection_gain)
-    else:
-        where = "On held-out images"
-        lead = _lead(report, in_use.lead, in_use.lead_low, in_use.lead_high)
-    measured = f"{where}, the lead over the team in use, {in_use.name}, is {lead}."
-    if in_use.is_recommended:
-        return [measured]
+    new = _successor(report)
+    found = lead(report, new.row, in_use)
+    where = "On held-out images" if found else "No image is held out. In-sample"
+    measured = lead_text(report, found or Estimate(new.row.selection_gain - in_use.selection_gain))
+    lines = [f"{where}, the lead of {new.called} over the team in use, {in_use.name}, is {measured}."]
+    if in_use.is_recommended and new.row is report.recommended:
+        return lines
+    members, old_members = set(new.row.members), set(in_use.members)
     changes = [
-        f"{label}: {', '.join(names)}."
-        for label, names in (("Joining", in_use.joining), ("Leaving", in_use.leaving))
+        f"{label}: {', '.join(sorted(names))}."
+        for label, names in (("Joining", members - old_members), ("Leaving", old_members - members))
         if names
     ] or ["The members stay the same."]
-    before, after = team_cost(report, in_use), team_cost(report, team)
+    before, after = team_cost(report, in_use), team_cost(report, new.row)
     if before != after and "-" not in (before, after):
         changes.append(f"The cost goes from {before} to {after}.")
-    return [measured, " ".join(changes)]
+    return [*lines, " ".join(changes)]
 
 
 def cascade_stages(report: Report, summary: CascadeSummary) -> str:
@@ -302,7 +290,7 @@ def cascade_costs(report: Report, summary: CascadeSummary) -> str:
     mean = f"{price(report, team.cost)} on the selection images"
     if team.holdout_cost is not None:
         mean = f"{price(report, team.holdout_cost)} on held-out images, and {mean}"
-    return f"Its mean cost is {mean}. At worst, an image costs {price(report, team.worst_cost)}."
+    return f"The cascade's mean cost is {mean}. At worst, an image costs {price(report, team.worst_cost)}."
 
 
 def cascade_rival(report: Report, summary: CascadeSummary) -> str:
@@ -318,19 +306,20 @@ def cascade_rival(report: Report, summary: CascadeSummary) -> str:
 def cascade_lead(report: Report, summary: CascadeSummary) -> str:
     fixed = f"{cascade_rival(report, summary)}, {summary.fixed.name}"
     if summary.lead is None:
-        lead = _lead(report, summary.team.selection_gain - summary.fixed.selection_gain)
-        return f"In-sample, its lead over {fixed}, is {lead}."
-    lead = _lead(report, summary.lead, summary.lead_low, summary.lead_high)
-    is_unclear = summary.lead_low is not None and summary.lead_low <= 0 <= (summary.lead_high or 0)
-    doubt = ": too close to call" if is_unclear else ""
-    return f"On held-out images, its lead over {fixed}, is {lead}{doubt}."
+        found = Estimate(summary.team.selection_gain - summary.fixed.selection_gain)
+        return f"In-sample, the cascade's lead over {fixed}, is {lead_text(report, found)}."
+    found = Estimate(summary.lead, summary.lead_low, summary.lead_high)
+    doubt = ": too close to call" if found.is_within_chance else ""
+    return f"On held-out images, the cascade's lead over {fixed}, is {lead_text(report, found)}{doubt}."
 
 
 def cascade_standing(report: Report, summary: CascadeSummary) -> str:
-    if summary.recommended:
+    """Nothing if it is the team to run."""
+    if is_same_team(summary.team, instruction(report).choice.row):
         return ""
-    better = "scores higher" if TASKS[report.task].has_objects else "has the lower log loss"
-    return f"The best cascade is {summary.team.name}. The recommendation {better} on the selection images."
+    label = letter(report, summary.team)
+    choice = f", choice {label}" if label else ""
+    return f"The best cascade is {summary.team.name}{choice}. It is not the team to run."
 
 
 def about_cascade(report: Report) -> list[str]:
@@ -357,24 +346,30 @@ def pruning_verdict(result: PruningReport) -> list[str]:
     reached = f"{figure(result, result.value_after)} {unit(result)}"
     tolerance = f"{result.tolerance * metric_named(result.metric).point:g}"
     if result.before.members == result.after.members:
-        others = "No smaller team" if result.exact else "No smaller team that was scored"
-        why = f"they are the best team, with {reached}. {others} comes within {tolerance} of it."
+        why = f"it is the team that the search chooses, with {reached}"
+        why += f". No smaller choice comes within {tolerance} of it" if result.after.fusion else ""
     else:
         best = f"{result.before.name}, at {figure(result, result.value_before)}"
-        why = f"they reach {reached}, within {tolerance} of the best team, {best}."
-    return [_pruning_on_held_out(result), f"On the selection images {why}"]
+        why = f"it reaches {reached}, within {tolerance} of the team that the search chooses, {best}"
+    lines = [_pruning_on_held_out(result), f"On the selection images {why}."]
+    kept = result.after
+    if kept.fusion and kept.gain is not None and (kept.gain <= 0 or (kept.gain_low or 0) < 0):
+        found = lead_text(result, Estimate(kept.gain, kept.gain_low, kept.gain_high))
+        lines.append(f"No gain over one model can be shown: on held-out images it is {found}.")
+    if also := [name for name in result.kept_teams if name not in result.after.members]:
+        lines.append(f"The kept team is {result.after.name}. Only --keep keeps {', '.join(also)}.")
+    return lines
 
 
 def _pruning_on_held_out(result: PruningReport) -> str:
-    loss, low, high = result.holdout_loss, result.holdout_loss_low, result.holdout_loss_high
-    if loss is None:
+    if result.holdout_loss is None:
         return "No image was held out, so these figures are in-sample."
     reached = figure(result, result.after.holdout_value)
-    text = f"On held-out images the kept models reach {reached} {unit(result)}"
+    text = f"On held-out images the kept models' team reaches {reached} {unit(result)}"
     if result.before.members == result.after.members:
         return f"{text}."
-    text += f", which is {figure(result, -loss, signed=True)} against the best team"
-    if low is None or high is None:
-        return f"{text}."
-    meaning = "a real loss" if low > 0 else "no loss" if high < 0 else "no clear loss"
-    return f"{text} (95% interval {interval_text(result, -high, -low)}): {meaning}."
+    found = Estimate(result.holdout_loss, result.holdout_loss_low, result.holdout_loss_high).reversed()
+    text += f". Against the search's own choice that is {lead_text(result, found)}"
+    if found.is_behind:
+        return f"{text}: a real loss. If it matters, lower --tolerance, which keeps more models."
+    return f"{text}{': no loss' if found.is_ahead else ': no clear loss' if found.is_within_chance else ''}."

@@ -54,6 +54,11 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """Those that have a weight, by name."""
         return sorted((member for member in self.members if member.weight > 0), key=lambda m: m.name)
 
+    @property
+    def needs_sizes(self) -> bool:
+        """Whether some member's files can be read only with the sizes of their images."""
+        return False
+
     def check_first_stage(self, first: Collection[str]) -> None:
         everyone = [member.name for member in self.active_members]
         if self.format_version < CASCADE_VERSION:

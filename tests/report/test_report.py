@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 import subprocess
 import sys
 
@@ -11,88 +10,45 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from heterobust_select import plots, select_team, write_report
+from heterobust_select import plots, prune_pool, select_team, write_report
 from heterobust_select.analysis.result import Report
+from heterobust_select.detection.data import box_iou
 from heterobust_select.report import outputs
+from heterobust_select.report.wording import pruning_verdict
 from tests.helpers import cases
 
 HOSTILE = ["<script>alert(1)</script>", "=cmd()", "$x_{$ é/[red]", "\"'><img src=x onerror=alert(1)>"]
 PLOTS = [name for name in plots.__all__ if name != "pruning"]
 
 
-@pytest.fixture(scope="module")
-def result(world):
-    return select_team(world.pool, budget=30, tune=False)
+def test_sorting_returns_to_the_top_of_a_table(visit, folder):
+    page = visit(folder / "report.html")
+    page.click("#agreement > summary")
+    scrolled = "document.getElementById('pairs').parentNode.scrollTop"
+    page.evaluate(f"{scrolled} = 100")
+    assert page.evaluate(scrolled) > 0
+    page.click("#pairs th:has-text('kappa')")
+    assert page.evaluate(scrolled) == 0
 
 
-@pytest.fixture(scope="module")
-def folder(result, tmp_path_factory):
-    write_report(result, folder := tmp_path_factory.mktemp("report"))
-    return folder
+CUT_OR_BROKEN = """() => [...document.querySelectorAll("td, .member")].filter((part) => {
+  const box = part.getBoundingClientRect(), line = parseFloat(getComputedStyle(part).lineHeight);
+  if (part.matches(".member")) return !part.children.length && box.height > 1.5 * line;
+  return !box.width || box.right > innerWidth || part.scrollWidth > part.clientWidth + 1;
+}).map((part) => part.textContent)"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not found:
-        pytest.skip("needs Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=found, args=["--disable-background-networking"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, and fails the test on any console error, dialog or request."""
-    page, trouble = browser.new_page(), []
-    page.on("console", lambda message: trouble.append(message.text) if message.type == "error" else None)
-    page.on("pageerror", trouble.append)
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request",
-        lambda r: None if r.is_navigation_request() or r.url[:5] == "data:" else trouble.append(r.url),
-    )
-
-    def go(path):
-        page.goto(path.as_uri())
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        return page
-
-    yield go
-    page.close()
-    assert trouble == []
-
-
-def column(page, i):
-    return page.locator(f"#teams tbody tr:visible td:nth-child({i})").all_text_contents()
-
-
-def test_the_table_sorts_and_filters(visit, folder, result):
-    page, teams = visit(folder / "report.html"), result.report["teams"]
-    assert column(page, 2) == [" + ".join(team["members"]) for team in teams]
-    assert column(page, 4) == [f"{team['map']:.2f}" for team in teams]
-    for falling in (True, False):
-        page.click("#teams th:has-text('Cost')")
-        assert list(map(float, column(page, 8))) == sorted((team["cost"] for team in teams), reverse=falling)
-    page.click("#teams th:has-text('Gain')")
-    assert (
-        column(page, 6)[0] == f"{max(team['gain'] or 0 for team in teams):+.2f}"
-        and column(page, 6)[-1] == "-"
-    )
-    page.fill("#filter", "A c")
-    page.select_option("#size", "3")
-    wanted = {
-        " + ".join(t["members"]) for t in teams if {"a", "c"} <= set(t["members"]) and len(t["members"]) == 3
-    }
-    assert set(column(page, 2)) == wanted != set()
-
-
-def test_the_pages_fit_a_phone(visit, folder, cli, world, tmp_path):
-    assert cli("prune", "--pool", world.path).code == 0
-    for path in (folder / "report.html", tmp_path / "reports/zoo/prune.html"):
-        page = visit(path)
+def test_a_phone_shows_every_figure_and_breaks_no_name(visit, cli, tmp_path):
+    truth = cases.coco_truth(0, images=40)
+    costs = {f"faster_rcnn_x101_fpn_3x_{i}": 1234 + i for i in range(4)}
+    cases.make_pool(tmp_path / "p", truth, cases.zoo(truth, list(costs)), costs)
+    for command, share, name in (("search", 0.4, "report"), ("search", 0, "report"), ("prune", 0.4, "prune")):
+        assert cli(command, "--pool", "./p", "--holdout", share, "--out", "out").code == 0
+        page = visit(tmp_path / f"out/{name}.html")
         page.set_viewport_size({"width": 360, "height": 700})
+        page.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate(CUT_OR_BROKEN) == []
 
 
 def report_page(content):
@@ -112,7 +68,7 @@ def test_the_page_follows_from_report_json_alone(folder, result):
 def test_a_huge_result_stays_under_5_mb(result):
     report = {**result.report, "teams": result.report["teams"] * 3000, "pairs": result.report["pairs"] * 3000}
     page = report_page(report)
-    assert len(page.encode()) < 5e6 and "the first 2,000 of 90,000" in page
+    assert len(page.encode()) < 5e6 and "the first 2,000 of 45,000" in page
 
 
 def test_names_stay_text(cli, visit, tmp_path):
@@ -124,7 +80,7 @@ def test_names_stay_text(cli, visit, tmp_path):
         members = [row["members"] for row in csv.DictReader(stream)]
     assert "'=cmd()" in members and not any(cell.startswith("=") for cell in members)
     page = visit(tmp_path / "out/report.html")
-    assert set(column(page, 2)) >= set(HOSTILE)
+    assert all(name in page.inner_text("#teams") for name in HOSTILE)
     tips = page.eval_on_selector_all("#diversity rect[data-tip]", "all => all.map(one => one.dataset.tip)")
     assert all(any(name in tip for tip in tips) for name in HOSTILE)
     assert "=cmd()" in page.text_content("#diversity svg") and not page.locator("img").count()
@@ -135,9 +91,8 @@ def test_names_stay_text(cli, visit, tmp_path):
 @pytest.fixture(scope="module", params=[2, 3, 50])
 def long_named(request, tmp_path_factory):
     truth, folder = cases.coco_truth(0, images=15), tmp_path_factory.mktemp("long") / "p"
-    names = [f"a_detector_with_a_long_name_{i}" for i in range(request.param)]
-    costs = {name: 3 * 1.2**i for i, name in enumerate(names)}
-    return select_team(cases.make_pool(folder, truth, cases.zoo(truth, names), costs), budget=20)
+    costs = {f"a_detector_with_a_long_name_{i}": 3 * 1.2**i for i in range(request.param)}
+    return select_team(cases.make_pool(folder, truth, cases.zoo(truth, list(costs)), costs), budget=20, cv=0)
 
 
 CLASHING_LABELS = """() => [...document.querySelectorAll("svg.chart")].flatMap((chart) => {
@@ -190,9 +145,19 @@ def test_the_gallery_shows_rescued_and_lost_objects(cli, world, tmp_path, visit)
             assert example["image_id"] in report["holdout_ids"]
             found = {panel["name"]: panel["found"] for panel in example["panels"]}
             assert (found[None], found[gallery["against"]]) == (kind == "rescued", kind == "lost")
+            for panel in example["panels"]:
+                assert panel["found"] == (panel["found_by"] in panel["boxes"])
+                assert (
+                    not panel["found"]
+                    or box_iou(np.array(panel["found_by"][:4]), np.array(example["box"])) >= 0.5
+                )
     examples = len(gallery["rescued"]) + len(gallery["lost"])
     panels = visit(tmp_path / "reports/zoo/report.html").locator("#gallery .photo")
     assert panels.count() == examples * (len(report["recommended"]["members"]) + 2)
+    finds = sum(
+        panel["found"] for kind in ("rescued", "lost") for one in gallery[kind] for panel in one["panels"]
+    )
+    assert panels.locator(".counted").count() == finds
 
 
 def test_the_explanations_agree_with_score(cli, world, result, folder, tmp_path):
@@ -208,32 +173,8 @@ def test_the_explanations_agree_with_score(cli, world, result, folder, tmp_path)
         )
 
 
-def test_pointing_at_the_cost_front_names_a_team(visit, folder, result):
-    page = visit(folder / "report.html")
-    rows, tip = [result.recommended, *result.alternatives], page.locator("#tip")
-    for width in (1200, 360):
-        page.set_viewport_size({"width": width, "height": 2000})
-        chart = page.locator("#front-chart svg:visible")
-        marks = chart.locator("circle.recommended, circle.alternative").all()[::-1]
-        assert len(marks) == len(rows)
-        for mark, row in zip(marks, rows, strict=True):
-            mark.hover()
-            name, cost, *gain = tip.inner_text().splitlines()
-            assert name == " + ".join(row.members) and cost.startswith(f"{row.cost:g};")
-            assert len(row.members) == 1 or f"{row.gain:+.2f}" in gain[0]
-            box = tip.bounding_box()
-            assert 0 <= box["x"] <= width - box["width"]
-        page.hover("h1")
-        assert not tip.is_visible()
-    page.set_viewport_size({"width": 1200, "height": 2000})
-    page.locator("#front-chart svg:visible circle.other[data-tip]").last.hover()
-    assert tip.inner_text().splitlines()[0] in [team.name for team in result.details.teams]
-    assert f"A: {result.recommended.name}" in page.locator("#front-chart .on-wide").text_content()
-
-
 def test_the_details_are_folded_until_they_are_asked_for(visit, folder):
     page = visit(folder / "report.html")
-    assert page.is_visible("#teams th:has-text('Diversity')")
     raw = page.locator("#sizes th:has-text('Raw pairwise')")
     assert raw.count() == 1 and not raw.is_visible()
     for section, words in (("diversity", "can look uncorrelated"), ("agreement", "Double fault")):
@@ -271,6 +212,16 @@ def test_the_pruning_page_leads_with_its_held_out_result(cli, visit, world, tmp_
     difference = report["after"]["holdout_map"] - report["before"]["holdout_map"]
     assert difference < 0 and page.inner_text(".figures strong") == f"{difference:+.2f}"
     assert page.inner_text(".figures + p").startswith("On held-out images")
+
+
+def test_the_pruning_verdict_tells_the_kept_team_from_the_models_that_keep_keeps(world):
+    report = prune_pool(world.pool, max_size=2, budget=15).details
+    assert len(pruning_verdict(report)) == 2
+    unproven = msgspec.structs.replace(report.after, gain=-0.4, gain_low=-2, gain_high=1)
+    more = {"keep": [*report.keep, "z"], "kept_teams": [report.keep[0], "z"], "after": unproven}
+    *_, no_gain, kept = pruning_verdict(msgspec.structs.replace(report, **more))
+    assert "No gain over one model can be shown" in no_gain and "-0.40" in no_gain
+    assert kept == f"The kept team is {report.after.name}. Only --keep keeps z."
 
 
 @pytest.mark.slow

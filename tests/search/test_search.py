@@ -274,7 +274,7 @@ def test_it_says_when_a_cheaper_team_is_as_good(world, tmp_path):
         cases.make_pool(tmp_path / "p", world.truth, models, {"a": 5, "b": 9, "lite": 1}), max_size=2
     )
     assert report["recommended"]["members"] == ["a", "b"]
-    assert "cannot be told from the cheaper team a + lite (cost 6 against 14)" in report["verdict"][1]
+    assert "Take choice B, a + lite (team-b.json), if a cost of 6 in place of 14" in report["verdict"][1]
 
 
 def test_classes_narrow_the_score_and_the_team(world):

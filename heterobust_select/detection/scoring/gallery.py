@@ -10,7 +10,7 @@ from ...analysis.result import Example, Gallery, Panel
 from ...pool.manifest import CLEAN
 from ...scoring.task import model_names
 from ...search.run import SearchOutcome
-from ..data import BoxTruth, Detections
+from ..data import BoxTruth, Detections, box_iou
 from ..storage import DetectorPool
 from .deployed import evaluator_of, fuse_pool
 
@@ -29,12 +29,13 @@ def gallery(outcome: SearchOutcome, holdout: HoldoutEvaluator, image_ids: Sequen
     held_out = holdout.exists and task.can_score(pictured & holdout.images)
     images = pictured & holdout.images if held_out else pictured
 
-    outputs, found = [], []  # of each member, and last of the team
+    outputs, correct = [], []  # of each member, and last of the team
     for candidate in [*(outcome.objective.candidate((model,)) for model in team.members), team]:
         deployed = task.build_team(candidate)
         output = fuse_pool(deployed, pool, CLEAN, images)
         outputs.append(output.take(output.scores >= deployed.threshold))
-        found.append(~np.isnan(evaluator.match(outputs[-1])[1].score))
+        correct.append(evaluator.match(outputs[-1])[1])
+    found = [~np.isnan(own.score) for own in correct]
 
     def examples(objects: np.ndarray) -> list[Example]:
         """Of the largest objects, which are easy to see, and one to an image."""
@@ -46,8 +47,8 @@ def gallery(outcome: SearchOutcome, holdout: HoldoutEvaluator, image_ids: Sequen
                 label=truth.class_names[truth.label[row]],
                 box=truth.boxes[row].tolist(),
                 panels=[
-                    Panel(name=name, found=bool(finds[row]), boxes=_boxes_beside(truth, row, output))
-                    for name, finds, output in zip([*names, None], found, outputs, strict=True)
+                    _panel(name, truth, row, output, own.score[row], own.iou[row])
+                    for name, own, output in zip([*names, None], correct, outputs, strict=True)
                 ],
             )
             for row in objects[:_EXAMPLES]
@@ -67,9 +68,17 @@ def gallery(outcome: SearchOutcome, holdout: HoldoutEvaluator, image_ids: Sequen
     )
 
 
-def _boxes_beside(truth: BoxTruth, object_row: int, output: Detections) -> list[list[float]]:
-    """The strongest detections of an object's image and class, as rows of x1, y1, x2, y2, score."""
+def _panel(
+    name: str | None, truth: BoxTruth, object_row: int, output: Detections, score: float, iou: float
+) -> Panel:
+    """The strongest detections of an object's image and class. ``score`` and ``iou`` are those of the one
+    that found it, or NaN."""
     images, labels = truth.locate(output)
     rows = np.flatnonzero((images == truth.image[object_row]) & (labels == truth.label[object_row]))
-    rows = rows[np.argsort(-output.scores[rows], kind="stable")[:_MOST_BOXES]]
-    return np.column_stack([output.boxes[rows], output.scores[rows]]).tolist()
+    rows = rows[np.argsort(-output.scores[rows], kind="stable")]
+    boxes = np.column_stack([output.boxes[rows], output.scores[rows]])
+    found_by = None
+    if not np.isnan(score):
+        alike = boxes[boxes[:, 4] == score]
+        found_by = alike[np.abs(box_iou(alike[:, :4], truth.boxes[[object_row]]) - iou).argmin()].tolist()
+    return Panel(name=name, found=found_by is not None, boxes=boxes[:_MOST_BOXES].tolist(), found_by=found_by)

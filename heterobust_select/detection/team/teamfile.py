@@ -152,6 +152,10 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
         if self.learned.fit.can_lose_members and self.format_version < MISSING_MEMBERS_VERSION:
             raise ValueError(f"'absent' needs format version {MISSING_MEMBERS_VERSION}")
 
+    @property
+    def needs_sizes(self) -> bool:
+        return any(member.reading.normalized or member.reading.resized for member in self.active_members)
+
     def fixed_rule(self) -> Fusion:
         """The team's fusion, or under a learned one, the rule to fall back on."""
         name = DEFAULT_FUSION if self.fusion == LEARNED else self.fusion

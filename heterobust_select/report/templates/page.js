@@ -16,6 +16,7 @@ function sortBy(table, header) {
     return (typeof a === "number" ? a - b : a.localeCompare(b)) * (falling ? -1 : 1);
   });
   table.tBodies[0].append(...keyed.map(({ row }) => row));
+  table.parentNode.scrollTop = 0;
 }
 
 for (const table of document.querySelectorAll("table.sortable")) {
@@ -35,7 +36,7 @@ function filterTeams() {
   const front = document.getElementById("front").checked;
   const rows = [...document.getElementById("teams").tBodies[0].rows];
   for (const row of rows) {
-    const members = (row.title || row.cells[1].textContent).toLowerCase();
+    const members = row.querySelector(".name").textContent.toLowerCase();
     row.hidden =
       !names.every((name) => members.includes(name)) ||
       (size !== "" && row.dataset.size !== size) ||
@@ -46,31 +47,34 @@ function filterTeams() {
 
 if (filters) {
   filters.addEventListener("input", filterTeams);
-  filterTeams();
+  addEventListener("pageshow", () => setTimeout(filterTeams)); // after Back, once the browser has set them again
 }
 
 const tip = document.getElementById("tip");
 const REACH = 18; // pixels, so that a small point is easy to hit with a finger too
+const MOST_TIPS = 3;
 let pointed = null;
 
-function nearestMark(chart, x, y) {
-  let nearest = null;
-  let least = REACH;
-  for (const mark of chart.querySelectorAll("[data-tip]")) {
+// Those under the pointer, by how near their middles are: one may hide another. Failing that, the nearest.
+function marksAt(chart, x, y) {
+  const marks = [...chart.querySelectorAll("[data-tip]")].reverse().map((mark) => {
     const { left, right, top, bottom } = mark.getBoundingClientRect();
-    const distance = Math.hypot(Math.max(left - x, x - right, 0), Math.max(top - y, y - bottom, 0));
-    if (distance <= least) [nearest, least] = [mark, distance]; // of equals, the one on top
-  }
-  return nearest;
+    const gap = Math.hypot(Math.max(left - x, x - right, 0), Math.max(top - y, y - bottom, 0));
+    return { mark, gap, distance: Math.hypot((left + right) / 2 - x, (top + bottom) / 2 - y) };
+  });
+  marks.sort((a, b) => a.gap - b.gap || a.distance - b.distance);
+  const near = marks.filter(({ gap }, i) => gap <= (i ? 0 : REACH));
+  return near.slice(0, MOST_TIPS).map(({ mark }) => mark);
 }
 
-function showTip(mark) {
+function showTip(marks) {
+  const [mark] = marks;
   pointed?.classList.remove("pointed");
   pointed = mark;
   tip.hidden = !mark;
   if (!mark) return;
   mark.classList.add("pointed");
-  tip.textContent = mark.dataset.tip;
+  tip.textContent = [...new Set(marks.map((one) => one.dataset.tip))].join("\n\n");
   const { left, right, top, bottom } = mark.getBoundingClientRect();
   const widest = document.documentElement.clientWidth - tip.offsetWidth - 4;
   tip.style.left = `${Math.max(4, Math.min((left + right - tip.offsetWidth) / 2, widest))}px`;
@@ -80,7 +84,7 @@ function showTip(mark) {
 for (const type of ["pointermove", "pointerdown"]) {
   document.addEventListener(type, (event) => {
     const chart = event.target.closest?.(".chart");
-    showTip(chart && nearestMark(chart, event.clientX, event.clientY));
+    showTip(chart ? marksAt(chart, event.clientX, event.clientY) : []);
   });
 }
-document.addEventListener("scroll", () => showTip(null));
+document.addEventListener("scroll", () => showTip([]));
