@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import classifiers
 import numpy as np
-from common import REAL_POOLS, SEEDS, WORK, command, options_for, real_pool, run_parts, show
+from common import REAL_POOLS, SEEDS, WORK, command, options_for, real_pool, run_parts, search_on, show
 from simulate import noisy_zoo
 
-from heterobust_select import Team, score_team, select_team
+from heterobust_select import Team, prune_pool, score_team, select_team
 from heterobust_select.detection.storage import DetectorPool, NewDetections
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
@@ -175,6 +175,29 @@ def bundled() -> None:
     show("The bundled run's choices, on all 1,000 images", headers, rows)
 
 
+def one_yardstick() -> None:
+    """On COCO: each shortlisted team from its file, and ``prune``'s figures beside the report's."""
+    pool = real_pool("coco")
+    rows = {tuple(row.members): row for row in select_team(pool).details.shortlist}
+    with search_on(pool) as search:
+        outcome = search.run()
+        teams = [Team(outcome.task.build_team(team).record) for team in outcome.shortlist.candidates()]
+    held_out = pool.truth.ids_of(outcome.split.holdout)
+    deployed = [
+        score_team(pool, team, only=held_out).value - rows[tuple(team.members)].holdout_value
+        for team in teams
+        if tuple(team.members) in rows
+    ]
+    pruned = [
+        getattr(row, figure) - getattr(rows[tuple(row.members)], figure)
+        for row in prune_pool(pool).details.sizes
+        for figure in ("value", "holdout_value")
+    ]
+    sides = {"deployed": deployed, "prune": pruned}
+    table = [[name, len(gaps), f"{np.abs(gaps).max():.1e}"] for name, gaps in sides.items()]
+    show("Differences from the report", ["", "figures", "largest"], table)
+
+
 def speed() -> None:
     """The two sides take turns, after one run each that may compile."""
     rows = []
@@ -188,4 +211,4 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    run_parts([full_pools, few_images, noisy, cross_validation, bundled, speed])
+    run_parts([full_pools, few_images, noisy, cross_validation, bundled, one_yardstick, speed])
