@@ -1,6 +1,6 @@
 """Does the recommendation hold? Every figure is from images that the choice never saw.
 
-HETEROBUST_RELEASED_PYTHON names the Python of an installed release to compare with. Its results are kept in WORK.
+HETEROBUST_RELEASED_PYTHON names the Python of a release to compare with. Its results are kept in WORK.
 """
 
 import json

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..data.errors import InputError
-from ..scoring.bootstrap import Bootstrap
+from ..scoring.bootstrap import Bootstrap, interval
 from ..scoring.split import deal_folds
 from ..search.run import Search
-from .holdout import FEWEST_TO_RESAMPLE, difference, figures_of
+from .holdout import FEWEST_TO_RESAMPLE, figures_of
 from .result import CrossValidatedGain
 
 
@@ -43,4 +43,9 @@ def cross_validate(search: Search) -> tuple[CrossValidatedGain | None, list[str]
     team, single = (
         figures_of(scorer, scorer.task.measure_together(own, resampled)) for own in (of_team, of_single)
     )
-    return CrossValidatedGain(folds=folds, **difference(team, single).fields("gain")), []
+    gain = team.value - single.value
+    low = high = None
+    if team.resampled is not None and single.resampled is not None:
+        # The bootstrap takes each fold's choice as given, though other images would have led to another.
+        low, high = interval(gain, (team.resampled - single.resampled) * folds / (folds - 1))
+    return CrossValidatedGain(folds=folds, gain=gain, gain_low=low, gain_high=high), []
