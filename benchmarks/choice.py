@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import classifiers
 import numpy as np
 from common import REAL_POOLS, SEEDS, WORK, command, options_for, real_pool, run_parts, search_on, show
+from gains import peer_figures
 from simulate import noisy_zoo
 
 from heterobust_select import Team, prune_pool, score_team, select_team
@@ -106,11 +107,17 @@ def full_pools() -> None:
     pools += [(classifiers.zoo(name), {}) for name in ("cifar10-probs", "imagenet-top1")]
     rows = []
     for pool, options in pools:
-        ours = [select_team(pool, seed=seed, **options).recommended.holdout_value for seed in SEEDS]
-        theirs = [released(pool, seed, **options)[1] for seed in SEEDS]
-        rows.append([pool.name, np.mean(ours), np.mean(ours) - np.mean(theirs)])
-    rows.append(["mean", *np.mean([row[1:] for row in rows], axis=0)])
-    show("The recommendation, held out", ["pool", "value", "lead over the release"], rows)
+        by_seed = []
+        for seed in SEEDS:
+            result = select_team(pool, seed=seed, **options)
+            ours = result.recommended.holdout_value
+            others = [result.baselines[key].holdout_value for key in ("best_single", "whole_pool")]
+            others += [*peer_figures(pool.name, seed), released(pool, seed, **options)[1]]
+            by_seed.append([ours, *(ours - other for other in others)])
+        rows.append([pool.name, *np.mean(by_seed, axis=0)])
+    rows.append(["mean", *[""] * 5, np.mean([row[-1] for row in rows])])
+    leads = ["best single", "whole pool", "four best, WBF", "tuned WBF", "the release"]
+    show("The recommendation on held-out images, and its lead over each", ["pool", "value", *leads], rows)
 
 
 def _leads(draw: Draw) -> list[float]:

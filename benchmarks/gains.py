@@ -1,11 +1,11 @@
-"""What the recommendation gains on held-out images, against what people do today."""
+"""What people do today with their four best models, and what ``prune`` keeps."""
 
 import json
 
 import numpy as np
 import optuna
 import today
-from common import REAL_POOLS, SEEDS, WORK, options_for, real_pool, run_parts, search_on, show
+from common import WORK, options_for, real_pool, run_parts, search_on, show
 
 from heterobust_select import prune_pool, select_team
 from heterobust_select.detection.fusion.methods import box_fusion
@@ -43,31 +43,19 @@ def four_best_through_wbf(pool: DetectorPool, seed: int) -> list[float]:
         return [evaluator_of(task.comparison).match(output)[0].on(split.holdout).map() for output in outputs]
 
 
-def _peer_figures(name: str, seed: int) -> list[float]:
+def peer_figures(name: str, seed: int) -> list[float]:
     """Those of ``four_best_through_wbf``. They do not change with this checkout, so they are kept."""
-    if name in ("kaist", "kitti"):  # some scores are margins or logits, which ensemble-boxes cannot take
+    if name not in (
+        "coco",
+        "voc",
+        "published",
+        "wider-face",
+    ):  # ensemble-boxes needs boxes with scores in 0-1
         return [np.nan] * 2
     path = WORK / f"wbf-{name}-{seed}.json"
     if not path.exists():
         path.write_text(json.dumps(four_best_through_wbf(real_pool(name), seed)))
     return json.loads(path.read_text())
-
-
-def held_out() -> None:
-    rows = []
-    for name in REAL_POOLS:
-        by_seed = []
-        for seed in SEEDS:
-            result = select_team(real_pool(name), seed=seed, **options_for(name))
-            ours = result.recommended.holdout_value
-            others = [result.baselines[key].holdout_value for key in ("best_single", "whole_pool")]
-            by_seed.append([ours, *(ours - other for other in others + _peer_figures(name, seed))])
-        rows.append([name, *np.mean(by_seed, axis=0)])
-    show(
-        "The recommended team's held-out mAP, and its lead over each alternative",
-        ["pool", "mAP", "best single", "whole pool", "four best, WBF", "tuned WBF"],
-        rows,
-    )
 
 
 def pruning() -> None:
@@ -91,4 +79,4 @@ def pruning() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([held_out, pruning])
+    run_parts([pruning])

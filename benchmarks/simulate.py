@@ -94,8 +94,9 @@ def zoo(
 def noisy_zoo(seed: int) -> tuple[StoredPool, Path]:
     """Like a zoo for X-rays: two architectures with five seeds each, and a mAP of about 5 to 11.
 
-    A patient's three images show the same one finding, and a model errs alike on all three. Also returns
-    the table of each image's patient. The first 90 of the 1,500 patients stand for a user's validation set.
+    Most errors are common to all models, so teams gain little and differ mostly by luck. A patient's three
+    images show the same one finding, and a model errs alike on all three. Also returns the table of each
+    image's patient. The first 90 of the 1,500 patients stand for a user's validation set.
     """
     folder, groups = WORK / f"xray-{seed}", WORK / f"xray-{seed}.csv"
     if is_pool(folder):
@@ -115,19 +116,22 @@ def noisy_zoo(seed: int) -> tuple[StoredPool, Path]:
 
     findings = _scattered(random, patients).repeat(views, axis=0)
     label = random.choice(["mass", "nodule"], patients, p=(0.7, 0.3)).repeat(views)
-    ease, ambiguity, models = noise(), noise(boxes, 4), {}
+    decoys = _scattered(random, len(image) * boxes).reshape(-1, boxes, 4)
+    common_ease, common_error, common_logit = noise(), noise(boxes, 4), noise(boxes)
+    models = {}
     for architecture in "ab":
-        decoys = _scattered(random, len(image) * boxes).reshape(-1, boxes, 4)
-        shared_ease, shared_error, shared_logit = noise(), noise(boxes, 4), noise(boxes)
+        ease = common_ease + 0.2 * noise()
+        shared_error = 0.9 * common_error + 0.2 * noise(boxes, 4)
+        shared_logit = 0.7 * common_logit + 0.2 * noise(boxes)
         for run in range(5):
-            skill = random.normal(0.1 * (architecture == "a"), 0.12)
-            seen = 0.8 * ease + 0.5 * shared_ease + 0.7 * noise() + 2 * skill
+            skill = random.normal(0, 0.1)
+            seen = ease + 0.4 * noise() + 2 * skill
             aims = (np.arange(boxes) == 0) & (seen > -0.5)[:, None]
             base = np.where(aims[..., None], findings[:, None], decoys)
-            error = (0.14 - 0.05 * skill) * (0.6 * ambiguity + 0.4 * shared_error + 0.7 * noise(boxes, 4))
+            error = (0.14 - 0.05 * skill) * (shared_error + 0.4 * noise(boxes, 4))
             corner, sides = base[..., :2], base[..., 2:]
             found = np.dstack([corner + error[..., :2] * sides, sides * np.exp(error[..., 2:])])
-            logit = np.where(aims, 0.6 * seen[:, None] - 1.6, -2.8) + 0.6 * shared_logit + 0.7 * noise(boxes)
+            logit = np.where(aims, 0.6 * seen[:, None] - 1.8, -2.8) + shared_logit + 0.5 * noise(boxes)
             rows = table(found, label.repeat(boxes))
             models[f"{architecture}{run}"] = rows.assign(score=1 / (1 + np.exp(-logit.ravel())))
     import_files(folder, table(findings, label), models)
