@@ -126,7 +126,7 @@ class CascadeSummary(Struct, frozen=True, kw_only=True):
     """The best cascade, against the best fixed team that is allowed the same cost.
 
     Attributes:
-        recommended: False if a fixed team did better on the selection images.
+        recommended: False unless it led on the selection images by more than chance.
         first_fusion: The first stage's fusion, or None if it has one member.
         share, holdout_share: Of the selection and of the held-out images, the share that goes on.
         lead, lead_low, lead_high: Its held-out lead over ``fixed``, and that lead's 95% interval.

@@ -29,9 +29,8 @@ class Shortlist:
         self._costs = CostFront(history.constraints, history.scores)
         self._chance = Chance(history.scores.scorer, history.scores.split, history.scores.split.selection)
         self._defaults = best_singles_together(history)
-        self._teams = list(dict.fromkeys([*history.constraints.allowed_singles(), *teams])) or [
-            history.constraints.required
-        ]
+        allowed = [*history.constraints.allowed_singles(), *teams]
+        self._teams = list(dict.fromkeys(allowed or [history.constraints.required]))
         self._cascades: list[Candidate] = []
         self._settle()
 
@@ -42,9 +41,8 @@ class Shortlist:
             settled.add(leader)
             if len(leader.members) <= MOST_MEMBERS_TO_LEAVE_OUT:
                 smaller = combinations(leader.members, len(leader.members) - 1)
-                self._teams += [
-                    t for t in smaller if self._constraints.is_valid_team(t) and t not in self._teams
-                ]
+                valid = filter(self._constraints.is_valid_team, smaller)
+                self._teams += [team for team in valid if team not in self._teams]
             self.forms.tune([leader, *self.offered(leader)])
 
     def add_cascades(self, cascades: Iterable[Candidate], fixed: Candidate) -> None:

@@ -12,6 +12,7 @@ from heterobust_select import InputError, Team, fuse_files, score_team, select_t
 from heterobust_select.data.options import ConstraintOptions
 from heterobust_select.pool.writing import changing
 from heterobust_select.scoring.candidate import Candidate, FirstStage
+from heterobust_select.scoring.chance import Chance
 from heterobust_select.scoring.routing import cut_for_share
 from heterobust_select.search.cascades import CascadePairs, StagePair
 from heterobust_select.search.space import Constraints
@@ -55,7 +56,8 @@ def test_it_is_recommended_where_it_beats_the_fixed_team_of_that_cost(zoo, resul
     assert summary.fixed.stages is None and summary.fixed.cost <= 70
 
 
-def test_the_fixed_team_is_offered_even_if_it_costs_as_much_on_average(zoo):
+def test_the_fixed_team_is_offered_even_if_it_costs_as_much_on_average(zoo, monkeypatch):
+    monkeypatch.setattr(Chance, "is_exceeded", lambda _, lead, *__: lead > 0)
     result = select_team(zoo[2], **OPTIONS | {"max_cost": 122}, tune=False)
     fixed, shown = result.details.cascade.fixed, result._repr_html_()
     assert result.recommended.stages and fixed.cost > 0.95 * result.recommended.cost

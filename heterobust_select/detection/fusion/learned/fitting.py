@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -41,9 +41,6 @@ _STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _SAMPLES_TO_CALIBRATE = 8
 
 Step = Literal["refinement", "rescoring"]
-#: Makes examples, given about how many it may make at most.
-MakeExamples = Callable[[float, np.random.Generator], "Labelled"]
-T = TypeVar("T")
 
 
 class Labelled(NamedTuple):
@@ -133,6 +130,10 @@ class Sample(NamedTuple):
     block: Block
 
 
+#: Makes examples of a sample, given about how many it may make at most.
+MakeExamples = Callable[[Sample, float, np.random.Generator], Labelled]
+
+
 class SharedFit(NamedTuple):
     """The fusion of the team of all the models. ``of_members`` gives any other team's."""
 
@@ -163,10 +164,7 @@ class Learning(NamedTuple):
         """Each step is applied at the strength that gives the least loss out of fold, and only if that loss
         falls by more than chance. The loss is a steadier judge than the metric, which on a few hundred
         objects often fails to show a gain that is real."""
-        fit = unfitted(self.slots)
-        fit = self._with_step(
-            fit, "refinement", REFINEMENT, lambda sample: partial(self.labeller.edge_examples, sample.block)
-        )
+        fit = self._with_step(unfitted(self.slots), "refinement", REFINEMENT, self._edge_examples)
         fit = self._with_step(fit, "rescoring", RESCORING, partial(self._score_examples, fit))
 
         def matched(sample: Sample) -> Matches:
@@ -180,24 +178,28 @@ class Learning(NamedTuple):
         )
         return SharedFit(record, without_fold)
 
-    def _score_examples(self, fit: SharedFit, sample: Sample) -> MakeExamples:
-        """A fold's boxes are refined without its own objects, so they are as good as on new images."""
-        refinement = fit.without_fold[sample.fold].of_members(sample.slots.tolist()).refinement
-        return partial(
-            self.labeller.score_examples, sample.block, Network(refinement) if refinement else None
-        )
+    def _edge_examples(self, sample: Sample, most: float, random: np.random.Generator) -> Labelled:
+        return self.labeller.edge_examples(sample.block, most, random)
 
-    def _with_step(
-        self, fit: SharedFit, step: Step, training: Training, maker: Callable[[Sample], MakeExamples]
-    ) -> SharedFit:
+    def _score_examples(
+        self, fit: SharedFit, sample: Sample, most: float, random: np.random.Generator
+    ) -> Labelled:
+        """A fold's boxes are refined without its own objects, so they are as good as on new images."""
+        record = fit.without_fold[sample.fold].of_members(sample.slots.tolist()).refinement
+        return self.labeller.score_examples(sample.block, Network(record) if record else None, most, random)
+
+    def _with_step(self, fit: SharedFit, step: Step, training: Training, make: MakeExamples) -> SharedFit:
         """``fit`` with the step's networks added, or as it was."""
-        trainer, fold, image = self._trainer(training, maker)
+        trainer, fold, image = self._trainer(training, make)
         if len(np.unique(fold)) < 2:
             return fit
+
+        def train(job: Callable[[], Parameters]) -> Parameters:
+            self._stop_if_asked()
+            return job()
+
         jobs = [trainer.prepare(np.flatnonzero(fold != number)) for number in range(FOLDS)]
-        *networks, on_all_folds = in_parallel(
-            self._unless_stopped, [*jobs, trainer.prepare(np.arange(len(fold)))]
-        )
+        *networks, on_all_folds = in_parallel(train, [*jobs, trainer.prepare(np.arange(len(fold)))])
         outputs = np.zeros(len(fold))
         for number, network in enumerate(networks):
             outputs[fold == number] = trainer.outputs(network, np.flatnonzero(fold == number))
@@ -209,41 +211,34 @@ class Learning(NamedTuple):
         def with_network(record: LearnedRecord, network: Parameters) -> LearnedRecord:
             return replace(record, **{step: trainer.record(network, strength)})
 
-        return SharedFit(
-            with_network(fit.record, on_all_folds), list(map(with_network, fit.without_fold, networks))
-        )
+        without_fold = list(map(with_network, fit.without_fold, networks))
+        return SharedFit(with_network(fit.record, on_all_folds), without_fold)
 
-    def _trainer(
-        self, training: Training, maker: Callable[[Sample], MakeExamples]
-    ) -> tuple[Trainer, np.ndarray, np.ndarray]:
+    def _trainer(self, training: Training, make: MakeExamples) -> tuple[Trainer, np.ndarray, np.ndarray]:
         """Also each example's fold and image."""
         boxes = sum(len(sample.block.source) for sample in self.samples)
         most_per_box = _MOST_FEATURES / candidate_feature_count(self.slots) / max(boxes, 1)
         random = np.random.default_rng([self.seed, training.common])
 
-        def label(sample: Sample, own_random: np.random.Generator) -> Labelled:
-            return maker(sample)(most_per_box * len(sample.block.source), own_random)
+        def label(job: tuple[Sample, np.random.Generator]) -> Labelled:
+            self._stop_if_asked()
+            sample, own_random = job
+            return make(sample, most_per_box * len(sample.block.source), own_random)
 
-        randoms = random.spawn(len(self.samples))
-        made = in_parallel(self._unless_stopped, map(partial(partial, label), self.samples, randoms))
+        made = in_parallel(label, zip(self.samples, random.spawn(len(self.samples)), strict=True))
         # Other teams and conditions show the same objects again, which is little new evidence.
+        discount = max(self.repeats, 1) ** 0.5
         teams = [
-            TeamExamples(
-                sample.slots, examples._replace(weight=examples.weight / max(self.repeats, 1) ** 0.5)
-            )
+            TeamExamples(sample.slots, examples._replace(weight=examples.weight / discount))
             for sample, (examples, _) in zip(self.samples, made, strict=True)
         ]
-        fold = np.repeat([sample.fold for sample in self.samples], [len(image) for _, image in made])
-        return (
-            Trainer(teams, self.slots, training, random),
-            fold,
-            np.concatenate([image for _, image in made]),
-        )
+        fold = np.repeat([sample.fold for sample in self.samples], [len(one.image) for one in made])
+        image = np.concatenate([one.image for one in made])
+        return Trainer(teams, self.slots, training, random), fold, image
 
-    def _unless_stopped(self, job: Callable[[], T]) -> T:
+    def _stop_if_asked(self) -> None:
         if self.should_stop():
             raise Stopped
-        return job()
 
 
 def unfitted(slots: int) -> SharedFit:
