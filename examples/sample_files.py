@@ -2,15 +2,17 @@
 
     python examples/sample_files.py sample
 
-This fills sample/detectors, sample/competition and sample/classifiers.
+This fills sample/detectors, sample/competition, sample/classifiers and sample/one-model.
 """
 
 import argparse
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 CLASSES = ["bicycle", "car", "person"]
 CORNERS = ["x1", "y1", "x2", "y2"]
@@ -111,6 +113,33 @@ def write_classifiers(folder: Path) -> None:
     save_costs(folder / "costs.csv", MILLISECONDS)
 
 
+def draw_scene(path: Path, image_id: int) -> list[dict]:
+    """Write an image of four rectangles for toy_detector.py, and return them."""
+    pixels, rows = np.full((90, 120, 3), 60, np.uint8), []
+    for shade, corner in enumerate([(0, 0), (60, 0), (0, 45), (60, 45)], 200):
+        size, label = random.integers(3, random.choice([9, 40]), 2), random.integers(len(CLASSES))
+        x, y = corner + random.integers((60, 45) - size)
+        pixels[y : y + size[1], x : x + size[0], label] = shade
+        rows.append(
+            {"image_id": image_id, "category_id": int(label) + 1, "bbox": [int(x), int(y), *size.tolist()]}
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return rows
+
+
+def write_one_model(folder: Path) -> None:
+    truth = {
+        "images": [{"id": i, "file_name": f"{i}.png", "width": 120, "height": 90} for i in range(240)],
+        "categories": [{"id": i, "name": name} for i, name in enumerate(CLASSES, 1)],
+        "annotations": [row for i in range(240) for row in draw_scene(folder / f"images/{i}.png", i)],
+    }
+    save(folder / "truth.json", truth)
+    for i in range(1000, 1010):
+        draw_scene(folder / f"new/{i}.png", i)
+    shutil.copy(Path(__file__).with_name("toy_detector.py"), folder)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -118,4 +147,5 @@ if __name__ == "__main__":
     write_detectors(folder / "detectors")
     write_competition(folder / "competition")
     write_classifiers(folder / "classifiers")
-    print(f"Wrote detectors, competition and classifiers in {folder}")
+    write_one_model(folder / "one-model")
+    print(f"Wrote detectors, competition, classifiers and one-model in {folder}")

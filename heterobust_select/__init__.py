@@ -20,6 +20,7 @@ _HOMES = {
     "Selection": ".api.select",
     "Team": ".api.team",
     "TeamScore": ".report.scores",
+    "apply_view": ".api.views",
     "attack_model": ".detection.api.robustness",
     "describe_pool": ".api.info",
     "download_truth": ".api.download",
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from .api.select import select_team as select_team
     from .api.select import write_report as write_report
     from .api.team import Team as Team
+    from .api.views import apply_view as apply_view
     from .classification.team.team import FusedClasses as FusedClasses
     from .data.errors import InputError as InputError
     from .detection.api.fuse_boxes import fuse_boxes as fuse_boxes

@@ -23,9 +23,10 @@ HOW_TOS = {
     "how-to-zoo.md": "detectors",
     "how-to-competition.md": "competition",
     "how-to-classifiers.md": "classifiers",
+    "how-to-views.md": "one-model",
 }
 #: These need trained models or the network.
-NEVER_RUN = {"run", "predict", "attack", "vulnerability", "download"}
+NEVER_RUN = {"attack", "vulnerability", "download"}
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 FLAGS = {
@@ -167,7 +168,8 @@ def test_a_how_to_works_as_written(cli, sample, tmp_path, name):
                 continue
             assert program == "select-team" and arguments[0] not in NEVER_RUN
             done = cli(*arguments)
-            assert done.code == 0 and "Note:" not in done.err + done.out, (arguments, done)
+            notes = (done.err + done.out).count("Note:") - done.err.count("Note: The images are about")
+            assert done.code == 0 and notes == done.err.count("Note: Times were unsteady"), (arguments, done)
     assert list(tmp_path.glob("reports/*/team.json"))
 
 

@@ -24,6 +24,8 @@ def build_pruning_report(
     holdout = HoldoutEvaluator(outcome, progress)
     holdout.add([outcome.best_single, best, kept, *best_by_size])
     before, after, *sizes = team_rows(outcome, holdout, [best, kept, *best_by_size])
+    checkpoints = outcome.comparison.checkpoints(pruning.keep).intersection(outcome.comparison.pool.models)
+    keep = sorted(checkpoints.union(model_names(outcome.task, pruning.keep)))
     warnings = []
     if holdout.why_no_interval and best != kept:
         warnings.append(holdout.why_no_interval)
@@ -41,8 +43,8 @@ def build_pruning_report(
         )
     return provenance(outcome, [*warnings, *holdout.warnings]).completed(
         PruningReport,
-        keep=model_names(outcome.task, pruning.keep),
-        drop=[*_dropped(pruning), *_not_compared(outcome)],
+        keep=keep,
+        drop=[model for model in (*_dropped(pruning), *_not_compared(outcome)) if model.name not in keep],
         value_before=before.value,
         value_after=after.value,
         map_before=before.map,
@@ -54,6 +56,7 @@ def build_pruning_report(
         **holdout.lead(best, kept).fields("holdout_loss"),
         sizes=sizes,
         kept_teams=list(kept_names),
+        views={name: of.base for name, of in outcome.comparison.pool.views.items() if name in keep},
     )
 
 
@@ -81,6 +84,8 @@ def _dropped(pruning: PruningOutcome) -> list[DroppedModel]:
         if copies:
             named = [f"{other} (correlation {value:.2f})" for other, value in copies.items()][:_COPIES_NAMED]
             reason = f"a near-copy of {' and of '.join(named)}; {reason}"
+        if model in comparison.views and comparison.views[model].base in comparison.checkpoints(pruning.keep):
+            reason = f"a view of {comparison.views[model].base}, whose checkpoint stays; {reason}"
         dropped = DroppedModel(
             name=name,
             reason=reason,

@@ -169,6 +169,7 @@ def ranked_teams(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[Rank
 
 def model_rows(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ModelRow]:
     singles, front = outcome.singles(), teams_on_cost_front(outcome)
+    views = outcome.comparison.pool.views
     return [
         ModelRow(
             name=row.members[0],
@@ -178,6 +179,7 @@ def model_rows(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[ModelR
             holdout_map=row.holdout_map,
             cost=row.cost,
             pareto_cost=single in front,
+            **(views[row.members[0]]._asdict() if row.members[0] in views else {}),
         )
         for single, row in zip(singles, team_rows(outcome, holdout, singles), strict=True)
     ]

@@ -213,6 +213,8 @@ class ModelRow(Struct, frozen=True, kw_only=True):
     holdout_map: float | None
     cost: float | None
     pareto_cost: bool
+    view: str | None = None
+    base: str | None = None
 
 
 class SizeSummary(Struct, frozen=True, kw_only=True):
@@ -389,6 +391,7 @@ class PruningReport(Provenance, frozen=True, kw_only=True):
     holdout_loss_high: float | None
     sizes: list[TeamRow]
     kept_teams: list[str] = []
+    views: dict[str, str] = {}  # the model behind each kept view
 
 
 _MAP_FIELDS = ("map", "holdout_map", "clean_map", "map_before", "map_after")

@@ -12,6 +12,7 @@ from .figures import Estimate, cost_or_size, has_costs, is_held_out, lead_text, 
 from .result import CHOICE_LETTERS, OtherChoice, Report, TeamInUse, TeamRow, team_file_of
 
 IN_USE = "in use"
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
 class Choice(NamedTuple):
@@ -132,7 +133,8 @@ def instruction(report: Report) -> Instruction:
     if _is_proven(report, choice.row):
         return Instruction(choice, "", verb, ending)
     another_has_one = any(other.file and _is_proven(report, other.row) for other in offered(report)[1:])
-    caveat = f"No gain over one model can be shown{f' for {choice.called}' if another_has_one else ''}."
+    which = f" for {choice.called}" if another_has_one else ""
+    caveat = f"No gain over {_one_model(report)} can be shown{which}."
     return Instruction(choice, caveat, verb if ending else f"Still, {verb.lower()}", ending)
 
 
@@ -142,6 +144,7 @@ def verdict(report: Report, why_no_interval: str | None = None) -> list[str]:
     choice = told.choice
     first = [
         f"{told.text}.",
+        _what_it_is(report, choice.row),
         _against_single(report, choice),
         "" if is_best_single(report, report.recommended) else why_no_interval,
         _second_figure(report, choice),
@@ -155,12 +158,42 @@ def verdict(report: Report, why_no_interval: str | None = None) -> list[str]:
     return list(filter(None, lines))
 
 
+def has_views(report: Report) -> bool:
+    return any(model.view for model in report.models)
+
+
+def _one_model(report: Report) -> str:
+    return "one plain model" if has_views(report) else "one model"
+
+
+def makeup(report: Report, row: TeamRow) -> str:
+    """Such as ``one model, three views``, where the plain view counts as one. Empty without a view."""
+    members = [model for model in report.models if model.name in row.members]
+    if not any(model.view for model in members):
+        return ""
+    models = len({model.base or model.name for model in members})
+    return f"{_in_words(models, 'model')}, {_in_words(len(members), 'view')}"
+
+
+def _in_words(number: int, noun: str) -> str:
+    figure, nouns = count(number, noun).split()
+    return f"{_NUMBERS[number - 1] if number <= len(_NUMBERS) else figure} {nouns}"
+
+
+def _what_it_is(report: Report, row: TeamRow) -> str:
+    return f"That is {words}." if (words := makeup(report, row)) else ""
+
+
 def _single_in_words(report: Report) -> str:
     single, sign = report.baselines["best_single"], metric_named(report.metric).sign
+    plain = [model for model in report.models if not model.view]
+    if [model.name for model in plain] == single.members:
+        return f"{single.name} as it runs today"
     within = ""
-    if any(sign * (model.value - single.value) > 0 for model in report.models):
+    if any(sign * (model.value - single.value) > 0 for model in plain or report.models):
         within = " that is allowed" if report.settings["require"] else " within the cost limit"
-    return f"the best single model{within}, {single.name}"
+    kind = "plain" if plain and has_views(report) else "single"
+    return f"the best {kind} model{within}, {single.name}"
 
 
 def _against_single(report: Report, choice: Choice) -> str:
@@ -183,8 +216,8 @@ def _against_single(report: Report, choice: Choice) -> str:
     figure = lead_text(report, found)
     if report.cv and not is_held_out(report):
         said = (
-            f"On images that it never saw, choosing a team scores {figure} against choosing one model. "
-            f"That is by {report.cv.folds}-fold cross-validation of the whole choice."
+            f"On images that it never saw, choosing a team scores {figure} against choosing "
+            f"{_one_model(report)}. That is by {report.cv.folds}-fold cross-validation of the whole choice."
         )
     elif found.is_ahead:
         said = f"On held-out images {team} beats {single}, by {figure}."
@@ -202,7 +235,7 @@ def _second_figure(report: Report, choice: Choice) -> str:
         return ""
     said = (
         f"By {report.cv.folds}-fold cross-validation, the whole choice scores {lead_text(report, found)} "
-        "against choosing one model."
+        f"against choosing {_one_model(report)}."
     )
     if (found.value > 0) != is_best_single(report, choice.row):
         return said
@@ -237,7 +270,8 @@ def _saving(report: Report, cheaper: TeamRow, row: TeamRow) -> str | None:
     if costs_less and (has_costs(report) or cheaper.stages or row.stages):
         return f"a cost of {team_cost(report, cheaper)} in place of {team_cost(report, row)}"
     if other_mean <= mean and len(cheaper.members) < len(row.members):
-        return f"running {count(len(cheaper.members), 'model')} in place of {len(row.members)}"
+        noun = "view" if has_views(report) else "model"
+        return f"running {count(len(cheaper.members), noun)} in place of {len(row.members)}"
     return None
 
 
@@ -272,7 +306,8 @@ def _against_best_models(report: Report) -> str:
     if over is None or len(over.members) < 2:
         return ""
     limited = report.settings["require"] or report.settings["max_cost"] is not None
-    best = f"the {len(over.members)} best single models{' that the constraints allow' if limited else ''}"
+    kind = "views" if has_views(report) else "models"
+    best = f"the {len(over.members)} best single {kind}{' that the constraints allow' if limited else ''}"
     if over.members == first.members and not first.stages:
         return f"Choice A is simply {best}: the search found nothing better beyond chance."
     best += f" ({' + '.join(over.members)})"

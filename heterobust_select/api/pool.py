@@ -152,6 +152,7 @@ class Pool:
         size: str | int | None = None,
         background: str | None = None,
         min_pixels: int | None = None,
+        views: list[str] | str | None = None,
         flip: bool = False,
         device: str | None = None,
         half: bool | None = None,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..data.errors import InputError, some
 from ..data.keywords import checked, keywords_for
@@ -23,12 +23,15 @@ from ..inference.plan import (
     image_folder,
     names_and_specs,
     notice_change,
+    notice_outdated_views,
     pool_before,
     truth_to_run_on,
+    with_distinct_names,
 )
-from ..inference.predictor import Hardware
+from ..inference.predictor import Hardware, Predictors
 from ..inference.runner import Checkpoints, ModelRunner, RunResult
 from ..inference.spec import names_text
+from ..inference.view_choice import ViewChoice
 from ..pool.health import health_of
 from ..pool.manifest import CLEAN, ConditionRecord
 from ..pool.stored import PoolLike, pool_location
@@ -50,6 +53,7 @@ def run_model(
     size: str | int | None = None,
     background: str | None = None,
     min_pixels: int | None = None,
+    views: Sequence[str] | str | None = None,
     flip: bool = False,
     device: str | None = None,
     half: bool | None = None,
@@ -68,7 +72,7 @@ def run_model(
 ) -> RunResult:
     """Run one model on images, and store its predictions in a pool.
 
-    The keywords are those of ``run_models``. Under ``flip``, the result is that of the flipped run.
+    The keywords are those of ``run_models``. With views, the result is that of the last one.
 
     Args:
         name: The model's name in the pool. By default it is named after its weights, its file or its id.
@@ -94,6 +98,7 @@ def run_models(
     size: str | int | None = None,
     background: str | None = None,
     min_pixels: int | None = None,
+    views: Sequence[str] | str | None = None,
     flip: bool = False,
     device: str | None = None,
     half: bool | None = None,
@@ -118,7 +123,8 @@ def run_models(
         models: Each as ``[NAME=]SPEC`` or as a name and a spec; or specs by name.
         images: A folder, or a ``data.yaml``. By default ``truth``, if that has the images.
         truth: A file that starts the pool, or replaces its truth.
-        flip: Also run each model on mirrored images, as the model ``NAME-flip``.
+        views: Such as ``["flip", "zoom:0.75", "tiles:2"]``, or ``"auto"``. Each becomes a model beside the
+            plain one, such as ``NAME-tiles2``. ``flip=True`` adds the view ``flip``.
         corrupt: ``KIND:LEVEL``, such as ``blur:2``.
 
     Returns:
@@ -149,10 +155,22 @@ def run_models(
         "exif": exif,
     }
     given = {key: value for key, value in options.items() if value is not None}
-    with reporting(progress) as shown:
+    choice = ViewChoice.parse(views, flip)
+    with reporting(progress) as shown, Predictors(Hardware(device, batch_size, scheduler)) as predictors:
         before = pool_before(target, has_truth=truth is not None)
         planner = Planner(before, given, condition, trust_code)
-        runs = planner.plan(names_and_specs(models), flip)
+        typed = names_and_specs(models)
+        named = planner.plan(typed)
+        pool_truth = truth_to_run_on(before, truth, shown)
+        runner_class: type[ModelRunner] = TASKS[pool_truth.task].load("runner")
+        runner_class.check_metric(metric or pool_truth.metric)
+        rules = dict.fromkeys(spec.exif for _, spec in named)
+        files = {rule: files_to_run_on(folder, pool_truth, rule, limit, shown) for rule in rules}
+        runs = []
+        for run, (typed_name, _) in zip(named, typed, strict=True):
+            own_views = choice.views_of(run, files[run.spec.exif], runner_class, predictors, shown)
+            runs += planner.with_views(run, own_views, is_named=typed_name is not None)
+        runs = with_distinct_names(runs)
         # The same command carries on after a failure, with the models that are not done.
         todo = [run for run in runs if replace or not planner.is_stored(run)] or runs
         if kept := [run.name for run in runs if run not in todo]:
@@ -165,17 +183,13 @@ def run_models(
                 check_free(unchanged, name, condition, record, replace)
                 if name in before.models and condition != CLEAN:
                     notice_change(before, name, spec, shown)
-        pool_truth = truth_to_run_on(before, truth, shown)
-        runner_class: type[ModelRunner] = TASKS[pool_truth.task].load("runner")
-        runner_class.check_metric(metric or pool_truth.metric)
-        rules = dict.fromkeys(spec.exif for _, spec in todo)
-        files = {rule: files_to_run_on(folder, pool_truth, rule, limit, shown) for rule in rules}
+            if condition == CLEAN:
+                notice_outdated_views(before, todo, shown)
         if save_to:
             code = [path for _, spec in runs for path in spec.files()]
             read = [truth, class_names, *code, *(before.files if before else ())]
             check_destination(save_to, folder, files[todo[0].spec.exif], replace, read)
 
-        hardware = Hardware(device, batch_size, scheduler)
         in_turns = condition == CLEAN and len(todo) > 1 and scheduler is None
         settles_cost = condition == CLEAN and not in_turns
         results: list[RunResult] = []
@@ -183,7 +197,7 @@ def run_models(
             checkpoints = Checkpoints(target, "run", name, condition)
             own_files = files[spec.exif]
             runner = runner_class(
-                pool_truth, own_files, hardware, checkpoints, shown, corruption, before, settles_cost
+                pool_truth, own_files, predictors, checkpoints, shown, corruption, before, settles_cost
             )
             found = runner.run(name, spec, condition)
             if save_to and not results:
@@ -201,7 +215,7 @@ def run_models(
             for notice in notices:
                 shown.notice(notice)
             results.append(runner.result(change.pool, name, condition, metric))
-        if in_turns and (costs := costs_in_turns(todo, own_files, hardware, shown)):
+        if in_turns and (costs := costs_in_turns(todo, own_files, predictors, shown)):
             with changing(target) as change:
                 change.set_costs(costs)
             results = [dataclasses.replace(result, cost=costs[result.name]) for result in results]

@@ -9,6 +9,7 @@ import numpy as np
 from ..data.errors import InputError, unknown
 from ..data.keywords import checked
 from ..data.progress import Progress
+from ..data.views import ViewOf
 from ..files.arguments import as_path
 from ..files.paths import PathLike
 from ..files.writing import write_file
@@ -54,7 +55,7 @@ class Team:
         Args:
             models: How to run members, in place of what the file says. By name: a spec, a function of
                 one RGB array that returns what ``fuse`` takes, an ``ultralytics.YOLO``, or what a factory
-                returns.
+                returns. What is given for a model also serves its views.
             device: ``cpu``, ``cuda``, ``cuda:1`` or ``mps``. By default CUDA, else MPS, else the CPU.
             trust_code: Let ``predict`` run the factories and checkpoints that the file names.
         """
@@ -70,7 +71,8 @@ class Team:
         models = {} if models is None else models
         if not isinstance(models, Mapping):
             raise InputError(f"models is {models!r:.80}. It must be a dict of specs or models by member.")
-        if strangers := models.keys() - {member.name for member in self._deployed.record.members}:
+        known = {member.name for member in self._deployed.record.members}
+        if strangers := models.keys() - known - {of.base for of in self.views.values()}:
             raise unknown("member", min(map(str, strangers)), self.members)
         if not (models or device or trust_code):
             return self
@@ -107,6 +109,11 @@ class Team:
     def stages(self) -> list[list[str]]:
         """The members that run on every image, and for a cascade, those that run where they are in doubt."""
         return self._deployed.stages
+
+    @property
+    def views(self) -> dict[str, ViewOf]:
+        """The members that are views, each with its ``base`` model and its ``view``. See ``apply_view``."""
+        return dict(self._deployed.views)
 
     @property
     def classes(self) -> dict[int, str]:

@@ -43,6 +43,10 @@ _SPECS = (
     "ultralytics:FILE, hf:ID, torchvision:NAME or file.py:factory. A name alone runs a model of the pool "
     "again. May be repeated."
 )
+_VIEWS = (
+    "Also run these views, each as a model such as NAME-tiles2: auto, or any of flip, turn, zoom:0.75, "
+    "tiles:2 (a grid) and tiles:640 (pixels). Combine them as in flip+zoom:0.75."
+)
 _CORRUPTIONS = "noise:8 (levels of 255), blur:2 (pixels), low-light:4 (stops) or jpeg:20 (quality)."
 _EPSILON = f"The largest change of a value, of 255. Several: 4,8,16. Default: {ATTACK_EPSILON}."
 
@@ -57,7 +61,8 @@ _EPSILON = f"The largest change of a value, of 255. Several: 4,8,16. Default: {A
     Flag("size", str, "The edges that images are resized to.", "SHORTEST[:LONGEST]"),
     Flag("background", str, "A segmenter's background class, or none."),
     Flag("min_pixels", int, "A segmenter's smallest object, in map pixels. Default: 200.", least=1),
-    switch("flip", "Also run on mirrored images, as the model NAME-flip."),
+    Flag("views", list[str], _VIEWS, "VIEW,VIEW"),
+    switch("flip", "The same as --views flip."),
     DEVICE,
     Flag("half", bool, "Compute in 16 bits."),
     BATCH_SIZE,

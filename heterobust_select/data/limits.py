@@ -36,5 +36,6 @@ class Limit:
 INPUT_BYTES = Limit("HETEROBUST_MAX_BYTES", 8 * 2**30, "bytes once decompressed")
 JSON_DEPTH = Limit("HETEROBUST_MAX_JSON_DEPTH", 64, "levels of nesting")
 BOXES_PER_IMAGE = Limit("HETEROBUST_MAX_BOXES_PER_IMAGE", 10_000, "boxes per image and model")
+TILES = Limit("HETEROBUST_MAX_TILES", 4096, "tiles of one image")
 MODELS = Limit("HETEROBUST_MAX_MODELS", 1024, "models")
 OVERLAPS = Limit("HETEROBUST_MAX_OVERLAPS", 8_000_000, "overlapping pairs of boxes in one image and class")

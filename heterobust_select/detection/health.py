@@ -70,7 +70,7 @@ class DetectorHealth(Health):
             extents[name] = Extent(images, None if is_specialist else classes, record.source)
             if not record.exact:
                 symptoms += _silence(pool, name, images)
-            if points is not None and points < NEAR_ZERO:
+            if points is not None and points < NEAR_ZERO and name not in pool.views:
                 text = f"its mAP is near zero ({points:.2f}). {_NEAR_ZERO_CAUSES}"
                 symptoms.append(
                     Problem(name, text, f"their mAP is near zero. {_NEAR_ZERO_CAUSES}", f"{points:.2f}")

@@ -4,21 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
-from msgspec.structs import replace
 
 from ..data.errors import InputError, some
 from ..data.progress import Progress
+from ..data.views import FLIP, PLAIN, View
 from ..files.images import UnreadableImageError
 from ..pool.stored import StoredPool
 from .devices import release_memory
-from .images import ImageFile, decode_image, sample
-from .model import Batches, Model, load_model
+from .images import ImageFile, decode_image, is_huge, sample, size_of
+from .model import Batches, load_model
 from .plan import PlannedRun
-from .predictor import Hardware
-from .spec import Spec
+from .predictor import Predictors
 
-#: Each model takes this many turns, of one batch each.
-_ROUNDS = 16
+#: Each model takes this many turns, of one batch each. With many tiles there are fewer turns, of one image.
+_ROUNDS, _MOST_PASSES = 16, 4000
 #: Times that should agree are unsteady if they differ by this factor, and by this many milliseconds.
 _UNSTEADY_FACTOR, _UNSTEADY_MS = 1.4, 3.0
 #: A run's times are compared in this many parts, each of at least this many times.
@@ -27,11 +26,11 @@ _REMEDY = "run them in one command with --replace on an idle machine, or import 
 
 
 def costs_in_turns(
-    runs: Sequence[PlannedRun], files: Sequence[ImageFile], hardware: Hardware, progress: Progress
+    runs: Sequence[PlannedRun], files: Sequence[ImageFile], predictors: Predictors, progress: Progress
 ) -> dict[str, float]:
     """Milliseconds per image, from turns on the same images. Empty if the models cannot run side by side."""
     try:
-        times = _times_in_turns(runs, files, hardware, progress)
+        times = _times_in_turns(runs, files, predictors, progress)
     except InputError as error:
         progress.notice(
             f"The models could not be timed in turns, so each cost is from the model's own run. {error}"
@@ -45,21 +44,21 @@ def costs_in_turns(
 
 
 def _times_in_turns(
-    runs: Sequence[PlannedRun], files: Sequence[ImageFile], hardware: Hardware, progress: Progress
+    runs: Sequence[PlannedRun], files: Sequence[ImageFile], predictors: Predictors, progress: Progress
 ) -> np.ndarray:
-    """(rounds, models). A model and its flipped run share their weights."""
+    """(rounds, models). A model and its views share their weights."""
     progress.start("Loading the models to time them in turns")
     release_memory()
-    loaded: dict[Spec, Model] = {}
-    models = []
-    for _, spec in runs:
-        plain = replace(spec, flip=False)
-        if plain not in loaded:
-            loaded[plain] = load_model(plain, hardware.device)
-        model = loaded[plain].flipped() if spec.flip else loaded[plain]
-        models.append(Batches(model.predict, model.device, hardware.batch))
+    loaded, hardware = predictors.local_models(), predictors.hardware
+    for plain in (spec.plain for _, spec in runs):
+        loaded[plain] = loaded.get(plain) or load_model(plain, hardware.device)
+    models = [loaded[spec.plain].batches(spec, hardware.batch) for _, spec in runs]
     size = max(model.size for model in models)
     chosen = sample(files, _ROUNDS * size, seed=0)
+    passes = sum(spec.seen_through.count(size_of(file) or (1, 1)) for _, spec in runs for file in chosen)
+    if passes > _MOST_PASSES or any(map(is_huge, chosen)):
+        size = 1
+        chosen = chosen[: min(max(len(chosen) * _MOST_PASSES // passes, 1), _ROUNDS)]
     batches = [chosen[i : i + size] for i in range(0, len(chosen), size)]
     progress.start("Timing the models in turns", len(batches) + 1)
     rounds: list[list[float]] = []
@@ -68,6 +67,7 @@ def _times_in_turns(
             # Whoever goes first may pay for a cold cache, so the order changes each round.
             order = -1 if len(rounds) % 2 else 1
             rounds.append([_milliseconds(model, images) for model in models[::order]][::order])
+        del images
         progress.advance()
     if len(rounds) < 2:
         raise InputError("Too few of the images can be read.")
@@ -105,8 +105,8 @@ def notice_unsteady(times: Mapping[str, Sequence[float]], progress: Progress) ->
 def notice_unequal_twins(pool: StoredPool, timed: Sequence[PlannedRun], progress: Progress) -> None:
     """A flipped run does the work of the plain one, so unequal costs were measured at unequal speeds."""
     untimed = [name for name in pool.models if name not in dict(timed)]
-    for name, spec in timed:
-        mirrored = replace(spec, flip=not spec.flip).stored()
+    for name, spec in (run for run in timed if not run.spec.view):
+        mirrored = spec.through(PLAIN if spec.flip else View.parse(FLIP)).stored()
         for twin in (other for other in untimed if pool.record(other).runner == mirrored):
             costs = [pool.record(model).cost or 0.0 for model in (name, twin)]
             if all(costs) and _disagree(costs):

@@ -9,7 +9,7 @@ from transformers.models.auto import modeling_auto
 from ..data.errors import InputError
 from ..tasks import of_every_task
 from .devices import require_recent
-from .networks import TorchModel, read_weights, refuse_unfilled
+from .networks import TorchModel, longer_side, read_weights, refuse_unfilled
 from .spec import Spec
 
 
@@ -19,6 +19,12 @@ class WithProcessor(TorchModel):
     def __init__(self, module: Any, processor: Any, device: str, half: bool) -> None:
         super().__init__(module, module.config.id2label, device, half)
         self.processor = processor
+
+    @property
+    def input_size(self) -> int | None:
+        size = self.processor.size
+        fixed = [side for key in ("height", "width") if (side := size.get(key))]
+        return longer_side(fixed, size.get("shortest_edge"), size.get("longest_edge"))
 
     def inputs(self, pixels: torch.Tensor) -> tuple[dict[str, torch.Tensor], tuple[float, float]]:
         """The inputs for (3, H, W) in 0-255, and their height and width as multiples of the unpadded."""

@@ -1,6 +1,7 @@
 """Image files: finding those of a truth, and decoding them in the frame that it was drawn in."""
 
 import io
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +23,8 @@ from ..importing.importer import images_of_truth
 #: From an image's pixels and id to other pixels. It is pickled for a cluster, and its repr keys checkpoints.
 Transform = Callable[[np.ndarray, str], np.ndarray]
 EXIF_RULES = ("auto", "apply", "ignore")
+#: Images of more pixels than this are decoded one at a time, and turned into arrays a strip at a time.
+_HUGE_PIXELS, _STRIP_ROWS = 25_000_000, 256
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,20 @@ def header(path: str) -> tuple[tuple[int, int], int]:
         return image.size, orientation(image)
 
 
+def size_of(file: ImageFile) -> tuple[int, int] | None:
+    """The width and height that it is decoded to. None if it is unreadable."""
+    if file.size:
+        return file.size
+    with suppress(UnreadableImageError):
+        size, turn = header(file.path)
+        return size[::-1] if file.upright and turn in QUARTER_TURNS else size
+    return None
+
+
+def is_huge(file: ImageFile) -> bool:
+    return math.prod(size_of(file) or ()) > _HUGE_PIXELS
+
+
 def decode_image(file: ImageFile, content: bytes | None = None) -> np.ndarray:
     """(H, W, 3) uint8. The file is read unless its ``content`` is given."""
     with open_image(file.read() if content is None else content, file.path) as stored:
@@ -71,10 +88,20 @@ def rgb_pixels(image: Image.Image, size: tuple[int, int] | None = None) -> np.nd
     """(H, W, 3) uint8 from an image of any mode, resized to ``size`` if that is given."""
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(image)
-    image = image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
     if size and image.size != size:
-        image = image.resize(size, Image.Resampling.BICUBIC)
-    return np.array(image)
+        image = _as_rgb(image).resize(size, Image.Resampling.BICUBIC)
+    width, height = image.size
+    if width * height <= _HUGE_PIXELS:
+        return np.array(_as_rgb(image))
+    pixels = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height, _STRIP_ROWS):
+        bottom = min(top + _STRIP_ROWS, height)
+        pixels[top:bottom] = np.asarray(_as_rgb(image.crop((0, top, width, bottom))))
+    return pixels
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    return image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
@@ -127,7 +154,8 @@ class ImageFolder:
                 self.without_truth.append(ImageFile(name, name, str(path)))
             else:
                 width, height = (round(side) for side in sizes[i].tolist())
-                size = (width, height) if width > 0 and height > 0 else None
+                # A truth in 0-1 counts each image as 1 x 1, which is no size to resize it to.
+                size = (width, height) if min(width, height) > 0 and max(width, height) > 1 else None
                 found[i] = ImageFile(truth.image_ids[i], name, str(path), size)
         self.with_truth = [found[i] for i in sorted(found)]
         self.without_truth.sort(key=lambda file: image_order(file.id))

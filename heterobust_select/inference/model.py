@@ -4,7 +4,6 @@ docs/models.md says what a model has to offer. In short: ``classes``; ``detect``
 and for attacks ``loss`` and ``class_scores``.
 """
 
-import copy
 import hashlib
 import inspect
 import os
@@ -12,6 +11,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, cast
@@ -20,6 +20,7 @@ import numpy as np
 
 from ..data.errors import InputError, count, unknown
 from ..data.names import nameless
+from ..data.views import PLAIN, Pass, View
 from ..tasks import Part, of_every_task
 from .devices import OutOfMemoryError, choose_device, release_memory, require, reraising, without_tf32
 from .spec import Spec
@@ -27,6 +28,8 @@ from .spec import Spec
 SEE_DOCS = "See docs/models.md for what a model must offer."
 #: From RGB images and what to call them in messages, to an output for each.
 Predict = Callable[[Sequence[np.ndarray], Sequence[str]], list[Any]]
+#: From the outputs of a view's passes over one image, to that image's.
+Gather = Callable[[Sequence[Any], Sequence[Pass]], Any]
 
 #: On a CPU, larger batches are no faster, and hide the time per image.
 _CPU_BATCH, _ACCELERATOR_BATCH = 1, 8
@@ -44,7 +47,7 @@ class Model(ABC):
     Attributes:
         classes: The name of each label number; None for a number that is not a class.
         device: Where the tensors for ``loss`` go.
-        is_flipped: It sees each image mirrored, and its output is mirrored back.
+        view: That of the spec it was loaded from. ``predict`` is always plain: ``Batches`` applies views.
     """
 
     task: ClassVar[str]
@@ -53,7 +56,7 @@ class Model(ABC):
     method: ClassVar[str]
     #: What it is called in messages, if it has one output channel for each class.
     channels_of: ClassVar[str | None] = None
-    is_flipped = False
+    view = PLAIN
 
     def __init__(self, inner: Any, source: str, device: str, file: str | None) -> None:
         self.inner, self.source, self.device, self._file = inner, source, device, file
@@ -67,19 +70,27 @@ class Model(ABC):
     def checked(self, output: Any, location: str) -> Any:
         """What the inner object gave for one image, as arrays."""
 
-    @abstractmethod
-    def as_bytes(self, output: Any, image: np.ndarray, spec: Spec) -> bytes:
-        """A checked output, as checkpoints hold it and the task's runner reads it."""
-
-    def mirrored(self, output: Any, width: int) -> Any:
-        """A checked output, as it is in the mirror image. By default it holds no positions."""
+    def finished(self, output: Any, image: np.ndarray, spec: Spec) -> Any:
+        """A checked output, as a pool has it."""
         return output
 
-    def flipped(self) -> "Model":
-        """It shares this model's weights."""
-        other = copy.copy(self)
-        other.is_flipped = True
-        return other
+    @staticmethod
+    @abstractmethod
+    def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> Any:
+        """From the finished outputs of a view's passes over one image, to that image's."""
+
+    @abstractmethod
+    def as_bytes(self, output: Any) -> bytes:
+        """A finished output, as checkpoints hold it and the task's runner reads it."""
+
+    def batches(self, spec: Spec, size: int | None) -> "Batches":
+        """Gives finished outputs, under the spec's view."""
+
+        def predict(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
+            outputs = zip(self.predict(images, locations), images, strict=True)
+            return [self.finished(output, image, spec) for output, image in outputs]
+
+        return Batches(predict, self.device, size, spec.seen_through, self.gather)
 
     def offers(self, method: str) -> bool:
         return callable(getattr(self.inner, method, None))
@@ -91,29 +102,16 @@ class Model(ABC):
 
     def predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
         """Each image's checked output. ``locations`` are for messages."""
-        predict = on_mirror_images(self._predict, self.mirrored) if self.is_flipped else self._predict
-        return predict(images, locations)
-
-    def _predict(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
         others = f" or the {count(len(locations) - 1, 'image')} after it" if locations[1:] else ""
-        # Copies, because a model may write into its input.
-        outputs = self.call(self.method, locations[0] + others, [image.copy() for image in images])
+        # A model may write into its input. One that makes its own copy spares a huge image another.
+        copies = images if getattr(self.inner, "copies_its_input", False) else map(np.ndarray.copy, images)
+        outputs = self.call(self.method, locations[0] + others, list(copies))
         problem = f"{self.source}: {self.method}() gave something else than a list of results"
         with reraising(problem, SEE_DOCS, self._file):
             outputs = list(outputs)
             if len(outputs) != len(images):
                 raise ValueError(f"{count(len(outputs), 'result')} for {count(len(images), 'image')}")
             return list(map(self.checked, outputs, (f"{self.source} on {at}" for at in locations)))
-
-
-def on_mirror_images(predict: Predict, mirrored: Callable[[Any, int], Any]) -> Predict:
-    """The flipped run of a model or a function. ``mirrored`` turns an output back, given the width."""
-
-    def flipped(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[Any]:
-        outputs = predict([image[:, ::-1] for image in images], locations)
-        return [mirrored(output, image.shape[1]) for output, image in zip(outputs, images, strict=True)]
-
-    return flipped
 
 
 def model_kinds() -> list[type[Model]]:
@@ -162,7 +160,8 @@ def load_model(spec: Spec, device: str | None = None) -> Model:
     check_installed(spec)
     spec.paths()
     model = _from_factory(spec, device) if spec.kind == "factory" else _built_in(spec, choose_device(device))
-    return model.flipped() if spec.flip else model
+    model.view = spec.seen_through
+    return model
 
 
 def _built_in(spec: Spec, device: str) -> Model:
@@ -222,21 +221,44 @@ def _execute(path: Path) -> ModuleType:
 
 
 class Batches:
-    """Runs images ``size`` at a time, which is halved whenever memory runs out."""
+    """Runs pictures ``size`` at a time, which is halved whenever memory runs out.
 
-    def __init__(self, predict: Predict, device: str, size: int | None) -> None:
-        self._predict = predict
+    Under a ``view``, the pictures are its passes over the images. Each is made only when its turn comes.
+    """
+
+    def __init__(self, predict: Predict, device: str, size: int | None, view: View, gather: Gather) -> None:
+        self._predict, self._view, self._gather = predict, view, gather
         self.size = size or (_CPU_BATCH if device == "cpu" else _ACCELERATOR_BATCH)
 
     def run(self, images: Sequence[np.ndarray], locations: Sequence[str]) -> Iterator[tuple[Any, float]]:
-        """Each image's output, and its share of its batch's milliseconds."""
-        done = 0
-        while done < len(images):
-            batch = images[done : done + self.size]
+        """Each image's output, and the milliseconds of its passes, with the making and gathering of those."""
+        if self._view == PLAIN:
+            yield from self._timed(zip(images, locations, strict=True))
+            return
+        passes = [self._view.passes((image.shape[1], image.shape[0])) for image in images]
+        pictures = (
+            (one.pixels(image), f"{location} ({self._view.text})")
+            for image, location, own in zip(images, locations, passes, strict=True)
+            for one in own
+        )
+        results = self._timed(pictures)
+        for own in passes:
+            outputs, times = zip(*islice(results, len(own)), strict=True)
             start = time.perf_counter()
+            output = self._gather(outputs, own)
+            yield output, sum(times) + 1000 * (time.perf_counter() - start)
+
+    def _timed(self, pictures: Iterator[tuple[np.ndarray, str]]) -> Iterator[tuple[Any, float]]:
+        """Each picture's output, and its share of its batch's milliseconds."""
+        waiting: list[tuple[np.ndarray, str]] = []
+        while True:
+            start = time.perf_counter()
+            waiting += islice(pictures, max(self.size - len(waiting), 0))
+            if not (batch := waiting[: self.size]):
+                return
             outputs = None
             try:
-                outputs = self._predict(batch, locations[done : done + self.size])
+                outputs = self._predict([pixels for pixels, _ in batch], [location for _, location in batch])
             except OutOfMemoryError:
                 if len(batch) == 1:
                     raise
@@ -245,5 +267,5 @@ class Batches:
                 release_memory()
                 continue
             ms = 1000 * (time.perf_counter() - start) / len(batch)
+            del waiting[: len(batch)]
             yield from ((output, ms) for output in outputs)
-            done += len(batch)

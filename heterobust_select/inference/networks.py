@@ -64,6 +64,12 @@ def edges(size: tuple[int, int | None], shortest: int, longest: int) -> tuple[in
     return size[0], size[1] or round(size[0] * longest / shortest)
 
 
+def longer_side(fixed: Sequence[int] | None, shortest: int | None, longest: int | None) -> int | None:
+    """What the longer side of a photo of 4:3 is resized to, given a fixed shape or limits on the edges."""
+    limits = [shortest and shortest * 4 // 3, longest]
+    return max(fixed) if fixed else min(filter(None, limits), default=None)
+
+
 def read_weights(path: str) -> dict[str, torch.Tensor]:
     """Read tensors and nothing else: a file that would run code is refused."""
     remedy = "Save the state dict alone, with torch.save(model.state_dict(), FILE) or as safetensors."

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ..data.errors import InputError, count, some
 from ..data.progress import Progress
 from ..data.truth import Truth
+from ..data.views import PLAIN, View
 from ..files.arguments import as_names, as_path
 from ..files.paths import PathLike
 from ..importing.importer import ImportOptions, images_of_truth, importer_for
@@ -24,8 +25,6 @@ from .corruptions import Corruption
 from .images import ImageFile, ImageFolder
 from .model import check_installed
 from .spec import SPEC_FORMS, Spec, parse_spec, refuse_untrusted, split_name
-
-FLIP_SUFFIX = "-flip"
 
 
 class PlannedRun(NamedTuple):
@@ -47,19 +46,27 @@ class Planner:
     condition: str
     trust_code: bool
 
-    def plan(self, models: Sequence[tuple[str | None, str | None]], flip: bool) -> list[PlannedRun]:
-        """``models`` holds a name, a spec or both for each. ``flip`` adds each one's flipped run after it."""
+    def plan(self, models: Sequence[tuple[str | None, str | None]]) -> list[PlannedRun]:
+        """``models`` holds a name, a spec or both for each."""
         if len(models) > 1 and "weights" in self.options:
             raise InputError("--weights belongs to one model. Give that --model a command of its own.")
-        runs = []
-        for name, text in models:
-            run = self._choose(name, text)
-            runs += self._with_flipped(run, is_named=name is not None) if flip else [run]
-        for name, times in Counter(run.name for run in runs).items():
-            check_name(name)
-            if times > 1:
-                raise InputError(f"{times} models would be named '{name}'. Name them: --model NAME=SPEC")
-        return runs
+        return with_distinct_names([self._choose(name, text) for name, text in models])
+
+    def with_views(self, run: PlannedRun, views: Sequence[View], is_named: bool) -> list[PlannedRun]:
+        """The run, and after it one for each view."""
+        specs = [run.spec.through(view) for view in views]
+        if (own := run.spec.seen_through) != PLAIN:
+            if any(view != own for view in views):
+                raise InputError(
+                    f"'{run.name}' is the view {own.text} already. Give --model its plain model."
+                )
+            return [run]
+        if is_named and len(specs) == 1 and self.pool:
+            # A model that the pool has under another name is not run again, so the name is for the view.
+            stored = {name: stored_spec(self.pool, name) for name in self.pool.models}
+            if stored.get(run.name) in (None, specs[0]) and run.spec in stored.values():
+                return [PlannedRun(run.name, specs[0])]
+        return [run, *(PlannedRun(run.name + spec.seen_through.suffix, spec) for spec in specs)]
 
     def is_stored(self, run: PlannedRun) -> bool:
         """Whether the pool has this very run, with the same files and options."""
@@ -82,14 +89,13 @@ class Planner:
         spec.paths()  # Refuses missing files.
         return PlannedRun(name, spec)
 
-    def _with_flipped(self, run: PlannedRun, is_named: bool) -> list[PlannedRun]:
-        flipped = replace(run.spec, flip=True)
-        stored = {name: stored_spec(self.pool, name) for name in self.pool.models} if self.pool else {}
-        # A model that the pool has under another name is not run again, so the name is for the flipped run.
-        is_second_name = is_named and stored.get(run.name) in (None, flipped) and run.spec in stored.values()
-        if run.spec.flip or is_second_name:
-            return [PlannedRun(run.name, flipped)]
-        return [run, PlannedRun(run.name + FLIP_SUFFIX, flipped)]
+
+def with_distinct_names(runs: list[PlannedRun]) -> list[PlannedRun]:
+    for name, times in Counter(run.name for run in runs).items():
+        check_name(name)
+        if times > 1:
+            raise InputError(f"{times} models would be named '{name}'. Name them: --model NAME=SPEC")
+    return runs
 
 
 def stored_spec(pool: StoredPool, name: str) -> Spec | None:
@@ -130,6 +136,17 @@ def notice_change(pool: StoredPool, name: str, spec: Spec, progress: Progress) -
     if changed := sorted(key for key in {*before, *now} - paths if before.get(key) != now.get(key)):
         what = ", ".join("files' content" if key == "digest" else key for key in changed)
         progress.notice(f"'{name}' differs from its first run in: {what}. Its conditions may not compare.")
+
+
+def notice_outdated_views(pool: StoredPool, runs: Sequence[PlannedRun], progress: Progress) -> None:
+    """Name the views that stay as they are while their model is replaced by another."""
+    changed = {
+        name for name, spec in runs if name in pool.models and pool.record(name).runner != spec.stored()
+    }
+    if left := [name for name, of in pool.views.items() if of.base in changed and name not in dict(runs)]:
+        progress.notice(
+            f"These stay views of the model that is replaced: {some(left)}. Add --views to redo them."
+        )
 
 
 def specs_by_name(pool: StoredPool, models: Mapping[str, str] | None) -> dict[str, Spec]:

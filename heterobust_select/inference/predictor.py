@@ -10,7 +10,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from itertools import islice, pairwise, repeat
@@ -26,8 +26,8 @@ from ..data.version import __version__
 from ..files.images import UnreadableImageError
 from ..scoring.scorer import connect, wait_for_worker
 from .devices import TORCH_PACKAGES, release_memory, reraising
-from .images import ImageFile, Transform, decode_image
-from .model import Batches, load_model
+from .images import ImageFile, Transform, decode_image, is_huge
+from .model import Model, load_model
 from .spec import Spec, files_in
 
 _DECODING_THREADS = 4
@@ -61,7 +61,7 @@ class ImageResult(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class LoadedModelInfo:
-    """What is known of a model once it is loaded."""
+    """What is known of a model once it is loaded. ``input_size`` is the longer side that it resizes to."""
 
     task: str
     kind: str
@@ -70,6 +70,7 @@ class LoadedModelInfo:
     batch: int
     versions: tuple[str, ...]
     ignored_options: tuple[str, ...]
+    input_size: int | None
 
 
 def prepare(
@@ -83,36 +84,46 @@ def prepare(
 
 
 class Predictor:
-    """A model that is loaded in this process."""
+    """A model that is loaded in this process. It runs under the view of whichever spec it is given."""
 
     def __init__(self, spec: Spec, hardware: Hardware) -> None:
         self.model = model = load_model(spec, hardware.device)
-        self._batches = Batches(model.predict, model.device, hardware.batch)
-        self._spec = spec
+        self._batch = model.batches(spec, hardware.batch).size
         versions = [__version__]
         for package in (*TORCH_PACKAGES, "pillow", "numpy", *{spec.kind} & {"ultralytics"}):
             with suppress(metadata.PackageNotFoundError):
                 versions.append(metadata.version(package))
         ignored = tuple(getattr(model.inner, "ignored_options", ()))
+        size = getattr(model.inner, "input_size", None)
+        if not (isinstance(size, int) and size > 0):
+            size = spec.edges and (spec.edges[1] or spec.edges[0])
         self.info = LoadedModelInfo(
-            model.task, model.kind, model.classes, model.device, self._batches.size, tuple(versions), ignored
+            model.task, model.kind, model.classes, model.device, self._batch, tuple(versions), ignored, size
         )
 
     def run(
-        self, chunks: Sequence[Chunk], transform: Transform | None
+        self, spec: Spec, chunks: Sequence[Chunk], transform: Transform | None
     ) -> Iterator[tuple[int, list[ImageResult]]]:
-        """Each chunk's position and results. Other threads decode the next chunk meanwhile."""
+        """Each chunk's position and results. Other threads decode the next, unless images are huge."""
+        if any(is_huge(file) for chunk in chunks for file in chunk):
+            for i, chunk in enumerate(chunks):
+                yield i, self.predict(spec, chunk, [prepare(file, transform) for file in chunk])
+            return
         with ThreadPoolExecutor(_DECODING_THREADS) as decoders:
             decoding = (decoders.map(prepare, chunk, repeat(transform)) for chunk in (*chunks, ()))
             for i, (images, _following) in enumerate(pairwise(decoding)):
-                yield i, self.predict(chunks[i], list(images))
+                yield i, self.predict(spec, chunks[i], list(images))
 
-    def predict(self, chunk: Chunk, images: Sequence[np.ndarray | ImageResult]) -> list[ImageResult]:
+    def predict(
+        self, spec: Spec, chunk: Chunk, images: Sequence[np.ndarray | ImageResult]
+    ) -> list[ImageResult]:
         results = {i: image for i, image in enumerate(images) if isinstance(image, ImageResult)}
         waiting = {i: image for i, image in enumerate(images) if not isinstance(image, ImageResult)}
-        outputs = self._batches.run(list(waiting.values()), [chunk[i].path for i in waiting])
-        for (i, image), (output, ms) in zip(waiting.items(), outputs, strict=True):
-            results[i] = ImageResult(self.model.as_bytes(output, image, self._spec), ms, self._batches.size)
+        batches = self.model.batches(spec, self._batch)
+        outputs = batches.run(list(waiting.values()), [chunk[i].path for i in waiting])
+        for i, (output, ms) in zip(waiting, outputs, strict=True):
+            results[i] = ImageResult(self.model.as_bytes(output), ms, batches.size)
+        self._batch = batches.size
         return [results[i] for i in range(len(chunk))]
 
 
@@ -136,14 +147,14 @@ class RemotePredictor:
         self.info: LoadedModelInfo = self._finished([self._submit(_model_info, self._package)])[0].result()
 
     def run(
-        self, chunks: Sequence[Chunk], transform: Transform | None
+        self, spec: Spec, chunks: Sequence[Chunk], transform: Transform | None
     ) -> Iterator[tuple[int, list[ImageResult]]]:
         waiting = enumerate(chunks)
         running: dict[Any, int] = {}
         while True:
             room = _CHUNKS_PER_WORKER * max(len(self._client.nthreads()), 1) - len(running)
             for i, chunk in islice(waiting, max(room, 0)):
-                running[self._submit(_predict, self._package, _ChunkContents(chunk, transform))] = i
+                running[self._submit(_predict, self._package, _ChunkContents(spec, chunk, transform))] = i
             if not running:
                 return
             for future in self._finished(list(running)):
@@ -188,11 +199,30 @@ def load_predictor(spec: Spec, hardware: Hardware) -> Iterator[Predictor | Remot
                 client.run(_unload, package.token, on_error="ignore", callback_timeout=_POLL_SECONDS)
 
 
+class Predictors(ExitStack):
+    """Keeps the model that was last asked for, so that all its views share one load."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        super().__init__()
+        self.hardware = hardware
+        self._loaded: dict[Spec, Predictor | RemotePredictor] = {}
+
+    def of(self, spec: Spec) -> Predictor | RemotePredictor:
+        if spec.plain not in self._loaded:
+            self._loaded.clear()
+            self.close()
+            self._loaded[spec.plain] = self.enter_context(load_predictor(spec.plain, self.hardware))
+        return self._loaded[spec.plain]
+
+    def local_models(self) -> dict[Spec, Model]:
+        return {spec: one.model for spec, one in self._loaded.items() if isinstance(one, Predictor)}
+
+
 class _ChunkContents:
     """A chunk with its files' contents. Dask would search a list or a dataclass for keys of other tasks."""
 
-    def __init__(self, chunk: Chunk, transform: Transform | None) -> None:
-        self.chunk, self.transform = chunk, transform
+    def __init__(self, spec: Spec, chunk: Chunk, transform: Transform | None) -> None:
+        self.spec, self.chunk, self.transform = spec, chunk, transform
         self.contents: list[bytes | ImageResult] = []
         for file in chunk:
             try:
@@ -239,7 +269,7 @@ def _predict(package: PackagedModel, work: _ChunkContents) -> list[ImageResult]:
         for file, content in zip(work.chunk, work.contents, strict=True)
     ]
     with _model_lock:
-        return _predictor(package).predict(work.chunk, images)
+        return _predictor(package).predict(work.spec, work.chunk, images)
 
 
 def _unload(token: str) -> None:

@@ -17,14 +17,15 @@ from ..data.display import number, summary_html
 from ..data.errors import InputError, count
 from ..data.progress import Progress
 from ..data.truth import Truth
+from ..data.views import View
 from ..files.writing import write_file
 from ..pool.location import PoolName, folder_to_write, is_pool, user_folder
 from ..pool.manifest import CLEAN
 from ..pool.stored import NewPredictions, StoredPool
 from ..tasks import TASKS
 from .costs import notice_unsteady
-from .images import ImageFile, Transform, report_skipped
-from .predictor import Hardware, ImageResult, LoadedModelInfo, Predictor, RemotePredictor, load_predictor
+from .images import ImageFile, Transform, is_huge, report_skipped
+from .predictor import ImageResult, LoadedModelInfo, Predictor, Predictors, RemotePredictor
 from .spec import Spec
 
 #: Images per checkpoint and per task of a cluster. Fixed chunks give the same batches however a run goes.
@@ -98,7 +99,7 @@ class ModelRunner(ABC):
 
     truth: Truth
     files: Sequence[ImageFile]
-    hardware: Hardware
+    predictors: Predictors
     checkpoints: Checkpoints
     progress: Progress
     transform: Transform | None = None
@@ -109,6 +110,16 @@ class ModelRunner(ABC):
     @abstractmethod
     def check_metric(name: str) -> None:
         """Refuse a metric that ``result`` cannot give."""
+
+    @staticmethod
+    @abstractmethod
+    def check_view(view: View) -> None:
+        """Refuse a view that makes no sense for this task."""
+
+    @staticmethod
+    @abstractmethod
+    def auto_views(image_side: int, input_side: int) -> list[str]:
+        """The views for images with this longer side, and a model that resizes that to ``input_side``."""
 
     @abstractmethod
     def check_model(self, name: str, spec: Spec, info: LoadedModelInfo) -> None:
@@ -132,19 +143,19 @@ class ModelRunner(ABC):
     def results(self, name: str, spec: Spec) -> tuple[LoadedModelInfo, dict[str, ImageResult]]:
         """What the model gives on each readable image, by the image's id."""
         self.progress.start(f"Loading {name}")
-        with load_predictor(spec, self.hardware) as predictor:
-            info = predictor.info
-            if info.task != self.truth.task:
-                own, wanted = TASKS[info.task], TASKS[self.truth.task]
-                raise InputError(
-                    f"'{name}' {own.a_model}, but the truth has {wanted.truth}. Run it into a pool of "
-                    f"{own.models}, whose truth has {own.truth}."
-                )
-            self.check_model(name, spec, info)
-            for sentence in info.ignored_options:
-                self.progress.notice(f"'{name}': {sentence}")
-            first = first_output(predictor, self.files, self.progress)
-            results = self._results(name, predictor, key_of(spec.stored(), info, self.transform, first))
+        predictor = self.predictors.of(spec)
+        info = predictor.info
+        if info.task != self.truth.task:
+            own, wanted = TASKS[info.task], TASKS[self.truth.task]
+            raise InputError(
+                f"'{name}' {own.a_model}, but the truth has {wanted.truth}. Run it into a pool of "
+                f"{own.models}, whose truth has {own.truth}."
+            )
+        self.check_model(name, spec, info)
+        for sentence in info.ignored_options:
+            self.progress.notice(f"'{name}': {sentence}")
+        first = first_output(predictor, spec, self.files, self.progress)
+        results = self._results(name, spec, predictor, key_of(spec.stored(), info, self.transform, first))
         pairs = list(zip(self.files, results, strict=True))
         problems = {file.path: found.problem for file, found in pairs if found.problem}
         report_skipped(problems, len(pairs), self.progress)
@@ -155,8 +166,10 @@ class ModelRunner(ABC):
             notice_unsteady({name: [found.ms for found in read.values()]}, self.progress)
         return info, read
 
-    def _results(self, name: str, predictor: Predictor | RemotePredictor, key: str) -> list[ImageResult]:
-        size = max(CHUNK, predictor.info.batch)
+    def _results(
+        self, name: str, spec: Spec, predictor: Predictor | RemotePredictor, key: str
+    ) -> list[ImageResult]:
+        size = 1 if any(map(is_huge, self.files)) else max(CHUNK, predictor.info.batch)
         chunks = [self.files[i : i + size] for i in range(0, len(self.files), size)]
         keys = [key_of(key, [fingerprint(file) for file in chunk]) for chunk in chunks]
         done: dict[int, list[ImageResult]] = {}
@@ -170,7 +183,7 @@ class ModelRunner(ABC):
             self.progress.advance(resumed)
         todo = [i for i in range(len(chunks)) if i not in done]
         saving = True
-        for position, results in predictor.run([chunks[i] for i in todo], self.transform):
+        for position, results in predictor.run(spec, [chunks[i] for i in todo], self.transform):
             done[todo[position]] = results
             # An unreadable image is tried again: mending its permissions does not change its fingerprint.
             if saving and not any(found.problem for found in results):
@@ -195,16 +208,16 @@ def median_cost(results: dict[str, ImageResult], condition: str) -> float | None
 
 
 def first_output(
-    predictor: Predictor | RemotePredictor, files: Sequence[ImageFile], progress: Progress
+    predictor: Predictor | RemotePredictor, spec: Spec, files: Sequence[ImageFile], progress: Progress
 ) -> bytes:
-    """The output for the first readable image.
+    """The plain output for the first readable image.
 
     This warms the model up. It is also part of each checkpoint's key, since it changes with what the spec
     cannot show: a new revision on the hub, or a file that a factory opens by itself.
     """
     problems = {}
     for file in files:
-        [(_, [found])] = predictor.run([[file]], None)
+        [(_, [found])] = predictor.run(spec.plain, [[file]], None)
         if not found.problem:
             return found.rows
         problems[file.path] = found.problem

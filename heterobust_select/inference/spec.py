@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..data.errors import InputError
+from ..data.views import FLIP, PLAIN, View
 
 _SIZE = re.compile(r"([1-9][0-9]{0,4})(?::([1-9][0-9]{0,4}))?")
 _FACTORY = re.compile(r"(.+\.py):(\w+)", re.DOTALL)
@@ -34,7 +35,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         class_names: One name per line, by label number; an empty line for a number without a class.
         background: A segmenter's class that is no object. Found by its name if None.
         exif: How its images are turned. Later conditions must turn them the same way.
-        flip: It runs on each image's mirror image.
+        flip, view: How it is shown each image. A flip alone is ``flip``, which every release reads.
     """
 
     kind: Literal["hf", "torchvision", "ultralytics", "factory"]
@@ -48,9 +49,23 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     min_pixels: int | None = None
     exif: str = "auto"
     flip: bool = False
+    view: str | None = None
 
     def __post_init__(self) -> None:
-        _ = self.edges  # Refuses a bad size.
+        _ = self.edges, self.seen_through  # Refuses a bad size or view.
+
+    @property
+    def seen_through(self) -> View:
+        return View.parse(self.view or (FLIP if self.flip else None))
+
+    def through(self, view: View) -> "Spec":
+        is_flip = view.text == FLIP
+        return replace(self, flip=is_flip, view=None if is_flip or view == PLAIN else view.text)
+
+    @property
+    def plain(self) -> "Spec":
+        """What is loaded, for all its views."""
+        return self.through(PLAIN)
 
     @property
     def text(self) -> str:
@@ -94,7 +109,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The spec that the user ``named`` in place of this stored one, with the options that still apply."""
         if (self.kind, self.function) == (named.kind, named.function):
             return replace(self, target=named.target)
-        return replace(named, flip=self.flip)
+        return named.through(self.seen_through)
 
     def local(self) -> dict[str, str]:
         """The files and folders that it needs on this machine, by field."""

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from ..data.display import summary_html
 from ..data.errors import InputError, count, some, unknown
 from ..data.progress import DeferredProgress, Progress
+from ..data.views import PLAIN, Pass, View
 from ..files.arguments import require_at_least
 from ..tasks import TASKS, of_every_task
 from ..teams.files import written
@@ -24,13 +25,13 @@ from ..teams.team import BaseTeam, HowToRun, Outputs, Threshold
 from .devices import choose_device, reraising
 from .model import (
     Batches,
+    Gather,
     Model,
     Predict,
     as_model,
     check_installed,
     load_model,
     model_kinds,
-    on_mirror_images,
 )
 from .sources import ImageFiles, ImageSource, Picture, VideoFrames
 from .spec import SPEC_FORMS, Spec
@@ -79,9 +80,10 @@ class TeamRunner(ABC):
         self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
     ) -> list[OutputFile]: ...
 
-    def mirrored(self, output: Any, width: int) -> Any:
-        """What ``from_function`` gave, as it is in the mirror image. By default it holds no positions."""
-        return output
+    @staticmethod
+    @abstractmethod
+    def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> Any:
+        """From what ``Team.fuse`` takes for each pass of a view, to what it takes for their image."""
 
     def for_team(self, member: "LoadedMember") -> "LoadedMember":
         """A member whose outputs are as ``fuse`` wants them. By default they are already."""
@@ -132,7 +134,7 @@ class TeamRunner(ABC):
         return self._sources
 
     def _load(self, progress: Progress) -> "Members":
-        """A model and its flipped run share their weights."""
+        """A model and its views share their weights."""
         sources = self._found_sources(progress)
         for source in sources.values():
             if isinstance(source.model, Spec):
@@ -159,14 +161,13 @@ class TeamRunner(ABC):
             return list(map(call_function, images, locations))
 
         if model is None:
-            return LoadedMember(on_mirror_images(predict, self.mirrored) if source.flip else predict)
+            return LoadedMember(predict, view=source.view, gather=self.gather)
         if model.task != self.team.task.name:
             raise InputError(
                 f"{model.source} {TASKS[model.task].a_model}, but '{name}' {self.team.task.a_model}. "
                 "Give its model."
             )
-        model = model.flipped() if source.flip else model
-        return LoadedMember(self.from_model(name, model, source), model.device)
+        return LoadedMember(self.from_model(name, model, source), model.device, source.view, self.gather)
 
 
 def _model(name: str, source: MemberSource, device: str | None) -> Model | None:
@@ -196,8 +197,13 @@ def is_ultralytics(model: Any) -> bool:
 
 @dataclass(frozen=True)
 class LoadedMember:
+    """``finished`` takes its output for a whole image, and that image, to what is fused."""
+
     predict: Predict
     device: str = "cpu"
+    view: View = PLAIN
+    gather: Gather = lambda outputs, _passes: outputs[0]
+    finished: Callable[[Any, np.ndarray], Any] = lambda output, _image: output
 
 
 class Members:
@@ -211,14 +217,17 @@ class Members:
         self, pictures: Iterator[Picture], needs: Needs, batch_size: int | None
     ) -> Iterator[tuple[Picture, Outputs]]:
         """Each picture, in order, with the outputs of the members that it needed."""
-        batches = {name: Batches(own.predict, own.device, batch_size) for name, own in self._loaded.items()}
+        batches = {
+            name: Batches(own.predict, own.device, batch_size, own.view, own.gather)
+            for name, own in self._loaded.items()
+        }
         size = max(own.size for own in batches.values())
         waiting = deque[_Image]()
         for group, is_last in _read_ahead(pictures, size):
             waiting.extend(_Image(picture, {}, needs({})) for picture in group)
             wait_for_full_batches = not is_last and len(waiting) < _MOST_BATCHES_WAITING * size
             with self._lock:
-                _run_needed(waiting, batches, needs, wait_for_full_batches)
+                _run_needed(waiting, self._loaded, batches, needs, wait_for_full_batches)
             while waiting and not waiting[0].needed:
                 done = waiting.popleft()
                 yield done.picture, done.outputs
@@ -232,7 +241,11 @@ class _Image:
 
 
 def _run_needed(
-    images: Iterable[_Image], batches: Mapping[str, Batches], needs: Needs, wait_for_full_batches: bool
+    images: Iterable[_Image],
+    loaded: Mapping[str, LoadedMember],
+    batches: Mapping[str, Batches],
+    needs: Needs,
+    wait_for_full_batches: bool,
 ) -> None:
     """Asks again after each round, since what is needed may depend on what was found."""
     while True:
@@ -244,7 +257,7 @@ def _run_needed(
             pictures = [image.picture for image in asking]
             found = member.run([one.pixels for one in pictures], [one.location for one in pictures])
             for image, (output, _) in zip(asking, found, strict=True):
-                image.outputs[name] = output
+                image.outputs[name] = loaded[name].finished(output, image.picture.pixels)
                 served[id(image)] = image
         if not served:
             return

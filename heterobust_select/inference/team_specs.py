@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError, some
 from ..data.progress import Progress
+from ..data.views import PLAIN, View, views_among
 from ..teams.team import HowToRun
 from .spec import SPEC_FORMS, Spec, parse_spec, refuse_untrusted
 
@@ -21,7 +22,7 @@ class MemberSource:
     """What one member is loaded from.
 
     Attributes:
-        model: A ``Spec`` without ``flip``, or the caller's own object.
+        model: A ``Spec`` without its view, or the caller's own object.
         stored: How the member ran when the team was chosen; None if it was imported.
     """
 
@@ -29,8 +30,8 @@ class MemberSource:
     stored: Spec | None
 
     @property
-    def flip(self) -> bool:
-        return self.stored is not None and self.stored.flip
+    def view(self) -> View:
+        return self.stored.seen_through if self.stored else PLAIN
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,11 @@ class TeamSpecs:
         return {name: self._source(name, model, progress) for name, model in given.items()}
 
     def _given(self, name: str) -> Any:
-        """What is given for a model also serves its flipped run, and the other way round."""
-        if name in self.how.models or (own := self.stored(name)) is None:
-            return self.how.models.get(name)
-        twins = [other for other in self.runners if self.stored(other) == replace(own, flip=not own.flip)]
-        return next((self.how.models[twin] for twin in twins if twin in self.how.models), None)
+        """What is given for a model or one of its views serves them all."""
+        bases = {view: of.base for view, of in views_among(self.runners).items()}
+        base = bases.get(name, name)
+        sharing = [name, base, *(view for view in bases if bases[view] == base)]
+        return next((self.how.models[other] for other in sharing if other in self.how.models), None)
 
     def _source(self, name: str, given: Any, progress: Progress) -> MemberSource:
         stored = self.stored(name)
@@ -97,7 +98,7 @@ class TeamSpecs:
                 f"'{name}': {what} is not what the team was chosen with. Its calibration, the threshold "
                 "and the reported figures may not hold. Run it into the pool, and choose again."
             )
-        return MemberSource(replace(spec, flip=False), stored)
+        return MemberSource(spec.plain, stored)
 
     def _located(self, name: str, spec: Spec, digest: object, may_move_target: bool) -> Spec:
         """The spec with its files where they are now. Of several places, one with the right files wins."""

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError, unknown
 from ..data.truth import Correctness, Truth
+from ..data.views import ViewOf, views_among
 from ..tasks import TASKS, TaskEntry
 from . import tables
 from .location import MANIFEST, PoolName, TemporaryFolder, bundled_folder, folder_to_read
@@ -109,6 +110,11 @@ class StoredPool(ABC, Generic[Run]):
     def models(self) -> list[str]:
         """The models' names, sorted."""
         return sorted(self.manifest.models)
+
+    @cached_property
+    def views(self) -> dict[str, ViewOf]:
+        """The models that are views of another, by name."""
+        return views_among({name: model.runner for name, model in self.manifest.models.items()})
 
     @property
     def conditions(self) -> list[str]:

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from ..analysis.figures import cost_or_size
 from ..analysis.result import PruningReport, Report, ShortlistedTeam, TeamRow
-from ..analysis.verdict import Choice, instruction, is_best_single, offered, verdict
+from ..analysis.verdict import Choice, has_views, instruction, is_best_single, offered, verdict
 from ..inference.spec import Spec
 from ..tasks import TASKS
 from ..teams.teamfile import TeamRecord
@@ -59,10 +59,12 @@ def is_passed_over(report: Report, row: ShortlistedTeam) -> bool:
 
 def without_a_search(report: Report) -> dict[str, TeamRow]:
     """What one would pick without it, by what that is called."""
-    picks = {"best single model": report.baselines["best_single"]}
+    picks = {
+        "best plain model" if has_views(report) else "best single model": report.baselines["best_single"]
+    }
     for row in report.shortlist:
         if row.is_top_k and not is_best_single(report, row):
-            picks[f"{len(row.members)} best models"] = row
+            picks[f"{len(row.members)} best {'views' if has_views(report) else 'models'}"] = row
     return picks
 
 

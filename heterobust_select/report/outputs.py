@@ -21,7 +21,7 @@ from ..analysis.result import (
     cost_text,
     team_file_of,
 )
-from ..analysis.verdict import instruction, is_best_single
+from ..analysis.verdict import instruction, is_best_single, makeup
 from ..data.display import number
 from ..data.errors import InputError, count
 from ..files.writing import cannot_write, spreadsheet_text, write_files
@@ -131,7 +131,7 @@ def _templates() -> "Environment":
     )
     environment.globals.update(wording=wording, count=count, number=number, most_rows=MOST_ROWS)
     environment.globals.update(charts=charts, svg=svg, cost_text=cost_text, chart_data=chart_data)
-    environment.globals.update(choices=choices, figures=figures, is_best_single=is_best_single)
+    environment.globals.update(choices=choices, figures=figures, is_best_single=is_best_single, makeup=makeup)
     return environment
 
 

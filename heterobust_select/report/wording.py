@@ -358,6 +358,9 @@ def pruning_verdict(result: PruningReport) -> list[str]:
         lines.append(f"No gain over one model can be shown: on held-out images it is {found}.")
     if also := [name for name in result.kept_teams if name not in result.after.members]:
         lines.append(f"The kept team is {result.after.name}. Only --keep keeps {', '.join(also)}.")
+    if result.views:
+        bases = ", ".join(sorted(set(result.views.values())))
+        lines.append(f"A kept view needs its model's checkpoint, so keep the files of {bases}.")
     return lines
 
 

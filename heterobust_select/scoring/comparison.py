@@ -1,13 +1,15 @@
 """Which models of a pool are compared, on which images, and by which metric."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..data.errors import InputError, count, some, unknown
 from ..data.options import ComparisonOptions
 from ..data.truth import Truth
+from ..data.views import ViewOf
 from ..diversity.agreement import NearCopy, near_copies
 from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
@@ -33,6 +35,15 @@ class Comparison:
     classes: np.ndarray
     metric: Metric
     warnings: list[str]
+
+    @cached_property
+    def views(self) -> dict[int, ViewOf]:
+        """Those of the ``models`` that are views, by position."""
+        return {i: self.pool.views[name] for i, name in enumerate(self.models) if name in self.pool.views}
+
+    def checkpoints(self, models: Iterable[int]) -> set[str]:
+        """The plain models that these are, or are views of."""
+        return {self.views[i].base if i in self.views else self.models[i] for i in models}
 
     def objects_on(self, images: np.ndarray) -> np.ndarray:
         """A mask of the truth's objects that count, on the images of a mask."""

@@ -32,6 +32,14 @@ def best_single(constraints: Constraints, objective: Objective) -> ModelIndices:
     return next(filter(constraints.meets_cost_and_required, singles), singles[0])
 
 
+def best_plain(constraints: Constraints, objective: Objective) -> ModelIndices:
+    """The best single model as it is run without this package, which is never through a view."""
+    views = objective.scores.task.comparison.views
+    plain = [(m,) for m in _best_first(objective) if m not in views and constraints.affordable((m,))]
+    allowed = filter(constraints.meets_cost_and_required, plain)
+    return next(allowed, plain[0]) if plain else best_single(constraints, objective)
+
+
 def top_k(constraints: Constraints, objective: Objective, k: int = MAX_TEAM_SIZE) -> ModelIndices:
     """The best single models, as many as fit but at most ``k``. A model is passed over if the team could then
     not be filled."""

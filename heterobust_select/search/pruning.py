@@ -55,7 +55,13 @@ def find_smallest_team(
     enough = values[outcome.recommended] - tolerance * outcome.metric.point
     staying = {model for team in kept_teams for model in team}
     close = [t for t in teams if values[t] >= enough and (t in by_size or t.members in kept_teams)]
-    team = min(close, key=lambda team: len(staying.union(team.members)))
+
+    def upkeep(team: Candidate) -> tuple[int, int]:
+        """A view needs no checkpoint of its own."""
+        models = staying.union(team.members)
+        return len(outcome.comparison.checkpoints(models)), len(models)
+
+    team = min(close, key=upkeep)
     keep = tuple(sorted(staying.union(team.members)))
 
     larger = {m: tuple(sorted({*team.members, m})) for m in range(constraints.models) if m not in keep}

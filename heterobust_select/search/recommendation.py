@@ -97,9 +97,13 @@ class Shortlist:
         return [*sorted(picks, key=self._constraints.mean_cost, reverse=True), *([single] if single else [])]
 
     def _one_model(self, recommended: Candidate) -> Candidate | None:
-        """The best model by the metric, among those that are cheaper than the recommendation."""
+        """The best model by the metric, among those that are cheaper than the recommendation. A view must
+        have earned its place against the best plain model."""
         singles = [t for t in self.candidates() if not t.is_fused and self._costs.is_cheaper(t, recommended)]
-        return max(singles, key=lambda team: self._scores.metric_values([team]), default=None)
+        singles.sort(key=lambda team: self._scores.metric_values([team]), reverse=True)
+        views = self._scores.task.comparison.views
+        plain = next((team for team in singles if team.members[0] not in views), None)
+        return next((team for team in singles if team == plain or self._has_earned(team, plain)), None)
 
     def _is_default(self, team: Candidate) -> bool:
         return team.members in self._defaults and not team.first_stage

@@ -172,7 +172,7 @@ class Search:
             strategy(history, greedy, budget)
 
         picks = {
-            "best_single": baselines.best_single(constraints, objective),
+            "best_single": baselines.best_plain(constraints, objective),
             "top_k": baselines.top_k(constraints, objective),
             "greedy": greedy.team,
             "most_diverse": baselines.most_diverse(self.space, objective),

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 from ..data.display import summary_html
 from ..data.errors import InputError, count, some, warn
 from ..data.options import LEARNED
+from ..data.views import views_among
 from ..tasks import DEFAULT_TASK, TASKS, TaskEntry
 from .teamfile import TeamRecord
 
@@ -71,6 +72,7 @@ class BaseTeam(ABC):
         self.classes = {entry.id: entry.name for entry in record.classes}
         self.is_learned = record.fusion == LEARNED
         self.is_calibrated = any(member.calibration for member in record.active_members)
+        self.views = views_among({member.name: member.runner or None for member in record.active_members})
         self._known = {member.name for member in record.members}
 
     @staticmethod

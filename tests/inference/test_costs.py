@@ -13,6 +13,11 @@ from heterobust_select.inference.model import time as machine
 class Timed(Cells):
     ms = 500
 
+    def __init__(self):
+        super().__init__()
+        if machine.is_full:
+            raise MemoryError
+
     def detect(self, images):
         machine.calls += 1
         machine.seconds += self.ms / 1000 * (2 if machine.calls in machine.busy else 1)
@@ -21,11 +26,10 @@ class Timed(Cells):
 class Small(Timed):
     ms = 100
 
-def alone():
-    machine.loads += 1
-    if machine.loads > 1:
-        raise MemoryError
-    return Small()
+class Crowding(Small):
+    def __init__(self):
+        super().__init__()
+        machine.is_full = True
 """
 #: The calls of one model's own run: a warm-up, and 20 images.
 RUN = 21
@@ -34,7 +38,7 @@ RUN = 21
 @pytest.fixture
 def machine(monkeypatch):
     """It is half as fast during the calls in ``busy``."""
-    clock = SimpleNamespace(seconds=0.0, calls=0, loads=0, busy=(), perf_counter=lambda: clock.seconds)
+    clock = SimpleNamespace(seconds=0.0, calls=0, is_full=False, busy=(), perf_counter=lambda: clock.seconds)
     monkeypatch.setattr(model, "time", clock)
     return clock
 
@@ -85,6 +89,6 @@ def test_a_flipped_run_that_is_added_later_is_compared_with_the_plain_one(machin
 
 
 def test_models_that_do_not_fit_in_memory_together_keep_their_own_times(machine, run):
-    costs, notices = run(second="alone")
+    costs, notices = run(second="Crowding")
     assert costs == pytest.approx({"a": 500, "b": 100})
     assert "could not be timed in turns" in notices and "out of memory" in notices

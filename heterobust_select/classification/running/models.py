@@ -1,13 +1,14 @@
 """A classifier, behind checks on its output."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ...data.arrays import as_array, column
 from ...data.errors import InputError
+from ...data.views import Pass
 from ...inference.model import Model
-from ...inference.spec import Spec
 
 #: Probabilities in 16 bits sum to 1 within this.
 _SUM_TOLERANCE = 0.02
@@ -27,7 +28,12 @@ class ClassifierModel(Model):
             )
         return values
 
-    def as_bytes(self, output: np.ndarray, image: np.ndarray, spec: Spec) -> bytes:
+    @staticmethod
+    def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> Any:
+        """A classifier's views make one pass, and its output has no positions."""
+        return outputs[0]
+
+    def as_bytes(self, output: np.ndarray) -> bytes:
         return output.astype("<f4").tobytes()
 
 

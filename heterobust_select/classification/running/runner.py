@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.errors import InputError, some
+from ...data.views import View
 from ...inference.model import label_names
 from ...inference.predictor import LoadedModelInfo
 from ...inference.runner import ModelRunner, RunResult, median_cost
@@ -40,6 +41,17 @@ class ClassifierRunner(ModelRunner):
             raise InputError(
                 f"run shows a classifier's accuracy. Leave out --metric, and use score for {name}."
             )
+
+    @staticmethod
+    def check_view(view: View) -> None:
+        if view.tiles:
+            raise InputError(
+                f"{view.text} does not suit a classifier. Use flip, turn, or a zoom such as zoom:1.15."
+            )
+
+    @staticmethod
+    def auto_views(image_side: int, input_side: int) -> list[str]:
+        return ["flip", "zoom:1.15", "flip+zoom:0.85"]
 
     def result(self, pool: ClassifierPool, name: str, condition: str, metric: str | None) -> RunResult:
         for notice in health_of(pool).notices([name], condition):

@@ -19,6 +19,7 @@ from ..formats.writers import write_classes
 from ..team.files import output_format
 from ..team.members import ClassifierMember
 from ..team.team import ClassifierTeam, FusedClasses
+from .models import ClassifierModel
 
 
 def _positions(model: Model, member: ClassifierMember, team: ClassifierTeam) -> np.ndarray:
@@ -39,6 +40,7 @@ def _positions(model: Model, member: ClassifierMember, team: ClassifierTeam) -> 
 
 class ClassifierTeamRunner(TeamRunner):
     team: ClassifierTeam
+    gather = staticmethod(ClassifierModel.gather)
 
     def from_model(self, name: str, model: Model, source: MemberSource) -> Predict:
         member = self.team.member(name)

@@ -13,7 +13,7 @@ from ...inference.devices import require
 from ...inference.images import ImageFolder, sample
 from ...inference.model import load_model
 from ...inference.plan import spec_to_run, specs_by_name
-from ...inference.predictor import Hardware
+from ...inference.predictor import Hardware, Predictors
 from ...inference.runner import Checkpoints
 from ...pool.manifest import ConditionRecord
 from ...pool.stored import PoolLike, pool_location, stored_pool
@@ -87,11 +87,11 @@ def attack_model(
 
         checkpoints = Checkpoints(pool_location(pool), "attack", *map(attack.condition, togs))
         attacked = attack.attacked_images(specs[victim], device, files, checkpoints)
-        hardware = Hardware(device, batch_size)
         runs = []
-        for tog in togs:
-            runner = DetectorRunner(before.truth, attacked[tog], hardware, checkpoints, shown)
-            runs += [runner.run(name, spec, attack.condition(tog)) for name, spec in specs.items()]
+        with Predictors(Hardware(device, batch_size)) as predictors:
+            for tog in togs:
+                runner = DetectorRunner(before.truth, attacked[tog], predictors, checkpoints, shown)
+                runs += [runner.run(name, spec, attack.condition(tog)) for name, spec in specs.items()]
         if save_to:
             for tog in togs:
                 write_images(attack.folder(save_to, tog), attacked[tog], None, shown)

@@ -15,6 +15,7 @@ from ...data.arrays import as_array
 from ...data.display import number, summary_html
 from ...data.errors import InputError, count, some, unknown
 from ...data.progress import Progress
+from ...data.views import FLIP
 from ...files.images import UnreadableImageError
 from ...inference.corruptions import image_random
 from ...inference.devices import reproducible, reraising, without_tf32
@@ -182,7 +183,7 @@ class Attack:
         victim = predictor.model
         check_attackable(victim, self.victim)
         allowed = self._false_labels(victim)
-        first = first_output(predictor, files, self.progress)
+        first = first_output(predictor, spec, files, self.progress)
         key = key_of(spec.stored(), predictor.info, self.seed, allowed, first)
         attacked: dict[Tog, list[ImageFile]] = {tog: [] for tog in self.togs}
         problems = {}
@@ -290,6 +291,10 @@ def _scored(pool: DetectorPool, name: str, condition: str, evaluator: Evaluator)
 def check_attackable(model: Model, name: str) -> None:
     if model.kind != "detection":
         raise InputError(f"'{name}' is a segmenter, and only detectors have a loss here. Choose a detector.")
+    if model.view.text not in ("", FLIP):
+        raise InputError(
+            f"'{name}' is the view {model.view.text}, which has no gradient. Name its plain model."
+        )
     if not model.offers("loss"):
         raise InputError(
             f"'{name}' ({model.source}) has no loss(image, boxes, labels), so it has no gradient. "

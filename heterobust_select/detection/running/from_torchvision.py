@@ -19,6 +19,7 @@ from ...inference.networks import (
     by_shape,
     edges,
     in_32_bits,
+    longer_side,
     read_weights,
     refuse_unfilled,
 )
@@ -41,6 +42,8 @@ class Detector(TorchModel, Attackable):
     def __init__(self, module: Any, names: Mapping[int, str], device: str, half: bool) -> None:
         super().__init__(module, names, device, half)
         self._two_stage = hasattr(module, "roi_heads")
+        resize = module.transform
+        self.input_size = longer_side(resize.fixed_size, resize.min_size[-1], resize.max_size)
         if self.classes[0] == "__background__":
             self.classes[0] = None
         (module.roi_heads if self._two_stage else module).score_thresh = MIN_SCORE
@@ -102,6 +105,7 @@ class Segmenter(TorchModel):
     ) -> None:
         super().__init__(module, names, device, half)
         self._size = size
+        self.input_size = longer_side(None, *size)
 
     def segment(self, images: list[np.ndarray]) -> list[Any]:
         shortest, longest = self._size

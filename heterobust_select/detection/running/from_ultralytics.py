@@ -92,6 +92,8 @@ class Detector:
         ignored_options: A sentence on each of the spec's options that has no effect.
     """
 
+    copies_its_input = True
+
     def __init__(self, yolo: Any, spec: Spec, device: str, limits: Limits = _USUAL_LIMITS) -> None:
         require_recent(spec.text, "ultralytics", sys.modules["ultralytics"].__version__)
         if yolo.task not in _TASKS_WITH_BOXES:
@@ -116,6 +118,7 @@ class Detector:
         # The predictor has rounded the size to the stride, or taken a static export's. A dynamic export
         # states its size too, but would run at 640.
         self._options["imgsz"] = (not size and getattr(backend, "imgsz", None)) or yolo.predictor.imgsz
+        self.input_size = int(np.max(self._options["imgsz"]))
         if backend.fp16 and self._is_checkpoint:
             _decode_in_32_bits(backend.model.model[-1])
         self.ignored_options = list(self._ignored(size, spec.half, backend))

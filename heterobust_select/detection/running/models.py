@@ -1,6 +1,6 @@
 """Detectors and segmenters, behind checks on their output."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ from ...data.arrays import as_array, column, coordinates
 from ...data.errors import InputError
 from ...data.limits import BOXES_PER_IMAGE
 from ...data.options import MIN_PIXELS
+from ...data.views import FLIP, Pass
 from ...inference.model import SEE_DOCS, Model
 from ...inference.spec import Spec
 from ..data import ImageBoxes
 from ..formats.raw import ReadOptions
 from ..formats.segmentation import align, background_of
+from .views import gather
 
 #: A softmax in 16 bits can round to just above 1.
 _HIGHEST_PROBABILITY = 1.001
@@ -37,13 +39,19 @@ class BoxModel(Model):
         """The boxes of a checked output. The last two arguments are a segmenter's options."""
         return output
 
-    def as_bytes(self, output: Any, image: np.ndarray, spec: Spec) -> bytes:
+    def finished(self, output: Any, image: np.ndarray, spec: Spec) -> ImageBoxes:
+        return self.boxes(output, image, spec.background, spec.min_pixels)
+
+    @staticmethod
+    def gather(outputs: Sequence[ImageBoxes], passes: Sequence[Pass]) -> ImageBoxes:
+        return gather(outputs, passes)
+
+    def as_bytes(self, output: ImageBoxes) -> bytes:
         """Rows of x1, y1, x2, y2, score, label."""
-        found = self.boxes(output, image, spec.background, spec.min_pixels)
-        return np.column_stack(found).astype("<f8").tobytes()
+        return np.column_stack(output).astype("<f8").tobytes()
 
     def call(self, method: str, location: str, *arguments: Any) -> Any:
-        if self.is_flipped and method in ("loss", "class_scores"):
+        if self.view.text == FLIP and method in ("loss", "class_scores"):
             image, boxes, *rest = arguments
             arguments = (image.flip(2), mirrored(boxes, image.shape[2]), *rest)
         return super().call(method, location, *arguments)
@@ -65,9 +73,6 @@ class DetectorModel(BoxModel):
         scores = column(scores, np.float64, (n,), f"{location}: scores")
         return ImageBoxes(boxes, scores, labels.astype(np.int64))
 
-    def mirrored(self, output: ImageBoxes, width: int) -> ImageBoxes:
-        return output._replace(boxes=mirrored(output.boxes, width))
-
 
 class SegmenterModel(BoxModel):
     """A semantic segmenter. Its boxes are those around the components of its map."""
@@ -88,9 +93,6 @@ class SegmenterModel(BoxModel):
                 "Give probabilities: apply a softmax to logits."
             )
         return scores
-
-    def mirrored(self, output: np.ndarray, width: int) -> np.ndarray:
-        return output[..., ::-1]
 
     def boxes(
         self, output: Any, image: np.ndarray, background: str | None, min_pixels: int | None

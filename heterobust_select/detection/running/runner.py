@@ -1,5 +1,6 @@
 """Running a detector or a segmenter over images, into detections for the pool."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,8 @@ from msgspec import structs
 
 from ...data.errors import InputError, count, some
 from ...data.options import MIN_PIXELS
+from ...data.views import View
+from ...inference.images import size_of
 from ...inference.model import label_names
 from ...inference.predictor import ImageResult, LoadedModelInfo
 from ...inference.runner import ModelRunner, RunResult, median_cost
@@ -15,7 +18,11 @@ from ..data import BoxTruth, Detections, Reading, from_xyxy
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_ap_metric
 from ..storage import DetectorPool, NewDetections
+from ..team.units import to_shares
 from .models import SegmenterModel, background_label
+
+#: ``auto`` treats images as photos up to so many times the model's input, and as far larger from so many.
+_PHOTO, _FAR_LARGER = 2, 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,9 @@ class DetectorRunner(ModelRunner):
         info, read = self.results(name, spec)
         labels, known = _labels(spec, info)
         detections = _detections(read, labels, known)
+        if self.truth.is_normalized:
+            sizes = {file.id: size_of(file) or (0, 0) for file in self.files}
+            detections = to_shares(detections, sizes, "Check that they can be read.")
         if foreign := int((self.truth.locate(detections)[1] < 0).sum()):
             self.progress.notice(
                 f"'{name}': {count(foreign, 'detection')} of classes that the truth lacks will not count."
@@ -50,9 +60,32 @@ class DetectorRunner(ModelRunner):
     def check_metric(name: str) -> None:
         get_ap_metric(name)
 
+    @staticmethod
+    def check_view(view: View) -> None:
+        if view.zoom > 1:
+            raise InputError(
+                f"{view.text} would hide the objects near the edges. To look closer, use tiles:2."
+            )
+
+    @staticmethod
+    def auto_views(image_side: int, input_side: int) -> list[str]:
+        """Scales a few steps apart. A large image is seen too small already, so all its steps are closer."""
+        if image_side < _PHOTO * input_side:
+            return ["flip", "flip+zoom:0.75", "tiles:2"]
+        if image_side < _FAR_LARGER * input_side:
+            return ["flip", "tiles:2", f"tiles:{input_side}"]
+        between = input_side * round(math.sqrt(image_side / input_side))
+        return ["flip", f"tiles:{between}", f"tiles:{input_side}"]
+
     def result(self, pool: DetectorPool, name: str, condition: str, metric: str | None) -> RunResult:
         found = pool.detections(name, condition)
-        matches, _ = Evaluator(pool.truth, get_ap_metric(metric or pool.truth.metric)).match(found)
+        chosen = get_ap_metric(metric or pool.truth.metric)
+        matches, _ = Evaluator(pool.truth, chosen).match(found)
+        if not chosen.voc and (most := _most_objects(pool.truth)) > chosen.max_dets:
+            self.progress.notice(
+                f"Every box is stored, but mAP counts only {chosen.max_dets} for an image and class, and the "
+                f"truth has up to {most:,}. Give the search and score --max-dets {2 * most}."
+            )
         mean_ap = matches.on(pool.covered([name], [condition])).map()
         stored = super().result(pool, name, condition, metric)
         return replace(stored, detections=len(found), map=mean_ap, value=mean_ap, value_heading="mAP")
@@ -71,6 +104,12 @@ class DetectorRunner(ModelRunner):
                 f"'{name}' does not know {len(lacking):,} of the truth's classes ({some(lacking, 4)}). "
                 "If it only spells them otherwise, give run --class-names."
             )
+
+
+def _most_objects(truth: BoxTruth) -> int:
+    """Of one class on one image."""
+    cells = truth.image.astype(np.int64) * len(truth.class_names) + truth.label
+    return int(np.unique(cells[truth.counted], return_counts=True)[1].max(initial=0))
 
 
 def _background(spec: Spec, info: LoadedModelInfo) -> int | None:

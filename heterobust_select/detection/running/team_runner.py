@@ -4,6 +4,7 @@ import colorsys
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache, partial
 from importlib import resources
@@ -15,6 +16,7 @@ import pyarrow as pa
 from PIL import Image, ImageDraw, ImageFont
 
 from ...data.errors import InputError
+from ...data.views import Pass
 from ...files.growing import GrowingFile, GrowingRows
 from ...files.images import drawing_mark
 from ...files.paths import JSON_SUFFIXES
@@ -29,8 +31,9 @@ from ..data import ImageBoxes
 from ..formats.writers import TABLE_SCHEMA, coco_rows, table_rows
 from ..team.outputs import FusedBoxes, ModelOutput, read_folds, with_classes
 from ..team.team import DetectorTeam
-from ..team.units import LARGEST_SHARE, needs_shares
-from .models import BoxModel, SegmenterModel, background_label, mirrored
+from ..team.units import LARGEST_SHARE, in_shares, needs_shares
+from .models import BoxModel, SegmenterModel, background_label
+from .views import gather
 
 _OUT_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".parquet")
 _IMAGE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP", ".bmp": "BMP"}
@@ -82,10 +85,24 @@ class DetectorTeamRunner(TeamRunner):
         return lambda images, locations: list(map(read, model.predict(images, locations), images))
 
     def from_function(self, name: str, output: Any, location: str) -> list[ModelOutput]:
-        return read_folds(output, f"Member '{name}' on {location}")
+        who = f"Member '{name}' on {location}"
+        folds = read_folds(output, who)
+        # Only a team that was chosen in 0-1 takes such boxes at all.
+        is_moved = in_shares(self.team) and name in self.team.views
+        if is_moved and 0 < max(fold.boxes.max(initial=0) for fold in folds) <= LARGEST_SHARE:
+            raise InputError(f"{who}: its boxes are in 0-1, and a view needs pixels. Give them in pixels.")
+        return folds
 
-    def mirrored(self, output: list[ModelOutput], width: int) -> list[ModelOutput]:
-        return [fold._replace(boxes=mirrored(fold.boxes, width)) for fold in output]
+    @staticmethod
+    def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> ModelOutput | list[ModelOutput]:
+        """Each fold on its own."""
+        folds = [read_folds(output, "The model") for output in outputs]
+        if len(set(map(len, folds))) > 1:
+            raise InputError(
+                "A function gave more folds for one tile than for another. Give as many for each."
+            )
+        gathered = [gather(fold, passes) for fold in zip(*folds, strict=True)]
+        return gathered if gathered[1:] else gathered[0]
 
     def for_team(self, member: LoadedMember) -> LoadedMember:
         def to_shares(fold: ModelOutput, image: np.ndarray) -> ModelOutput:
@@ -94,11 +111,10 @@ class DetectorTeamRunner(TeamRunner):
             self._has_scaled = True
             return fold._replace(boxes=fold.boxes / _extent(image))
 
-        def predict(images: Sequence[np.ndarray], locations: Sequence[str]) -> list[list[ModelOutput]]:
-            outputs = zip(member.predict(images, locations), images, strict=True)
-            return [[to_shares(fold, image) for fold in read_folds(own, "")] for own, image in outputs]
+        def finished(output: Any, image: np.ndarray) -> list[ModelOutput]:
+            return [to_shares(fold, image) for fold in read_folds(output, "")]
 
-        return LoadedMember(predict, member.device) if needs_shares(self.team) else member
+        return replace(member, finished=finished) if needs_shares(self.team) else member
 
     def fuse(self, picture: Picture, outputs: Outputs, threshold: float | None) -> FusedBoxes:
         fused = super().fuse(picture, outputs, threshold)
