@@ -297,9 +297,7 @@ def exact() -> None:
     errors = []
     for view, size in product(views, [(333, 251), (97, 411), (101, 103)]):
         image, boxes = _scene(*size, cell=20, objects=40)
-        errors.append(
-            _error(apply_view(view, lambda x: names["Perfect"]().detect([x])[0], image).boxes, boxes)
-        )
+        errors.append(_error(apply_view(view, lambda x: names["Perfect"]().detect([x])[0], image)[0], boxes))
     show(
         "A perfect detector",
         ["views", "images", "largest error, pixels"],

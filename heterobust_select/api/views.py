@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.errors import InputError, count
 from ..data.keywords import checked
@@ -21,7 +22,7 @@ def apply_view(
     *,
     batch_size: int | None = None,
     task: TaskName = DEFAULT_TASK,
-) -> Any:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | ArrayLike:
     """Show a model one image through a view, just as ``run`` and ``predict`` do, and map its output back.
 
     Args:
@@ -31,13 +32,13 @@ def apply_view(
         batch_size: With it, ``model`` takes a list of up to so many arrays, and returns a list.
 
     Returns:
-        What ``Team.fuse`` takes for the member that is this view. A detector's has ``boxes``, ``scores`` and
-        ``labels``.
+        What ``Team.fuse`` takes for the member that is this view: ``(boxes, scores, labels)`` with the
+        model's own labels, a list of those for folds, or a classifier's output.
 
     Example:
         >>> import numpy as np
         >>> image = np.zeros((60, 100, 3), np.uint8)
-        >>> apply_view("flip", lambda pixels: ([[0, 0, 10, 20]], [0.9], ["car"]), image).boxes.tolist()
+        >>> apply_view("flip", lambda pixels: ([[0, 0, 10, 20]], [0.9], ["car"]), image)[0].tolist()
         [[90.0, 0.0, 100.0, 20.0]]
     """
     require_at_least(1, batch_size=batch_size)
@@ -57,6 +58,6 @@ def apply_view(
             )
         return outputs
 
-    batches = Batches(predict, "cpu", batch_size, parsed, TASKS[task].load("team runner").gather)
-    [(output, _)] = batches.run([image], ["the image"])
-    return output
+    runner = TASKS[task].load("team runner")
+    [(output, _)] = Batches(predict, "cpu", batch_size, parsed, runner.gather).run([image], ["the image"])
+    return runner.for_caller(output)

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
@@ -72,6 +73,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     if argv is None:
         _collect_garbage_rarely()
         before_large_jobs.append(_keep_one_heap)
+        # Aerial images are that large. Pillow still refuses those of twice its limit.
+        warnings.filterwarnings("ignore", r"Image size \(\d+ pixels\) exceeds limit")
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if arguments[0] == "--version":
         print(f"select-team {__version__}")

@@ -85,6 +85,11 @@ class TeamRunner(ABC):
     def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> Any:
         """From what ``Team.fuse`` takes for each pass of a view, to what it takes for their image."""
 
+    @staticmethod
+    def for_caller(output: Any) -> Any:
+        """A member's output in the plainest form that ``Team.fuse`` takes."""
+        return output
+
     def for_team(self, member: "LoadedMember") -> "LoadedMember":
         """A member whose outputs are as ``fuse`` wants them. By default they are already."""
         return member

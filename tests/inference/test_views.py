@@ -64,13 +64,13 @@ def scene(width, height):
 def test_a_perfect_detector_gets_its_boxes_back_through_every_view(size):
     image, boxes = scene(*size)
     for view in VIEWS:
-        assert sorted(apply_view(view, find, image).boxes.tolist()) == boxes, view
+        assert sorted(apply_view(view, find, image)[0].tolist()) == boxes, view
 
 
 @pytest.mark.parametrize("view", ["tiles:16", "tiles:640", "zoom:0.25+turn"])
 def test_an_image_of_one_pixel_takes_one_pass(view):
     assert View.parse(view).count((1, 1)) == 1
-    assert apply_view(view, find, np.full((1, 1, 3), 200, np.uint8)).boxes.tolist() == [[0, 0, 1, 1]]
+    assert apply_view(view, find, np.full((1, 1, 3), 200, np.uint8))[0].tolist() == [[0, 0, 1, 1]]
 
 
 def test_tiles_drop_what_they_cut_but_keep_close_objects_that_the_model_tells_apart():
@@ -78,7 +78,7 @@ def test_tiles_drop_what_they_cut_but_keep_close_objects_that_the_model_tells_ap
     image[5:15, 10:90, 0] = 200  # in no tile whole
     image[44:56, 44:56, 0] = 201  # in all four
     image[45:55, 45:55, 0] = 202
-    assert sorted(apply_view("tiles:2", find, image).boxes.tolist()) == [[44, 44, 56, 56], [45, 45, 55, 55]]
+    assert sorted(apply_view("tiles:2", find, image)[0].tolist()) == [[44, 44, 56, 56], [45, 45, 55, 55]]
 
 
 def test_boxes_end_where_the_padding_begins():
@@ -86,7 +86,7 @@ def test_boxes_end_where_the_padding_begins():
         return [[0, 0, 5, 5], [0, 0, 30, 30]], [0.9, 0.8], ["a", "b"]
 
     found = apply_view("zoom:0.5", on_padding, np.zeros((40, 40, 3), np.uint8))
-    assert (found.boxes.tolist(), found.labels.tolist()) == ([[0, 0, 10, 10]], ["b"])
+    assert (found[0].tolist(), found[2].tolist()) == ([[0, 0, 10, 10]], ["b"])
 
 
 def test_tiles_are_batched_and_the_batch_shrinks_with_the_memory():
@@ -99,7 +99,7 @@ def test_tiles_are_batched_and_the_batch_shrinks_with_the_memory():
         sizes.append(len(pictures))
         return list(map(find, pictures))
 
-    assert sorted(apply_view("tiles:3", model, image, batch_size=8).boxes.tolist()) == boxes
+    assert sorted(apply_view("tiles:3", model, image, batch_size=8)[0].tolist()) == boxes
     assert sizes == [4, 4, 1]
 
 
@@ -110,7 +110,7 @@ def test_tiles_are_made_one_batch_at_a_time_and_give_any_number_of_boxes():
     found = apply_view("tiles:300", lambda _: (boxes, np.ones(100), np.zeros(100)), image)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(found.boxes) == 100 * 13**2 and peak < image.nbytes / 2
+    assert len(found[0]) == 100 * 13**2 and peak < image.nbytes / 2
 
 
 def test_a_classifier_is_shown_the_centre_and_no_tiles():

@@ -94,15 +94,19 @@ class DetectorTeamRunner(TeamRunner):
         return folds
 
     @staticmethod
-    def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> ModelOutput | list[ModelOutput]:
+    def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> list[ModelOutput]:
         """Each fold on its own."""
         folds = [read_folds(output, "The model") for output in outputs]
         if len(set(map(len, folds))) > 1:
             raise InputError(
                 "A function gave more folds for one tile than for another. Give as many for each."
             )
-        gathered = [gather(fold, passes) for fold in zip(*folds, strict=True)]
-        return gathered if gathered[1:] else gathered[0]
+        return [gather(fold, passes) for fold in zip(*folds, strict=True)]
+
+    @staticmethod
+    def for_caller(output: Any) -> Any:
+        folds = [fold[:3] for fold in read_folds(output, "The model")]
+        return folds if folds[1:] else folds[0]
 
     def for_team(self, member: LoadedMember) -> LoadedMember:
         def to_shares(fold: ModelOutput, image: np.ndarray) -> ModelOutput:
