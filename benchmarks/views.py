@@ -168,20 +168,20 @@ def gains() -> None:
 
 
 def sahi() -> None:
-    """SAHI's best setting is picked on the held-out images themselves, which favours it."""
+    """Against the cascade of three passes. SAHI's setting is picked on the held-out images, in its favour."""
     rows = []
     for name in CHECKPOINTS[:2]:
         splits = [report.holdout_ids for report in _reports((name,))]
         pool, values = Pool.create(None, _truth()), {}
         for setting, own in _sliced(name).items():
-            file = WORK / "sliced.json"
+            file = WORK / f"sliced-{name}.json"
             file.write_text(json.dumps(own["detections"]))
             pool.add(setting, file)
             values[setting] = mean(_map_on(pool, setting, ids) for ids in splits)
             print(name, setting, f"{own['passes']:.2f} passes, {values[setting]:.2f} mAP", flush=True)
         best = max(values, key=values.get)
         passes = _sliced(name)[best]["passes"]
-        ours = _summary(_reports((name,), cascade=True, max_cost=passes))
+        ours = _summary(_reports((name,), cascade=True, max_cost=3))
         rows.append([name, best, passes, values[best], *ours[:2], ours[1] - values[best]])
     show(
         "Against SAHI", ["model", "its best", "its passes", "its mAP", "our passes", "our mAP", "lead"], rows
