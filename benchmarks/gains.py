@@ -45,7 +45,7 @@ def four_best_through_wbf(pool: DetectorPool, seed: int) -> list[float]:
 
 def peer_figures(name: str, seed: int) -> list[float]:
     """Those of ``four_best_through_wbf``. They do not change with this checkout, so they are kept."""
-    if name not in ("coco", "voc", "published", "wider-face"):  # ensemble-boxes needs scores in 0-1
+    if name not in ("coco", "voc", "published"):  # ensemble-boxes needs image sizes, and scores in 0-1
         return [np.nan] * 2
     path = WORK / f"wbf-{name}-{seed}.json"
     if not path.exists():

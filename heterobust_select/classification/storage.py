@@ -52,6 +52,10 @@ class OutputsRecord(PredictionsRecord, frozen=True, kw_only=True):
     classifier: ClassReading
 
     @property
+    def own_reading(self) -> ClassReading:
+        return self.classifier
+
+    @property
     def form(self) -> str:
         return self.classifier.form
 

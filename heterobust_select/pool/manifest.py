@@ -1,5 +1,6 @@
 """The manifest: the one file of a pool that is ever replaced. It lists all the others."""
 
+from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -7,11 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ..data.errors import InputError
-from ..files.versioned import VersionedFormat
+from ..files.versioned import VersionedFormat, has_later_fields
 from ..tasks import DEFAULT_TASK, TASKS
 from .location import MANIFEST
 
-FORMAT_VERSION = 2
+COLUMNS_AND_VIEWS_VERSION = 3
+FORMAT_VERSION = COLUMNS_AND_VIEWS_VERSION
 _FORMAT = VersionedFormat(
     "pool manifest", FORMAT_VERSION, "Restore it from a copy, or import into a new pool."
 )
@@ -76,6 +78,11 @@ class PredictionsRecord(msgspec.Struct, frozen=True, kw_only=True):
         return self.derived.map if self.derived else None
 
     @property
+    def own_reading(self) -> Any:
+        """The reading, in whichever field its task keeps it."""
+        return self.reading
+
+    @property
     def lowest_score(self) -> float | None:
         return None
 
@@ -119,7 +126,7 @@ class ConditionRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Manifest(msgspec.Struct, Generic[Run], frozen=True, kw_only=True):
-    """All that a pool holds. It takes the lowest format version that can hold its task.
+    """All that a pool holds. It takes the lowest format version that can hold its task and models.
 
     Attributes:
         sample_note: Shown with every result until the truth is replaced.
@@ -143,7 +150,10 @@ class Manifest(msgspec.Struct, Generic[Run], frozen=True, kw_only=True):
         }
 
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self, order="deterministic"), indent=1) + b"\n"
+        runs = ((run.own_reading, one.runner) for one in self.models.values() for run in one.runs.values())
+        is_later = any(starmap(has_later_fields, runs))
+        stated = replace(self, format_version=COLUMNS_AND_VIEWS_VERSION) if is_later else self
+        return msgspec.json.format(msgspec.json.encode(stated, order="deterministic"), indent=1) + b"\n"
 
 
 class _Head(msgspec.Struct):

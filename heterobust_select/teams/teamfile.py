@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from ..data.errors import some
 from ..data.truth import Truth
-from ..files.versioned import VersionedFormat
+from ..files.versioned import VersionedFormat, has_later_fields
 from ..tasks import DEFAULT_TASK, TASKS
 
 #: A file takes the lowest version that can hold it, so that it opens in as many releases as it can.
 FIRST_VERSION, LEARNED_VERSION, CASCADE_VERSION, MISSING_MEMBERS_VERSION = 1, 2, 3, 4
-VIEWS_VERSION = MISSING_MEMBERS_VERSION
 FORMAT_VERSION = MISSING_MEMBERS_VERSION
 TEAM_FILE = VersionedFormat("team file", FORMAT_VERSION, "Use the team.json that select-team wrote.")
 
@@ -75,8 +74,8 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
 
     def encode(self) -> bytes:
         content = msgspec.to_builtins(self)
-        if any("view" in (member.runner or ()) for member in self.members):
-            content["format_version"] = max(self.format_version, VIEWS_VERSION)
+        if any(has_later_fields(m.reading, m.runner) or getattr(m, "in_shares", False) for m in self.members):
+            content["format_version"] = max(self.format_version, MISSING_MEMBERS_VERSION)
         for section in self.optional_sections:
             if content[section] is None:
                 del content[section]

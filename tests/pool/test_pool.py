@@ -193,8 +193,8 @@ def test_damaged_correctness_is_derived_again(pool):
     ("edit", "cause"),
     [
         (
-            lambda text: text.replace('"format_version": 1', '"format_version": 3'),
-            "format version 3.*Upgrade",
+            lambda text: text.replace('"format_version": 1', '"format_version": 99'),
+            "format version 99.*Upgrade",
         ),
         (lambda text: text[:200], "manifest.json .*is damaged"),
         (lambda text: text.replace('"images": "', '"images": "../'), "manifest.json .*is damaged"),
