@@ -12,7 +12,7 @@ from ..search.run import SearchOutcome
 from .result import MODELS_AS_COST, REPORT_FORMAT_VERSION, Provenance, Setting
 
 # These only change how fast a result comes, or are too long to repeat. The split and the costs are reported.
-_LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs", "cost_unit")
+_LEFT_OUT = ("jobs", "scheduler", "groups", "holdout_ids", "costs", "cost_unit", "columns")
 
 
 def provenance(outcome: SearchOutcome, more_warnings: Sequence[str]) -> Provenance:

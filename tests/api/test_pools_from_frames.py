@@ -141,7 +141,7 @@ def test_notices_are_warnings(pool):
     ("change", "keywords", "words"),
     [
         (lambda f: f.assign(score=f.score.mask(f.index == 2)), {}, "model 'm', row 3, column 'score'"),
-        (lambda f: f.drop(columns="image_id")[::2], {}, "image_id"),
+        (lambda f: f.drop(columns="image_id")[::2], {}, "lacks a column for the image"),
         (lambda f: f.to_numpy(), {}, "ndarray. Give a path, a DataFrame"),
         (lambda f: f, {"cots": 1}, "Did you mean 'cost'"),
         (lambda f: f, {"cost": "dear"}, "cost is 'dear'"),

@@ -66,6 +66,7 @@ def test_the_report_echoes_every_setting(world):
     }
     assert select_team(world.pool, **given).report["settings"] == given
     assert OPTIONS.keys() - given.keys() == {
+        "columns",
         "costs",
         "cost_unit",
         "groups",

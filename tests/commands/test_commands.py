@@ -18,7 +18,7 @@ def test_the_main_job_runs_on_the_bundled_pool_through_the_launcher(tmp_path):
     (line,) = [line for line in done.stdout.splitlines() if "sample" in line and "16 images" in line]
     assert "select-team download coco" in line
     assert line.endswith("select-team import --pool coco --truth instances_val2017.json")
-    assert "in-sample" in done.stdout and "whole pool" in done.stdout
+    assert "cross-validated gain" in done.stdout and "4 best models" in done.stdout
     files = {path.name for path in (tmp_path / "reports/coco").iterdir()}
     assert files >= {"report.json", "teams.csv", "team.json", "report.html"}
 
