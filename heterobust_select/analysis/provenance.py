@@ -41,6 +41,7 @@ def provenance(outcome: SearchOutcome, more_warnings: Sequence[str]) -> Provenan
         grouped=outcome.settings.split.groups is not None,
         holdout_ids=pool.truth.ids_of(split.holdout),
         cost_unit=cost_unit(outcome),
+        shape=pool.shape,
     )
     made.models_by_warning.update(notices)
     return made

@@ -284,6 +284,8 @@ class Panel(Struct, frozen=True, kw_only=True):
     found: bool
     boxes: list[list[float]]  # x1, y1, x2, y2, score
     found_by: list[float] | None = None  # the box that counted
+    paths: list[str] | None = None  # for masks and rotated boxes, the SVG path of each of ``boxes``
+    found_by_path: str | None = None
 
 
 class Example(Struct, frozen=True, kw_only=True):
@@ -291,6 +293,7 @@ class Example(Struct, frozen=True, kw_only=True):
     label: str
     box: list[float]
     panels: list[Panel]
+    path: str | None = None  # as in ``Panel``
 
 
 class Gallery(Struct, frozen=True, kw_only=True):
@@ -323,6 +326,7 @@ class Provenance(Struct, frozen=True, kw_only=True, dict=True):
     grouped: bool
     holdout_ids: list[str]
     cost_unit: str | None = None
+    shape: str | None = None
 
     @cached_property
     def models_by_warning(self) -> dict[str, Sequence[str]]:

@@ -36,7 +36,8 @@ def fuse_files(
     Args:
         team: A team, or its file.
         inputs: Each member's file, by its name. Several files are folds, and are fused first.
-        format: ``coco``, ``table`` or ``kaggle``. By default ``out``'s extension decides.
+        format: ``coco``, ``table``, ``kaggle``, or for rotated boxes ``dota``, whose files go into the folder
+            ``out``. By default ``out``'s extension decides.
         fields: The order of a Kaggle ``PredictionString``, such as ``score x y w h``.
         filler: The ``PredictionString`` of an image without detections. Empty by default.
         ids: The images that must each have a row: a list, a file of ids or a sample submission.

@@ -43,6 +43,8 @@ def import_files(
     resized: str | None = None,
     fuse_overlaps: bool = False,
     ignore_flag: bool = False,
+    shape: str | None = None,
+    angle: str | None = None,
     progress: bool | Progress = False,
 ) -> Imported:
     """Create or extend a pool in one step. If anything is refused, the pool stays as it was.

@@ -72,4 +72,5 @@ def describe_pool(pool: PoolLike) -> PoolInfo:
         problems=problems,
         sample_note=stored.manifest.sample_note,
         cost_unit=stored.cost_unit,
+        shape=stored.shape,
     )

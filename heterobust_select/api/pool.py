@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..data.errors import InputError
 from ..data.keywords import checked, keywords_for
-from ..data.options import DEFAULT_SEED, MIN_PIXELS
+from ..data.options import DEFAULT_SEED, MIN_PIXELS, Shape
 from ..data.progress import Progress
 from ..pool.location import PoolName, TemporaryFolder, existing_folder
 from ..pool.manifest import CLEAN
@@ -58,6 +58,8 @@ class Pool:
         sizes: "Input | None" = None,
         box_format: str | None = None,
         ignore_flag: bool = False,
+        shape: str | None = None,
+        angle: str | None = None,
         replace: bool = False,
         progress: bool | Progress = False,
     ) -> "Pool":
@@ -71,6 +73,8 @@ class Pool:
             sizes: The images, or a table of their sizes, where the truth has none.
             box_format: The layout of the truth's boxes, if it is not the one that its format declares.
             ignore_flag: Objects marked ``ignore`` count neither for nor against a model.
+            shape: What the pool scores and fuses: ``boxes``, which is the default, ``masks`` or ``rotated``.
+            angle: How the truth's angles are meant, such as ``degrees-clockwise``.
             replace: If the pool exists, drop all its models. Without this, that is an error.
         """
         from ..importing.flow import start_pool
@@ -113,6 +117,7 @@ class Pool:
         background: str | int | None = None,
         resized: str | None = None,
         fuse_overlaps: bool = False,
+        angle: str | None = None,
         progress: bool | Progress = False,
     ) -> "Imported":
         """Add one model's predictions: a path, a DataFrame, an Arrow table, or a list of its folds.
@@ -127,7 +132,7 @@ class Pool:
             condition: The attack or corruption that the images had.
             replace: Overwrite a model of this name.
             columns: Which heading has which role, such as ``{"image": "patientId", "score": "p"}``.
-            format, box_format, normalized, labels, score_scale: Override what is detected.
+            format, box_format, normalized, labels, score_scale, angle: Override what is detected.
             class_names: The model's own class names: a list in label order, a mapping or a file.
             sizes: The images, or a table of their sizes, where the truth has none.
             knows: The classes that it knows. In a team it abstains on the others.
@@ -205,6 +210,11 @@ class Pool:
     def task(self) -> TaskName:
         """``detection`` or ``classification``."""
         return stored_pool(self).task.name
+
+    @property
+    def shape(self) -> Shape | None:
+        """``boxes``, ``masks`` or ``rotated``. None for classifiers."""
+        return stored_pool(self).shape
 
     @property
     def models(self) -> list[str]:

@@ -25,6 +25,7 @@ from ..inference.plan import (
     notice_change,
     notice_outdated_views,
     pool_before,
+    shape_to_run,
     truth_to_run_on,
     with_distinct_names,
 )
@@ -48,6 +49,7 @@ def run_model(
     *,
     images: PathLike | None = None,
     truth: PathLike | None = None,
+    shape: str | None = None,
     weights: PathLike | None = None,
     class_names: ClassNames | None = None,
     size: str | int | None = None,
@@ -93,6 +95,7 @@ def run_models(
     *,
     images: PathLike | None = None,
     truth: PathLike | None = None,
+    shape: str | None = None,
     weights: PathLike | None = None,
     class_names: ClassNames | None = None,
     size: str | int | None = None,
@@ -123,6 +126,7 @@ def run_models(
         models: Each as ``[NAME=]SPEC`` or as a name and a spec; or specs by name.
         images: A folder, or a ``data.yaml``. By default ``truth``, if that has the images.
         truth: A file that starts the pool, or replaces its truth.
+        shape: What a new pool scores and fuses: ``boxes``, which is the default, ``masks`` or ``rotated``.
         views: Such as ``["flip", "zoom:0.75", "tiles:2"]``, or ``"auto"``. Each becomes a model beside the
             plain one, such as ``NAME-tiles2``. ``flip=True`` adds the view ``flip``.
         corrupt: ``KIND:LEVEL``, such as ``blur:2``.
@@ -158,10 +162,12 @@ def run_models(
     choice = ViewChoice.parse(views, flip)
     with reporting(progress) as shown, Predictors(Hardware(device, batch_size, scheduler)) as predictors:
         before = pool_before(target, has_truth=truth is not None)
+        pool_shape = shape_to_run(before, shape, has_truth=truth is not None)
+        given |= {"shape": pool_shape} if pool_shape else {}
         planner = Planner(before, given, condition, trust_code)
         typed = names_and_specs(models)
         named = planner.plan(typed)
-        pool_truth = truth_to_run_on(before, truth, shown)
+        pool_truth = truth_to_run_on(before, truth, pool_shape, shown)
         runner_class: type[ModelRunner] = TASKS[pool_truth.task].load("runner")
         runner_class.check_metric(metric or pool_truth.metric)
         rules = dict.fromkeys(spec.exif for _, spec in named)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.errors import InputError, unknown
 from ..data.keywords import checked
+from ..data.options import Shape
 from ..data.progress import Progress
 from ..data.views import ViewOf
 from ..files.arguments import as_path
@@ -114,6 +115,11 @@ class Team:
     def views(self) -> dict[str, ViewOf]:
         """The members that are views, each with its ``base`` model and its ``view``. See ``apply_view``."""
         return dict(self._deployed.views)
+
+    @property
+    def shape(self) -> Shape | None:
+        """What it fuses: ``boxes``, ``masks`` or ``rotated``. None for classifiers."""
+        return self._deployed.shape
 
     @property
     def classes(self) -> dict[int, str]:

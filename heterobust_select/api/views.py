@@ -1,13 +1,15 @@
 """Views, for a model that runs elsewhere."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data.errors import InputError, count
 from ..data.keywords import checked
+from ..data.options import BOXES, Shape
 from ..data.views import View
 from ..files.arguments import require_at_least
 from ..inference.model import Batches
@@ -22,6 +24,7 @@ def apply_view(
     *,
     batch_size: int | None = None,
     task: TaskName = DEFAULT_TASK,
+    shape: Shape = BOXES,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | ArrayLike:
     """Show a model one image through a view, just as ``run`` and ``predict`` do, and map its output back.
 
@@ -30,6 +33,8 @@ def apply_view(
         model: From an (H, W, 3) uint8 RGB array to what ``Team.fuse`` takes, with any boxes in pixels.
         image: Such an array.
         batch_size: With it, ``model`` takes a list of up to so many arrays, and returns a list.
+        shape: That of the team, if it fuses ``masks`` or ``rotated`` boxes. Masks or corners then take
+            the place of the boxes.
 
     Returns:
         What ``Team.fuse`` takes for the member that is this view: ``(boxes, scores, labels)`` with the
@@ -59,5 +64,10 @@ def apply_view(
         return outputs
 
     runner = TASKS[task].load("team runner")
-    [(output, _)] = Batches(predict, "cpu", batch_size, parsed, runner.gather).run([image], ["the image"])
-    return runner.for_caller(output)
+    gather, for_caller = runner.gather, runner.for_caller
+    if shape != BOXES:
+        if shape not in get_args(Shape) or not TASKS[task].has_objects:
+            raise InputError(f"shape is {shape!r}. For a detector give masks or rotated, or leave it out.")
+        gather, for_caller = partial(gather, shape=shape), partial(for_caller, shape=shape)
+    [(output, _)] = Batches(predict, "cpu", batch_size, parsed, gather).run([image], ["the image"])
+    return for_caller(output)

@@ -65,6 +65,9 @@ def switch(keyword: str, help: str, spelling: str | None = None) -> Flag:
     return Flag(keyword, bool, help, default=False, spelling=spelling)
 
 
+SHAPE = Flag(
+    "shape", str, "What a new pool scores and fuses: boxes, masks or rotated. Default: boxes.", "NAME"
+)
 POOL = Flag("pool", str, "A pool's name, or its path (with a slash).", default=REQUIRED)
 JSON = switch("as_json", "Print one JSON document on stdout.", "--json")
 

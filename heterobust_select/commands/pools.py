@@ -6,17 +6,19 @@ from ..data.errors import count
 from ..data.options import MIN_PIXELS
 from ..report.progress import on_stderr
 from ..report.text import console, say, table
-from .flags import POOL, REQUIRED, Argument, Flag, print_json, split_names, switch, with_flags
+from .flags import POOL, REQUIRED, SHAPE, Argument, Flag, print_json, split_names, switch, with_flags
 
 if TYPE_CHECKING:
     from ..importing.flow import Imported
 
 _FORMATS = (
-    "coco, table, yolo, text, devkit, kaggle, image-json, score-maps, label-maps or rle; for "
+    "coco, table, yolo, text, devkit, dota, kaggle, image-json, score-maps, label-maps or rle; for "
     "classifiers, probabilities, logits or scores."
 )
 _NUMBERINGS = "ids, from0, from1, ids-1, ids+1, names, coco91, coco80-from0, ..."
-_ROLES = "image, label, score, group, a box's parts such as x1, prediction, confidence, probability, skip"
+_ROLES = (
+    "image, label, score, group, a box's parts such as x1, angle, prediction, confidence, probability, skip"
+)
 _RESIZINGS = "stretch:640, letterbox:640 or longest:640"
 
 
@@ -25,6 +27,7 @@ _RESIZINGS = "stretch:640, letterbox:640 or longest:640"
     Argument("models", list[str], "Each model's output: a file, folder, archive or pattern.", "[NAME=]PATH"),
     Flag("truth", str, "COCO JSON, VOC XML, YOLO labels, a table, an array or class folders.", "PATH"),
     Flag("task", str, "detection or classification, where the truth does not show it.", "NAME"),
+    SHAPE,
     Flag("costs", str, "A table with the columns model and cost.", "CSV"),
     Flag("cost_unit", str, "Shown beside every cost, such as ms.", "UNIT"),
     Flag("ran_on", str, "The images the models were run on. Default: all of the truth's.", "IDS|mentioned"),
@@ -33,6 +36,7 @@ _RESIZINGS = "stretch:640, letterbox:640 or longest:640"
     Flag("columns", list[str], f"What a table's columns are. Roles: {_ROLES}.", "ROLE=HEADING,..."),
     Flag("format", str, _FORMATS, "NAME"),
     Flag("box_format", str, "xyxy, xywh, cxcywh or yxyx; without models, the truth's.", "NAME"),
+    Flag("angle", str, "degrees-clockwise, radians-counterclockwise and so on, for rotated boxes.", "NAME"),
     Flag("normalized", bool, "Coordinates are in 0-1, or in pixels.", spelling="--normalized/--pixels"),
     Flag("labels", str, f"The numbering: {_NUMBERINGS}", "NAME"),
     Flag("class_names", str, "The models' class names in label order; without models, the truth's.", "FILE"),

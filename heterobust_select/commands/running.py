@@ -20,7 +20,7 @@ from ..data.options import (
 from ..data.progress import Progress
 from ..report.progress import on_stderr
 from ..report.text import console, paragraph, say, table
-from .flags import POOL, REQUIRED, Flag, print_json, split_names, switch, with_flags
+from .flags import POOL, REQUIRED, SHAPE, Flag, print_json, split_names, switch, with_flags
 
 DEVICE = Flag("device", str, "cpu, cuda, cuda:1 or mps. Default: CUDA, else MPS, else the CPU.")
 BATCH_SIZE = Flag(
@@ -56,6 +56,7 @@ _EPSILON = f"The largest change of a value, of 255. Several: 4,8,16. Default: {A
     replace(NAMED_MODELS, help=_SPECS, metavar="[NAME=]SPEC", default=REQUIRED),
     Flag("images", Path, "The images: a folder or a data.yaml. Default: --truth, if it has images.", "DIR"),
     Flag("truth", Path, "Start the pool with this truth, or replace its own."),
+    SHAPE,
     Flag("weights", Path, "Your own weights for it.", "FILE"),
     Flag("class_names", Path, "The name of each label number, one to a line.", "FILE"),
     Flag("size", str, "The edges that images are resized to.", "SHORTEST[:LONGEST]"),

@@ -19,6 +19,11 @@ DEFAULT_FUSION = "consensus"
 DEFAULT_STRATEGY = "optuna"
 DEFAULT_SEED = 0
 LEARNED = "learned"
+#: Consensus, in which a group keeps the mask or rotated box of its strongest member. It screens their teams.
+STRONGEST = "strongest"
+#: What a pool of detectors scores and fuses.
+Shape = Literal["boxes", "masks", "rotated"]
+BOXES: Shape = "boxes"
 PRUNE_BUDGET = 3000
 PRUNE_TOLERANCE = 0.2
 #: TOG's budget and step size in 8-bit levels, its number of steps, and the class that mislabeling aims for.
@@ -91,7 +96,8 @@ class FusionOptions(_Options):
     fusion: str | None = option(
         None,
         "learned, consensus, consensus-paper, wbf, nms or soft-nms. Default: consensus, or in a search "
-        "learned if that is better. For classifiers: learned, average or vote.",
+        "learned if that is better. For masks and rotated boxes: learned, consensus, strongest, wbf or nms. "
+        "For classifiers: learned, average or vote.",
         "NAME",
     )
     iou: float | None = option(None, "The fusion's IoU threshold. Default: 0.5, for wbf 0.55.", "T")

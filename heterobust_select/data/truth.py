@@ -11,6 +11,7 @@ import numpy as np
 from .arrays import column, positions
 from .errors import InputError, some
 from .names import ClassIndex, ImageIndex, image_order
+from .options import Shape
 
 
 @dataclass(eq=False)
@@ -58,6 +59,11 @@ class Truth:
     @property
     def drawn_sizes(self) -> np.ndarray | None:
         """(I, 2) the width and height that it was drawn at, 0 where unknown. None if it has no positions."""
+        return None
+
+    @property
+    def shape(self) -> Shape | None:
+        """That of its objects. None if they have no positions."""
         return None
 
     @cached_property

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..data.arrays import column, coordinates, positions
 from ..data.errors import some
-from ..data.options import BoxFormat
+from ..data.options import BOXES, BoxFormat, Shape
 from ..data.truth import Truth
+from .shapes.outlines import Outlines, join_outlines
 
 
 def from_xyxy(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,14 +34,21 @@ def is_solid(boxes: np.ndarray) -> np.ndarray:
 
 
 class ImageBoxes(NamedTuple):
-    """N boxes on one image: (N, 4) x1, y1, x2, y2, (N,) scores and (N,) labels."""
+    """N boxes on one image: (N, 4) x1, y1, x2, y2, (N,) scores, (N,) labels, and any outlines."""
 
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
+    outlines: Outlines | None = None
 
     def take(self, rows: np.ndarray) -> "ImageBoxes":
-        return ImageBoxes(self.boxes[rows], self.scores[rows], self.labels[rows])
+        outlines = self.outlines and self.outlines.take(rows)
+        return ImageBoxes(self.boxes[rows], self.scores[rows], self.labels[rows], outlines)
+
+    def as_bytes(self) -> tuple[bytes, ...]:
+        """Equal for equal outputs."""
+        outlines = msgspec.json.encode(self.outlines.segmentations()) if self.outlines else b""
+        return self.boxes.tobytes(), self.scores.tobytes(), self.labels.tobytes(), outlines
 
 
 @dataclass(eq=False)
@@ -58,6 +66,7 @@ class Detections:
         sizes: (N, 2) width and height. COCO's IoU uses these and VOC's the corners, and neither
             follows from the other to the last bit; ``from_xywh`` and ``from_xyxy`` give both.
         scores: (N,)
+        outlines: The masks or rotated boxes. ``boxes`` are then the upright ones around them.
     """
 
     image_ids: Sequence[str]
@@ -67,6 +76,7 @@ class Detections:
     boxes: np.ndarray
     sizes: np.ndarray
     scores: np.ndarray
+    outlines: Outlines | None = None
 
     def __post_init__(self) -> None:
         n = len(self.scores)
@@ -81,8 +91,20 @@ class Detections:
 
     def take(self, rows: np.ndarray) -> "Detections":
         """The rows that a mask or a list of positions selects."""
-        columns = (self.image, self.label, self.boxes, self.sizes, self.scores)
-        return Detections(self.image_ids, self.class_names, *(values[rows] for values in columns))
+        return self.renamed(rows, self.image_ids, self.image, self.class_names, self.label)
+
+    def renamed(
+        self,
+        rows: np.ndarray,
+        image_ids: Sequence[str],
+        image: np.ndarray,
+        class_names: Sequence[str],
+        label: np.ndarray,
+    ) -> "Detections":
+        """Some rows, on other lists of images and classes. ``image`` and ``label`` have all N rows."""
+        boxes, sizes, scores = self.boxes[rows], self.sizes[rows], self.scores[rows]
+        outlines = self.outlines and self.outlines.take(rows)
+        return Detections(image_ids, class_names, image[rows], label[rows], boxes, sizes, scores, outlines)
 
     def on_images(self, image_ids: Iterable[str]) -> "Detections":
         """The rows on these images."""
@@ -111,7 +133,8 @@ class Detections:
         boxes = np.concatenate([part.boxes for part in parts])
         sizes = np.concatenate([part.sizes for part in parts])
         scores = np.concatenate([part.scores for part in parts])
-        return cls(list(images), list(classes), image, label, boxes, sizes, scores)
+        outlines = join_outlines(part.outlines for part in parts)
+        return cls(list(images), list(classes), image, label, boxes, sizes, scores, outlines)
 
 
 @dataclass(eq=False)
@@ -123,6 +146,7 @@ class BoxTruth(Truth):
         boxes, sizes: (N, 4) and (N, 2), as in ``Detections``.
         area: (N,) COCO's area.
         crowd, difficult: (N,) flags of objects that count neither for nor against a model.
+        outlines: The masks or rotated boxes, which are then what is scored.
     """
 
     task = "detection"
@@ -132,6 +156,7 @@ class BoxTruth(Truth):
     area: np.ndarray
     crowd: np.ndarray
     difficult: np.ndarray
+    outlines: Outlines | None = None
 
     def __post_init__(self) -> None:
         n = len(self)
@@ -154,6 +179,10 @@ class BoxTruth(Truth):
     @property
     def drawn_sizes(self) -> np.ndarray:
         return self.image_sizes
+
+    @property
+    def shape(self) -> Shape:
+        return self.outlines.shape if self.outlines else BOXES
 
     @property
     def is_normalized(self) -> bool:
@@ -188,6 +217,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         resized: The boxes are in the model's input, resized in this way, such as ``letterbox:640``.
         one_based: Left and top edges are moved by a pixel, to match VOC truth, which counts from 1.
         columns: Each heading's role, as ``--columns`` gave it.
+        angle: The unit and direction of a rotated box's angle, such as ``degrees-clockwise``.
     """
 
     format: str = "run"
@@ -206,6 +236,7 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     resized: str | msgspec.UnsetType = msgspec.UNSET
     one_based: bool | msgspec.UnsetType = msgspec.UNSET
     columns: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    angle: str | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def from_masks(self) -> bool:

@@ -1,5 +1,6 @@
 """A pool of detectors: the tables of its boxes, and carrying them over to a new truth."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,6 +10,8 @@ import pyarrow as pa
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from ..data.names import lookup
+from ..data.options import BOXES, Shape
 from ..data.truth import Correctness
 from ..files.arrow import coded, decoded, table_of, to_arrow, to_numpy
 from ..pool import tables
@@ -18,6 +21,8 @@ from ..tasks import TASKS
 from .data import BoxTruth, Detections, Reading, from_xywh
 from .metrics.evaluator import Evaluator
 from .metrics.metric import get_metric
+from .shapes.kinds import OUTLINES
+from .shapes.outlines import Outlines
 
 
 class DetectionsRecord(PredictionsRecord, frozen=True, kw_only=True):
@@ -52,13 +57,24 @@ class DetectorPool(StoredPool[DetectionsRecord]):
 
     def detections(self, model: str, condition: str = CLEAN) -> Detections:
         run = self.predictions_record(model, condition)
-        return self._load([run.detections], _detections_of, self._remedy(model, condition))
+        return self._load(
+            [run.detections],
+            lambda table: _detections_of(table, self._outlines_of(table)),
+            self._remedy(model, condition),
+        )
+
+    @property
+    def shape(self) -> Shape:
+        return self.manifest.truth.shape or BOXES
+
+    def _outlines_of(self, table: pa.Table) -> Outlines | None:
+        return None if self.shape == BOXES else OUTLINES[self.shape].from_table(table)
 
     @staticmethod
     def truth_tables(truth: BoxTruth) -> dict[str, pa.Table]:
         columns = tables.truth_columns(truth)
         columns["images"] |= {"width": truth.image_sizes[:, 0], "height": truth.image_sizes[:, 1]}
-        columns["objects"] |= _box_columns(truth.boxes, truth.sizes)
+        columns["objects"] |= _box_columns(truth.boxes, truth.sizes, truth.outlines)
         columns["objects"] |= {"area": truth.area, "crowd": truth.crowd, "difficult": truth.difficult}
         return {name: table_of(own) for name, own in columns.items()}
 
@@ -73,6 +89,7 @@ class DetectorPool(StoredPool[DetectionsRecord]):
             area=to_numpy(objects["area"]),
             crowd=np.array(objects["crowd"].to_pylist(), bool),
             difficult=np.array(objects["difficult"].to_pylist(), bool),
+            outlines=self._outlines_of(objects),
         )
 
     def store(self, new: NewDetections, compact: bool) -> DetectionsRecord:
@@ -94,6 +111,11 @@ class DetectorPool(StoredPool[DetectionsRecord]):
     def rescored(self, model: str, condition: str, before: StoredPool) -> DetectionsRecord:
         run = self.predictions_record(model, condition)
         found, reading = self.detections(model, condition), run.reading
+        if found.outlines:
+            sizes = lookup(self.truth.image_sizes, self.truth.locate(found)[0], 0)
+            found.outlines.check_sizes(
+                sizes, lambda row: f"'{model}', image {found.image_ids[found.image[row]]}"
+            )
         if reading.one_based or before.manifest.truth.metric != "voc07":
             found, reading = _fit_to_truth(found, reading, self.record(model).runner is not None, self.truth)
         if reading != run.reading:
@@ -106,20 +128,22 @@ class DetectorPool(StoredPool[DetectionsRecord]):
 
     def _derive(self, detections: Detections, coverage: Sequence[str]) -> Derived:
         matches, correctness = self._evaluator().match(detections)
+        rule, outlines = self.matching_rules[self.truth.metric], self.truth.outlines
         return Derived(
             correctness=tables.write_correctness(self.path, self.truth, correctness),
-            rule=self.matching_rules[self.truth.metric],
+            rule=f"{rule}, on {outlines.plural}" if outlines else rule,
             map=matches.on(self.truth.image_mask(coverage)).map(),
         )
 
 
-def _box_columns(boxes: np.ndarray, sizes: np.ndarray) -> dict[str, object]:
+def _box_columns(boxes: np.ndarray, sizes: np.ndarray, outlines: Outlines | None) -> dict[str, object]:
     # x2 and y2 are null unless x + w misses the corner by a last bit, which could change a VOC match.
     implied = boxes[:, :2] + sizes == boxes[:, 2:]
     return {
         **dict(zip("xywh", (*boxes[:, :2].T, *sizes.T), strict=True)),
         "x2": to_arrow(boxes[:, 2], implied[:, 0]),
         "y2": to_arrow(boxes[:, 3], implied[:, 1]),
+        **(outlines.columns() if outlines else {}),
     }
 
 
@@ -137,16 +161,17 @@ def _detections_table(detections: Detections) -> pa.Table:
             "image_id": coded(detections.image, detections.image_ids),
             "label": coded(detections.label, detections.class_names),
             "score": detections.scores,
-            **_box_columns(detections.boxes, detections.sizes),
+            **_box_columns(detections.boxes, detections.sizes, detections.outlines),
         }
     )
 
 
-def _detections_of(table: pa.Table) -> Detections:
+def _detections_of(table: pa.Table, outlines: Outlines | None) -> Detections:
     if not len(table):
-        return Detections.join([])
+        return dataclasses.replace(Detections.join([]), outlines=outlines)
     (image_ids, image), (class_names, label) = decoded(table, "image_id"), decoded(table, "label")
-    return Detections(image_ids, class_names, image, label, *_boxes_of(table), to_numpy(table["score"]))
+    scores = to_numpy(table["score"])
+    return Detections(image_ids, class_names, image, label, *_boxes_of(table), scores, outlines)
 
 
 def counts_from_one(truth: BoxTruth) -> bool:

@@ -42,6 +42,11 @@ def texts(values: Sequence[str]) -> pa.Array:
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
+def lists_of(values: np.ndarray, bounds: np.ndarray) -> pa.Array:
+    """Row i is ``values[bounds[i]:bounds[i + 1]]``."""
+    return pa.LargeListArray.from_arrays(to_arrow(bounds), to_arrow(values))
+
+
 def coded(codes: np.ndarray, names: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(to_arrow(codes), texts(names))
 

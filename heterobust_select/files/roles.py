@@ -10,9 +10,21 @@ from .text import normalize_heading
 BOX_PARTS = (
     *("x1", "y1", "x2", "y2", "x", "y", "w", "h", "cx", "cy", "bbox"),
     *("xmin", "ymin", "xmax", "ymax", "left", "top", "right", "bottom", "width", "height"),
+    *("x3", "y3", "x4", "y4"),
 )
 #: Each is also a heading that the readers know, so a column is read as if it were headed by its role.
-ROLES = ("image", "label", "score", "group", "prediction", "confidence", "probability", "skip", *BOX_PARTS)
+ROLES = (
+    "image",
+    "label",
+    "score",
+    "group",
+    "prediction",
+    "confidence",
+    "probability",
+    "skip",
+    "angle",
+    *BOX_PARTS,
+)
 #: ``"image=patientId,label=grade"``, several such texts, or each role's heading or headings.
 Columns = str | Sequence[str] | Mapping[str, str | int | Sequence[str | int]] | None
 

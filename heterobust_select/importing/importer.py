@@ -54,6 +54,8 @@ class ImportOptions:
     resized: str | None = None
     fuse_overlaps: bool = False
     ignore_flag: bool = False
+    shape: str | None = None
+    angle: str | None = None
 
 
 class NewTruth(NamedTuple):

@@ -20,6 +20,7 @@ import numpy as np
 
 from ..data.errors import InputError, count, unknown
 from ..data.names import nameless
+from ..data.options import BOXES, Shape
 from ..data.views import PLAIN, Pass, View
 from ..tasks import Part, of_every_task
 from .devices import OutOfMemoryError, choose_device, release_memory, require, reraising, without_tf32
@@ -48,6 +49,7 @@ class Model(ABC):
         classes: The name of each label number; None for a number that is not a class.
         device: Where the tensors for ``loss`` go.
         view: That of the spec it was loaded from. ``predict`` is always plain: ``Batches`` applies views.
+        shape: What a detector's output is checked to be.
     """
 
     task: ClassVar[str]
@@ -57,6 +59,7 @@ class Model(ABC):
     #: What it is called in messages, if it has one output channel for each class.
     channels_of: ClassVar[str | None] = None
     view = PLAIN
+    shape: Shape = BOXES
 
     def __init__(self, inner: Any, source: str, device: str, file: str | None) -> None:
         self.inner, self.source, self.device, self._file = inner, source, device, file
@@ -160,7 +163,7 @@ def load_model(spec: Spec, device: str | None = None) -> Model:
     check_installed(spec)
     spec.paths()
     model = _from_factory(spec, device) if spec.kind == "factory" else _built_in(spec, choose_device(device))
-    model.view = spec.seen_through
+    model.view, model.shape = spec.seen_through, spec.shape
     return model
 
 

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast, get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from ..data.errors import InputError, count, some
+from ..data.errors import InputError, count, some, unknown
+from ..data.options import BOXES, Shape
 from ..data.progress import Progress
 from ..data.truth import Truth
 from ..data.views import PLAIN, View
@@ -230,12 +231,24 @@ def image_folder(images: PathLike | None, truth: PathLike | None) -> Path:
     return as_path("images", truth if images is None else images)
 
 
-def truth_to_run_on(before: StoredPool | None, truth: PathLike | None, progress: Progress) -> Truth:
+def shape_to_run(before: StoredPool | None, given: str | None, has_truth: bool) -> Shape | None:
+    """The pool's own, unless it is new. None for upright boxes and for classifiers, which need no word."""
+    if given not in (None, *get_args(Shape)):
+        raise unknown("--shape", str(given), get_args(Shape))
+    if before:
+        before.check_shape(given, has_truth)
+    shape = given or (before and before.shape)
+    return None if shape in (None, BOXES) else cast(Shape, shape)
+
+
+def truth_to_run_on(
+    before: StoredPool | None, truth: PathLike | None, shape: Shape | None, progress: Progress
+) -> Truth:
     """The pool's own, or a new one. One that the pool would refuse afterwards is refused now."""
     if before and truth is None:
         return before.imported_truth
     path = as_path("truth", truth)
-    new = importer_for(None, path, before)(ImportOptions()).read_truth(path)
+    new = importer_for(None, path, before)(ImportOptions(shape=shape)).read_truth(path)
     if before and before.models:
         before.require_task(new.truth.task, "The new truth")
     for text in new.notes.notices:

@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..data.errors import InputError
+from ..data.options import BOXES, Shape
 from ..data.views import FLIP, PLAIN, View
 
 _SIZE = re.compile(r"([1-9][0-9]{0,4})(?::([1-9][0-9]{0,4}))?")
@@ -36,6 +37,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         background: A segmenter's class that is no object. Found by its name if None.
         exif: How its images are turned. Later conditions must turn them the same way.
         flip, view: How it is shown each image. A flip alone is ``flip``, which every release reads.
+        shape: What a detector gives: that of its pool or its team.
     """
 
     kind: Literal["hf", "torchvision", "ultralytics", "factory"]
@@ -50,6 +52,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     exif: str = "auto"
     flip: bool = False
     view: str | None = None
+    shape: Shape = BOXES
 
     def __post_init__(self) -> None:
         _ = self.edges, self.seen_through  # Refuses a bad size or view.
@@ -109,7 +112,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The spec that the user ``named`` in place of this stored one, with the options that still apply."""
         if (self.kind, self.function) == (named.kind, named.function):
             return replace(self, target=named.target)
-        return named.through(self.seen_through)
+        return replace(named, shape=self.shape).through(self.seen_through)
 
     def local(self) -> dict[str, str]:
         """The files and folders that it needs on this machine, by field."""

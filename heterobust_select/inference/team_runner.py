@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from ..data.display import summary_html
 from ..data.errors import InputError, count, some, unknown
+from ..data.options import BOXES, Shape
 from ..data.progress import DeferredProgress, Progress
 from ..data.views import PLAIN, Pass, View
 from ..files.arguments import require_at_least
@@ -150,7 +151,7 @@ class TeamRunner(ABC):
             progress.start(f"Loading {name}")
             key = source.model if isinstance(source.model, Spec) else id(source.model)
             if key not in models:
-                models[key] = _model(name, source, self._device)
+                models[key] = _model(name, source, self._device, self.team.shape or BOXES)
             loaded[name] = self.for_team(self._member(name, source, models[key]))
         return Members(loaded)
 
@@ -175,12 +176,12 @@ class TeamRunner(ABC):
         return LoadedMember(self.from_model(name, model, source), model.device, source.view, self.gather)
 
 
-def _model(name: str, source: MemberSource, device: str | None) -> Model | None:
+def _model(name: str, source: MemberSource, device: str | None, shape: Shape) -> Model | None:
     """None for a plain function."""
     given = source.model
     who = f"The model of '{name}'"
     if isinstance(given, Spec):
-        return load_model(given, device)
+        return load_model(replace(given, shape=shape), device)
     if is_ultralytics(given):
         # Called as a function, it would take the image for BGR, and cut its scores at 0.25.
         stored = source.stored
@@ -188,12 +189,15 @@ def _model(name: str, source: MemberSource, device: str | None) -> Model | None:
         spec = stored if stored and stored.kind == "ultralytics" else Spec(kind="ultralytics", target=name)
         adapter = next(of_every_task("ultralytics")).Detector
         with reraising(f"{who} failed", "Check its file, and the device."):
-            return as_model(adapter(given, replace(spec, target=name), device), who, device)
-    if any(hasattr(given, kind.method) for kind in model_kinds()):
-        return as_model(given, who, device or "cpu")
-    if callable(given):
+            model = as_model(adapter(given, replace(spec, target=name, shape=shape), device), who, device)
+    elif any(hasattr(given, kind.method) for kind in model_kinds()):
+        model = as_model(given, who, device or "cpu")
+    elif callable(given):
         return None
-    raise InputError(f"{who} is {given!r:.60}. Give a function of an image, or one of {SPEC_FORMS}.")
+    else:
+        raise InputError(f"{who} is {given!r:.60}. Give a function of an image, or one of {SPEC_FORMS}.")
+    model.shape = shape
+    return model
 
 
 def is_ultralytics(model: Any) -> bool:

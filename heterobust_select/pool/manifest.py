@@ -8,11 +8,13 @@ import msgspec
 from msgspec.structs import replace
 
 from ..data.errors import InputError
+from ..data.options import Shape
 from ..files.versioned import VersionedFormat, has_later_fields
 from ..tasks import DEFAULT_TASK, TASKS
 from .location import MANIFEST
 
-COLUMNS_AND_VIEWS_VERSION = 3
+#: Each task has its own version for a pool that needs none of these.
+COLUMNS_AND_VIEWS_VERSION = SHAPE_VERSION = 3
 FORMAT_VERSION = COLUMNS_AND_VIEWS_VERSION
 _FORMAT = VersionedFormat(
     "pool manifest", FORMAT_VERSION, "Restore it from a copy, or import into a new pool."
@@ -27,13 +29,14 @@ FileName = Annotated[str, msgspec.Meta(pattern=FILE_PATTERN)]
 
 
 class TruthRecord(msgspec.Struct, frozen=True, kw_only=True):
-    """``notices`` are about how the truth was read."""
+    """``notices`` are about how the truth was read. ``shape`` is stated for masks and rotated boxes."""
 
     source: str
     metric: str
     images: FileName
     classes: FileName
     objects: FileName
+    shape: Shape | msgspec.UnsetType = msgspec.UNSET
     notices: list[str] | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -126,7 +129,7 @@ class ConditionRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Manifest(msgspec.Struct, Generic[Run], frozen=True, kw_only=True):
-    """All that a pool holds. It takes the lowest format version that can hold its task and models.
+    """All that a pool holds. It takes the lowest format version that can hold its truth and models.
 
     Attributes:
         sample_note: Shown with every result until the truth is replaced.

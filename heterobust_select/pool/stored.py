@@ -17,6 +17,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ..data.errors import InputError, unknown
+from ..data.options import Shape
 from ..data.truth import Correctness, Truth
 from ..data.views import ViewOf, views_among
 from ..tasks import TASKS, TaskEntry
@@ -230,6 +231,20 @@ class StoredPool(ABC, Generic[Run]):
             self._refuse_if_changed()
             return str(error)
         return None
+
+    @property
+    def shape(self) -> Shape | None:
+        """That of its truth's objects. None if they have no positions."""
+        return None
+
+    def check_shape(self, given: str | None, has_new_truth: bool) -> None:
+        """A pool keeps its shape, unless it has no models and gets a new truth."""
+        if given not in (None, self.shape) and (self.models or not has_new_truth):
+            own = f"has --shape {self.shape}" if self.shape else f"is of {self.task.models}"
+            raise InputError(
+                f"Pool '{self.name}' {own}, and a pool has one shape. For --shape {given}, start another "
+                "pool with its own --truth."
+            )
 
     @staticmethod
     @abstractmethod

@@ -17,11 +17,21 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError, unknown
 from ..data.limits import MODELS
+from ..data.options import BOXES
 from ..data.truth import Truth
 from ..files.writing import TEMPORARY_SUFFIX, cannot_write, write_file
 from . import tables
 from .location import MANIFEST, PoolName, existing_folder, folder_to_write, is_pool
-from .manifest import CLEAN, FILE_PATTERN, ConditionRecord, Manifest, ModelRecord, TruthRecord, read_manifest
+from .manifest import (
+    CLEAN,
+    FILE_PATTERN,
+    SHAPE_VERSION,
+    ConditionRecord,
+    Manifest,
+    ModelRecord,
+    TruthRecord,
+    read_manifest,
+)
 from .stored import NewPredictions, StoredPool, check_cost, pool_class
 
 LOCK = ".lock"
@@ -70,12 +80,17 @@ class Change:
         kind = pool_class(truth.task)
         if before and before.models:
             before.require_task(truth.task, "The new truth")
+            if truth.shape != before.shape:
+                raise InputError(f"Pool '{self._spelling}' has the shape {before.shape}. Start another pool.")
         new_tables = kind.truth_tables(truth)
         files = {name: tables.write_table(self._folder, name, table) for name, table in new_tables.items()}
+        shape = truth.shape if truth.shape and truth.shape != BOXES else UNSET
         self._manifest = Manifest(
-            format_version=kind.format_version,
+            format_version=SHAPE_VERSION if shape else kind.format_version,
             task=truth.task,
-            truth=TruthRecord(source=source, metric=truth.metric, notices=list(notices) or UNSET, **files),
+            truth=TruthRecord(
+                source=source, metric=truth.metric, shape=shape, notices=list(notices) or UNSET, **files
+            ),
             models=before.models_for(truth) if before and before.models else {},
             conditions=before.manifest.conditions if before else {},
             sample_note=sample_note,

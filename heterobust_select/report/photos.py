@@ -27,6 +27,7 @@ class Crop(NamedTuple):
     box: Outline
     panels: list[list[Outline]]  # the boxes of each of the example's panels
     found_by: list[Outline | None]
+    view_box: str  # in the image's pixels, for SVG
 
 
 #: The pictures of the ``rescued`` and of the ``lost`` objects.
@@ -72,4 +73,5 @@ class Photos:
         url = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
         panels = [list(map(outline, panel.boxes)) for panel in example.panels]
         found_by = [outline(panel.found_by) if panel.found_by else None for panel in example.panels]
-        return Crop(example, url, f"{size[0]} / {size[1]}", outline(example.box), panels, found_by)
+        view_box = f"{left:g} {top:g} {width:g} {height:g}"
+        return Crop(example, url, f"{size[0]} / {size[1]}", outline(example.box), panels, found_by, view_box)

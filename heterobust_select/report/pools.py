@@ -11,6 +11,7 @@ from ..pool.manifest import CLEAN
 from ..pool.stored import StoredPool
 from ..tasks import TASKS, TaskName
 from .text import paragraph, say, table
+from .wording import on_shape
 
 
 class ListedPool(Struct, frozen=True, kw_only=True):
@@ -64,6 +65,7 @@ class PoolInfo(Struct, frozen=True, kw_only=True):
     problems: list[str]
     sample_note: str | None
     cost_unit: str | None = None
+    shape: str | None = None
 
     def _repr_html_(self) -> str:
         lines = [_contents(self), *self.problems, *filter(None, [self.sample_note])]
@@ -74,7 +76,7 @@ def _contents(pool: PoolInfo) -> str:
     objects = f"{count(pool.objects, 'object')}, " if TASKS[pool.task].has_objects else ""
     return (
         f"{count(pool.images, 'image')} with truth ({pool.shared_images:,} covered by every model), "
-        f"{objects}{count(pool.classes, 'class')}; metric {pool.metric}. "
+        f"{objects}{count(pool.classes, 'class')}; metric {pool.metric}{on_shape(pool.shape)}. "
         f"Conditions: {', '.join(pool.conditions)}."
     )
 

@@ -148,7 +148,7 @@ def scope(report: Provenance) -> str:
     if not report.holdout_images:
         images = f"{count(report.selection_images, 'image')}, none held out"
     settings = report.settings
-    parts = [images, f"metric {report.metric}"]
+    parts = [images, f"metric {report.metric}{on_shape(report.shape)}"]
     if settings["robust"]:
         parts.append(f"{settings['robust']} of {count(len(report.conditions), 'condition')}")
     elif report.conditions != ["clean"]:
@@ -166,6 +166,11 @@ def scope(report: Provenance) -> str:
 
 def notes(report: Provenance) -> list[str]:
     return [f"Note: {text}" for text in (*report.warnings, report.sample_note) if text]
+
+
+def on_shape(shape: str | None) -> str:
+    """What follows a metric's name, unless its IoU is that of upright boxes."""
+    return {"masks": " on masks", "rotated": " on rotated boxes"}.get(shape or "", "")
 
 
 def fusion(name: str | None, iou: float | None, calibrated: bool, weights: list[float]) -> str:

@@ -101,6 +101,11 @@ class Task(ABC):
     def load(self, threads: int, progress: Progress) -> None:
         """Read and calibrate the models, and set the attributes above. Each model and condition is a step."""
 
+    @property
+    def full_rule(self) -> Fusion:
+        """The rule that ``fusion`` stands in for, where a quicker one screens. The shortlist tries both."""
+        return self.fusion
+
     def fingerprint(self) -> tuple[object, ...]:
         """Its ``repr`` changes with any data or setting that a candidate's score depends on."""
         comparison = self.comparison

@@ -35,7 +35,9 @@ class Forms:
         history, is_first = self._history, not self._forms
         new = [team for team in dict.fromkeys(teams) if team not in self._forms]
         fixed = list(map(history.objective.candidate, new))
-        history.scores.values(fixed)
+        in_full = list(map(self._under_full_rule, fixed))
+        history.scores.values(list(dict.fromkeys([*fixed, *in_full])))
+        fixed = [max(both, key=history.scores.value) for both in zip(in_full, fixed, strict=True)]
         self._forms.update(zip(new, fixed, strict=True))
         if self._learn:
             fused = [team for team in fixed if team.is_fused]
@@ -67,10 +69,12 @@ class Forms:
             for tuned in tune(waiting, history):
                 self._forms[tuned.members] = history.scores.best([self._forms[tuned.members], tuned])
 
+    def _under_full_rule(self, team: Candidate) -> Candidate:
+        return replace(team, fusion=self._history.scores.task.full_rule) if team.is_fused else team
+
     def _to_learn(self, team: ModelIndices) -> Candidate:
-        return replace(
-            self._history.objective.candidate(team), calibrated=self._options.calibrate is not False
-        )
+        candidate = self._under_full_rule(self._history.objective.candidate(team))
+        return replace(candidate, calibrated=self._options.calibrate is not False)
 
     def _learner(self) -> Learner | None:
         """What is learned from does not depend on the strategy, nor on a budget above the default. So the

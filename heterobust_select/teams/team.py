@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from ..data.display import summary_html
 from ..data.errors import InputError, count, some, warn
-from ..data.options import LEARNED
+from ..data.options import LEARNED, Shape
 from ..data.views import views_among
 from ..tasks import DEFAULT_TASK, TASKS, TaskEntry
 from .teamfile import TeamRecord
@@ -54,6 +54,7 @@ class BaseTeam(ABC):
         threshold: The operating threshold, if its output is ever cut.
         only: The classes that it was chosen for, or None for all.
         floors: The raw score below which a member's output is not fused, if any has one.
+        shape: That of its detections, if it has any.
     """
 
     task: ClassVar[TaskEntry]
@@ -64,6 +65,7 @@ class BaseTeam(ABC):
     threshold: float | None = None
     only: list[str] | None = None
     floors: dict[str, float] | None = None
+    shape: Shape | None = None
 
     def __init__(self, record: TeamRecord) -> None:
         self.record = record

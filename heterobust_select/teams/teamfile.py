@@ -15,6 +15,7 @@ from ..tasks import DEFAULT_TASK, TASKS
 
 #: A file takes the lowest version that can hold it, so that it opens in as many releases as it can.
 FIRST_VERSION, LEARNED_VERSION, CASCADE_VERSION, MISSING_MEMBERS_VERSION = 1, 2, 3, 4
+SHAPE_VERSION = MISSING_MEMBERS_VERSION
 FORMAT_VERSION = MISSING_MEMBERS_VERSION
 TEAM_FILE = VersionedFormat("team file", FORMAT_VERSION, "Use the team.json that select-team wrote.")
 

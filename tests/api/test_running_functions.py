@@ -93,7 +93,7 @@ def test_a_pool_runs_a_model_and_is_up_to_date(scenes):
     )
     assert swapped.map == pytest.approx(100 / 3)
     ours, theirs = (inspect.signature(function).parameters for function in (Pool.run, run_model))
-    assert theirs.keys() - ours.keys() == {"pool", "truth"}
+    assert theirs.keys() - ours.keys() == {"pool", "truth", "shape"}
     assert all(
         ours[name].default == theirs[name].default for name in ours.keys() - {"self", "name", "images"}
     )

@@ -34,6 +34,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 #: Options whose text names no file.
 WORDS = {
+    *("angle", "shape"),
     *("background", "box_format", "classes", "columns", "condition", "corrupt", "cost_rule", "cost_unit"),
     *(
         "device",

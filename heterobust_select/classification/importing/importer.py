@@ -36,6 +36,8 @@ class ClassifierImporter(Importer):
             resized=options.resized,
             fuse_overlaps=options.fuse_overlaps,
             ignore_flag=options.ignore_flag,
+            shape=options.shape,
+            angle=options.angle,
         )
         # A table by itself has one column for each model.
         super().__init__(options, {"model": models} if hasattr(models, "columns") else models)

@@ -9,11 +9,12 @@ import numpy as np
 
 from ...data.errors import InputError
 from ...data.keywords import checked
-from ...data.options import DEFAULT_FUSION, LEARNED
+from ...data.options import BOXES, DEFAULT_FUSION, LEARNED
 from ...files.arguments import as_numbers
 from ...teams.team import checked_weights
 from ..data import ImageBoxes
 from ..fusion.methods import CellBoxes, box_fusion, class_weights, fuse_columns, trace_columns
+from ..shapes.kinds import checked_shape
 from ..team.members import given_rows, join_folds
 from ..team.outputs import FusedBoxes, strongest_first
 from ..team.without_pool import read_models, unite
@@ -30,6 +31,7 @@ def fuse_boxes(
     floors: float | None = None,
     threshold: float | None = None,
     classes: Sequence[Sequence[str] | Mapping[int, str] | None] | None = None,
+    shape: str = BOXES,
 ) -> FusedBoxes:
     """Fuse several models' boxes on one image. They are in pixels, and their scores in 0-1.
 
@@ -42,6 +44,8 @@ def fuse_boxes(
         threshold: Fused boxes with a lower score are left out.
         classes: For each model, the names of its label numbers, or None. A model abstains on the classes
             that it lacks. Ultralytics' results bring their own.
+        shape: ``masks`` or ``rotated`` fuses those, into the result's ``masks`` or ``corners``. The fusion is
+            then ``consensus``, ``strongest``, ``wbf`` or ``nms``.
 
     Example:
         >>> first, second = ([[0, 0, 10, 10]], [0.8], [3]), ([[2, 0, 12, 10]], [0.8], [3])
@@ -52,11 +56,14 @@ def fuse_boxes(
         raise InputError("A learned fusion needs labelled images. Use select_team, and its team's fuse.")
     if math.isnan(floors or 0) or math.isnan(threshold or 0):
         raise InputError("floors or threshold is NaN. Give a number, or None.")
-    rule = box_fusion(fusion, iou, quorum)
-    models = read_models(outputs, classes)
+    rule = box_fusion(fusion, iou, quorum, checked_shape(shape))
+    models = read_models(outputs, classes, shape)
     union = unite([fold for folds in models for fold in folds])
     positions = iter(union.positions)
-    folds = [[ImageBoxes(fold.boxes, fold.scores, next(positions)) for fold in own] for own in models]
+    folds = [
+        [ImageBoxes(fold.boxes, fold.scores, next(positions), fold.outlines) for fold in own]
+        for own in models
+    ]
     first_folds = list(accumulate(map(len, models[:-1]), initial=0))
     knows = np.logical_or.reduceat(union.knows, first_folds, axis=1)
     given = [1.0] * len(models) if weights is None else as_numbers("weights", weights)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ...data.errors import InputError
 from ...data.keywords import checked
-from ...data.options import ATTACK_EPSILON, ATTACK_STEP_SIZE, ATTACK_STEPS, ATTACK_TARGET, DEFAULT_SEED
+from ...data.options import ATTACK_EPSILON, ATTACK_STEP_SIZE, ATTACK_STEPS, ATTACK_TARGET, BOXES, DEFAULT_SEED
 from ...data.progress import Progress
 from ...files.arguments import as_names, as_path, require_at_least
 from ...files.paths import PathLike
@@ -24,6 +24,7 @@ from ..metrics.metric import get_ap_metric
 from ..robustness.attack import Attack, AttackResult, Tog, check_attackable, epsilon_levels
 from ..robustness.vulnerability import TeamVulnerability, member_gradients, vulnerability
 from ..running.runner import DetectorRunner
+from ..shapes.kinds import plural
 from ..storage import DetectorPool
 
 
@@ -69,6 +70,11 @@ def attack_model(
     require_at_least(0, seed=seed)
     togs = [Tog(kind, level, steps, step_size, target) for level in epsilon_levels(epsilon)]
     before = DetectorPool.require(stored_pool(pool))  # first, since installing torch would not help there
+    if before.shape != BOXES:
+        raise InputError(
+            f"An attack does not apply to {plural(before.shape)}: its losses are those of upright boxes. Use "
+            "run --corrupt, or import predictions on attacked images with --condition."
+        )
     require("attack", "torch")
     chosen_metric = get_ap_metric(metric or before.truth.metric)
     folder = as_path("images", images)

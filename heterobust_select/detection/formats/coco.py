@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,10 +10,13 @@ import msgspec
 import numpy as np
 
 from ...data.errors import InputError, some
+from ...data.options import BOXES, BoxFormat
 from ...files.json import CocoLists, Id, JsonFile
 from ...files.notes import Notes
 from ...files.text import as_id, require_finite, whole_number
-from .layouts import in_stated_layout, rotated_boxes
+from ..shapes.outlines import RawOutline
+from .layouts import UPRIGHT_HULL, in_stated_layout, rotated_boxes
+from .outlined import RawOutlines, lacks_outlines, refuse_angles
 from .raw import HAS_SCORES, RawBoxes, RawTruth, factorize
 
 #: Fields in which a result may name its class. The first two can mean nothing else.
@@ -46,6 +50,69 @@ class _CocoAnnotation(_CocoRow, gc=False, kw_only=True):
     iscrowd: bool | float | None = None
     ignore: Any = None
     difficult: Any = None
+
+
+#: In place of the upright ``bbox``. Ultralytics gives a rotated box's corners as ``poly``.
+_OUTLINE_FIELDS: list[Any] = [
+    ("bbox", list[float] | None, None),
+    ("segmentation", list[list[float]] | dict[str, Any] | None, None),
+    ("poly", list[float] | None, None),
+    ("attributes", Any, None),
+]
+
+
+def _of_shape(kind: Any, shape: str) -> Any:
+    if shape == BOXES:
+        return kind
+    return msgspec.defstruct("Outlined", _OUTLINE_FIELDS, bases=(kind,), kw_only=True, gc=False)
+
+
+def _angle(record: Any) -> float | None:
+    """Detectron2's fifth number, or CVAT's attribute."""
+    if len(record.bbox or ()) == 5:
+        return record.bbox[4]
+    angle = record.attributes.get("rotation") if isinstance(record.attributes, dict) else None
+    return angle if isinstance(angle, int | float) and len(record.bbox or ()) == 4 else None
+
+
+def _outline(record: Any, shape: str, where: str) -> RawOutline:
+    given = [record.poly] if record.poly else record.segmentation
+    if not given:
+        raise lacks_outlines(where, shape)
+    if isinstance(given, dict):
+        return given
+    if any(len(numbers) % 2 for numbers in given):
+        raise InputError(f"{where}: a polygon has an odd number of coordinates. Mend or remove it.")
+    return [require_finite(np.array(numbers), lambda _: where).reshape(-1, 2) for numbers in given]
+
+
+def _outlined_rows(
+    document: JsonFile, records: list[Any], scores: np.ndarray, lists: CocoLists, shape: str
+) -> RawBoxes:
+    """The rows of records that were read ``_of_shape``."""
+    if shape == BOXES:
+        return _rows(document, records, scores, lists)
+
+    def where(row: int) -> str:
+        return f"{document.location}, row {row + 1} (image {as_id(records[row].image_id)})"
+
+    angles = [None if record.poly or record.segmentation else _angle(record) for record in records]
+    if records and None not in angles:
+        refuse_angles(document.location, shape)
+        outlines = RawOutlines(shape, where, angles=require_finite(np.array(angles, np.float64), where))
+        layout: BoxFormat = "cxcywh" if len(records[0].bbox) == 5 else "xywh"
+        boxes, sizes, used = np.array([r.bbox[:4] for r in records]), np.zeros((len(records), 2)), "bbox"
+    else:
+        outlines = RawOutlines(shape, where, [_outline(r, shape, where(i)) for i, r in enumerate(records)])
+        (boxes, sizes), layout, used = outlines.boxes(), "xyxy", "segmentation"
+    for record, box in zip(records, boxes, strict=True):
+        record.bbox, record.bbox_mode, record.bbox_format = box, None, None
+    rows = _rows(document, records, scores, lists)
+    rows.notes.used["box"] = "poly" if records and records[0].poly else used
+    stated = {
+        rows.images[i]: (w, h) for i, (w, h) in zip(rows.image[::-1], sizes[::-1].tolist(), strict=True) if w
+    }
+    return replace(rows, box_format=layout, outlines=outlines, sizes=stated | rows.sizes)
 
 
 def _refuse_rotated(document: JsonFile) -> None:
@@ -126,15 +193,18 @@ def _annotations(document: JsonFile, kind: Any) -> tuple[list[Any], CocoLists]:
     return found.annotations, found
 
 
-def read_results(document: JsonFile) -> RawBoxes:
-    _refuse_rotated(document)
+def read_results(document: JsonFile, shape: str = BOXES) -> RawBoxes:
+    if shape == BOXES:
+        _refuse_rotated(document)
     first, kind = document.first_row("annotations"), _CocoResult
     field = next((key for key in _NAME_FIELDS if isinstance(first.get(key), str)), None)
     if field:
         named = [("own_name", Id | None, msgspec.field(default=None, name=field))]
         kind = msgspec.defstruct("Result", named, bases=(_CocoResult,), kw_only=True, gc=False)  # type: ignore[assignment]
-    records, lists = records_of(document, kind)
-    rows = _rows(document, records, np.array([r.score for r in records], np.float64), lists)
+    records, lists = records_of(document, _of_shape(kind, shape))
+    rows = _outlined_rows(document, records, np.array([r.score for r in records], np.float64), lists, shape)
+    if shape == BOXES and first.get("segmentation"):
+        rows.notes.notices.append(UPRIGHT_HULL)
     rows.notes.used["score"] = "score"
     if records and records[0].file_name:  # Ultralytics
         files = {record.image_id: record.file_name for record in records}
@@ -142,16 +212,17 @@ def read_results(document: JsonFile) -> RawBoxes:
         rows.notes.used["file name"] = "file_name"
     if field and not rows.class_names:
         _use_row_names(rows, [record.own_name for record in records], field)
-    used = {*_CocoResult.__struct_fields__, *rows.notes.used["class"].split(", ")}
+    used = {*_CocoResult.__struct_fields__, *rows.notes.used["class"].split(", "), rows.notes.used["box"]}
     rows.notes.skip("fields that are not used", (key for key in first if key.lower() not in used))
     return rows
 
 
-def read_coco_truth(document: JsonFile) -> RawTruth:
-    _refuse_rotated(document)
+def read_coco_truth(document: JsonFile, shape: str = BOXES) -> RawTruth:
+    if shape == BOXES:
+        _refuse_rotated(document)
     location = document.location
-    records, found = _annotations(document, _CocoAnnotation)
-    rows = _rows(document, records, np.ones(len(records)), found)
+    records, found = _annotations(document, _of_shape(_CocoAnnotation, shape))
+    rows = _outlined_rows(document, records, np.ones(len(records)), found, shape)
     listed = Counter(image for image, _ in {(as_id(i.id), i.file_name) for i in found.images})
     if repeated := [image for image, times in listed.items() if times > 1]:
         raise InputError(f"{location}: different images share the id {some(repeated)}. Give each its own.")

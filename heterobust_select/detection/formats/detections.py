@@ -7,6 +7,7 @@ from itertools import islice
 
 from ...data.errors import InputError, some
 from ...data.names import ClassIndex
+from ...data.options import BOXES
 from ...files.archives import File, Source, open_source, read_file, stem
 from ...files.json import JsonFile, is_json
 from ...files.paths import ARRAY_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, PathLike, suffix
@@ -14,6 +15,8 @@ from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, is_text
 from ...files.text import normalize_heading
 from .coco import read_results
+from .outlined import RawOutlines, lacks_outlines
+from .polygon_lines import read_polygon_text
 from .raw import FORMATS, RawBoxes, ReadOptions, unknown_format
 from .table import (
     ANGLE,
@@ -86,7 +89,9 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     document = JsonFile(file)
     masks_only = '"counts"' in document.text and '"bbox"' not in document.text
     if not options.format and not document.is_list and is_for_one_image(document):
-        return read_image_json([file], file.location, options.roles)
+        return read_image_json([file], file.location, options.roles, options.shape)
+    if options.shape != BOXES and {"segmentation", "poly"} & set(document.first_row("annotations")):
+        return read_results(document, options.shape)
     if options.format == "rle" or (masks_only and not options.format):
         from .segmentation import read_rle
 
@@ -95,15 +100,18 @@ def _read_json(file: File, options: ReadOptions, classes: int) -> RawBoxes:
     is_coco = {"imageid", "categoryid", "bbox", "score"} <= keys and not any(map(ANGLE.fullmatch, keys))
     is_coco = is_coco and not options.roles.among(list(document.first_row()))
     if document.is_list and not is_coco and re.search(r"[^\s\[\]]", document.text):
-        return read_box_table(as_frame(document.plain(), file.location, options.roles), options.roles)
+        return read_box_table(
+            as_frame(document.plain(), file.location, options.roles), options.roles, options.shape
+        )
     if not document.is_list and not re.search('"annotations"', document.text, re.IGNORECASE):
         fields = document.plain()  # JSON Lines of one line is a single row
         if not isinstance(fields, dict) or "bbox" not in map(normalize_heading, fields):
             raise unknown_json(fields, file.location)
-    return read_results(document)
+    return read_results(document, options.shape)
 
 
-def _choose_files(source: Source, forced: str | None, roles: ColumnRoles) -> tuple[str, list[str]]:
+def _choose_files(source: Source, options: ReadOptions) -> tuple[str, list[str]]:
+    forced, roles = options.format, options.roles
     kinds = _files_by_kind(source, roles)
     kind = FORMATS[forced] if forced else next(iter(kinds), "")
     if not (names := kinds.get(kind)):
@@ -115,7 +123,14 @@ def _choose_files(source: Source, forced: str | None, roles: ColumnRoles) -> tup
         refusals = []
         for file in islice(source.read(names, together=False), _MOST_PLOTS):
             try:
-                _read_files("file", iter([file]), [file.name], file.location, ReadOptions(roles=roles), ())
+                _read_files(
+                    "file",
+                    iter([file]),
+                    [file.name],
+                    file.location,
+                    ReadOptions(roles=roles, shape=options.shape),
+                    (),
+                )
             except InputError as error:
                 refusals.append(error)
                 continue
@@ -141,11 +156,13 @@ def _read_files(
         if not options.format:
             kind = _kind_of_file(file, options.roles)
         if kind == "table" or options.format in ("table", "kaggle"):
-            return read_box_table(file, options.roles)
+            return read_box_table(file, options.roles, options.shape)
         if kind in ("file", "json"):
             return _read_json(file, options, len(classes))
     if kind == "image-json":
-        return read_image_json(files, location, options.roles)
+        return read_image_json(files, location, options.roles, options.shape)
+    if kind == "lines" and options.shape != BOXES:
+        return read_polygon_text(files, location, options.shape, options.format)
     if kind == "lines":
         known = ClassIndex(list(dict.fromkeys([*classes, *(options.class_names or {}).values()])))
         return read_text(files, location, options.format, known)
@@ -157,16 +174,24 @@ def _read_files(
 def read_detections(path: PathLike | Frame, options: ReadOptions, classes: Sequence[str]) -> RawBoxes:
     """The rows of a file, folder, archive or DataFrame. ``classes`` are the truth's or the team's."""
     if isinstance(path, Frame):
-        return read_box_table(path, options.roles)
+        return _of_shape(read_box_table(path, options.roles, options.shape), options.shape)
     with open_source(path) as source:
         kind, names = FORMATS.get(options.format or "", "file"), source.names
         if not source.single:
-            kind, names = _choose_files(source, options.format, options.roles)
+            kind, names = _choose_files(source, options)
         files = source.read(names, together=kind != "maps")
         rows = _read_files(kind, files, names, source.location, options, classes)
     for variant in filter(None, (rows, rows.alternative)):
         variant.notes.skip_files(NO_BOXES, source.ending(".txt") if kind == "lines" else (), names)
         variant.notes.skip_files("files of another kind", source.names, names)
+    return _of_shape(rows, options.shape)
+
+
+def _of_shape(rows: RawBoxes, shape: str) -> RawBoxes:
+    if shape != BOXES and rows.outlines is None:
+        if len(rows):
+            raise lacks_outlines(rows.location, shape)
+        rows.outlines = RawOutlines(shape, str)
     return rows
 
 

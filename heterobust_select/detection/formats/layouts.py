@@ -25,7 +25,10 @@ _STATED: dict[str, BoxFormat] = {
 }
 #: A box in 0-1 may reach past the image's edge, up to this.
 LARGEST_SHARE = 2
-UPRIGHT_HULL = "polygons and rotated boxes are read as the upright boxes around them."
+UPRIGHT_HULL = (
+    "masks, polygons and rotated boxes are read as the upright boxes around them. To score and fuse them as "
+    "they are, start a pool with --shape masks or --shape rotated."
+)
 RESIZING_KINDS = ("stretch", "letterbox", "longest", "shortest")
 
 
@@ -72,8 +75,8 @@ def in_stated_layout(
 def rotated_boxes(location: str, evidence: str) -> InputError:
     """Tools differ in an angle's unit, direction and pivot, so none is assumed."""
     return InputError(
-        f"{location}: its boxes are rotated ({evidence}), and only upright boxes are scored. Give the "
-        "upright boxes around them without the angle, or a table of their corners x1, y1, ... x4, y4."
+        f"{location}: its boxes are rotated ({evidence}), and here upright boxes are scored. Start a pool "
+        "with --shape rotated, or give the upright boxes around them."
     )
 
 

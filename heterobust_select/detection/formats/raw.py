@@ -8,12 +8,13 @@ import numpy as np
 
 from ...data.errors import InputError, unknown
 from ...data.names import ImageIndex, lookup
-from ...data.options import MIN_PIXELS, BoxFormat
+from ...data.options import BOXES, MIN_PIXELS, BoxFormat
 from ...files.images import Size
 from ...files.notes import Notes
 from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.text import as_id
 from .layouts import Resizing
+from .outlined import ANGLES, RawOutlines
 
 #: Each ``--format``, and the kind of files that it takes.
 FORMATS = {
@@ -22,6 +23,7 @@ FORMATS = {
     "yolo": "lines",
     "text": "lines",
     "devkit": "lines",
+    "dota": "lines",
     "kaggle": "file",
     "image-json": "image-json",
     "score-maps": "maps",
@@ -66,6 +68,7 @@ class ReadOptions:
         labels: The key of a ``LabelMap``.
         class_names: The model's own class names, by number.
         background: A segmenter's background class: a name, a number or ``none``.
+        shape: That of the pool or the team.
     """
 
     roles: ColumnRoles = NO_ROLES
@@ -78,6 +81,8 @@ class ReadOptions:
     min_pixels: int = MIN_PIXELS
     background: str | None = None
     resized: Resizing | None = None
+    shape: str = BOXES
+    angle: str | None = None
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
@@ -87,6 +92,8 @@ class ReadOptions:
         if self.score_scale is not None and not 1e-9 <= self.score_scale <= 1e9:
             remedy = "Give a positive number, such as 1 or 100."
             raise InputError(f"--score-scale is {self.score_scale}. {remedy}")
+        if self.angle not in (None, *ANGLES):
+            raise unknown("--angle", str(self.angle), ANGLES)
         if self.min_pixels < 1:
             raise InputError(f"--min-pixels is {self.min_pixels}. It must be at least 1.")
 
@@ -107,6 +114,7 @@ class RawBoxes:
         map_sizes: For a segmenter, (images, 2) the size of the map that an image's values are pixels of.
         channels, background: For a segmenter, the number of its channels if known, and the one left out.
         alternative: The same file read as another format, where only the truth can tell the two apart.
+        outlines: For masks or rotated boxes. Unless they are angles, ``values`` lie around them.
     """
 
     format: str
@@ -127,6 +135,7 @@ class RawBoxes:
     channels: int | None = None
     background: int | None = None
     alternative: "RawBoxes | None" = None
+    outlines: RawOutlines | None = None
     notes: Notes = field(default_factory=Notes)
 
     def __len__(self) -> int:

@@ -22,6 +22,7 @@ from ...files.json import Id, JsonFile
 from ...files.paths import suffix
 from ...files.text import as_id, require_finite, whole_number
 from .coco import records_of
+from .layouts import UPRIGHT_HULL
 from .raw import RawBoxes, ReadOptions, factorize
 from .text import image_names
 
@@ -293,4 +294,6 @@ def read_rle(document: JsonFile, options: ReadOptions, classes: int) -> RawBoxes
         found = (edges, np.full(len(edges), mask.score), np.array([label] * len(edges), object))
         maps.append(_MapBoxes(as_id(mask.image_id), pixels.shape[::-1], *found))
     rows = _boxes_of_maps("rle", document.location, maps, None, background)
+    if instances:
+        rows.notes.notices.append(UPRIGHT_HULL)
     return replace(rows, class_names=own, file_names=lists.file_names(), sizes=lists.sizes())

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.errors import InputError, some
-from ...data.options import BoxFormat
+from ...data.options import BOXES, BoxFormat
 from ...files.archives import File
 from ...files.delimited import find_header
 from ...files.headings import (
@@ -33,6 +33,7 @@ from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, Table, drop_totals, load_table
 from ...files.text import normalize_heading, parse_numbers, whole_number
 from .layouts import UPRIGHT_HULL, in_stated_layout, rotated_boxes
+from .outlined import RawOutlines, refuse_angles
 from .raw import (
     HAS_SCORES,
     NAME_COLUMNS,
@@ -88,22 +89,22 @@ def _open_table(source: File | Frame, roles: ColumnRoles) -> Table:
     return load_table(source, _is_box_header, needed, advice=advice, roles=roles)
 
 
-def read_box_table(source: File | Frame, roles: ColumnRoles) -> RawBoxes:
+def read_box_table(source: File | Frame, roles: ColumnRoles, shape: str = BOXES) -> RawBoxes:
     table = _open_table(source, roles)
     if box_columns(table.keys) is None:
         return _read_prediction_strings(table)
     if (score := table.find(SCORES)) is None:
         raise table.lacks("has no score column. If this is truth, pass it as --truth", "score=NAME")
-    return _read_rows(table, score, {})
+    return _read_rows(table, score, {}, shape)
 
 
-def read_table_truth(source: File | Frame, roles: ColumnRoles) -> RawTruth:
+def read_table_truth(source: File | Frame, roles: ColumnRoles, shape: str = BOXES) -> RawTruth:
     table = _open_table(source, roles)
     if box_columns(table.keys) is None:
         raise InputError(f"{table.location} holds predictions, not truth. {WAY_IN}")
     optional = {"area": ("area",), **_FLAG_COLUMNS}
     columns = {role: column for role, keys in optional.items() if (column := table.find(keys)) is not None}
-    rows = _read_rows(table, None, columns)
+    rows = _read_rows(table, None, columns, shape)
     if (score := table.find(SCORES)) is not None and len(table.distinct(score)) > 2:
         rows.notes.notices.append(HAS_SCORES)
     area = columns.pop("area", None)
@@ -114,7 +115,7 @@ def read_table_truth(source: File | Frame, roles: ColumnRoles) -> RawTruth:
     )
 
 
-def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) -> RawBoxes:
+def _read_rows(table: Table, score: int | None, more_columns: dict[str, int], shape: str) -> RawBoxes:
     """The rows with a box, which are all that ``table`` keeps. Without ``score``, they are truth."""
     if (box := box_columns(table.keys, table.roles.values())) is None:
         raise table.lacks("has no whole box with the parts that are named", "x=A,y=B,w=C,h=D")
@@ -135,7 +136,10 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
     if _holds_several_boxes(table, box_at[0]):  # as torchvision gives them, which is as corners
         image, box = image[table.spread(box_at[0])], box._replace(layout="xyxy")
     values, scores = _boxes_and_scores(table, box_at, score)
-    layout, values, layout_columns = _upright_boxes(table, values, box)
+    if shape == BOXES:
+        (layout, values, layout_columns), outlines = _upright_boxes(table, values, box), None
+    else:
+        layout, values, layout_columns, outlines = _outlined_boxes(table, values, box, shape)
 
     name, number = (table.find(keys, taken=[table.keys[main]]) for keys in (_LABELS, _LABEL_IDS))
     class_columns = [column for column in dict.fromkeys([name, number]) if column is not None]
@@ -172,6 +176,7 @@ def _read_rows(table: Table, score: int | None, more_columns: dict[str, int]) ->
         file_names=names,
         sizes=sizes,
         class_names=class_names,
+        outlines=outlines,
         notes=table.notes,
     )
 
@@ -256,6 +261,30 @@ def _upright_boxes(
     return *in_stated_layout(values, table.texts(stated, False), box.layout, table.location), [stated]
 
 
+def _outlined_boxes(
+    table: Table, values: np.ndarray, box: BoxColumns, shape: str
+) -> tuple[BoxFormat, np.ndarray, list[int], RawOutlines | None]:
+    """The same with the corners or the angles, if the table has either, and the column of the angles."""
+    first = table.keys.index(box.keys[0])
+
+    def where(row: int) -> str:
+        return table.where(row, first)
+
+    if values.shape[1] == 8 or not len(values):
+        outlines = RawOutlines(shape, where, list(values.reshape(-1, 1, 4, 2)))
+        return "xyxy", outlines.boxes()[0], [], outlines
+    if values.shape[1] == 5:
+        refuse_angles(table.location, shape)
+        return "cxcywh", values[:, :4], [], RawOutlines(shape, where, angles=values[:, 4])
+    named = table.named("angle") or [i for i, key in enumerate(table.keys) if ANGLE.fullmatch(key)]
+    if len(named) != 1:
+        if shape == "rotated" and any(map(_MAYBE_ANGLE.fullmatch, table.keys)):
+            raise table.lacks("has no column that is plainly the angle", "angle=NAME")
+        return box.layout, values, [], None
+    refuse_angles(table.location, shape)
+    return box.layout, values, named, RawOutlines(shape, where, angles=table.numbers(named)[:, 0])
+
+
 def _check_upright(table: Table) -> None:
     for column, key in enumerate(table.keys):
         if not (ANGLE.fullmatch(key) or _MAYBE_ANGLE.fullmatch(key)) or pa.types.is_nested(
@@ -268,7 +297,7 @@ def _check_upright(table: Table) -> None:
                 raise rotated_boxes(table.location, f"column '{table.headings[column]}' is not 0")
             table.notes.notices.append(
                 f"column '{table.headings[column]}' is not used. If it rotates the boxes, they are misread: "
-                "give the upright boxes around them."
+                "give the upright boxes around them, or start a pool with --shape rotated."
             )
 
 
@@ -377,7 +406,7 @@ def _parallel_lists(fields: Any) -> dict[str, list[Any]]:
     return lists if any(normalize_heading(key) in SCORES for key in lists) else {}
 
 
-def read_image_json(files: Iterable[File], location: str, roles: ColumnRoles) -> RawBoxes:
+def read_image_json(files: Iterable[File], location: str, roles: ColumnRoles, shape: str = BOXES) -> RawBoxes:
     """One file to an image: a list of detections, or lists side by side as mmdetection writes them."""
     counts, rows = {}, []
     for file in files:
@@ -394,11 +423,13 @@ def read_image_json(files: Iterable[File], location: str, roles: ColumnRoles) ->
     images = image_names(list(counts))
     frame = as_frame(rows or [dict.fromkeys(("bbox", "score"))], location, roles).data[: len(rows)]
     if set(IMAGE[:-1]) & set(roles.keys(frame.columns)):
-        return read_box_table(Frame(frame, location), roles)
+        return read_box_table(Frame(frame, location), roles, shape)
     owners = [image for image, count in zip(images, counts.values(), strict=True) for _ in range(count)]
-    read = read_box_table(Frame(frame.assign(image_id=owners), location), roles)
+    read = read_box_table(Frame(frame.assign(image_id=owners), location), roles, shape)
     read.notes.used["image"] = "the file's name"
     # mmdetection and torchvision write corners.
-    layout = "xyxy" if read.notes.used["box"] in ("bboxes", "boxes") else read.box_format
+    layout = (
+        "xyxy" if read.notes.used["box"] in ("bboxes", "boxes") and not read.outlines else read.box_format
+    )
     images, position = factorize(read.images, images)
     return replace(read, format="image-json", images=images, image=position[read.image], box_format=layout)

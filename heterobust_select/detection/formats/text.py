@@ -6,7 +6,7 @@ After the class, a line of Ultralytics has a box or a polygon, then any key poin
 
 import re
 from bisect import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -21,7 +21,7 @@ from ...files.archives import File, Source, stem
 from ...files.notes import Notes
 from ...files.text import as_id, parse_numbers, whole_number
 from ..data import is_solid
-from .layouts import LARGEST_SHARE, LAYOUT_WORDS, UPRIGHT_HULL, looks_normalized
+from .layouts import LARGEST_SHARE, LAYOUT_WORDS, UPRIGHT_HULL, looks_normalized, rotated_boxes
 from .raw import RawBoxes, factorize, in_unit_range, unknown_format
 
 NUMERIC_FIELD = re.compile(r"[-+\u2212]?([.,]?[0-9][-+0-9.,eE]*|nan|inf)", re.IGNORECASE)
@@ -33,6 +33,7 @@ _LINES_TO_JUDGE = 50
 _FITTING_SHARE = 0.7
 #: Key points may lie this far from their box's centre, as a share of its size.
 _REACH = 0.6
+TASK1 = re.compile(r"task1_(.+)", re.IGNORECASE)
 _DEVKIT_NAME = re.compile(r"(?:.*_)?det_[a-z]+[0-9]*_(.+)", re.IGNORECASE)
 #: Corners are taken as such if this share of at least this many boxes has them in order.
 _ORDERED_SHARE, _BOXES_TO_JUDGE = 0.98, 20
@@ -91,13 +92,18 @@ class Lines:
         difficult: The lines that end in that word.
     """
 
-    def __init__(self, files: Iterable[File], notes: Notes) -> None:
+    def __init__(
+        self,
+        files: Iterable[File],
+        notes: Notes,
+        splitter: Callable[[File], Iterable[tuple[int, list[str]]]] = split_lines,
+    ) -> None:
         self.names, self.locations = [], []
         self.line, self.difficult = [], []
         self.words: list[str] = []
         cells, counts, widths, others = [], [], [], []
         for file in files:
-            split = list(split_lines(file))
+            split = list(splitter(file))
             if split and all(sum(map(bool, map(NUMERIC_FIELD.fullmatch, fields))) < 2 for _, fields in split):
                 others.append(file.name)
                 continue
@@ -134,7 +140,7 @@ class Lines:
         return self.numbers[self.starts[:, None] + np.arange(count)]
 
 
-def _widths_without_track_ids(lines: Lines) -> np.ndarray:
+def widths_without_track_ids(lines: Lines) -> np.ndarray:
     """How many numbers each line has before its track id. A box that is not yet tracked has no id."""
     last, before = (lines.numbers[np.maximum(lines.starts + lines.widths - back, 0)] for back in (1, 2))
     is_id = (last >= 1) & (last % 1 == 0) & (lines.widths > 4)
@@ -219,6 +225,8 @@ def read_text(files: Iterable[File], location: str, forced: str | None, classes:
     lines = Lines(files, notes)
     if not lines.names:
         raise unknown_format(location, "no line of its text holds a box")
+    if forced == "dota" or ((lines.widths == 9).any() and TASK1.fullmatch(stem(lines.names[0]))):
+        raise rotated_boxes(location, "these are DOTA's files")
     words, word = factorize(lines.words)
     per_class = _classes_of_files(lines, classes, forced == "devkit")
     by_class = 2 * per_class.count(None) < len(per_class) and not any(
@@ -274,7 +282,7 @@ def _score_comes_first(text: RawBoxes, yolo: RawBoxes) -> bool:
 
 def _longer_lines(lines: Lines, blank: RawBoxes) -> RawBoxes:
     """``blank`` with the boxes and scores of Ultralytics' tracks, polygons or poses."""
-    widths = _widths_without_track_ids(lines)
+    widths = widths_without_track_ids(lines)
     usual = int(np.median(widths))
     in_shares = (np.abs(lines.numbers) > LARGEST_SHARE).sum() <= (lines.widths - widths).sum()
     is_yolo = in_shares and None not in map(whole_number, blank.labels)
@@ -376,7 +384,7 @@ def _yolo_boxes(lines: Lines, pose_width: int | None, notes: Notes) -> np.ndarra
         _refuse_lines(lines, ~np.isin(lines.widths, (4, pose_width)), f"a class and {pose_width} numbers")
         notes.skip("fields that are not used", ["key points"])
         return lines.first(4)
-    widths = _widths_without_track_ids(lines)
+    widths = widths_without_track_ids(lines)
     if (np.abs(lines.numbers) > LARGEST_SHARE).sum() > (lines.widths - widths).sum():
         widths = lines.widths
         # Polygons in pixels differ in length. MOT and VisDrone have lines of one length, with flags in them.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.errors import InputError, count, some
 from ...data.names import ClassIndex, as_shown, distinct_names, image_suffix, spelled_alike
-from ...data.options import BoxFormat
+from ...data.options import BOXES, BoxFormat
 from ...files.archives import File, Source, open_source, stem
 from ...files.headings import SCORES
 from ...files.json import JsonFile, is_json
@@ -15,9 +15,11 @@ from ...files.paths import TABLE_SUFFIXES, suffix
 from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, Input, as_input, is_text
 from ...files.text import normalize_heading, whole_number
-from ..data import BoxTruth, is_solid
+from ..data import BoxTruth, from_xyxy, is_solid
+from ..shapes.outlines import Outlines
 from .coco import read_coco_truth
 from .layouts import LAYOUT_WORDS, looks_normalized, to_boxes
+from .outlined import ASK_FOR_ANGLE, lacks_outlines
 from .raw import ImageSizes, RawBoxes, RawTruth, unknown_format
 from .table import as_frame, has_header, read_table_truth, unknown_json
 from .text import box_files
@@ -37,18 +39,27 @@ def read_truth(truth: Input) -> BoxTruth:
     return build_truth(read_raw_truth(truth))[0]
 
 
-def read_raw_truth(truth: Input, has_class_names: bool = False, roles: ColumnRoles = NO_ROLES) -> RawTruth:
+def read_raw_truth(
+    truth: Input, has_class_names: bool = False, roles: ColumnRoles = NO_ROLES, shape: str = BOXES
+) -> RawTruth:
+    raw = _read_source(truth, has_class_names, roles, shape)
+    if shape != BOXES and raw.rows.outlines is None:
+        raise lacks_outlines(raw.rows.location, shape)
+    return raw
+
+
+def _read_source(truth: Input, has_class_names: bool, roles: ColumnRoles, shape: str) -> RawTruth:
     given = as_input(truth, "truth")
     if isinstance(given, Frame):
-        return read_table_truth(given, roles)
+        return read_table_truth(given, roles, shape)
     with open_source(given) as source:
         if not source.single and (names := source.ending(".xml")):
             raw = read_voc_truth(source.read(names), source.location)
         elif not source.single and _is_text_labels(source):
-            return read_yolo_truth(source, has_class_names)
+            return read_yolo_truth(source, has_class_names, shape=shape)
         else:
             names = [_the_file(source)]
-            raw = _read_file(source.one(names[0]), has_class_names, roles)
+            raw = _read_file(source.one(names[0]), has_class_names, roles, shape)
     others = (name for name in source.names if not image_suffix(name))
     raw.rows.notes.skip_files("files beside the truth", others, names)
     return raw
@@ -81,26 +92,26 @@ def _looks_like_truth(file: File) -> bool:
     return not is_text(file) or ('"annotations"' in file.text if is_json(file) else has_header(file))
 
 
-def _read_file(file: File, has_class_names: bool, roles: ColumnRoles) -> RawTruth:
+def _read_file(file: File, has_class_names: bool, roles: ColumnRoles, shape: str) -> RawTruth:
     if suffix(file.name) in YAML:
-        return read_yolo_config(file, has_class_names)
+        return read_yolo_config(file, has_class_names, shape)
     if not is_text(file):
-        return read_table_truth(file, roles)
+        return read_table_truth(file, roles, shape)
     if suffix(file.name) == ".xml" or is_xml(file):
         return read_voc_truth([file], file.location)
     if suffix(file.name) != ".json" and not is_json(file):
-        return read_table_truth(file, roles)
+        return read_table_truth(file, roles, shape)
     document = JsonFile(file)
     if not document.is_list:
         if not re.search('"annotations"', document.text, re.IGNORECASE):
             raise unknown_json(document.plain(), file.location)
-        return read_coco_truth(document)
+        return read_coco_truth(document, shape)
     if set(SCORES) & set(map(normalize_heading, document.first_row())):
         raise InputError(
             f"{file.location} is a list with scores, as detections are. Truth is a COCO file with 'images', "
             "'annotations' and 'categories': pass that as --truth."
         )
-    return read_table_truth(as_frame(document.plain(), file.location, roles), roles)
+    return read_table_truth(as_frame(document.plain(), file.location, roles), roles, shape)
 
 
 def _classes(rows: RawBoxes, names: dict[int, str] | None) -> tuple[dict[int, str], np.ndarray]:
@@ -129,6 +140,7 @@ def build_truth(
     sizes: ImageSizes | None = None,
     box_format: BoxFormat | None = None,
     ignore_flag: bool = False,
+    angle: str | None = None,
 ) -> tuple[BoxTruth, list[str]]:
     """The truth, and the notices about it. The file's own class names and image sizes win over those given.
 
@@ -154,6 +166,9 @@ def build_truth(
             )
         scale, area = image_sizes[rows.image], np.nan
     boxes, extents = to_boxes(rows.values, box_format or rows.box_format, scale)
+    outlines = _outlines(rows, boxes, scale, image_sizes[rows.image], box_format, angle)
+    if outlines:
+        boxes, extents = from_xyxy(outlines.boxes)
     if object_ids is None or len(np.unique(object_ids)) < len(rows):
         object_ids = np.arange(1, len(rows) + 1)
     class_ids = np.array(list(classes), np.int64)
@@ -170,9 +185,10 @@ def build_truth(
             label=position[rows.label],
             boxes=boxes,
             sizes=extents,
-            area=np.where(np.isnan(area), extents.prod(axis=1), area),
+            area=np.where(np.isnan(area), outlines.areas if outlines else extents.prod(axis=1), area),
             crowd=np.full(len(rows), raw.crowd | raw.ignore if ignore_flag else raw.crowd),
             difficult=np.full(len(rows), raw.difficult),
+            outlines=outlines,
         )
     except InputError as error:
         raise InputError(f"{rows.location}: {error}") from error
@@ -185,6 +201,39 @@ def build_truth(
     elif ignore_flag and not np.any(raw.ignore):
         notices.append("no object is marked 'ignore', so --ignore-flag changes nothing.")
     return truth, [f"The truth: {notice}" for notice in notices]
+
+
+def _outlines(
+    rows: RawBoxes,
+    boxes: np.ndarray,
+    scale: np.ndarray | None,
+    sizes: np.ndarray,
+    layout: BoxFormat | None,
+    angle: str | None,
+) -> Outlines | None:
+    """There is nothing to check the truth's own angles against, so the user has to say how they are meant."""
+    if rows.outlines is None:
+        return None
+    if rows.outlines.angles is not None:
+        if angle is None and rows.outlines.angles.any():
+            raise InputError(f"{rows.location}: tools differ in how they mean an angle. {ASK_FOR_ANGLE}")
+        if layout is None and (rows.format, rows.box_format) == ("table", "xywh"):
+            raise InputError(
+                f"{rows.location}: beside an angle, x and y may be the centre or a corner. Import the truth "
+                "alone, with --box-format cxcywh for the centre, or xywh for the top left corner before it "
+                "is turned."
+            )
+        if (sizes == 1).all():
+            raise InputError(
+                f"{rows.location}: boxes in 0-1 can be turned only at their true size. Pass --sizes."
+            )
+    return rows.outlines.in_pixels(
+        boxes,
+        lambda values, layout: to_boxes(values, layout, scale)[0],
+        sizes,
+        angle,
+        rows.notes.notices.append,
+    )
 
 
 def _distinct_class_names(classes: dict[int, str], used: np.ndarray) -> list[str]:
@@ -206,7 +255,7 @@ def _signs_of_misreading(truth: BoxTruth, rows: RawBoxes, layout: BoxFormat) -> 
         )
     sizes = truth.image_sizes[truth.image]
     leaving = ((truth.boxes[:, 2:] > _OVERSHOOT * sizes) & (sizes > 0)).any(axis=1)
-    could_be_corners = layout != "xyxy" and is_solid(rows.values).all()
+    could_be_corners = layout != "xyxy" and not truth.outlines and is_solid(rows.values).all()
     if leaving.mean() > _LEAVING_SHARE:
         remedy = f"{read_as} xyxy" if could_be_corners else "Check its image sizes and its box layout"
         yield f"{int(leaving.sum()):,} of {len(truth):,} boxes reach far past their image. {remedy}."

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.errors import InputError, some, unknown
+from ...data.options import BOXES
 from ...files.delimited import find_header, write_rows
 from ...files.headings import IMAGE, PREDICTIONS
 from ...files.json import write_json_rows
@@ -18,6 +19,8 @@ from ...files.table import Input, is_text, load_table, open_input, write_columns
 from ...files.text import normalize_heading
 from ...files.writing import submission_name
 from ..data import Detections, ImageBoxes
+from ..shapes.kinds import no_outlines, plural
+from ..shapes.outlines import Outlines
 
 #: The fields of one detection in a ``PredictionString``. Competitions differ.
 KAGGLE_FIELDS = ("label", "name", "score", "x1", "y1", "x2", "y2", "x", "y", "w", "h")
@@ -25,9 +28,32 @@ KAGGLE_DEFAULT = "label score x1 y1 x2 y2"
 
 _FEWEST_FIELDS = 4
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
-_TABLE_HEADER = ("image_id", "label", "class_id", "score", "x1", "y1", "x2", "y2")
-_TABLE_TYPES = ("string", "string", "int64", *["double"] * 5)
-TABLE_SCHEMA = pa.schema(zip(_TABLE_HEADER, _TABLE_TYPES, strict=True))
+_TABLE_START = {"image_id": "string", "label": "string", "class_id": "int64", "score": "double"}
+#: The shapes that each format can hold.
+_SHAPES = {"table": (BOXES, "rotated"), "kaggle": (BOXES,), "dota": ("rotated",)}
+
+
+def check_format(name: str, shape: str) -> None:
+    if shape not in _SHAPES.get(name, [shape]):
+        raise InputError(
+            f"The format '{name}' cannot hold {plural(shape)}. Write COCO results, to a .json file."
+        )
+
+
+def _box_columns(boxes: np.ndarray, outlines: Outlines | None) -> dict[str, np.ndarray]:
+    return outlines.table_columns() if outlines else dict(zip(("x1", "y1", "x2", "y2"), boxes.T, strict=True))
+
+
+def table_schema(shape: str) -> pa.Schema:
+    return pa.schema(
+        _TABLE_START | dict.fromkeys(_box_columns(np.empty((0, 4)), no_outlines(shape)), "double")
+    )
+
+
+def _with_outlines(rows: list[dict[str, Any]], outlines: Outlines | None) -> list[dict[str, Any]]:
+    for row, segmentation in zip(rows, outlines.segmentations() if outlines else (), strict=bool(outlines)):
+        row["segmentation"] = segmentation
+    return rows
 
 
 def _ids(detections: Detections, class_ids: Mapping[str, int]) -> list[int]:
@@ -51,7 +77,7 @@ def write_coco_results(path: PathLike, detections: Detections, class_ids: Mappin
         {"image_id": images[image], "category_id": label, "bbox": box, "score": score}
         for image, label, box, score in zip(*columns, strict=True)
     ]
-    write_json_rows(path, rows)
+    write_json_rows(path, _with_outlines(rows, detections.outlines))
 
 
 def write_box_table(
@@ -62,9 +88,11 @@ def write_box_table(
     found = set(ids)
     silent = [image for image in images if image not in found]
     names = [detections.class_names[i] for i in detections.label.tolist()]
-    rest = (names, _ids(detections, class_ids), detections.scores.tolist(), *detections.boxes.T.tolist())
+    numbers = [detections.scores, *_box_columns(detections.boxes, detections.outlines).values()]
+    rest = (names, _ids(detections, class_ids), *(column.tolist() for column in numbers))
     columns = [ids + silent, *([*column, *[None] * len(silent)] for column in rest)]
-    write_columns(path, dict(zip(_TABLE_HEADER, columns, strict=True)), TABLE_SCHEMA)
+    schema = table_schema(detections.outlines.shape if detections.outlines else BOXES)
+    write_columns(path, dict(zip(schema.names, columns, strict=True)), schema)
 
 
 def kaggle_fields(text: str) -> list[str]:
@@ -156,18 +184,18 @@ def read_submission(ids: Input) -> Submission:
 
 def coco_rows(image_id: str, found: ImageBoxes) -> list[dict[str, Any]]:
     """One image's part of COCO results."""
-    boxes, scores, labels = found
+    boxes, scores, labels, outlines = found
     sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-    return [
+    rows = [
         {"image_id": _coco_image_id(image_id), "category_id": label, "bbox": box, "score": score}
         for box, score, label in zip(sized.tolist(), scores.tolist(), labels.tolist(), strict=True)
     ]
+    return _with_outlines(rows, outlines)
 
 
 def table_rows(image_id: str, found: ImageBoxes, class_names: Mapping[int, str]) -> list[dict[str, Any]]:
     """One image's part of a table. Without detections, that is a row with its id alone."""
-    rows = [
-        [image_id, class_names[label], label, score, *box]
-        for box, score, label in zip(*(column.tolist() for column in found), strict=True)
-    ]
-    return [dict(zip_longest(_TABLE_HEADER, row)) for row in rows or [[image_id]]]
+    box = _box_columns(found.boxes, found.outlines)
+    columns = (column.tolist() for column in (found.labels, found.scores, *box.values()))
+    rows = [[image_id, class_names[row[0]], *row] for row in zip(*columns, strict=True)]
+    return [dict(zip_longest([*_TABLE_START, *box], row)) for row in rows or [[image_id]]]

@@ -11,15 +11,20 @@ import numpy as np
 
 from ...data.errors import InputError, some
 from ...data.names import image_suffix
+from ...data.options import BOXES, BoxFormat
 from ...files.archives import File, Source, open_source, read_file, stem
 from ...files.images import Size
 from ...files.metadata import class_names_in, read_yaml
 from ...files.notes import Notes
 from ...files.paths import suffix
 from ...files.text import as_id, whole_number
+from .dota import are_dota_labels, split_labels
 from .image_sizes import measure
+from .layouts import rotated_boxes
+from .outlined import lacks_outlines
+from .polygon_lines import read_polygon_labels
 from .raw import RawBoxes, RawTruth, factorize
-from .text import NO_BOXES, Lines, box_files, image_names, read_labels
+from .text import NO_BOXES, Lines, box_files, image_names, read_labels, split_lines
 
 YAML = (".yaml", ".yml")
 _CLASS_LISTS = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
@@ -109,7 +114,9 @@ def _pose_width(config: File | None) -> int | None:
     return 4 + sides[0] * sides[1]
 
 
-def read_yolo_truth(source: Source, has_class_names: bool, config: File | None = None) -> RawTruth:
+def read_yolo_truth(
+    source: Source, has_class_names: bool, config: File | None = None, shape: str = BOXES
+) -> RawTruth:
     """The labels in a folder or archive. An image without a label file has no objects.
 
     Args:
@@ -122,7 +129,11 @@ def read_yolo_truth(source: Source, has_class_names: bool, config: File | None =
     labels = box_files(source)
     settings = _settings(config)
     wanted = _in_split(source, labels, settings)
-    lines = Lines(sorted(source.read(filter(wanted, labels))), notes)
+    files = sorted(source.read(filter(wanted, labels)))
+    is_dota = are_dota_labels(files)
+    if is_dota and shape == BOXES:
+        raise rotated_boxes(source.location, "these are DOTA's labels")
+    lines = Lines(files, notes, split_labels if is_dota else split_lines)
     if not lines.names:
         raise InputError(
             f"{(config or source).location}: found no label files for its 'val' split under "
@@ -148,7 +159,14 @@ def read_yolo_truth(source: Source, has_class_names: bool, config: File | None =
     if len(pictures) < len(measured):
         clashing = some(set(measured) - set(pictures.values()), 3)
         raise InputError(f"{source.location}: {clashing} would collide with other images. Rename them.")
-    kept, values, layout = read_labels(lines, _pose_width(config), notes)
+    layout: BoxFormat
+    if shape == BOXES:
+        (kept, values, layout), outlines = read_labels(lines, _pose_width(config), notes), None
+    elif _pose_width(config):
+        raise lacks_outlines(f"{source.location}, a data set of poses,", shape)
+    else:
+        kept, outlines = read_polygon_labels(lines, shape, notes)
+        values, layout = outlines.boxes()[0], "xyxy"
     classes, label = factorize([lines.words[row] for row in kept.tolist()])
     rows = RawBoxes(
         format="yolo",
@@ -163,12 +181,13 @@ def read_yolo_truth(source: Source, has_class_names: bool, config: File | None =
         file_names={image: as_id(name) for image, name in pictures.items()},
         sizes={image: measured[name] for image, name in pictures.items()},
         class_names=class_names_in(config) if config and not has_class_names else None,
+        outlines=outlines,
         notes=notes,
     )
     return RawTruth(rows, difficult=np.isin(kept, lines.difficult))
 
 
-def read_yolo_config(config: File, has_class_names: bool) -> RawTruth:
+def read_yolo_config(config: File, has_class_names: bool, shape: str = BOXES) -> RawTruth:
     """The data set that a ``data.yaml`` on disk describes."""
     settings = read_yaml(config)
     here = Path(os.path.expanduser(config.location)).parent
@@ -183,4 +202,4 @@ def read_yolo_config(config: File, has_class_names: bool) -> RawTruth:
         above = Path(os.path.normpath((root / entry).absolute())).as_posix()
         root = Path(f"{above}/".rpartition("/images/")[0] or above).parent
     with open_source(root) as source:
-        return read_yolo_truth(source, has_class_names, config)
+        return read_yolo_truth(source, has_class_names, config, shape)

@@ -78,13 +78,11 @@ def _average(batch: Batch, groups: JoinedGroups, leader: int) -> float:
     return total
 
 
-@kernel
-def fuse_groups(
+@helper
+def _join_along(
     batch: Batch, start: int, end: int, ends: np.ndarray, paper_iou: float | None, groups: JoinedGroups
 ) -> None:
-    """Join rows ``start:end`` along their edges, while no group gets two boxes of one member, and fuse each
-    group in place. In the paper's form, all boxes of a group overlap by ``paper_iou``, and the fused box
-    keeps the highest score instead of the sum."""
+    """Join rows ``start:end`` along their edges, while no group gets two boxes of one member."""
     for row in range(unsigned(start), unsigned(end)):
         groups.group[row] = groups.ring[row] = row
         groups.members[row] = 1 << signed(batch.member[row])
@@ -95,6 +93,21 @@ def fuse_groups(
         if paper_iou is not None and not _all_overlap(batch, groups, a, b, paper_iou):
             continue
         _join(batch, groups, a, b)
+
+
+@kernel
+def join_groups(batch: Batch, end: int, ends: np.ndarray, groups: JoinedGroups) -> None:
+    """The groups of the rows up to ``end``, for a caller that merges them itself."""
+    _join_along(batch, signed(0), end, ends, None, groups)
+
+
+@kernel
+def fuse_groups(
+    batch: Batch, start: int, end: int, ends: np.ndarray, paper_iou: float | None, groups: JoinedGroups
+) -> None:
+    """Join rows ``start:end`` along their edges, and fuse each group in place. In the paper's form, all boxes
+    of a group overlap by ``paper_iou``, and the fused box keeps the highest score instead of the sum."""
+    _join_along(batch, start, end, ends, paper_iou, groups)
     for first in range(start, end, 64):
         leaders = 0  # of groups of more than one box, a bit each
         for k in range(min(end - first, 64)):

@@ -33,6 +33,17 @@ def nms(batch: Batch, threshold: float, index: BoxIndex, trace: Trace | None) ->
         batch.offsets[cell + 1] = written
 
 
+@kernel
+def suppress_along(
+    strong: np.ndarray, weak: np.ndarray, ious: np.ndarray, best: np.ndarray, leader: np.ndarray
+) -> None:
+    """NMS on known pairs, sorted by the rank of the stronger. Each row begins as its own ``leader``, with a
+    ``best`` IoU of 0, and ends with the kept row that it overlaps most."""
+    for pair in range(len(ious)):
+        if leader[strong[pair]] == strong[pair] and ious[pair] > best[weak[pair]]:
+            leader[weak[pair]], best[weak[pair]] = strong[pair], ious[pair]
+
+
 @helper
 def _sink(keys: np.ndarray, slots: np.ndarray, n: int, key: float, slot: int) -> None:
     """Put an entry in the place of a heap's top. Among equal keys, the lower slot comes first."""

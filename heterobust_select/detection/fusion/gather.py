@@ -19,6 +19,11 @@ class Stack(NamedTuple):
     labels: np.ndarray  # (K,) each cell's class
 
 
+def row_numbers(stack: Stack) -> np.ndarray:
+    """Gathering these in place of its boxes tells which row lands where in a batch."""
+    return np.repeat(np.arange(len(stack.raw), dtype=np.float64), 4).reshape(-1, 4)
+
+
 class Batch(NamedTuple):
     """A team's boxes in some cells. A fusion overwrites them with its output, which is never longer."""
 

@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.errors import InputError, unknown
+from ...data.errors import InputError, some, unknown
 from ...data.limits import OVERLAPS
-from ...data.options import DEFAULT_FUSION, LEARNED, FusionOptions
+from ...data.options import BOXES, DEFAULT_FUSION, LEARNED, STRONGEST, FusionOptions
 from ...kernels.compiling import scratch
 from ...kernels.sorting import sorting_workspace
 from ...teams.team import Fusion
 from ..data import Detections, ImageBoxes, from_xyxy, is_solid
 from ..metrics.overlap import new_box_index
+from ..shapes.kinds import plural
+from ..shapes.outlines import Outlines, join_outlines
 from . import _nms, _wbf
 from ._consensus import Edges, drop_small_groups, find_edges, fuse_groups, new_groups
-from .gather import Batch, Stack, TeamCells, Trace, gather_by_member, gather_by_score, new_batch
+from .gather import Batch, Stack, TeamCells, Trace, gather_by_member, gather_by_score, new_batch, row_numbers
+from .outlined import RULES, OutlinedStack
 
 # To begin with there is room for this many edges, or for this many per box of the largest cell.
 _USUAL_EDGES, _USUAL_EDGES_PER_BOX = 2**16, 8
@@ -26,30 +29,40 @@ _MOST_COUNTED = 4096
 NO_ROW = -1
 
 
-def box_fusion(name: str, iou: float | None = None, quorum: int = 1) -> Fusion:
+def box_fusion(name: str, iou: float | None = None, quorum: int = 1, shape: str = BOXES) -> Fusion:
     """Check the settings, and fill in the method's own threshold."""
-    if name not in METHODS:
-        raise unknown("fusion", name, [*METHODS, LEARNED])
+    names = [*(METHODS if shape == BOXES else RULES), LEARNED]
+    if name not in _SETTINGS:
+        raise unknown("fusion", name, names)
+    if name not in names:
+        raise InputError(f"The fusion '{name}' does not apply to {plural(shape)}. Use {some(names)}.")
     if iou is not None and not 0 < iou <= 1:
         raise InputError(f"The IoU threshold is {iou}. It must be above 0 and at most 1.")
-    if quorum < 1 or (quorum > 1 and name != "consensus"):
+    if quorum < 1 or (quorum > 1 and name not in ("consensus", STRONGEST)):
         raise InputError(f"A quorum of {quorum} is not possible: it is at least 1, and for consensus only.")
-    default = METHODS[name].iou
+    default = _SETTINGS[name].iou
     return Fusion(name, default if iou is None or default is None else float(iou), quorum)
 
 
-def fixed_rule(options: FusionOptions) -> Fusion:
+def fixed_rule(options: FusionOptions, shape: str = BOXES) -> Fusion:
     """The fixed rule. Under a learned fusion, that is the one which teams are searched by."""
     if options.fusion == LEARNED and options.quorum != 1:
         raise InputError("--quorum is for consensus only. Leave it out, or pass --fusion consensus.")
     name = DEFAULT_FUSION if options.fusion in (None, LEARNED) else str(options.fusion)
-    return box_fusion(name, options.iou, options.quorum)
+    return box_fusion(name, options.iou, options.quorum, shape)
+
+
+def screening_rule(options: FusionOptions, shape: str) -> Fusion:
+    """Unless a fixed rule is named, one that makes no new outlines, so that every overlap is known."""
+    rule = fixed_rule(options, shape)
+    is_open = shape != BOXES and options.fusion in (None, LEARNED)
+    return box_fusion(STRONGEST, rule.iou, rule.quorum, shape) if is_open else rule
 
 
 def class_weights(fusion: Fusion, weights: np.ndarray, knows: np.ndarray) -> np.ndarray:
     """(classes, members) weights, scaled among the members that know each class."""
     table = knows * (weights / weights.max())
-    scale = table.sum(axis=1) if METHODS[fusion.name].averages else table.max(axis=1)
+    scale = table.sum(axis=1) if _SETTINGS[fusion.name].averages else table.max(axis=1)
     return np.ascontiguousarray(table / np.where(scale > 0, scale, 1.0)[:, None])
 
 
@@ -116,6 +129,7 @@ METHODS = {
     "nms": Method(_run_nms, 0.5, ranked=True, averages=False),
     "soft-nms": Method(_run_nms, None, ranked=True, averages=False),
 }
+_SETTINGS = METHODS | {STRONGEST: METHODS["consensus"]}
 
 
 class TooManyOverlaps(InputError):
@@ -150,44 +164,54 @@ class CellBoxes(NamedTuple):
     boxes: np.ndarray
     raw: np.ndarray
     scores: np.ndarray
+    outlines: Outlines | None = None
 
     @classmethod
     def of_image(cls, found: ImageBoxes) -> "CellBoxes":
         """Uncalibrated. On one image, a class's position is its cell."""
-        return cls(found.labels, found.boxes, found.scores, found.scores)
+        return cls(found.labels, found.boxes, found.scores, found.scores, found.outlines)
 
     @classmethod
     def of_detections(cls, found: Detections) -> "CellBoxes":
         """Uncalibrated."""
         cell = found.image.astype(np.int64) * len(found.class_names) + found.label
-        return cls(cell, found.boxes, found.scores, found.scores)
+        return cls(cell, found.boxes, found.scores, found.scores, found.outlines)
 
     @classmethod
     def join(cls, parts: Sequence["CellBoxes"]) -> "CellBoxes":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        cell, boxes, raw, scores, outlines = zip(*parts, strict=True)
+        join = np.concatenate
+        return cls(join(cell), join(boxes), join(raw), join(scores), join_outlines(outlines))
 
     def take(self, rows: np.ndarray) -> "CellBoxes":
         """The rows at these positions."""
-        return CellBoxes(*(column.take(rows, axis=0) for column in self))
+        cell, boxes, raw, scores = (column.take(rows, axis=0) for column in self[:4])
+        return CellBoxes(cell, boxes, raw, scores, self.outlines and self.outlines.take(rows))
 
     def as_image(self) -> ImageBoxes:
-        return ImageBoxes(self.boxes, self.scores, self.cell)
+        return ImageBoxes(self.boxes, self.scores, self.cell, self.outlines)
 
     def as_detections(self, image_ids: Sequence[str], class_names: Sequence[str]) -> Detections:
         """Image by image, strongest first."""
         image, label = np.divmod(self.cell, max(len(class_names), 1))
         order = np.lexsort((-self.scores, image))
         boxes, sizes = from_xyxy(self.boxes[order])
-        scores = self.scores[order]
-        return Detections(image_ids, class_names, image[order], label[order], boxes, sizes, scores)
+        scores, outlines = self.scores[order], self.outlines and self.outlines.take(order)
+        return Detections(image_ids, class_names, image[order], label[order], boxes, sizes, scores, outlines)
 
 
 def fuse_columns(
     fusion: Fusion, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray
 ) -> CellBoxes:
     """The fused boxes, sorted by their cell. ``weights`` are the fusion's ``class_weights``."""
-    stack, cells, order, _ = _stacked(members, len(weights))
+    stack, cells, order, _, outlined = _stacked(members, len(weights))
     choice = TeamCells(np.arange(len(members)), weights, floors, np.arange(len(cells)))
+    if outlined:
+        fused = outlined.fuse(fusion, stack.scores, choice)
+        outlines = outlined.outlines_of(fused)
+        return CellBoxes(
+            cells.repeat(np.diff(fused.offsets)), outlines.boxes, fused.scores, fused.scores, outlines
+        )
     batch, _ = fuse_cells(fusion, stack, choice, np.empty(len(order)))
     cell = cells.repeat(batch.offsets[1:] - batch.offsets[:-1])
     scores = batch.scores[: len(cell)]
@@ -198,23 +222,27 @@ def trace_columns(
     fusion: Fusion, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray
 ) -> np.ndarray:
     """(boxes, members) for each box of ``fuse_columns``, the strongest row of each member in it, or -1."""
-    stack, cells, order, member = _stacked(members, len(weights))
+    stack, cells, order, member, outlined = _stacked(members, len(weights))
     choice = TeamCells(np.arange(len(members)), weights, floors, np.arange(len(cells)))
-    # Gathering row numbers in place of boxes tells which row lands where in the batch.
-    numbered = stack._replace(boxes=np.repeat(order.astype(np.float64), 4).reshape(-1, 4))
-    batch, _ = gather(fusion, numbered, choice, np.empty(len(order)))
-    rows = batch.boxes[: batch.offsets[-1], 0].astype(np.int64)
-    trace = Trace(np.full(len(rows), NO_ROW), np.full(len(rows), NO_ROW))
-    batch, _ = fuse_cells(fusion, stack, choice, np.empty(len(order)), trace)
-
+    rows, trace, fused = outlined.trace(fusion, choice) if outlined else _trace(fusion, stack, choice)
+    rows = order[rows]
     member = member[rows]
     rows -= np.cumsum([0, *(len(columns.raw) for columns in members)])[member]
-    sources = np.full((batch.offsets[-1], len(members)), NO_ROW)
+    sources = np.full((fused, len(members)), NO_ROW)
     for outputs in trace:
         used = outputs != NO_ROW
         places, first = np.unique((outputs * len(members) + member)[used], return_index=True)
         sources.put(places, rows[used][first])
     return sources
+
+
+def _trace(fusion: Fusion, stack: Stack, choice: TeamCells) -> tuple[np.ndarray, Trace, int]:
+    """The stack's rows that are fused, where each went, and the number of fused boxes."""
+    batch, _ = gather(fusion, stack._replace(boxes=row_numbers(stack)), choice, np.empty(len(stack.raw)))
+    rows = batch.boxes[: batch.offsets[-1], 0].astype(np.int64)
+    trace = Trace(np.full(len(rows), NO_ROW), np.full(len(rows), NO_ROW))
+    batch, _ = fuse_cells(fusion, stack, choice, np.empty(len(stack.raw)), trace)
+    return rows, trace, batch.offsets[-1]
 
 
 def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -227,9 +255,16 @@ def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found, counts[values]
 
 
-def _stacked(members: Sequence[CellBoxes], classes: int) -> tuple[Stack, np.ndarray, np.ndarray, np.ndarray]:
-    """The stack, its cells, and of the members' joined rows, those that it holds and each one's member."""
-    cell, boxes, raw, scores = CellBoxes.join(members)
+class _Stacked(NamedTuple):
+    stack: Stack
+    cells: np.ndarray
+    order: np.ndarray  # those of the members' joined rows that the stack holds
+    member: np.ndarray  # of each joined row
+    outlined: OutlinedStack | None
+
+
+def _stacked(members: Sequence[CellBoxes], classes: int) -> _Stacked:
+    cell, boxes, raw, scores, outlines = CellBoxes.join(members)
     member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
     cells, place = distinct(cell)
     place += member * len(cells)
@@ -237,4 +272,7 @@ def _stacked(members: Sequence[CellBoxes], classes: int) -> tuple[Stack, np.ndar
     order = order[is_solid(boxes)[order]]
     starts = place[order].searchsorted(np.arange(len(members) * len(cells) + 1))
     stack = Stack(boxes.take(order, axis=0), raw[order], scores[order], starts, cells % classes)
-    return stack, cells, order, member
+    if outlines is None:
+        return _Stacked(stack, cells, order, member, None)
+    outlines.check_images(cell // classes)
+    return _Stacked(stack, cells, order, member, OutlinedStack(stack, outlines.take(order)))

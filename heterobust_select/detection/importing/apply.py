@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from ...data.errors import InputError, some
 from ...data.limits import BOXES_PER_IMAGE
 from ...data.names import ClassIndex, nameless
-from ...data.options import MIN_PIXELS, BoxFormat
+from ...data.options import BOXES, MIN_PIXELS, BoxFormat
 from ...files.paths import PathLike
 from ...files.roles import ColumnRoles
 from ...files.text import merge_equal, whole_number
-from ..data import Detections, Reading
+from ..data import Detections, Reading, from_xyxy
 from ..formats.detections import read_detections
 from ..formats.layouts import LAYOUT_WORDS, Resizing, looks_normalized, to_boxes
 from ..formats.raw import RawBoxes, ReadOptions, in_unit_range
@@ -32,7 +32,13 @@ def scale_of(rows: RawBoxes, normalized: bool, sizes: np.ndarray) -> np.ndarray 
 
 
 def detections_from(
-    rows: RawBoxes, reading: Reading, images: Sequence[str], classes: Sequence[str], scale: np.ndarray | None
+    rows: RawBoxes,
+    reading: Reading,
+    images: Sequence[str],
+    classes: Sequence[str],
+    scale: np.ndarray | None,
+    image_sizes: np.ndarray,
+    notice: Callable[[str], None],
 ) -> Detections:
     """``images`` and ``classes`` hold the final name of each of the rows' spellings.
 
@@ -44,14 +50,21 @@ def detections_from(
         counts = np.bincount(image)
         BOXES_PER_IMAGE.check(int(counts.max()), f"{rows.location}, image {image_ids[counts.argmax()]}")
     factors = None if scale is None else scale[rows.image]
-    if reading.resized and factors is not None and not rows.from_masks:
-        resizing = Resizing.parse(reading.resized)
-        boxes, sizes = resizing.undo(rows.values, reading.box_format, reading.normalized, factors)
-    else:
-        boxes, sizes = to_boxes(rows.values, reading.box_format, factors)
+
+    def in_pixels(values: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray]:
+        if reading.resized and factors is not None and not rows.from_masks:
+            return Resizing.parse(reading.resized).undo(values, layout, reading.normalized, factors)
+        return to_boxes(values, layout, factors)
+
+    (boxes, sizes), outlines = in_pixels(rows.values, reading.box_format), None
+    if rows.outlines:
+        outlines = rows.outlines.in_pixels(
+            boxes, lambda *given: in_pixels(*given)[0], image_sizes[rows.image], reading.angle or None, notice
+        )
+        boxes, sizes = from_xyxy(outlines.boxes)
     scores = rows.scores / reading.score_scale
     try:
-        found = Detections(image_ids, class_names, image, label, boxes, sizes, scores)
+        found = Detections(image_ids, class_names, image, label, boxes, sizes, scores, outlines)
     except InputError as error:
         raise InputError(f"{rows.location}: {error}") from error
     return found.shift_origin(1) if reading.one_based else found
@@ -82,6 +95,8 @@ def describe(reading: Reading) -> str:
         background = str(channels.index(background)) if background in channels else background
         parts.append(f"components of {reading.min_pixels} pixels or more")
         parts.append(f"background is class {background}" if reading.background else "no background")
+    if reading.angle:
+        parts.append(f"angles are {reading.angle}")
     if reading.resized:
         parts.append(f"the input was resized by {reading.resized}")
     if reading.one_based:
@@ -91,8 +106,9 @@ def describe(reading: Reading) -> str:
     return "; ".join(parts)
 
 
-def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str]) -> RawBoxes:
+def read_recorded(path: PathLike, reading: Reading, classes: Sequence[str], shape: str = BOXES) -> RawBoxes:
     options = ReadOptions(
+        shape=shape,
         roles=ColumnRoles.recorded(reading.columns),
         class_names=dict(enumerate(reading.channels)) if reading.channels else None,
         min_pixels=reading.min_pixels or MIN_PIXELS,
@@ -161,4 +177,4 @@ def apply_recorded(
     divisor = reading.score_scale if same_format or rows.scores.max(initial=0) > 1 else 1.0
     layout = recorded_layout(rows, reading)
     now = replace(reading, box_format=layout, normalized=normalized, score_scale=divisor)
-    return detections_from(rows, now, images, _class_names(rows, reading, classes), scale)
+    return detections_from(rows, now, images, _class_names(rows, reading, classes), scale, sizes, notice)

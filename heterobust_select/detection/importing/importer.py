@@ -13,7 +13,7 @@ from msgspec import structs
 from ...data.errors import InputError, count, some, unknown
 from ...data.keywords import keywords_for
 from ...data.limits import MODELS
-from ...data.options import BoxFormat
+from ...data.options import BOXES, BoxFormat
 from ...data.progress import Progress
 from ...files.archives import read_file
 from ...files.arguments import as_names
@@ -41,6 +41,7 @@ from ..formats.layouts import Resizing
 from ..formats.raw import ImageSizes, RawBoxes, ReadOptions
 from ..formats.truth import build_truth, read_raw_truth
 from ..formats.yolo import YAML, read_yolo_config
+from ..shapes.kinds import checked_shape
 from ..storage import DetectionsRecord, DetectorPool, NewDetections
 from .agreement import Context
 from .apply import describe
@@ -62,6 +63,7 @@ class DetectorImporter(Importer):
         if self.roles.has("prediction"):
             raise InputError("--columns prediction= is for classifiers. For a box's class, give label=.")
         parsed = {
+            "shape": checked_shape(options.shape or BOXES),
             "roles": self.roles,
             "class_names": self.class_names,
             "background": None if options.background is None else str(options.background),
@@ -95,6 +97,7 @@ class DetectorImporter(Importer):
 
     def check(self, pool: str, before: StoredPool | None, has_truth: bool) -> None:
         options = self.options
+        self._settle_shape(before, has_truth)
         check_name(options.condition, "condition")
         models = {*(before.models if before else ()), *self.inputs}
         MODELS.check(len(models), f"Pool '{pool}'")
@@ -110,12 +113,22 @@ class DetectorImporter(Importer):
         if options.ignore_flag and not has_truth:
             raise InputError("--ignore-flag is applied while the truth is read. Give --truth too.")
 
+    def _settle_shape(self, before: StoredPool | None, has_truth: bool) -> None:
+        if before:
+            before.check_shape(self.options.shape, has_truth)
+            self._reading = replace(self._reading, shape=self.options.shape or before.shape or BOXES)
+        if self.options.angle and self._reading.shape != "rotated":
+            raise InputError("--angle is for rotated boxes. Pass --shape rotated too, or leave it out.")
+
     def read_truth(self, given: Input) -> NewTruth:
         layout = None if self.inputs else cast(BoxFormat | None, self.options.box_format)
 
         def read(class_names: dict[int, str] | None) -> NewTruth:
-            raw = read_raw_truth(given, class_names is not None, self.roles)
-            truth, notices = build_truth(raw, class_names, self._sizes, layout, self.options.ignore_flag)
+            raw = read_raw_truth(given, class_names is not None, self.roles, self._reading.shape)
+            options = self.options
+            truth, notices = build_truth(
+                raw, class_names, self._sizes, layout, options.ignore_flag, options.angle
+            )
             notes = Notes(raw.rows.notes.used, raw.rows.notes.skipped, notices)
             return NewTruth(truth, source_of([as_input(given, "truth")]), notes)
 
@@ -224,7 +237,7 @@ def _shared_images(files: list[RawBoxes], folds: list[ReadResult]) -> str | None
     owners: dict[tuple[str, str], str] = {}
     for rows, fold in zip(files, folds, strict=True):
         found = fold.detections
-        classes = found.class_names if all(file.format == "devkit" for file in files) else [""]
+        classes = found.class_names if all(file.format in ("devkit", "dota") for file in files) else [""]
         keys = {(found.image_ids[i], name) for i in np.unique(found.image).tolist() for name in classes}
         if shared := sorted(keys & owners.keys()):
             images = list(dict.fromkeys(image for image, _ in shared))

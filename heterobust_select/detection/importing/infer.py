@@ -15,11 +15,14 @@ from ..formats.text import SAVE_CONF
 from .agreement import Context
 from .apply import detections_from, refuse_unsized, unsized_images
 from .image_ids import refuse_collisions
+from .infer_angles import infer_angles
 from .infer_boxes import BY_FILE_NAME, BY_ID, better_resizing, infer_box_format
 from .infer_labels import infer_label_map
 
 #: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
 _PERCENT = (20, 100)
+#: For the polygons on an image that is left out.
+_ANY_SIZE = 1000
 _WITH_COLUMNS = ("table", "kaggle", "image-json")
 
 
@@ -65,7 +68,7 @@ def _refuse_track_ids(rows: RawBoxes, options: ReadOptions, prior: Reading | Non
 def infer_reading(rows: RawBoxes, context: Context) -> ReadResult:
     """Read ``rows`` as the user says, and otherwise as the truth supports."""
     truth, options, _, prior, notice = context
-    boxes_read = infer_box_format(rows, context)
+    boxes_read = infer_angles(infer_box_format(rows, context), context)
     _refuse_track_ids(boxes_read.rows, options, prior)
     for text in boxes_read.rows.notes.notices:
         notice(text)
@@ -122,6 +125,7 @@ def infer_reading(rows: RawBoxes, context: Context) -> ReadResult:
         channels=channels or None,
         resized=str(boxes_read.resized) if boxes_read.resized else UNSET,
         columns=(rows.format in _WITH_COLUMNS and options.roles.by_heading) or UNSET,
+        angle=boxes_read.angle or UNSET,
     )
     if boxes_read.normalized and options.normalized is None:
         notice("coordinates are in 0-1, and are scaled by each image's size. --pixels overrides this.")
@@ -129,7 +133,8 @@ def infer_reading(rows: RawBoxes, context: Context) -> ReadResult:
         notice(
             f"scores are in 0-{reading.score_scale:g}, and are scaled to 0-1. --score-scale overrides this."
         )
-    detections = detections_from(rows, reading, images, labels_read.names, scale)
+    sizes = np.where(dropped[:, None] & (boxes_read.sizes == 0), _ANY_SIZE, boxes_read.sizes)
+    detections = detections_from(rows, reading, images, labels_read.names, scale, sizes, notice)
     if dropped.any():
         detections = detections.take(~dropped[rows.image])
     kept = list(dict.fromkeys(images[i] for i in np.flatnonzero(~dropped)))

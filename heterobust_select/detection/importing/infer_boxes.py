@@ -11,8 +11,10 @@ from ...data.names import UNKNOWN, lookup
 from ...data.options import BoxFormat
 from ..data import BoxTruth, Reading
 from ..formats.layouts import LAYOUT_WORDS, RESIZING_KINDS, Resizing, looks_normalized, to_boxes
+from ..formats.outlined import ANGLES
 from ..formats.raw import FORMATS, ImageSizes, RawBoxes, ReadOptions
 from ..formats.text import can_be_corners
+from ..shapes.rotated import RotatedBoxes
 from .agreement import Context, TruthSample, sign_test
 from .apply import recorded_layout, scale_of
 
@@ -68,9 +70,20 @@ class BoxReading(NamedTuple):
     scale: np.ndarray | None
     sizes: np.ndarray
     resized: Resizing | None
+    angle: str | None = None
 
     def boxes(self, sample: np.ndarray) -> np.ndarray:
-        """The corners of some rows, in their images' pixels."""
+        """The corners of the upright boxes around some rows, in their images' pixels."""
+        return self.rotated(sample).boxes if self.angle else self._unturned(sample)
+
+    def rotated(self, sample: np.ndarray) -> RotatedBoxes:
+        """Some rows of a file with angles."""
+        assert self.angle and self.rows.outlines and self.rows.outlines.angles is not None
+        return RotatedBoxes.from_angles(
+            self._unturned(sample), ANGLES[self.angle] * self.rows.outlines.angles[sample]
+        )
+
+    def _unturned(self, sample: np.ndarray) -> np.ndarray:
         values, image = self.rows.values[sample], self.rows.image[sample]
         if self.resized:
             return self.resized.undo(values, self.layout, self.normalized, self.sizes[image])[0]
@@ -99,12 +112,13 @@ def _matchings(rows: RawBoxes, truth: BoxTruth) -> dict[str, np.ndarray]:
 
 
 def _layouts(rows: RawBoxes, options: ReadOptions, prior: Reading | None) -> list[BoxFormat]:
-    if rows.from_masks:
+    if rows.from_masks or (rows.outlines and rows.outlines.angles is None):
         return ["xyxy"]
     if options.box_format:
         return [cast(BoxFormat, options.box_format)]
     declared = recorded_layout(rows, prior) if prior else rows.box_format
-    return list(dict.fromkeys([declared, *get_args(BoxFormat)]))
+    # The layout of boxes with angles is judged together with those.
+    return list(dict.fromkeys([declared, *(() if rows.outlines else get_args(BoxFormat))]))
 
 
 def _sizes(rows: RawBoxes, truth: BoxTruth, found: np.ndarray, given: ImageSizes) -> np.ndarray:
@@ -150,7 +164,9 @@ def infer_box_format(rows: RawBoxes, context: Context) -> BoxReading:
     best = int(np.argmax([hit.sum() for hit in hits]))
     verdict = sign_test(hits[best], hits[0], _FLOOR_OVER_PRIOR if prior else _FLOOR)
     first = candidates[0]
-    is_unsaid = first.layout == "xyxy" and not (prior or options.box_format or rows.from_masks)
+    is_unsaid = first.layout == "xyxy" and not (
+        prior or options.box_format or rows.from_masks or rows.outlines
+    )
     if verdict != "better" and is_unsaid and not can_be_corners(first.rows.values):
         # As for the truth, x, y, width, height then takes the place of corners, unless it fits worse.
         best = max((1, best), key=lambda i: hits[i].sum())
@@ -212,7 +228,9 @@ def better_resizing(read: BoxReading, truth: BoxTruth) -> Resizing | None:
 
     as_read = hits(read.boxes(top))
     # Where hardly a box fits, the layout could not be judged either.
-    layouts = get_args(BoxFormat) if as_read.mean() < _RESIZING_FLOOR else (read.layout,)
+    layouts = (
+        get_args(BoxFormat) if as_read.mean() < _RESIZING_FLOOR and not rows.outlines else (read.layout,)
+    )
     unresized = (hits(read._replace(layout=layout).boxes(top)) for layout in layouts)
     as_read = max(unresized, key=np.count_nonzero)
 

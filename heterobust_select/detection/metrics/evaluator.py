@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.errors import InputError
 from ...data.names import lookup
 from ...data.truth import Correctness
 from ...kernels.compiling import scratch
 from ...kernels.sorting import sorting_workspace
 from ..data import BoxTruth, Detections
+from ..shapes.outlines import Outlines
+from .known import Known, overlaps_with
 from .matches import Matches
-from .matching import LARGEST_AREA, Matcher, MatchScratch, Objects, Outcome, match_cells
+from .matching import LARGEST_AREA, Matcher, MatchScratch, Objects, Outcome, match_cells, match_known
 from .metric import BoxMetric
 from .overlap import new_box_index
 
@@ -57,7 +60,8 @@ class Evaluator:
             boxes[:, 2:] = boxes[:, :2] + sizes
             area, crowd = sizes.prod(axis=1), truth.crowd[order]
             ignored |= (truth.area[order] < 0) | (truth.area[order] > LARGEST_AREA)
-        self._objects = Objects(boxes, area, ignored, crowd)
+        self._outlines = truth.outlines and truth.outlines.take(order)
+        self._objects = Objects(boxes, self._outlines.areas if self._outlines else area, ignored, crowd)
         self.object_image, self.object_label = truth.image[order][~ignored], truth.label[order][~ignored]
 
     def rank(self, detections: Detections) -> Ranked:
@@ -81,23 +85,44 @@ class Evaluator:
         metric, index = self.metric, new_box_index(self._most_objects)
         return Matcher(self._objects, metric.thresholds, metric.voc, metric.max_dets, index, workspace)
 
+    def overlaps(self, outlines: Outlines, spans: np.ndarray) -> Known:
+        """Of each outline with the objects of its cell. ``spans`` has a row for each."""
+        assert self._outlines
+        return overlaps_with(outlines, self._outlines, self._objects.crowd, spans, self.metric.thresholds[0])
+
+    def match_known(
+        self, known: Known, rows: np.ndarray, scores: np.ndarray, offsets: np.ndarray, spans: np.ndarray
+    ) -> Outcome:
+        """Detections that are these rows of some ``overlaps``. The other arguments are ``match_cells``'s."""
+        out = self._new_outcome(len(rows))
+        matcher = self.matcher(int(np.diff(offsets).max(initial=0)))
+        match_known(known, rows, scores, offsets, spans, matcher, out)
+        return out
+
+    def _new_outcome(self, detections: int) -> Outcome:
+        hit, ignored = np.zeros((2, detections), np.uint16)
+        return Outcome(hit, ignored, np.full(len(self._order), -1), np.full(len(self._order), np.nan))
+
     def match(self, detections: Detections, ranked: Ranked | None = None) -> tuple[Matches, Correctness]:
         """Match one model on all images. ``Matches.on`` narrows the result to those it covers."""
         rows, row_cells = ranked or self.rank(detections)
         cells, offsets = distinct_with_offsets(row_cells)
-        scores, objects = detections.scores[rows], len(self._order)
-        hit, ignored = np.empty((2, len(rows)), np.uint16)
-        out = Outcome(hit, ignored, np.full(objects, -1), np.full(objects, np.nan))
-        boxes, sizes = detections.boxes.take(rows, axis=0), detections.sizes.take(rows, axis=0)
-        matcher = self.matcher(int(np.diff(offsets).max(initial=0)))
-        match_cells(boxes, sizes, scores, offsets, self.spans(cells), matcher, out)
+        scores, spans = detections.scores[rows], self.spans(cells)
+        if detections.outlines:
+            known = self.overlaps(detections.outlines.take(rows), spans.repeat(np.diff(offsets), axis=0))
+            out = self.match_known(known, np.arange(len(rows)), scores, offsets, spans)
+        else:
+            out = self._new_outcome(len(rows))
+            boxes, sizes = detections.boxes.take(rows, axis=0), detections.sizes.take(rows, axis=0)
+            matcher = self.matcher(int(np.diff(offsets).max(initial=0)))
+            match_cells(boxes, sizes, scores, offsets, spans, matcher, out)
         correctness = Correctness(np.full(len(self.truth), np.nan), np.full(len(self.truth), np.nan))
         correctness.score[self._order] = lookup(scores, out.found_by, np.nan)
         correctness.iou[self._order] = out.found_iou
         classes = np.searchsorted(row_cells, np.arange(len(self.classes) + 1) * self.images)
         image = (row_cells % max(self.images, 1)).astype(np.int32)
         matches = Matches(
-            self.metric, classes, image, scores, hit, ignored, self.object_image, self.object_label
+            self.metric, classes, image, scores, out.hit, out.ignored, self.object_image, self.object_label
         )
         return matches, correctness
 
@@ -110,13 +135,22 @@ def official_figures(evaluator: Evaluator, output: Detections, images: np.ndarra
     image, label = truth.locate(output)
     rows = label >= 0
     # A difficult object is ignored, and matches only once. To pycocotools, that is a negative area.
-    objects = {"area": np.where(truth.difficult, -1.0, truth.area), "iscrowd": truth.crowd.astype(int)}
-    results = {"area": output.sizes[rows].prod(axis=1), "score": output.scores[rows]}
+    objects: dict[str, Any] = {
+        "area": np.where(truth.difficult, -1.0, truth.area),
+        "iscrowd": truth.crowd.astype(int),
+    }
+    results: dict[str, Any] = {"area": output.sizes[rows].prod(axis=1), "score": output.scores[rows]}
+    iou_type = truth.outlines.coco_iou_type if truth.outlines else "bbox"
+    if truth.outlines:
+        if iou_type is None:
+            raise InputError(f"pycocotools does not score {truth.outlines.plural}. Leave out --official.")
+        objects["segmentation"] = np.array(truth.outlines.segmentations())
+        results["segmentation"] = np.array(output.outlines.segmentations() if output.outlines else [])[rows]
     with contextlib.redirect_stdout(io.StringIO()):
         run = COCOeval(
             _coco_index(truth, truth.image, truth.label, truth.boxes, truth.sizes, objects),
             _coco_index(truth, image[rows], label[rows], output.boxes[rows], output.sizes[rows], results),
-            "bbox",
+            iou_type,
         )
         run.params.imgIds = np.flatnonzero(images).tolist()
         run.params.catIds = np.flatnonzero(evaluator.classes).tolist()
@@ -141,7 +175,7 @@ def _coco_index(
     columns["bbox"] = np.hstack([boxes[:, :2], sizes])
     index = COCO()
     index.dataset = {
-        "images": [{"id": i} for i in range(len(truth.image_ids))],
+        "images": [{"id": i, "width": w, "height": h} for i, (w, h) in enumerate(truth.image_sizes.tolist())],
         "categories": [{"id": c} for c in range(len(truth.class_names))],
         "annotations": [
             dict(zip(columns, row, strict=True))

@@ -11,6 +11,7 @@ import numpy as np
 from ...kernels.compiling import helper, kernel, signed, unsigned
 from ...kernels.intrinsics import lowest_bit
 from ...kernels.sorting import cut_for, sort_falling
+from .known import Known
 from .overlap import (
     Box,
     BoxIndex,
@@ -262,3 +263,38 @@ def match_cells(
                 _claim_coco(row, near, first, objects, thresholds, index, workspace, out)
             elif near:
                 _claim_voc(row, near, first, objects, lowest, index, workspace, out)
+
+
+@kernel
+def match_known(
+    known: Known, rows: np.ndarray, scores: np.ndarray, offsets: np.ndarray, spans: np.ndarray,
+    matcher: Matcher, out: Outcome,
+) -> None:  # fmt: skip
+    """``match_cells`` for detections that are these ``rows`` of ``known``. ``out`` begins with zeros."""
+    objects, thresholds, voc, max_dets, index, workspace = matcher
+    everywhere = (1 << len(thresholds)) - 1
+    for cell in range(len(spans)):
+        start, end, first, last = offsets[cell], offsets[cell + 1], spans[cell, 0], spans[cell, 1]
+        if start == end or (first == last and end - start <= max_dets):
+            continue
+        n = signed(0)
+        for k in range(_strongest(scores, start, end, max_dets, everywhere, workspace, out)):
+            row = workspace.rows[k]
+            if known.starts[rows[row]] < known.starts[rows[row] + 1]:
+                workspace.keys[n], workspace.rows[n] = scores[row], row
+                n += 1
+        sort_falling(workspace.keys, workspace.rows, n)
+        for slot in range(last - first):
+            workspace.taken[slot] = 0
+        for k in range(n):
+            row = unsigned(workspace.rows[k])
+            own_area, at = known.areas[rows[row]], known.starts[rows[row]]
+            near = known.starts[rows[row] + 1] - at
+            for j in range(near):
+                other, shared = known.others[at + j], known.shared[at + j]
+                union = own_area if objects.crowd[other] else own_area + objects.area[other] - shared
+                index.found[j], workspace.overlaps[j] = other - first, shared / union
+            if voc:
+                _claim_voc(row, near, first, objects, thresholds[0], index, workspace, out)
+            else:
+                _claim_coco(row, near, first, objects, thresholds, index, workspace, out)

@@ -13,6 +13,7 @@ from torchvision.ops import FrozenBatchNorm2d
 from torchvision.transforms.v2 import functional
 
 from ...data.errors import InputError, unknown
+from ...data.options import BOXES
 from ...inference.networks import (
     MIN_SCORE,
     TorchModel,
@@ -24,6 +25,7 @@ from ...inference.networks import (
     refuse_unfilled,
 )
 from ...inference.spec import Spec
+from ..shapes.kinds import plural
 from .losses import Attackable, RawPredictions
 
 #: ImageNet's mean and standard deviation per channel, and the shortest edge: the segmenters' own presets.
@@ -39,15 +41,18 @@ _SSDLITE_TAIL = "backbone.features.1.3.0.weight"
 class Detector(TorchModel, Attackable):
     """Faster, Mask and Keypoint R-CNN, RetinaNet, FCOS and SSD."""
 
-    def __init__(self, module: Any, names: Mapping[int, str], device: str, half: bool) -> None:
+    def __init__(
+        self, module: Any, names: Mapping[int, str], device: str, half: bool, masks: bool = False
+    ) -> None:
         super().__init__(module, names, device, half)
+        self._field = "masks" if masks else "boxes"
         self._two_stage = hasattr(module, "roi_heads")
         resize = module.transform
         self.input_size = longer_side(resize.fixed_size, resize.min_size[-1], resize.max_size)
         if self.classes[0] == "__background__":
             self.classes[0] = None
         (module.roi_heads if self._two_stage else module).score_thresh = MIN_SCORE
-        if self._two_stage:  # Masks and keypoints change no box, and would count as cost.
+        if self._two_stage and not masks:  # Masks and keypoints change no box, and would count as cost.
             module.roi_heads.mask_roi_pool = module.roi_heads.keypoint_roi_pool = None
         # Anchors take their type from the features, and boxes from the heads. In 16 bits they lose whole
         # pixels, and the offset that batched_nms adds for each label overflows.
@@ -58,7 +63,7 @@ class Detector(TorchModel, Attackable):
     def detect(self, images: list[np.ndarray]) -> list[Any]:
         shapes = (self.module.transform.fixed_size or image.shape for image in images)
         found = by_shape([self.pixels(image).to(self.device) / 255 for image in images], shapes, self.infer)
-        return [(one["boxes"], one["scores"], one["labels"]) for one in found]
+        return [(one[self._field], one["scores"], one["labels"]) for one in found]
 
     def raw_predictions(self, image: torch.Tensor) -> RawPredictions:
         module = self.module
@@ -133,10 +138,16 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
     detectors, segmenters = models.list_models(models.detection), models.list_models(models.segmentation)
     if spec.target not in detectors + segmenters:
         raise unknown("torchvision model", spec.target, detectors + segmenters)
+    masks = spec.shape == "masks" and spec.target.startswith("maskrcnn")
+    if spec.shape != BOXES and not masks:
+        raise InputError(
+            f"{spec.text} gives no {plural(spec.shape)}, and a pool or team has one shape. Of torchvision's "
+            "models, only Mask R-CNN gives masks, and none gives rotated boxes."
+        )
     published = models.get_model_weights(spec.target).DEFAULT
     names = spec.names or published.meta["categories"]
     if spec.weights:
-        module = with_weights(spec.target, spec.weights, len(names))
+        module = with_weights(spec.target, spec.weights, len(names), masks)
     else:
         spec.check_class_count(len(published.meta["categories"]), ", or your own --weights")
         module = models.get_model(spec.target, weights=published, progress=False)
@@ -152,13 +163,15 @@ def build(spec: Spec, device: str) -> Detector | Segmenter:
             )
         shortest, resize.max_size = edges(spec.edges, resize.min_size[-1], resize.max_size)
         resize.min_size = (shortest,)
-    return Detector(module, dict(enumerate(names)), device, spec.half)
+    return Detector(module, dict(enumerate(names)), device, spec.half, masks)
 
 
-def with_weights(name: str, path: str, classes: int) -> Any:
+def with_weights(name: str, path: str, classes: int, masks: bool = False) -> Any:
     state = read_weights(path)
     module = models.get_model(name, weights=None, weights_backbone=None, num_classes=classes)
-    if hasattr(module, "roi_heads"):  # These heads are never run, so their weights need not fit.
+    if (
+        hasattr(module, "roi_heads") and not masks
+    ):  # These heads are never run, so their weights need not fit.
         for part in ("mask_head", "mask_predictor", "keypoint_head", "keypoint_predictor"):
             setattr(module.roi_heads, part, None)
     tail = module.state_dict().get(_SSDLITE_TAIL) if name.startswith("ssdlite") else None

@@ -21,12 +21,15 @@ from torch.nn import functional
 from torchvision.ops import box_convert
 
 from ...data.errors import InputError
+from ...data.options import BOXES
 from ...inference.devices import require_recent
 from ...inference.networks import MIN_SCORE, by_shape, in_32_bits
 from ...inference.spec import Spec
+from ..shapes.kinds import plural
 from .losses import Attackable, RawPredictions
 
-_TASKS_WITH_BOXES = ("detect", "segment", "pose", "obb")
+#: The tasks of the models that give each shape.
+_TASKS = {BOXES: ("detect", "segment", "pose", "obb"), "masks": ("segment",), "rotated": ("obb",)}
 #: Ultralytics' own limit on an image's boxes, and the grey that it pads with.
 _USUAL_MAX_DET = 300
 _PADDING = 114 / 255
@@ -46,10 +49,11 @@ class Limits:
     most: int = 100
     confident: float = 0.25
 
-    def applied(self, found: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def applied(self, found: Any, outlines: Any = None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Any ``outlines`` take the place of the boxes."""
         kept = max(self.most, int((found.conf >= self.confident).sum()))
         rows = found.conf.argsort(descending=True, stable=True)[:kept]
-        return found.xyxy[rows], found.conf[rows], found.cls[rows]
+        return (found.xyxy if outlines is None else outlines)[rows], found.conf[rows], found.cls[rows]
 
 
 _USUAL_LIMITS = Limits()
@@ -96,8 +100,14 @@ class Detector:
 
     def __init__(self, yolo: Any, spec: Spec, device: str, limits: Limits = _USUAL_LIMITS) -> None:
         require_recent(spec.text, "ultralytics", sys.modules["ultralytics"].__version__)
-        if yolo.task not in _TASKS_WITH_BOXES:
+        if yolo.task not in _TASKS[BOXES]:
             raise InputError(f"{spec.text} is a '{yolo.task}' model, and gives no boxes. Choose a detector.")
+        if yolo.task not in _TASKS[spec.shape]:
+            raise InputError(
+                f"{spec.text} is a '{yolo.task}' model, and gives no {plural(spec.shape)}. A pool or team "
+                f"has one shape: choose a model of the task '{_TASKS[spec.shape][0]}'."
+            )
+        self._shape = spec.shape
         self.yolo, self.device, self._limits = yolo, device, limits
         self._is_checkpoint = isinstance(yolo.model, torch.nn.Module)
         self._options: dict[str, Any] = {
@@ -107,6 +117,8 @@ class Detector:
             "device": device,
             "verbose": False,
         }
+        if spec.shape == "masks":  # at the image's own size
+            self._options["retina_masks"] = True
         size = (spec.edges[1] or spec.edges[0]) if spec.edges else None
         if size:
             self._options["imgsz"] = size
@@ -147,8 +159,13 @@ class Detector:
             results = self.yolo.predict([_as_bgr(image) for image in images], **self._options)
             found = [one.obb if one.boxes is None else one.boxes for one in results]
             if not any(self._may_be_cut(one.conf) for one in found):
-                return list(map(self._limits.applied, found))
+                return list(map(self._limits.applied, found, map(self._outlines, results)))
             self._options["max_det"] *= 2
+
+    def _outlines(self, result: Any) -> torch.Tensor | None:
+        if self._shape == "rotated":
+            return result.obb.xyxyxyxy
+        return result.masks.data if self._shape == "masks" and result.masks is not None else None
 
     def _may_be_cut(self, scores: torch.Tensor) -> bool:
         # A cut list need not be full: boxes with an empty mask are dropped afterwards.

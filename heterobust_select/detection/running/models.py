@@ -4,17 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...data.arrays import as_array, column, coordinates
 from ...data.errors import InputError
 from ...data.limits import BOXES_PER_IMAGE
-from ...data.options import MIN_PIXELS
+from ...data.options import BOXES, MIN_PIXELS
 from ...data.views import FLIP, Pass
+from ...files.arrow import table_of, to_numpy
 from ...inference.model import SEE_DOCS, Model
 from ...inference.spec import Spec
 from ..data import ImageBoxes
 from ..formats.raw import ReadOptions
 from ..formats.segmentation import align, background_of
+from ..shapes.kinds import OUTLINES
+from ..shapes.outlines import Outlines, check_size
+from ..team.outlined_outputs import read_outlines
 from .views import gather
 
 #: A softmax in 16 bits can round to just above 1.
@@ -40,15 +45,24 @@ class BoxModel(Model):
         return output
 
     def finished(self, output: Any, image: np.ndarray, spec: Spec) -> ImageBoxes:
-        return self.boxes(output, image, spec.background, spec.min_pixels)
+        found = self.boxes(output, image, spec.background, spec.min_pixels)
+        check_size(found.outlines, image.shape[1::-1], self.source)
+        return found
 
     @staticmethod
     def gather(outputs: Sequence[ImageBoxes], passes: Sequence[Pass]) -> ImageBoxes:
         return gather(outputs, passes)
 
     def as_bytes(self, output: ImageBoxes) -> bytes:
-        """Rows of x1, y1, x2, y2, score, label."""
-        return np.column_stack(output).astype("<f8").tobytes()
+        """Rows of x1, y1, x2, y2, score, label. With outlines, an Arrow table instead."""
+        rows = np.column_stack(output[:3]).astype("<f8")
+        if output.outlines is None:
+            return rows.tobytes()
+        table = table_of({"score": rows[:, 4], "label": rows[:, 5], **output.outlines.columns()})
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+        return sink.getvalue().to_pybytes()
 
     def call(self, method: str, location: str, *arguments: Any) -> Any:
         if self.view.text == FLIP and method in ("loss", "class_scores"):
@@ -63,7 +77,8 @@ class DetectorModel(BoxModel):
     def checked(self, output: Any, location: str) -> ImageBoxes:
         if isinstance(output, Mapping) or len(output) != 3:
             raise InputError(f"{location}: a result must be the tuple (boxes, scores, labels). {SEE_DOCS}")
-        boxes, scores, labels = map(as_array, output)
+        outlines = None if self.shape == BOXES else read_outlines(tuple(output), location, self.shape)
+        boxes, scores, labels = map(as_array, (outlines.boxes if outlines else output[0], *output[1:]))
         n = scores.size
         BOXES_PER_IMAGE.check(n, location)
         boxes = coordinates(boxes if boxes.size else boxes.reshape(0, 4), (n, 4), f"{location}: boxes")
@@ -71,7 +86,7 @@ class DetectorModel(BoxModel):
         if unnamed := set(labels.tolist()) - set(self.classes):
             raise InputError(f"{location}: label {min(unnamed):g} is not among its classes. Add it to them.")
         scores = column(scores, np.float64, (n,), f"{location}: scores")
-        return ImageBoxes(boxes, scores, labels.astype(np.int64))
+        return ImageBoxes(boxes, scores, labels.astype(np.int64), outlines)
 
 
 class SegmenterModel(BoxModel):
@@ -100,6 +115,15 @@ class SegmenterModel(BoxModel):
         size = (image.shape[1], image.shape[0])
         label = background_label(self.classes, background)
         return ImageBoxes(*align(output, size, label, min_pixels or MIN_PIXELS))
+
+
+def from_bytes(content: bytes, shape: str) -> tuple[np.ndarray, Outlines | None]:
+    """What ``as_bytes`` holds: rows of x1, y1, x2, y2, score, label, and any outlines."""
+    if shape == BOXES:
+        return np.frombuffer(content, "<f8").reshape(-1, 6), None
+    table = pa.ipc.open_stream(content).read_all()
+    outlines = OUTLINES[shape].from_table(table)
+    return np.column_stack([outlines.boxes, to_numpy(table["score"]), to_numpy(table["label"])]), outlines
 
 
 def background_label(classes: Mapping[int, str | None], background: str | None) -> int | None:

@@ -17,9 +17,10 @@ from ...inference.spec import Spec
 from ..data import BoxTruth, Detections, Reading, from_xyxy
 from ..metrics.evaluator import Evaluator
 from ..metrics.metric import get_ap_metric
+from ..shapes.outlines import join_outlines
 from ..storage import DetectorPool, NewDetections
 from ..team.units import to_shares
-from .models import SegmenterModel, background_label
+from .models import SegmenterModel, background_label, from_bytes
 
 #: ``auto`` treats images as photos up to so many times the model's input, and as far larger from so many.
 _PHOTO, _FAR_LARGER = 2, 4
@@ -34,7 +35,7 @@ class DetectorRunner(ModelRunner):
     def run(self, name: str, spec: Spec, condition: str) -> NewDetections:
         info, read = self.results(name, spec)
         labels, known = _labels(spec, info)
-        detections = _detections(read, labels, known)
+        detections = _detections(read, labels, known, spec.shape)
         if self.truth.is_normalized:
             sizes = {file.id: size_of(file) or (0, 0) for file in self.files}
             detections = to_shares(detections, sizes, "Check that they can be read.")
@@ -91,6 +92,11 @@ class DetectorRunner(ModelRunner):
         return replace(stored, detections=len(found), map=mean_ap, value=mean_ap, value_heading="mAP")
 
     def check_model(self, name: str, spec: Spec, info: LoadedModelInfo) -> None:
+        if self.truth.outlines and (spec.kind == "hf" or info.kind == SegmenterModel.kind):
+            raise InputError(
+                f"'{name}' gives only upright boxes here, and the pool has {self.truth.outlines.plural}. "
+                "Run it into a pool without --shape, or through a factory whose detect() gives those."
+            )
         known = _labels(spec, info)[1]
         shared = set(self.truth.classes.find_all(known).tolist())
         lacking = [text for i, text in enumerate(self.truth.class_names) if i not in shared]
@@ -123,15 +129,19 @@ def _labels(spec: Spec, info: LoadedModelInfo) -> tuple[dict[int, str | None], l
     return labels, list(dict.fromkeys(filter(None, labels.values())))
 
 
-def _detections(read: dict[str, ImageResult], labels: dict[int, str | None], known: list[str]) -> Detections:
-    tables = [np.frombuffer(found.rows, "<f8").reshape(-1, 6) for found in read.values()]
+def _detections(
+    read: dict[str, ImageResult], labels: dict[int, str | None], known: list[str], shape: str
+) -> Detections:
+    tables, parts = zip(*(from_bytes(found.rows, shape) for found in read.values()), strict=True)
     image = np.repeat(np.arange(len(tables)), list(map(len, tables)))
     rows = np.concatenate(tables)
     position = {text: i for i, text in enumerate(known)}
     positions = np.array([position[text] if text else -1 for text in labels.values()])
     label = positions[np.searchsorted(list(labels), rows[:, 5])]
     kept = label >= 0
-    return Detections(list(read), known, image[kept], label[kept], *from_xyxy(rows[kept, :4]), rows[kept, 4])
+    rows, outlines = rows[kept], join_outlines(parts)
+    columns = (image[kept], label[kept], *from_xyxy(rows[:, :4]), rows[:, 4])
+    return Detections(list(read), known, *columns, outlines and outlines.take(kept))
 
 
 def _reading(spec: Spec, info: LoadedModelInfo, labels: dict[int, str | None]) -> Reading:

@@ -2,7 +2,7 @@
 
 import colorsys
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageDraw, ImageFont
 
 from ...data.errors import InputError
+from ...data.options import BOXES
 from ...data.views import Pass
 from ...files.growing import GrowingFile, GrowingRows
 from ...files.images import drawing_mark
@@ -27,9 +28,9 @@ from ...inference.spec import Spec
 from ...inference.team_runner import LoadedMember, OutputFile, TeamRunner, Write, is_ultralytics
 from ...inference.team_specs import MemberSource
 from ...teams.team import Outputs
-from ..data import ImageBoxes
-from ..formats.writers import TABLE_SCHEMA, coco_rows, table_rows
-from ..team.outputs import FusedBoxes, ModelOutput, read_folds, with_classes
+from ..formats.writers import check_format, coco_rows, table_rows, table_schema
+from ..shapes.outlines import Outlines, check_size
+from ..team.outputs import FusedBoxes, ModelOutput, as_image_boxes, read_folds, scale_in_place, with_classes
 from ..team.team import DetectorTeam
 from ..team.units import LARGEST_SHARE, in_shares, needs_shares
 from .models import BoxModel, SegmenterModel, background_label
@@ -48,6 +49,8 @@ _LINE_SHARE, _THINNEST_LINE = 1 / 450, 2
 _HUE_STEP = 0.381966
 #: Light enough for black text at every hue.
 _LIGHTNESS = 0.7
+#: How much of its colour the inside of a mask or a rotated box takes, of 255.
+_TINT = 90
 #: The encoder for each kind of file that is written.
 _CODECS = {**dict.fromkeys((".mp4", ".mov", ".mkv"), "libx264"), ".webm": "libvpx-vp9"}
 #: Quick, and sharp enough for small labels.
@@ -79,14 +82,15 @@ class DetectorTeamRunner(TeamRunner):
 
         def read(output: Any, image: np.ndarray) -> ModelOutput:
             found = model.boxes(output, image, background, reading.min_pixels)
-            boxes, scores, labels = found.take(np.isin(found.labels, list(classes)))
-            return with_classes(ModelOutput(boxes, scale * scores, labels), classes, model.source)
+            boxes, scores, labels, outlines = found.take(np.isin(found.labels, list(classes)))
+            output = ModelOutput(boxes, scale * scores, labels, outlines=outlines)
+            return with_classes(output, classes, model.source)
 
         return lambda images, locations: list(map(read, model.predict(images, locations), images))
 
     def from_function(self, name: str, output: Any, location: str) -> list[ModelOutput]:
         who = f"Member '{name}' on {location}"
-        folds = read_folds(output, who)
+        folds = read_folds(output, who, self.team.shape)
         # Only a team that was chosen in 0-1 takes such boxes at all.
         is_moved = in_shares(self.team) and name in self.team.views
         if is_moved and 0 < max(fold.boxes.max(initial=0) for fold in folds) <= LARGEST_SHARE:
@@ -94,9 +98,9 @@ class DetectorTeamRunner(TeamRunner):
         return folds
 
     @staticmethod
-    def gather(outputs: Sequence[Any], passes: Sequence[Pass]) -> list[ModelOutput]:
+    def gather(outputs: Sequence[Any], passes: Sequence[Pass], shape: str = BOXES) -> list[ModelOutput]:
         """Each fold on its own."""
-        folds = [read_folds(output, "The model") for output in outputs]
+        folds = [read_folds(output, "The model", shape) for output in outputs]
         if len(set(map(len, folds))) > 1:
             raise InputError(
                 "A function gave more folds for one tile than for another. Give as many for each."
@@ -104,8 +108,11 @@ class DetectorTeamRunner(TeamRunner):
         return [gather(fold, passes) for fold in zip(*folds, strict=True)]
 
     @staticmethod
-    def for_caller(output: Any) -> Any:
-        folds = [fold[:3] for fold in read_folds(output, "The model")]
+    def for_caller(output: Any, shape: str = BOXES) -> Any:
+        folds = [
+            (fold.outlines.as_array() if fold.outlines else fold.boxes, fold.scores, fold.labels)
+            for fold in read_folds(output, "The model", shape)
+        ]
         return folds if folds[1:] else folds[0]
 
     def for_team(self, member: LoadedMember) -> LoadedMember:
@@ -113,7 +120,8 @@ class DetectorTeamRunner(TeamRunner):
             if fold.boxes.max(initial=0) <= LARGEST_SHARE:
                 return fold
             self._has_scaled = True
-            return fold._replace(boxes=fold.boxes / _extent(image))
+            outlines = fold.outlines and fold.outlines.scaled(1 / _extent(image)[None, :2])
+            return fold._replace(boxes=fold.boxes / _extent(image), outlines=outlines)
 
         def finished(output: Any, image: np.ndarray) -> list[ModelOutput]:
             return [to_shares(fold, image) for fold in read_folds(output, "")]
@@ -122,14 +130,15 @@ class DetectorTeamRunner(TeamRunner):
 
     def fuse(self, picture: Picture, outputs: Outputs, threshold: float | None) -> FusedBoxes:
         fused = super().fuse(picture, outputs, threshold)
+        check_size(as_image_boxes(fused).outlines, picture.pixels.shape[1::-1], picture.location)
         if self._has_scaled:
-            fused.boxes[:] *= _extent(picture.pixels)
+            scale_in_place(fused, _extent(picture.pixels)[:2])
         return fused
 
     def output_files(
         self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
     ) -> list[OutputFile]:
-        files: list[OutputFile] = [DetectionsFile(out, source, self.team.classes)]
+        files: list[OutputFile] = [DetectionsFile(out, source, self.team)]
         if draw:
             drawn = DrawnVideo(draw, source) if isinstance(source, VideoFrames) else DrawnImages(draw, source)
             files.append(drawn)
@@ -151,17 +160,20 @@ def _suffix_among(kinds: Collection[str], path: Path, option: str) -> str:
 
 
 class DetectionsFile(GrowingRows):
-    def __init__(self, path: Path, source: ImageFiles | VideoFrames, class_names: Mapping[int, str]) -> None:
+    def __init__(self, path: Path, source: ImageFiles | VideoFrames, team: DetectorTeam) -> None:
         is_coco = _suffix_among(_OUT_SUFFIXES, path, "--out") in JSON_SUFFIXES
-        self._rows = coco_rows if is_coco else partial(table_rows, class_names=class_names)
+        check_format("coco" if is_coco else "table", team.shape)
+        self._rows = coco_rows if is_coco else partial(table_rows, class_names=team.classes)
         self._place = source.place_column
         kind = "double" if isinstance(source, VideoFrames) else "string"
-        super().__init__(path, TABLE_SCHEMA.append(pa.field(self._place, kind)))
+        super().__init__(
+            path, table_schema(BOXES if is_coco else team.shape).append(pa.field(self._place, kind))
+        )
 
     @contextmanager
     def opened(self) -> Iterator[Write]:
         def write(picture: Picture, fused: FusedBoxes) -> None:
-            add([row | {self._place: picture.place} for row in self._rows(picture.id, ImageBoxes(*fused))])
+            add([row | {self._place: picture.place} for row in self._rows(picture.id, as_image_boxes(fused))])
 
         with self.adding() as add:
             yield write
@@ -221,7 +233,7 @@ def _drawn_paths(folder: Path, names: list[str]) -> dict[str, Path]:
 
 def _drawn(picture: Picture, fused: FusedBoxes) -> Image.Image:
     """Boxes come strongest first. A label that would cover a stronger box's label is left out."""
-    boxes, scores, labels = fused
+    boxes, scores, labels, outlines = as_image_boxes(fused)
     image = Image.fromarray(picture.pixels)
     canvas = ImageDraw.Draw(image)
     longer = max(image.size)
@@ -229,8 +241,11 @@ def _drawn(picture: Picture, fused: FusedBoxes) -> Image.Image:
     line = max(round(longer * _LINE_SHARE), _THINNEST_LINE)
     corners = np.sort(boxes.reshape(-1, 2, 2).clip(0, np.subtract(image.size, 1)), axis=1).reshape(-1, 4)
     colours = list(map(_colour, labels.tolist()))
-    for box, colour in zip(corners[::-1].tolist(), colours[::-1], strict=True):
-        canvas.rectangle(box, outline=colour, width=line)
+    for row in reversed(range(len(colours))):
+        if outlines:
+            _draw_outline(image, outlines, row, colours[row], line)
+        else:
+            canvas.rectangle(corners[row].tolist(), outline=colours[row], width=line)
 
     taken: list[Rectangle] = []
     for box, colour, name, score in zip(corners.tolist(), colours, fused.names, scores.tolist(), strict=True):
@@ -241,6 +256,20 @@ def _drawn(picture: Picture, fused: FusedBoxes) -> Image.Image:
             canvas.rectangle(place, fill=colour)
             canvas.text((place[0] + line, place[1]), text, "black", font)
     return image
+
+
+def _draw_outline(image: Image.Image, outlines: Outlines, row: int, colour: Colour, line: int) -> None:
+    """Tinted within, except in its holes."""
+    # Pillow's coordinates are those of the pixels' centres.
+    polygons = [(points - 0.5).ravel().tolist() for points in outlines.polygons(row)]
+    inside = Image.new("L", image.size)
+    for points in polygons:
+        part = Image.new("L", image.size)
+        ImageDraw.Draw(part).polygon(points, fill=_TINT)
+        inside = ImageChops.difference(inside, part)
+    image.paste(colour, mask=inside)
+    for points in polygons:
+        ImageDraw.Draw(image).line(points + points[:4], colour, line, "curve")
 
 
 def _free_place(

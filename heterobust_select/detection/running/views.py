@@ -7,6 +7,7 @@ import numpy as np
 
 from ...data.views import Pass
 from ..data import ImageBoxes, is_solid
+from ..shapes.outlines import check_size, join_outlines
 from ..team.outputs import ModelOutput
 
 Found = TypeVar("Found", ImageBoxes, ModelOutput)
@@ -27,10 +28,20 @@ def gather(found: Sequence[Found], passes: Sequence[Pass]) -> Found:
     joined = _joined([parts[i] for i in seen])
     tile = np.repeat(np.arange(len(seen)), [len(parts[i].scores) for i in seen])
     windows = np.array([passes[i].shown for i in seen])
-    return _taken(joined, _without_repeats(joined.boxes, joined.scores, joined.labels, tile, windows))
+    return _taken(joined, _without_repeats(joined, tile, windows))
 
 
 def _placed(found: Found, one: Pass) -> Found:
+    window_size = np.subtract(one.window[2:], one.window[:2])
+    check_size(found.outlines, np.abs(window_size @ one.matrix[:, :2]).tolist(), "The model, under a view")
+    placed = _with_placed_boxes(found, one)
+    if placed.outlines is None:
+        return placed
+    outlines = placed.outlines.transformed(one.matrix, one.image_size)
+    return placed._replace(boxes=outlines.boxes, outlines=outlines)
+
+
+def _with_placed_boxes(found: Found, one: Pass) -> Found:
     corners = one.in_image(found.boxes.reshape(-1, 2, 2))
     # A mirrored axis swaps a box's ends. Sorting them would also mend an inverted box, which must stay so.
     is_mirrored = one.matrix[:, :2].sum(axis=1) < 0
@@ -49,6 +60,7 @@ def _placed(found: Found, one: Pass) -> Found:
 
 def _taken(found: Found, rows: np.ndarray) -> Found:
     taken = found._replace(boxes=found.boxes[rows], scores=found.scores[rows], labels=found.labels[rows])
+    taken = taken._replace(outlines=found.outlines and found.outlines.take(rows))
     if isinstance(taken, ModelOutput) and taken.names is not None:
         return taken._replace(names=[taken.names[row] for row in rows.tolist()])
     return taken
@@ -56,32 +68,36 @@ def _taken(found: Found, rows: np.ndarray) -> Found:
 
 def _joined(parts: Sequence[Found]) -> Found:
     boxes, scores, labels = (np.concatenate([part[column] for part in parts]) for column in range(3))
-    joined = parts[0]._replace(boxes=boxes, scores=scores, labels=labels)
+    outlines = join_outlines(part.outlines for part in parts)
+    joined = parts[0]._replace(boxes=boxes, scores=scores, labels=labels, outlines=outlines)
     if isinstance(joined, ModelOutput) and joined.names is not None:
         return joined._replace(names=[name for part in parts for name in part.names or ()])
     return joined
 
 
-def _without_repeats(
-    boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, tile: np.ndarray, windows: np.ndarray
-) -> np.ndarray:
+def _without_repeats(found: Found, tile: np.ndarray, windows: np.ndarray) -> np.ndarray:
     """The rows to keep. Strongest first, a box removes its closest match in each other tile.
 
     Unlike NMS, that never merges two boxes which the model told apart in one picture.
     """
+    boxes, scores, labels, outlines = found.boxes, found.scores, found.labels, found.outlines
     rows_of = np.split(np.arange(len(tile)), np.searchsorted(tile, np.arange(1, len(windows))))
     matches: dict[int, list[tuple[float, int]]] = {}
     for i, rows in enumerate(rows_of):
         near = np.flatnonzero(_shared_areas(windows[i : i + 1], windows)[0])
         for others in (rows_of[other] for other in near[near > i]):
             ious = _ious(boxes[rows], boxes[others])
+            if outlines:
+                first, second = ious.nonzero()
+                ious[first, second] = outlines.ious(rows[first], outlines, others[second])
             first, second = np.nonzero((ious > _REPEAT_IOU) & (labels[rows, None] == labels[others]))
             for a, b, iou in zip(
                 rows[first].tolist(), others[second].tolist(), ious[first, second], strict=True
             ):
                 matches.setdefault(a, []).append((iou, b))
                 matches.setdefault(b, []).append((iou, a))
-    kept, settled = [], set()
+    kept: list[int] = []
+    settled: set[int] = set()
     for row in np.argsort(-scores, kind="stable").tolist():
         if row not in settled:
             closest_last = [other for _, other in sorted(matches.get(row, ())) if other not in settled]

@@ -27,9 +27,10 @@ from ..fusion.methods import box_fusion
 from ..metrics.evaluator import Evaluator, official_figures
 from ..metrics.matches import Matches, resampling_errors
 from ..metrics.metric import BoxMetric
+from ..shapes.kinds import plural
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
-from ..team.teamfile import DetectorRecord, DetectorTeamRecord
+from ..team.teamfile import DetectorRecord, DetectorTeamRecord, shape_fields
 from ..team.units import combine_on_truth
 
 
@@ -79,12 +80,16 @@ def detections_on(pool: DetectorPool, name: str, condition: str, images: np.ndar
     found = pool.detections(name, condition)
     image = pool.truth.images.find_all(found.image_ids)[found.image]
     rows = np.flatnonzero(lookup(images, image, False))
-    columns = (image, found.label, found.boxes, found.sizes, found.scores)
-    return Detections(pool.truth.image_ids, found.class_names, *(column[rows] for column in columns))
+    return found.renamed(rows, pool.truth.image_ids, image, found.class_names, found.label)
 
 
 def fuse_pool(team: BaseTeam, pool: DetectorPool, condition: str, images: np.ndarray) -> Detections:
     """What the deployed team gives on the pool's detections."""
+    if team.shape != pool.truth.shape:
+        raise InputError(
+            f"The team fuses {plural(str(team.shape))}, but pool '{pool.name}' has {plural(pool.shape)}. "
+            f"Import the models into another pool, with --shape {team.shape}."
+        )
     outputs = {name: detections_on(pool, name, condition, images) for name in team.members}
     return combine_on_truth(team, outputs, pool.truth)
 
@@ -132,6 +137,7 @@ class DeployedDetectors(Deployed):
             iou=box_fusion(DEFAULT_FUSION).iou,
             members=[member_record(pool, name) for name in names],
             classes=class_records(pool.truth),
+            **shape_fields(pool.truth.shape),
         )
         return DetectorTeam(record)
 
@@ -149,9 +155,11 @@ class DeployedDetectors(Deployed):
             members = with_floors(members, floors_of(pool, [m.name for m in members], options.floors))
         if options.calibrate is False:
             members = [replace(member, calibration=None) for member in members]
-        rule = record.fixed_rule() if name in (None, record.fusion) else box_fusion(str(name))
+        rule = (
+            record.fixed_rule() if name in (None, record.fusion) else box_fusion(str(name), shape=team.shape)
+        )
         iou = rule.iou if options.iou is None else options.iou
-        rule = box_fusion(rule.name, iou, rule.quorum if quorum is None else quorum)
+        rule = box_fusion(rule.name, iou, rule.quorum if quorum is None else quorum, team.shape)
         return DetectorTeam(
             replace(
                 record, members=members, fusion=rule.name, iou=rule.iou, quorum=rule.quorum, threshold=None

@@ -11,6 +11,7 @@ from ...pool.manifest import CLEAN
 from ...scoring.task import model_names
 from ...search.run import SearchOutcome
 from ..data import BoxTruth, Detections, box_iou
+from ..shapes.outlines import Outlines
 from ..storage import DetectorPool
 from .deployed import evaluator_of, fuse_pool
 
@@ -46,6 +47,7 @@ def gallery(outcome: SearchOutcome, holdout: HoldoutEvaluator, image_ids: Sequen
                 image_id=truth.image_ids[truth.image[row]],
                 label=truth.class_names[truth.label[row]],
                 box=truth.boxes[row].tolist(),
+                path=_path(truth.outlines, row) if truth.outlines else None,
                 panels=[
                     _panel(name, truth, row, output, own.score[row], own.iou[row])
                     for name, own, output in zip([*names, None], correct, outputs, strict=True)
@@ -77,8 +79,26 @@ def _panel(
     rows = np.flatnonzero((images == truth.image[object_row]) & (labels == truth.label[object_row]))
     rows = rows[np.argsort(-output.scores[rows], kind="stable")]
     boxes = np.column_stack([output.boxes[rows], output.scores[rows]])
-    found_by = None
+    found_by, outlines = None, output.outlines
+    if outlines and truth.outlines:
+        ious = outlines.ious(rows, truth.outlines, np.full(len(rows), object_row))
+    else:
+        ious = box_iou(boxes[:, :4], truth.boxes[[object_row]])
     if not np.isnan(score):
-        alike = boxes[boxes[:, 4] == score]
-        found_by = alike[np.abs(box_iou(alike[:, :4], truth.boxes[[object_row]]) - iou).argmin()].tolist()
-    return Panel(name=name, found=found_by is not None, boxes=boxes[:_MOST_BOXES].tolist(), found_by=found_by)
+        found_by = np.where(boxes[:, 4] == score, np.abs(ious - iou), np.inf).argmin()
+    return Panel(
+        name=name,
+        found=found_by is not None,
+        boxes=boxes[:_MOST_BOXES].tolist(),
+        found_by=None if found_by is None else boxes[found_by].tolist(),
+        paths=[_path(outlines, row) for row in rows[:_MOST_BOXES]] if outlines else None,
+        found_by_path=_path(outlines, rows[found_by]) if outlines and found_by is not None else None,
+    )
+
+
+def _path(outlines: Outlines, row: int) -> str:
+    """As SVG draws it."""
+    lines = (
+        " ".join(f"{value:.6g}" for value in points.ravel().tolist()) for points in outlines.polygons(row)
+    )
+    return "".join(f"M{line}Z" for line in lines)

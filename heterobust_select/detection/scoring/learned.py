@@ -15,10 +15,13 @@ from ..fusion.learned.apply import Block, LearnedFusion
 from ..fusion.learned.fitting import FEWEST_OBJECTS, FOLDS, Labeller, Learning, Sample, Stopped, unfitted
 from ..fusion.learned.record import LearnedRecord
 from ..metrics.matches import Matches, join_matches
+from ..shapes.kinds import bulk
 from .packed import PackedDetections
 
 #: The teams that are learned from see about this many boxes in all. Each takes about 150 bytes.
 _BOXES_TO_LEARN_FROM = 1_000_000
+#: The same for masks or rotated boxes. A mask takes about 2,000 bytes.
+_OUTLINES_TO_LEARN_FROM = 250_000
 # Fusing and matching takes several hundred bytes a box, so many images are taken in parts.
 _BOXES_AT_ONCE = 300_000
 #: Matches are kept for teams with about this many boxes in all.
@@ -73,7 +76,8 @@ class LearnedTeams:
         """Each team on one fold, or on a random share of it. Also how many samples show an image."""
         folds = np.unique(self._folds[self._split.selection]).tolist()
         boxes = sum(packed.boxes_of(team.members) for packed, team in product(self._conditions, teams))
-        share = min(_BOXES_TO_LEARN_FROM / max(boxes * self._split.selection.mean() / len(folds), 1), 1)
+        most = _OUTLINES_TO_LEARN_FROM if self._evaluator.truth.outlines else _BOXES_TO_LEARN_FROM
+        share = min(most / max(boxes * self._split.selection.mean() / len(folds), 1), 1)
         random = np.random.default_rng([self._split.seed, _RANDOM_STREAM])
         draws = random.random((len(teams), len(self._folds)))
 
@@ -108,7 +112,7 @@ class LearnedTeams:
             fused = LearnedFusion(record).fuse(columns, *packed.weights_and_floors(team))
             return self._evaluator.match(fused.as_detections(truth.image_ids, truth.class_names))[0]
 
-        boxes = packed.boxes_of(team.members)
+        boxes = packed.boxes_of(team.members) * bulk(truth.shape)
         jobs = [
             (record, part)
             for record, own in fits

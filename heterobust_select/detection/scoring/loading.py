@@ -15,8 +15,10 @@ from ..fusion.calibration import Calibration
 from ..fusion.gather import Stack
 from ..metrics.evaluator import Evaluator, distinct_with_offsets
 from ..metrics.matches import Matches
+from ..shapes.outlines import Outlines, join_outlines
 from ..storage import DetectorPool
 from .packed import PackedDetections
+from .packed_outlines import PackedOutlines
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -45,6 +47,7 @@ class _Model(NamedTuple):
     boxes: np.ndarray
     raw: np.ndarray
     scores: np.ndarray
+    outlines: Outlines | None
 
 
 def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
@@ -79,17 +82,20 @@ def load_detections(
         cells, offsets = distinct_with_offsets(ranked.cells[used])
         boxes, raw = detections.boxes.take(ranked.rows[used], axis=0), matches.scores[used]
         scores = calibration(raw) if calibration else raw
-        return _Model(matches, calibration, cells, np.diff(offsets), boxes, raw, scores)
+        outlines = detections.outlines and detections.outlines.take(ranked.rows[used])
+        return _Model(matches, calibration, cells, np.diff(offsets), boxes, raw, scores, outlines)
 
     capacity = sum(pool.predictions_record(name, condition).rows for name in names)
     boxes, raw, scores = np.empty((capacity, 4)), np.empty(capacity), np.empty(capacity)
     single_matches, calibrations, off_scale, occupied, end = [], [], [], [], 0
+    own_outlines = []
     models = _in_threads(load, range(len(names)), min(threads, _MOST_MODELS_AT_ONCE))
     for name, model in zip(names, models, strict=True):
         start, end = end, end + len(model.raw)
         boxes[start:end], raw[start:end], scores[start:end] = model.boxes, model.raw, model.scores
         single_matches.append(model.matches)
         calibrations.append(model.calibration)
+        own_outlines.append(model.outlines)
         occupied.append((model.cells, model.boxes_per_cell))
         if len(model.raw) and not 0 <= model.raw.min() <= model.raw.max() <= 1:
             off_scale.append(name)
@@ -101,7 +107,9 @@ def load_detections(
     stack = Stack(boxes[:end], raw[:end], scores[:end], starts, labels)
     knows = np.column_stack([pool.known_classes(name) for name in names])
     spans, share = evaluator.spans(cells), 1 / len(comparison.conditions)
-    packed = PackedDetections(evaluator, stack, image.astype(np.int32), spans, knows, floors, share)
+    parts = (evaluator, stack, image.astype(np.int32), spans, knows, floors, share)
+    outlines = join_outlines(own_outlines)
+    packed = PackedOutlines(*parts, outlines=outlines) if outlines else PackedDetections(*parts)
     return LoadedModels(packed, single_matches, calibrations, off_scale)
 
 

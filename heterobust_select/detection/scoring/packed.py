@@ -19,6 +19,7 @@ from ..fusion.pair_cache import MOST_MEMBERS, SECTION, PairCache, PairEdges, Sec
 from ..metrics.evaluator import NO_SIZES, Evaluator
 from ..metrics.matches import Matches
 from ..metrics.matching import Matcher, Outcome, match_cells
+from ..shapes.outlines import Outlines
 
 #: Cells are fused and matched in blocks of about this many boxes per member, which stay in the CPU's cache.
 BLOCK_BOXES = 12_000
@@ -132,10 +133,12 @@ class PackedDetections:
             wanted = np.flatnonzero(images[self.image[cell]])
             cell, rows = cell[wanted], starts[0] + wanted
             numbered = self.image[cell].astype(np.int64) * len(self.knows) + stack.labels[cell]
-            result.append(
-                CellBoxes(numbered, stack.boxes.take(rows, axis=0), stack.raw[rows], stack.scores[rows])
-            )
+            boxes, outlines = stack.boxes.take(rows, axis=0), self._outlines_at(rows)
+            result.append(CellBoxes(numbered, boxes, stack.raw[rows], stack.scores[rows], outlines))
         return result
+
+    def _outlines_at(self, rows: np.ndarray) -> Outlines | None:
+        return None
 
     def _stack_of(self, candidate: Candidate) -> Stack:
         return self.stack if candidate.calibrated else self._raw_stack

@@ -19,6 +19,7 @@ from ...scoring.comparison import Comparison
 from ...scoring.learning import Learner
 from ...scoring.routing import goes_on
 from ...scoring.task import Measurement, OperatingPoint, Task, model_names
+from ...teams.team import Fusion
 from ...teams.teamfile import (
     CASCADE_VERSION,
     LEARNED_VERSION,
@@ -27,12 +28,13 @@ from ...teams.teamfile import (
     with_each,
 )
 from ..fusion.calibration import Calibration
-from ..fusion.methods import box_fusion, fixed_rule
+from ..fusion.methods import box_fusion, fixed_rule, screening_rule
 from ..metrics.matches import Matches, join_matches
 from ..metrics.metric import BoxMetric
+from ..shapes.kinds import bulk
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
-from ..team.teamfile import CascadeSection, DetectorTeamRecord, LearnedSection, StageMember
+from ..team.teamfile import CascadeSection, DetectorTeamRecord, LearnedSection, StageMember, shape_fields
 from .deployed import (
     evaluator_of,
     fit_calibration,
@@ -62,7 +64,7 @@ class DetectionTask(Task):
             sum(pool.predictions_record(name, condition).rows for condition in conditions)
             for name in comparison.models
         )
-        largest_team = sum(boxes[-max_size:])
+        largest_team = sum(boxes[-max_size:]) * bulk(pool.shape)
         return None if largest_team < _BOXES_OF_A_LARGE_TEAM else max(_MOST_BOXES_AT_ONCE // largest_team, 2)
 
     @staticmethod
@@ -81,7 +83,7 @@ class DetectionTask(Task):
 
     def load(self, threads: int, progress: Progress) -> None:
         comparison, options, names = self.comparison, self.options, self.comparison.models
-        self.fusion = fixed_rule(options)
+        self.fusion = screening_rule(options, self.pool.truth.shape)
         selection = self.split.selection
         self._evaluator = evaluator_of(comparison)
         self._floors = floors_of(self.pool, names, options.floors)
@@ -115,6 +117,10 @@ class DetectionTask(Task):
                 f"Scores outside 0-1 can be fused only when calibrated: {some(self.need_calibration)}. "
                 "Pass --calibrate, or leave those models out."
             )
+
+    @property
+    def full_rule(self) -> Fusion:
+        return fixed_rule(self.options, self.pool.truth.shape)
 
     def fingerprint(self) -> tuple[object, ...]:
         return (*super().fingerprint(), self._evaluator.metric.max_dets, self._floors.tobytes())
@@ -200,12 +206,14 @@ class DetectionTask(Task):
             members=members,
             classes=class_records(truth),
             only=None if counted.all() else list(compress(truth.class_names, counted)),
+            **shape_fields(truth.shape),
         )
         if not team.learned:
             return record
         fallback_threshold = self._point(replace(team, learned=None)).threshold
         learned = LearnedSection(names, fallback_threshold, team.learned.record)
         version = MISSING_MEMBERS_VERSION if learned.fit.can_lose_members else LEARNED_VERSION
+        version = max(version, record.format_version)
         return structs.replace(record, format_version=version, fusion=LEARNED, learned=learned)
 
     def _cascade_record(self, cascade: Candidate, stage: FirstStage) -> DetectorTeamRecord:

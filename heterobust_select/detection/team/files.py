@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,19 @@ from ...data.errors import InputError, count, some, unknown
 from ...data.names import AMBIGUOUS, ImageIndex, image_order
 from ...data.progress import Progress
 from ...files.arguments import as_names, is_table
+from ...files.guard import Inputs
 from ...files.paths import JSON_SUFFIXES, TABLE_SUFFIXES, suffix
 from ...files.writing import check_compression
 from ...teams.files import MemberFiles, MemberOutputs
 from ..data import Detections, Reading
+from ..formats.dota import task1_paths, write_task1
 from ..formats.image_sizes import read_image_sizes
 from ..formats.layouts import looks_normalized
 from ..formats.raw import ImageSizes, RawBoxes
 from ..formats.writers import (
     KAGGLE_DEFAULT,
     Submission,
+    check_format,
     kaggle_fields,
     read_submission,
     write_box_table,
@@ -47,7 +50,7 @@ _FEWEST_MISSES = 5
 #: they hold this share of the sure images: in a video, a model can miss one object for many frames.
 _GAP_CHANCE, _GAP_SHARE = 1e-4, 0.02
 _GIVE_SIZES = "Pass --sizes with the folder of images, a COCO file or a table."
-OUT_FORMATS = ("coco", "table", "kaggle")
+OUT_FORMATS = ("coco", "table", "kaggle", "dota")
 _BY_SUFFIX = dict.fromkeys(JSON_SUFFIXES, "coco") | dict.fromkeys(TABLE_SUFFIXES, "table")
 
 
@@ -75,6 +78,7 @@ class DetectorFiles(MemberFiles):
             )
         if chosen not in OUT_FORMATS:
             raise unknown("--format", chosen, OUT_FORMATS)
+        check_format(chosen, self.team.shape)
         if fields is not None:
             kaggle_fields(fields)
             if chosen != "kaggle":
@@ -85,6 +89,10 @@ class DetectorFiles(MemberFiles):
 
     def read(self, files: Mapping[str, Sequence[str]], progress: Progress) -> MemberOutputs:
         team, ids, sizes = self.team, self.options.ids, self.options.sizes
+        if self.format == "dota":
+            Inputs(ids, *chain(*files.values())).refuse_overwriting(
+                task1_paths(self.out, list(team.classes.values()))
+            )
         if self.options.needs and isinstance(team, DetectorCascade):
             team.require_first_stage(files)
         members = team.present(files, self.options.allow_missing)
@@ -109,6 +117,8 @@ class DetectorFiles(MemberFiles):
         class_ids = {name: number for number, name in self.team.classes.items()}
         if self.format == "coco":
             write_coco_results(self.out, fused, class_ids)
+        elif self.format == "dota":
+            write_task1(self.out, fused, list(class_ids))
         elif self.format == "table":
             write_box_table(self.out, fused, class_ids, images)
         else:
@@ -140,7 +150,7 @@ def _read_members(
     progress.start("Reading", sum(map(len, paths.values())))
     for member in map(team.member, sorted(paths)):
         for path in paths[member.name]:
-            rows = read_recorded(path, member.reading, classes)
+            rows = read_recorded(path, member.reading, classes, team.shape)
             loaded.append((member, rows, _listed_as(rows, member.reading, listing)))
             progress.advance()
     spelled = [(rows.location, spellings) for _, rows, spellings in loaded]
@@ -250,6 +260,7 @@ def _misreadings(files: Sequence[_File], images: Sequence[str]) -> Iterator[tupl
     outputs = []
     for member, _, detections, layout, sizes in files:
         found = member.renumbered(detections, images)
+        layout = "xyxy" if found.outlines else layout
         columns = found.image, found.label, found.boxes, found.scores
         outputs.append(MemberSample(member, *columns, layout, sizes[found.image]))
     wrong = {problem.output: problem for problem in misreadings(outputs, len(images), complete=True)}

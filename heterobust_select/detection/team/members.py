@@ -9,6 +9,7 @@ import numpy as np
 from ...data.errors import InputError, some, warn
 from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import ClassIndex, lookup
+from ...data.options import BOXES
 from ...teams.team import Fusion
 from ..data import Detections, ImageBoxes
 from ..fusion.methods import NO_ROW, CellBoxes, box_fusion, class_weights, fuse_columns, trace_columns
@@ -37,7 +38,10 @@ class DetectorMember:
         score_range: The lowest and highest scaled score that its calibration can be meant for.
     """
 
-    def __init__(self, record: DetectorRecord, class_names: Sequence[str], wanted: np.ndarray) -> None:
+    def __init__(
+        self, record: DetectorRecord, class_names: Sequence[str], wanted: np.ndarray, shape: str = BOXES
+    ) -> None:
+        self._shape = shape
         self.record, self.name, self.weight, self.reading = record, record.name, record.weight, record.reading
         self.floor = -np.inf if record.floor is None else record.floor
         self._calibration = knots = record.calibration
@@ -66,14 +70,15 @@ class DetectorMember:
 
     def read(self, output: Any) -> list[ImageBoxes]:
         """Check one image's output. Gives each fold's boxes, with positions among the team's classes."""
-        folds, parts = read_folds(output, self._who), []
+        folds, parts = read_folds(output, self._who, self._shape), []
         for fold in folds:
             label = self._positions(fold.labels.tolist()) if fold.names is None else self._by_name(fold)
             boxes = fold.boxes
             if self.reading.one_based:
                 boxes = np.hstack([np.clip(boxes[:, 2:], boxes[:, :2], boxes[:, :2] + 1), boxes[:, 2:]])
             scale = self.reading.score_scale
-            parts.append(ImageBoxes(boxes, fold.scores if scale == 1 else fold.scores / scale, label))
+            scores = fold.scores if scale == 1 else fold.scores / scale
+            parts.append(ImageBoxes(boxes, scores, label, fold.outlines))
         return parts
 
     def renumbered(self, found: Detections, image_ids: Sequence[str]) -> Detections:
@@ -81,9 +86,7 @@ class DetectorMember:
         position = {image_id: i for i, image_id in enumerate(image_ids)}
         image = np.array([position[image_id] for image_id in found.image_ids], np.int32)[found.image]
         label = np.array([self.class_of(name) for name in found.class_names], np.int32)[found.label]
-        used = label != PASSED_OVER
-        columns = (image, label, found.boxes, found.sizes, found.scores)
-        return Detections(image_ids, self._class_names, *(column[used] for column in columns))
+        return found.renamed(label != PASSED_OVER, image_ids, image, self._class_names, label)
 
     def calibrated(self, raw: np.ndarray) -> np.ndarray:
         return self._calibration(raw) if self._calibration else raw
@@ -95,7 +98,7 @@ class DetectorMember:
                 f"{self._who} has scores from {raw.min():g} to {raw.max():g}. This team is not "
                 "calibrated, so it needs them in 0-1. Give scores on the scale they were imported with."
             )
-        return CellBoxes(found.cell, found.boxes, raw, self.calibrated(raw))
+        return CellBoxes(found.cell, found.boxes, raw, self.calibrated(raw), found.outlines)
 
     def _by_name(self, output: ModelOutput) -> np.ndarray:
         """A model may know more classes than the team has, so other names are passed over."""

@@ -56,7 +56,7 @@ class Monitor:
             warn(f"Member '{member.name}': {text}")
 
     def _cuts(self, parts: Mapping[DetectorMember, ImageBoxes]) -> Iterator[Finding]:
-        for member, (_, scores, _) in parts.items():
+        for member, (_, scores, _, _) in parts.items():
             if member not in self._lowest or not len(scores):
                 continue
             boxes, images, lowest = self._lowest.pop(member)
@@ -83,7 +83,7 @@ class Monitor:
         for member in (member for member in parts if member not in faulty):
             given = {i: image[member] for i, image in enumerate(sample) if member in image}
             image = np.repeat(list(given), [len(found.scores) for found in given.values()])
-            boxes, scores, label = map(np.concatenate, zip(*given.values(), strict=True))
+            boxes, scores, label = map(np.concatenate, zip(*(one[:3] for one in given.values()), strict=True))
             outputs.append(MemberSample(member, image, label, boxes, scores))
         for problem in misreadings(outputs, len(sample), complete=complete):
             member = outputs[problem.output].member
@@ -94,7 +94,7 @@ class Monitor:
 def _on_one_image(parts: Mapping[DetectorMember, ImageBoxes]) -> list[Finding]:
     """The texts hold no figures of the image, so that Python shows each warning only once."""
     found, in_units, in_pixels = [], [], None
-    for member, (boxes, scores, _) in parts.items():
+    for member, (boxes, scores, _, _) in parts.items():
         if not len(scores):
             continue
         # On a few dozen values, argmax takes a fifth of the time that max does.

@@ -1,7 +1,7 @@
 """One image's boxes: as a detector's library gives them, and as fusing returns them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,11 @@ import numpy as np
 from ...data.arrays import LARGEST_COORDINATE, as_array
 from ...data.errors import InputError, some
 from ...data.limits import MAX_TEAM_SIZE
+from ...data.options import BOXES
 from ..data import ImageBoxes
+from ..shapes.kinds import OUTLINES, no_outlines
+from ..shapes.outlines import Outlines
+from .outlined_outputs import SUPERVISION_CORNERS, read_outlines
 
 if TYPE_CHECKING:
     import supervision
@@ -36,17 +40,19 @@ class ModelOutput(NamedTuple):
     labels: np.ndarray
     names: list[str] | None = None
     classes: Mapping[int, str] | None = None
+    outlines: Outlines | None = None
 
 
-def read_folds(output: Any, who: str) -> list[ModelOutput]:
+def read_folds(output: Any, who: str, shape: str = BOXES) -> list[ModelOutput]:
     """One output, or each in a list of them. ``who`` begins the messages: ``Member 'a'``."""
+    read = _read if shape == BOXES else partial(_read_outlined, shape=shape)
     if not (isinstance(output, list | tuple) and output and all(map(_is_output, output))):
-        return [_read(output, who)]
+        return [read(output, who)]
     if len(output) > MAX_TEAM_SIZE:
         raise InputError(f"{who}: {len(output)} folds were given. At most {MAX_TEAM_SIZE} can be fused.")
     if len({tuple(fold.orig_shape) for fold in output if hasattr(fold, "orig_shape")}) > 1:
         raise InputError(f"{who}: a list stands for folds, but these are of different images. Give one's.")
-    return [_read(fold, who) for fold in output]
+    return [read(fold, who) for fold in output]
 
 
 def with_classes(output: ModelOutput, classes: Mapping[int, str], who: str) -> ModelOutput:
@@ -64,7 +70,7 @@ def _is_output(value: Any) -> bool:
     if isinstance(value, ModelOutput):
         return True
     if isinstance(value, Mapping):
-        return "boxes" in value
+        return "boxes" in value or "scores" in value
     if isinstance(value, list | tuple):
         return len(value) == 3 and all(isinstance(c, list | tuple) or getattr(c, "ndim", 0) for c in value)
     return hasattr(value, "xyxy") or hasattr(value, "boxes")
@@ -93,6 +99,27 @@ def _read(output: Any, who: str) -> ModelOutput:
     except (TypeError, ValueError) as error:
         raise InputError(f"{who}: {_KINDS}: {error}") from error
     return _checked(who, boxes, scores, labels)
+
+
+def _read_outlined(output: Any, who: str, shape: str) -> ModelOutput:
+    """The upright boxes become those around the outlines, so an output need not have any."""
+    kind = OUTLINES[shape]
+    if isinstance(output, FusedBoxes):
+        output = ModelOutput(*output, outlines=output._outlines)
+    outlines = output.outlines if isinstance(output, ModelOutput) else read_outlines(output, who, shape)
+    if outlines and isinstance(output, Mapping):
+        output = {**output, "boxes": outlines.boxes}
+    elif outlines and type(output) in (tuple, list):
+        output = (outlines.boxes, *output[1:])
+    found = _read(output, who)
+    if not len(found.scores):
+        return found._replace(outlines=no_outlines(shape))
+    if not isinstance(outlines, kind) or len(outlines.areas) != len(found.scores):
+        raise InputError(
+            f"{who}: {kind.plural} are fused, and it has not one for each detection. Give "
+            f"({kind.field}, scores, labels), a dict of those, or the results of such a model."
+        )
+    return found._replace(boxes=outlines.boxes, outlines=outlines)
 
 
 def _from_supervision(found: Any, who: str) -> ModelOutput:
@@ -177,17 +204,38 @@ class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
         class_names: Sequence[str],
         positions: np.ndarray,
         trace: Callable[[], np.ndarray],
+        outlines: Outlines | None = None,
     ) -> None:
         """``positions`` are the boxes' among ``class_names``. ``trace`` works out the sources."""
         self._class_names, self._positions, self._trace = class_names, positions, trace
+        self._outlines = outlines
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return FusedBoxes, (tuple(self), self._class_names, self._positions, self.sources.copy)
+        return FusedBoxes, (
+            tuple(self),
+            self._class_names,
+            self._positions,
+            self.sources.copy,
+            self._outlines,
+        )
 
     @property
     def boxes(self) -> np.ndarray:
-        """(N, 4) x1, y1, x2, y2 in pixels."""
+        """(N, 4) x1, y1, x2, y2 in pixels. For masks and rotated boxes, the upright boxes around them."""
         return self[0]
+
+    @cached_property
+    def masks(self) -> np.ndarray | None:
+        """(N, H, W) booleans, made when first asked for. None unless masks were fused."""
+        return self._outlines_as("masks")
+
+    @property
+    def corners(self) -> np.ndarray | None:
+        """(N, 4, 2) x and y in pixels, in order around each box. None unless rotated boxes were fused."""
+        return self._outlines_as("corners")
+
+    def _outlines_as(self, field: str) -> np.ndarray | None:
+        return self._outlines.as_array() if self._outlines and self._outlines.field == field else None
 
     @property
     def scores(self) -> np.ndarray:
@@ -213,14 +261,27 @@ class FusedBoxes(tuple[np.ndarray, np.ndarray, np.ndarray]):
         return self._trace()
 
     def to_supervision(self) -> "supervision.Detections":
-        """A ``supervision.Detections``, with ``class_name`` and ``sources`` in its ``data``."""
+        """A ``supervision.Detections``, with any masks or corners. Its ``data`` has ``class_name`` and
+        ``sources``."""
         try:
             import supervision
         except ImportError as error:
             raise InputError(f"to_supervision: {error}. Run: pip install supervision") from error
         ids = self.labels if self.labels.dtype.kind == "i" else self._positions
         data = {"class_name": np.array(self.names, str), "sources": self.sources}
-        return supervision.Detections(self.boxes, confidence=self.scores, class_id=ids, data=data)
+        if self.corners is not None:
+            data[SUPERVISION_CORNERS] = self.corners
+        return supervision.Detections(self.boxes, self.masks, confidence=self.scores, class_id=ids, data=data)
+
+
+def scale_in_place(fused: FusedBoxes, size: np.ndarray) -> None:
+    """From 0-1 to the pixels of an image of this width and height."""
+    fused.boxes[:] *= np.tile(size, 2)
+    fused._outlines = fused._outlines and fused._outlines.scaled(size[None])
+
+
+def as_image_boxes(fused: FusedBoxes) -> ImageBoxes:
+    return ImageBoxes(fused.boxes, fused.scores, fused.labels, fused._outlines)
 
 
 def strongest_first(
@@ -236,4 +297,6 @@ def strongest_first(
         order = order[: np.count_nonzero(fused.scores >= threshold)]
     positions = fused.labels[order]
     columns = fused.boxes.take(order, axis=0), fused.scores[order], labels[positions]
-    return FusedBoxes(columns, names, positions, lambda: trace()[order])
+    return FusedBoxes(
+        columns, names, positions, lambda: trace()[order], fused.outlines and fused.outlines.take(order)
+    )

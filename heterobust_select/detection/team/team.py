@@ -13,6 +13,7 @@ import numpy as np
 from ...data.display import number
 from ...data.errors import InputError, count, some, warn
 from ...data.names import image_order
+from ...data.options import BOXES, Shape
 from ...tasks import TASKS
 from ...teams.cascade import Cascade
 from ...teams.team import BaseTeam, Outputs, Threshold
@@ -43,9 +44,11 @@ class DetectorTeam(BaseTeam):
     record_type = DetectorTeamRecord
     missing_hint = " A member that found nothing still needs an empty one, not None."
     record: DetectorTeamRecord
+    shape: Shape
 
     def __init__(self, record: DetectorTeamRecord, calibration: Calibration | None = None) -> None:
         super().__init__(record)
+        self.shape = record.shape or BOXES
         self.fixed_rule = record.fixed_rule()
         self.threshold = record.threshold
         self.only = record.only
@@ -56,7 +59,9 @@ class DetectorTeam(BaseTeam):
         self._class_names = list(self.classes.values())
         self._class_ids = np.array(list(self.classes), np.int64)
         wanted = np.array([record.only is None or name in record.only for name in self._class_names])
-        self._members = {m.name: DetectorMember(m, self._class_names, wanted) for m in record.active_members}
+        self._members = {
+            m.name: DetectorMember(m, self._class_names, wanted, self.shape) for m in record.active_members
+        }
         self._monitor = Monitor(self._members.values())
         self._all_present_settings = self._weights_and_floors(self._members.values())
 
@@ -188,7 +193,7 @@ class DetectorCascade(Cascade, DetectorTeam):
         if _are_detections(outputs):
             return self.first.fuse_outputs(outputs)
         folds = self.first._read(outputs)
-        key = tuple(tuple(column.tobytes() for fold in own for column in fold) for own in folds.values())
+        key = tuple(tuple(fold.as_bytes() for fold in own) for own in folds.values())
         return self.remembered(key, 1, partial(self.first._fuse_one, folds))
 
     def doubt(self, early: FusedImage | Detections) -> np.ndarray:
@@ -196,7 +201,7 @@ class DetectorCascade(Cascade, DetectorTeam):
             return box_doubt(
                 early.image, early.label, early.scores, self._class_weights, len(early.image_ids)
             )
-        _, scores, label = early.fused
+        _, scores, label, _ = early.fused
         return box_doubt(np.zeros_like(label), label, scores, self._class_weights, 1)
 
     def second_stage(

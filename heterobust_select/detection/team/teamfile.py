@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from ...data.errors import InputError, some, unknown, warn
 from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import ClassIndex
-from ...data.options import DEFAULT_FUSION, LEARNED
+from ...data.options import BOXES, DEFAULT_FUSION, LEARNED, Shape
 from ...teams.team import Fusion
 from ...teams.teamfile import (
     FIRST_VERSION,
     LEARNED_VERSION,
     MISSING_MEMBERS_VERSION,
+    SHAPE_VERSION,
     ClassRecord,
     Share,
     TeamRecord,
@@ -100,11 +101,13 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
     Attributes:
         threshold: The operating threshold: the fused score with the best F score.
         only: The classes that the team was chosen for, or None for all. Others are passed over.
+        shape: None for upright boxes.
     """
 
-    optional_sections = ("learned", "cascade")
+    optional_sections = ("shape", "learned", "cascade")
 
     format_version: Annotated[int, msgspec.Meta(ge=1)] = FIRST_VERSION
+    shape: Shape | None = None
     fusion: str
     iou: float | None = None
     quorum: int = 1
@@ -119,6 +122,10 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
         self.fixed_rule()
         self._check_learned()
         super().__post_init__()
+        if self.shape and self.format_version < SHAPE_VERSION:
+            raise ValueError(f"'shape' needs format version {SHAPE_VERSION}")
+        if self.shape not in (None, BOXES) and self.learned and self.learned.fit.refinement:
+            raise ValueError("only upright boxes have a refinement")
         if self.only == []:
             raise ValueError("'only' lists no class; null stands for all")
         names = {entry.name: entry for entry in self.classes}
@@ -159,13 +166,14 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
     def fixed_rule(self) -> Fusion:
         """The team's fusion, or under a learned one, the rule to fall back on."""
         name = DEFAULT_FUSION if self.fusion == LEARNED else self.fusion
-        return box_fusion(name, self.iou, min(self.quorum, MAX_TEAM_SIZE))
+        return box_fusion(name, self.iou, min(self.quorum, MAX_TEAM_SIZE), self.shape or BOXES)
 
     def first_stage(self, cascade: CascadeSection) -> "DetectorTeamRecord":
         """A cascade's first stage, as a team of its own."""
         by_name = {member.name: member for member in self.members}
         return DetectorTeamRecord(
             format_version=self.format_version,
+            shape=self.shape,
             fusion=cascade.fusion,
             iou=cascade.iou,
             quorum=cascade.quorum,
@@ -182,9 +190,8 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
         if self.learned is None:
             return self
         threshold = self.learned.fallback_threshold
-        return replace(
-            self, format_version=FIRST_VERSION, fusion=DEFAULT_FUSION, threshold=threshold, learned=None
-        )
+        version = SHAPE_VERSION if self.shape else FIRST_VERSION
+        return replace(self, format_version=version, fusion=DEFAULT_FUSION, threshold=threshold, learned=None)
 
     def encode(self) -> bytes:
         # After a pool's truth was replaced, a model's labels can look like a class renamed by hand. The team
@@ -202,6 +209,11 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
                 )
         for text in _misspelt_class_warnings(self):
             warn(f"{path}: {text}")
+
+
+def shape_fields(shape: Shape) -> dict[str, Any]:
+    """Those of a record. A team of upright boxes has none, so that earlier releases open it."""
+    return {} if shape == BOXES else {"shape": shape, "format_version": SHAPE_VERSION}
 
 
 def _unmatched(member: DetectorRecord, classes: list[ClassRecord]) -> tuple[list[str], list[str]]:

@@ -44,12 +44,18 @@ def to_shares(found: Detections, sizes: SizesById, remedy: str) -> Detections:
             "This team learned its fusion on boxes in 0-1, and these are in pixels. The size of these images "
             f"is unknown: {some(unsized, 4)}. {remedy}"
         )
-    return replace(found, boxes=found.boxes / np.tile(factors, 2), sizes=found.sizes / factors)
+    outlines = found.outlines and found.outlines.scaled(1 / factors)
+    return replace(
+        found, boxes=found.boxes / np.tile(factors, 2), sizes=found.sizes / factors, outlines=outlines
+    )
 
 
 def to_pixels(found: Detections, sizes: SizesById) -> Detections:
     factors = _sizes_of_rows(found, sizes)
-    return replace(found, boxes=found.boxes * np.tile(factors, 2), sizes=found.sizes * factors)
+    outlines = found.outlines and found.outlines.scaled(factors)
+    return replace(
+        found, boxes=found.boxes * np.tile(factors, 2), sizes=found.sizes * factors, outlines=outlines
+    )
 
 
 def _sizes_of_rows(found: Detections, sizes: SizesById) -> np.ndarray:

@@ -112,7 +112,7 @@ def _labels(numbers: list[int | None], names: list[str]) -> np.ndarray:
     return np.array(list(labels), np.int64)
 
 
-def read_models(outputs: Any, classes: Any) -> list[list[ModelOutput]]:
+def read_models(outputs: Any, classes: Any, shape: str) -> list[list[ModelOutput]]:
     """Each model's folds."""
     if not isinstance(outputs, list | tuple) or not 0 < len(outputs) <= MAX_TEAM_SIZE:
         raise InputError(f"outputs must be a list with the output of each of 1 to {MAX_TEAM_SIZE} models.")
@@ -121,7 +121,7 @@ def read_models(outputs: Any, classes: Any) -> list[list[ModelOutput]]:
     models = []
     for i, output in enumerate(outputs):
         who = f"Output {i + 1}"
-        folds = read_folds(output, who)
+        folds = read_folds(output, who, shape)
         for fold in folds:
             _check_units(fold, who)
         own = classes[i] if classes else None

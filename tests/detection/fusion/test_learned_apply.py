@@ -57,7 +57,7 @@ def random_team(seed, members, images=4, boxes=25, places=6, span=200):
 
 def on_image(team, image):
     """As a deployed team sees it: the cell is the class."""
-    parts = [CellBoxes(*(values[own.cell // CLASSES == image] for values in own)) for own in team]
+    parts = [own.take(np.flatnonzero(own.cell // CLASSES == image)) for own in team]
     return [part._replace(cell=part.cell % CLASSES) for part in parts]
 
 
@@ -65,7 +65,7 @@ def twin_inputs(team, weights, floors):
     return [
         naive_learned.Input(member, label, tuple(box), raw, score, weights[label, member])
         for member, columns in enumerate(team)
-        for label, box, raw, score in zip(*columns, strict=True)
+        for label, box, raw, score in zip(*columns[:4], strict=True)
         if weights[label, member] > 0 and raw >= floors[member] and box[2] > box[0] and box[3] > box[1]
     ]
 
@@ -85,7 +85,7 @@ def twin_inputs(team, weights, floors):
 def test_it_equals_the_slow_twin(members, options, fitted):
     record = random_record(members, members) if fitted else LearnedRecord(members=members)
     team, weights, floors = random_team(members, members, **options)
-    cell, boxes, _, scores = LearnedFusion(record).fuse(team, weights, floors)
+    cell, boxes, _, scores, _ = LearnedFusion(record).fuse(team, weights, floors)
     for image in range(options.get("images", 4)):
         inputs = twin_inputs(on_image(team, image), weights, floors)
         expected, here = naive_learned.fuse(msgspec.to_builtins(record), inputs), cell // CLASSES == image
@@ -104,8 +104,8 @@ def test_an_image_gives_the_same_numbers_alone_in_blocks_and_on_threads(monkeypa
     monkeypatch.setattr(candidates, "BLOCK_BOXES", 250)
     monkeypatch.setattr(learned, "BLOCK_BOXES", 250)
     monkeypatch.setattr(candidates, "FEATURES_AT_ONCE", 3000)
-    for other in (map(np.concatenate, zip(*alone, strict=True)), fusion.fuse(team, weights, floors)):
-        for ours, theirs in zip(whole, other, strict=True):
+    for other in (CellBoxes.join(alone), fusion.fuse(team, weights, floors)):
+        for ours, theirs in zip(whole[:4], other[:4], strict=True):
             np.testing.assert_array_equal(ours, theirs)
 
 
@@ -128,7 +128,7 @@ def test_output_is_sound_for_extreme_weights_boxes_and_scores(size, factor, shif
     team = [own._replace(boxes=own.boxes * factor + shift, raw=own.raw * 1e300) for own in team]
     team[0].boxes[:5] = 0, 0, 10, 10
     team[1] = team[1]._replace(scores=team[1].scores.round())
-    _, boxes, _, scores = LearnedFusion(random_record(2, 3, size)).fuse(team, weights, floors)
+    _, boxes, _, scores, _ = LearnedFusion(random_record(2, 3, size)).fuse(team, weights, floors)
     assert len(scores) and np.isfinite(boxes).all() and is_solid(boxes).all()
     assert scores.min() >= 0 and scores.max() <= 1
 
@@ -136,7 +136,7 @@ def test_output_is_sound_for_extreme_weights_boxes_and_scores(size, factor, shif
 def test_no_boxes_give_no_boxes():
     team, weights, floors = random_team(0, 2, boxes=0)
     fusion = LearnedFusion(random_record(0, 2))
-    assert [values.shape for values in fusion.fuse(team, weights, floors)] == [(0,), (0, 4), (0,), (0,)]
+    assert [values.shape for values in fusion.fuse(team, weights, floors)[:4]] == [(0,), (0, 4), (0,), (0,)]
     assert fusion.sources(team, weights, floors).shape == (0, 2)
 
 

@@ -162,7 +162,7 @@ def test_it_gains_under_other_thresholds(thresholds):
 
 
 def test_members_without_boxes():
-    empty = CellBoxes(*(values[:0] for values in team()[0]))
+    empty = team()[0].take(np.arange(0))
     assert fit([empty] * 3).record == LearnedRecord(members=3)
     assert fit([team()[0], empty, empty]).record.refinement is not None
 

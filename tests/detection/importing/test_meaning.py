@@ -161,5 +161,5 @@ def test_run_repeats_what_was_said_of_the_pools_other_models(scenes, put):
     image = json.loads(scenes.truth.read_text())["images"][0]["id"]
     content = f"image_id,label,score,x1,y1,x2,y2,x3,y3,x4,y4\n{image},1,0.05,0,5,5,0,10,5,5,10\n"
     import_files(scenes.pool, scenes.truth, [put("obb.csv", content)], progress=SILENT)
-    with pytest.warns(UserWarning, match="obb: polygons and rotated boxes"):
+    with pytest.warns(UserWarning, match="obb: masks, polygons and rotated boxes"):
         run_model(scenes.pool, "a", f"{scenes.code}:Shaky", images=scenes.images)

@@ -74,7 +74,6 @@ UNKNOWN = {
     "visdrone": VISDRONE,
     "mot": {"gt.txt": MOT},
     "mot.txt": MOT,
-    "dota": per_image(lambda r: [*corners(r), *corners(r), "plane", 0]),
     "labelme": {f"{i}.json": {"shapes": [{"label": "a", "points": [[1, 2], [3, 4]]}]} for i in IMAGES},
     "studio.json": [{"id": 1, "data": {"image": "a.jpg"}, "annotations": []}],
     "by-image.json": {"a.jpg": [[1, 2, 3, 4, 0.5, 1]]},

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.compiling import helper, kernel
-from ...metrics.overlap import BoxIndex, area, box_at, find_overlaps, high, intersection, iou, low
+from ...metrics.known import Known, find_neighbours, iou_of, own_area, shared_area
+from ...metrics.overlap import BoxIndex, area, box_at, high, low
 from ..methods import NO_ROW
 from ._groups import Candidates, Groups, Inputs, fill_index, run_end
 
@@ -163,16 +164,23 @@ def _summarise(candidates: Candidates, start: int, end: int) -> _Summary:
 
 
 @helper
-def _describe_group(inputs: Inputs, groups: Groups, candidates: Candidates, k: int, x: np.ndarray) -> None:
+def _describe_group(
+    inputs: Inputs, groups: Groups, candidates: Candidates, known: Known | None, k: int, x: np.ndarray
+) -> None:
     group, box, own_row = candidates.group[k], box_at(candidates.boxes, k), candidates.row[k]
     x[START_SCORE], x[LOG_SCORE] = sqrt(candidates.scores[k]), log(candidates.scores[k])
     x[IS_FUSED] = 1.0 if own_row == NO_ROW else 0.0
-    x[GROUP_SCORE], x[IOU_WITH_FUSED] = sqrt(groups.scores[group]), iou(box, box_at(groups.boxes, group))
+    other = k  # goes through the group's candidates, from the fused one on
+    while candidates.row[other] != NO_ROW:
+        other -= 1
+    x[GROUP_SCORE] = sqrt(groups.scores[group])
+    x[IOU_WITH_FUSED] = iou_of(known, k, other, box, box_at(groups.boxes, group))
     for member in range(groups.rows.shape[1]):
         row = groups.rows[group, member]
         if row == NO_ROW:
             continue
-        overlap = iou(box, box_at(inputs.boxes, row))
+        other += 1
+        overlap = iou_of(known, k, other, box, box_at(inputs.boxes, row))
         x[GROUP_WEIGHT] += inputs.weight[row]
         x[MEAN_IOU] += overlap * inputs.weight[row] * inputs.scores[row] / groups.scores[group]
         if own_row == NO_ROW:
@@ -182,11 +190,17 @@ def _describe_group(inputs: Inputs, groups: Groups, candidates: Candidates, k: i
 
 
 @helper
-def _add_competitor(candidates: Candidates, k: int, other: int, overlap: float, x: np.ndarray) -> None:
+def _add_competitor(
+    candidates: Candidates, known: Known | None, k: int, other: int, overlap: float, x: np.ndarray
+) -> None:
     """Count in another candidate of the same class: one of the two may repeat the other."""
     box, other_box = box_at(candidates.boxes, k), box_at(candidates.boxes, other)
-    shared, score, iou2 = intersection(box, other_box), candidates.scores[other], overlap * overlap
-    inside, around = (shared / area(box)) ** 2, (shared / area(other_box)) ** 2
+    shared, score = shared_area(known, k, other, box, other_box), candidates.scores[other]
+    inside, around = (
+        (shared / own_area(known, k, box)) ** 2,
+        (shared / own_area(known, other, other_box)) ** 2,
+    )
+    iou2 = overlap * overlap
     x[AROUND_OTHERS] += score * around * high(1 - overlap, 0.0)
     if score > candidates.scores[k] or (score == candidates.scores[k] and other < k):
         x[ALL_STRONGER] += score * iou2
@@ -213,13 +227,14 @@ def _add_vote(inputs: Inputs, row: int, same_class: bool, overlap: float, x: np.
 
 @helper
 def _describe_neighbours(
-    inputs: Inputs, candidates: Candidates, k: int, start: int, end: int, index: BoxIndex, x: np.ndarray
-) -> None:
+    inputs: Inputs, candidates: Candidates, known: Known | None, k: int, start: int, end: int,
+    index: BoxIndex, x: np.ndarray,
+) -> None:  # fmt: skip
     """``index`` holds the image's candidates, ``start:end``."""
     box = box_at(candidates.boxes, k)
-    for near in range(find_overlaps(index, end - start, box, NEIGHBOUR_IOU)):
+    for near in range(find_neighbours(known, k, index, start, end, box, NEIGHBOUR_IOU)):
         other = start + index.found[near]
-        overlap = iou(box, box_at(candidates.boxes, other))
+        overlap = iou_of(known, k, other, box, box_at(candidates.boxes, other))
         if overlap < NEIGHBOUR_IOU:
             continue
         same_class = candidates.label[other] == candidates.label[k]
@@ -227,7 +242,7 @@ def _describe_neighbours(
             x[ALL_RIVALS] += candidates.scores[other] * overlap**4
             _raise_to(x, RIVAL, candidates.scores[other] * overlap)
         elif other != k:
-            _add_competitor(candidates, k, other, overlap, x)
+            _add_competitor(candidates, known, k, other, overlap, x)
         if candidates.row[other] != NO_ROW:
             _add_vote(inputs, candidates.row[other], same_class, overlap, x)
 
@@ -259,8 +274,8 @@ def _describe_place(
 
 @kernel
 def candidate_features(
-    inputs: Inputs, groups: Groups, candidates: Candidates, chosen: np.ndarray, index: BoxIndex,
-    out: np.ndarray,
+    inputs: Inputs, groups: Groups, candidates: Candidates, known: Known | None, chosen: np.ndarray,
+    index: BoxIndex, out: np.ndarray,
 ) -> None:  # fmt: skip
     """Describe the ``chosen`` candidates, which rise and have scores above 0, in ``out``: (chosen,
     features) zeros."""
@@ -283,6 +298,6 @@ def candidate_features(
             if k < cell_end:
                 same_class = _summarise(candidates, cell_start, cell_end)
         x[IMAGE_TOTAL] = image_total
-        _describe_group(inputs, groups, candidates, k, x)
-        _describe_neighbours(inputs, candidates, k, start, end, index, x)
+        _describe_group(inputs, groups, candidates, known, k, x)
+        _describe_neighbours(inputs, candidates, known, k, start, end, index, x)
         _describe_place(candidates, k, same_class, right, bottom, x)

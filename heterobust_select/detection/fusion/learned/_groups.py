@@ -6,7 +6,8 @@ import numpy as np
 
 from ....data.arrays import LARGEST_COORDINATE
 from ....kernels.compiling import helper, kernel
-from ...metrics.overlap import Box, BoxIndex, box_at, clear, find_overlaps, high, iou, low, put, set_box
+from ...metrics.known import Known, find_neighbours, iou_of
+from ...metrics.overlap import Box, BoxIndex, box_at, clear, high, iou, low, put, set_box
 from ..methods import NO_ROW
 
 #: Boxes of different members are taken for one object from this IoU on.
@@ -91,7 +92,7 @@ def _average(inputs: Inputs, groups: Groups, group: int) -> None:
 
 
 @kernel
-def group_boxes(inputs: Inputs, index: BoxIndex, free: np.ndarray, out: Groups) -> int:
+def group_boxes(inputs: Inputs, known: Known | None, index: BoxIndex, free: np.ndarray, out: Groups) -> int:
     """In each cell, the strongest free box takes every other member's strongest free box that overlaps
     it by ``GROUP_IOU``. ``free`` is True for every row to begin with. Returns the number of groups."""
     groups = start = end = image_end = 0
@@ -108,10 +109,10 @@ def group_boxes(inputs: Inputs, index: BoxIndex, free: np.ndarray, out: Groups) 
         out.leader[groups] = out.rows[groups, inputs.member[leader]] = leader
         free[leader] = False
         box = box_at(inputs.boxes, leader)
-        for near in range(find_overlaps(index, end - start, box, GROUP_IOU)):
+        for near in range(find_neighbours(known, leader, index, start, end, box, GROUP_IOU)):
             row = start + index.found[near]
             wanted = free[row] and out.rows[groups, inputs.member[row]] == NO_ROW
-            if wanted and iou(box, box_at(inputs.boxes, row)) >= GROUP_IOU:
+            if wanted and iou_of(known, leader, row, box, box_at(inputs.boxes, row)) >= GROUP_IOU:
                 out.rows[groups, inputs.member[row]] = row
                 free[row] = False
         _average(inputs, out, groups)
@@ -142,10 +143,10 @@ def move_edges(boxes: np.ndarray, chosen: np.ndarray, shifts: np.ndarray) -> Non
 
 
 @kernel
-def list_candidates(inputs: Inputs, groups: Groups, out: Candidates) -> int:
+def list_candidates(inputs: Inputs, groups: Groups, fits: np.ndarray | None, out: Candidates) -> int:
     """A fused box starts with its group's score. A member's box starts with its weighted score times
     one minus its IoU with the fused box: the more it differs, the more it is worth as a second guess.
-    Returns the number of candidates."""
+    For outlines, ``fits`` has that IoU of each input. Returns the number of candidates."""
     k = 0
     for group in range(len(groups.leader)):
         first, fused = k, box_at(groups.boxes, group)
@@ -157,7 +158,8 @@ def list_candidates(inputs: Inputs, groups: Groups, out: Candidates) -> int:
             if row != NO_ROW and groups.scores[group] >= LOWEST_SCORE:
                 box = box_at(inputs.boxes, row)
                 out.row[k] = row
-                out.scores[k] = inputs.weight[row] * inputs.scores[row] * high(1 - iou(box, fused), 0.0)
+                fit = iou(box, fused) if fits is None else fits[row]
+                out.scores[k] = inputs.weight[row] * inputs.scores[row] * high(1 - fit, 0.0)
                 set_box(out.boxes, k, box)
                 k += 1
         leader = groups.leader[group]

@@ -9,10 +9,27 @@ import numpy as np
 
 from ....data.arrays import LARGEST_COORDINATE
 from ...data import is_solid
+from ...metrics.known import Known, overlaps_within
 from ...metrics.overlap import new_box_index
+from ...shapes.outlines import Outlines, join_outlines
 from ..methods import NO_ROW, CellBoxes
-from ._features import candidate_feature_count, candidate_features, edge_feature_count, edge_features
-from ._groups import LOWEST_SCORE, Candidates, Groups, Inputs, group_boxes, list_candidates, move_edges
+from ._features import (
+    NEIGHBOUR_IOU,
+    candidate_feature_count,
+    candidate_features,
+    edge_feature_count,
+    edge_features,
+)
+from ._groups import (
+    GROUP_IOU,
+    LOWEST_SCORE,
+    Candidates,
+    Groups,
+    Inputs,
+    group_boxes,
+    list_candidates,
+    move_edges,
+)
 from .network import Network, chance, log_odds
 from .record import LearnedRecord
 
@@ -48,10 +65,11 @@ class Block:
 
     Attributes:
         source: Each input's row among the members' columns, put end to end.
+        outlines: Those of the inputs, followed by those of the groups. None for upright boxes.
     """
 
     def __init__(self, members: Sequence[CellBoxes], weights: np.ndarray, floors: np.ndarray) -> None:
-        cell, boxes, raw, scores = CellBoxes.join(members)
+        cell, boxes, raw, scores, outlines = CellBoxes.join(members)
         member = np.arange(len(members)).repeat([len(columns.raw) for columns in members])
         image, label = np.divmod(cell, len(weights), dtype=np.int64)
         weight = weights[label, member]
@@ -68,8 +86,34 @@ class Block:
         workspace = Groups(
             np.empty(n, np.int64), np.empty((n, len(members)), np.int32), np.empty((n, 4)), np.empty(n)
         )
-        groups = group_boxes(self.inputs, new_box_index(n), np.ones(n, bool), workspace)
+        outlines = outlines and outlines.take(order)
+        known = overlaps_within(outlines, cell[order], GROUP_IOU) if outlines else None
+        groups = group_boxes(self.inputs, known, new_box_index(n), np.ones(n, bool), workspace)
         self.groups = Groups(*(values[:groups] for values in workspace))
+        self.outlines: Outlines | None = None
+        self._fits: np.ndarray | None = None
+        if outlines:
+            self._merge(outlines)
+
+    def _merge(self, own: Outlines) -> None:
+        """Make the groups' outlines, and find each input's IoU with that of its group."""
+        own.check_images(self.inputs.image)
+        rows, group = np.arange(len(self.source)), np.empty(len(self.source), np.int64)
+        filled = self.groups.rows != NO_ROW
+        group[self.groups.rows[filled]] = filled.nonzero()[0]
+        merged = own.merged(group, self.inputs.weight * self.inputs.scores, self.groups.leader)
+        self.groups.boxes[:] = merged.boxes
+        self.outlines, self._fits = join_outlines([own, merged]), own.ious(rows, merged, group)
+
+    def outlines_of(self, candidates: Candidates) -> Outlines | None:
+        if self.outlines is None:
+            return None
+        is_fused = candidates.row == NO_ROW
+        return self.outlines.take(np.where(is_fused, len(self.source) + candidates.group, candidates.row))
+
+    def _overlaps(self, candidates: Candidates) -> Known | None:
+        outlines = self.outlines_of(candidates)
+        return overlaps_within(outlines, candidates.image, NEIGHBOUR_IOU) if outlines else None
 
     def edge_features(self, chosen: np.ndarray) -> np.ndarray:
         """(4 chosen, features) for the left, top, right and bottom edge of some groups, in rising order."""
@@ -90,23 +134,25 @@ class Block:
         n = len(self.source) + len(groups.scores)
         group, row, image, label = np.empty((4, n), np.int64)
         out = Candidates(group, row, image, label, np.empty((n, 4)), np.empty(n))
-        listed = list_candidates(self.inputs, groups, out)
+        listed = list_candidates(self.inputs, groups, self._fits, out)
         return Candidates(*(values[:listed] for values in out))
 
     def candidate_features(self, candidates: Candidates, chosen: np.ndarray) -> np.ndarray:
         """(chosen, features) for some candidates, in rising order."""
+        return self._features(candidates, self._overlaps(candidates), chosen)
+
+    def _features(self, candidates: Candidates, known: Known | None, chosen: np.ndarray) -> np.ndarray:
         out = np.zeros((len(chosen), candidate_feature_count(self._members)), np.float32)
-        candidate_features(
-            self.inputs, self.groups, candidates, chosen, new_box_index(len(candidates.row)), out
-        )
+        index = new_box_index(len(candidates.row))
+        candidate_features(self.inputs, self.groups, candidates, known, chosen, index, out)
         return out
 
     def score_changes(self, candidates: Candidates, rescoring: Network) -> np.ndarray:
         """What the re-scoring adds to each candidate's log-odds."""
-        changes = np.zeros(len(candidates.row))
+        changes, known = np.zeros(len(candidates.row)), self._overlaps(candidates)
         strong = np.flatnonzero(candidates.scores >= LOWEST_SCORE)
         for chosen in _in_parts(strong, candidate_feature_count(self._members)):
-            changes[chosen] = rescoring(self.candidate_features(candidates, chosen))
+            changes[chosen] = rescoring(self._features(candidates, known, chosen))
         return changes
 
 
@@ -151,7 +197,8 @@ class LearnedFusion:
             odds += block.score_changes(candidates, self._rescoring)
         scores = chance(self.record.slope * odds + self.record.bias)
         cell = candidates.image * block.classes + candidates.label
-        return CellBoxes(cell, candidates.boxes, scores, scores).take(_in_output(candidates))
+        outlines = block.outlines_of(candidates)
+        return CellBoxes(cell, candidates.boxes, scores, scores, outlines).take(_in_output(candidates))
 
 
 def _in_output(candidates: Candidates) -> np.ndarray:

@@ -13,6 +13,7 @@ from ...data import Detections, from_xyxy
 from ...metrics.evaluator import Evaluator
 from ...metrics.matches import Matches
 from ...metrics.metric import get_metric
+from ...shapes.outlines import Outlines
 from ..methods import CellBoxes
 from ._features import COMMON, EDGE_COMMON, candidate_feature_count
 from ._groups import LOWEST_SCORE
@@ -62,7 +63,9 @@ class Labeller:
 
     def match(self, fused: CellBoxes) -> Matches:
         image, label = np.divmod(fused.cell, len(self._truth.class_names))
-        return self._evaluator.match(self._detections(image, label, fused.boxes, fused.scores))[0]
+        return self._evaluator.match(
+            self._detections(image, label, fused.boxes, fused.scores, fused.outlines)
+        )[0]
 
     def edge_examples(self, block: Block, most: float, random: np.random.Generator) -> Labelled:
         """About ``most`` edges at most, of fused boxes that match an object. The target is how far the
@@ -97,7 +100,14 @@ class Labeller:
         candidates = block.candidates(refinement)
         strong = np.flatnonzero(candidates.scores >= LOWEST_SCORE)
         label, scores = candidates.label[strong], candidates.scores[strong]
-        detections = self._detections(candidates.image[strong], label, candidates.boxes[strong], scores)
+        outlines = block.outlines_of(candidates)
+        detections = self._detections(
+            candidates.image[strong],
+            label,
+            candidates.boxes[strong],
+            scores,
+            outlines and outlines.take(strong),
+        )
         ranked = self._evaluator.rank(detections)
         target, counted = np.zeros((2, len(strong)))
         target[ranked.rows], counted[ranked.rows] = hit_shares(self._evaluator.match(detections, ranked)[0])
@@ -111,11 +121,18 @@ class Labeller:
         return Labelled(examples, candidates.image[strong[kept]])
 
     def _detections(
-        self, image: np.ndarray, label: np.ndarray, boxes: np.ndarray, scores: np.ndarray
+        self,
+        image: np.ndarray,
+        label: np.ndarray,
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        outlines: Outlines | None = None,
     ) -> Detections:
         present, position = np.unique(image, return_inverse=True)
         image_ids = [self._truth.image_ids[i] for i in present.tolist()]
-        return Detections(image_ids, self._truth.class_names, position, label, *from_xyxy(boxes), scores)
+        return Detections(
+            image_ids, self._truth.class_names, position, label, *from_xyxy(boxes), scores, outlines
+        )
 
 
 class Stopped(Exception):
@@ -164,7 +181,9 @@ class Learning(NamedTuple):
         """Each step is applied at the strength that gives the least loss out of fold, and only if that loss
         falls by more than chance. The loss is a steadier judge than the metric, which on a few hundred
         objects often fails to show a gain that is real."""
-        fit = self._with_step(unfitted(self.slots), "refinement", REFINEMENT, self._edge_examples)
+        fit = unfitted(self.slots)
+        if not self.samples[0].block.outlines:  # Only an upright box has four edges to move.
+            fit = self._with_step(fit, "refinement", REFINEMENT, self._edge_examples)
         fit = self._with_step(fit, "rescoring", RESCORING, partial(self._score_examples, fit))
 
         def matched(sample: Sample) -> Matches:
