@@ -208,7 +208,7 @@ class TestImport:
             {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
             for function in (import_files, Pool.add, Pool.create)
         )
-        about_the_truth = {"pool", "truth", "task", "ignore_flag"}
+        about_the_truth = {"pool", "truth", "task", "ignore_flag", "shape"}
         shared = of_files.keys() - about_the_truth - {"models", "costs"}
         assert of_add.keys() == shared | {"self", "name", "predictions", "cost"}
         assert {name: of_add[name] for name in shared} == {name: of_files[name] for name in shared}

@@ -17,7 +17,7 @@ PACKAGE = Path(heterobust_select.__file__).parent
 # Each may import those before it. The tasks' folders all stand where "task" does.
 ORDER = [
     *("data", "tasks", "kernels", "files", "pool", "importing", "teams", "diversity", "scoring", "search"),
-    *("analysis", "inference", "report", "task", "api", "commands"),
+    *("analysis", "inference", "labelling", "report", "task", "api", "commands"),
 ]
 RUN_MODELS = {"inference", "running", "robustness"}
 

@@ -7,7 +7,16 @@ import pytest
 
 from tests.helpers.paths import ROOT, TESTS
 
-ABOUT_THE_WHOLE_PRODUCT = {"contract", "examples", "layout", "layout_of_tests", "manual", "released", "tools"}
+ABOUT_THE_WHOLE_PRODUCT = {
+    "contract",
+    "examples",
+    "labelling",
+    "layout",
+    "layout_of_tests",
+    "manual",
+    "released",
+    "tools",
+}
 
 
 def imported_tests(source, package):

@@ -1,5 +1,5 @@
-"""The figures that explain a recommendation: by size, class, member and vote, under each attack or
-corruption (Tables IV-VI of the paper), and for a cascade, by the share of images that go on."""
+"""The figures that explain a recommendation: by size, class, member, precision and vote, under each attack
+or corruption (Tables IV-VI of the paper), and for a cascade, by the share of images that go on."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,10 +21,12 @@ from ..search.run import SearchOutcome, best_of_each_size
 from .holdout import HoldoutEvaluator, difference
 from .ranking import team_rows
 from .result import (
+    AtPrecision,
     CascadeSummary,
     ClassGain,
     ConditionSummary,
     MemberLoss,
+    PrecisionRow,
     RoutingPoint,
     SizeSummary,
     TeamUnderCondition,
@@ -35,6 +37,7 @@ from .result import (
 _SHARES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 #: Random routing is the mean over this many shuffles.
 _SHUFFLES = 5
+_PRECISIONS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def by_size(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[SizeSummary]:
@@ -110,6 +113,23 @@ def by_member(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[MemberL
             cost=outcome.constraints.cost((model,)),
         )
         for model, name, part in zip(team.members, model_names(task, team.members), parts, strict=True)
+    ]
+
+
+def by_precision(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[PrecisionRow]:
+    """What ``--precision`` would give. Each threshold comes from the selection images."""
+
+    def at_each(team: Candidate) -> Iterator[AtPrecision | None]:
+        curve, shown = outcome.task.precision_curve(team), outcome.task.outcomes(team, holdout.images)
+        for asked in _PRECISIONS:
+            chosen = curve.cut_for(asked) if curve else None
+            cut = shown.cut_at(chosen.threshold) if chosen and shown else None
+            yield cut and AtPrecision(threshold=cut.threshold, precision=cut.precision, recall=cut.recall)
+
+    teams = map(at_each, (outcome.recommended, outcome.baselines["best_single"]))
+    rows = zip(_PRECISIONS, *teams, strict=True)
+    return [
+        PrecisionRow(asked=asked, team=team, single=single) for asked, team, single in rows if team or single
     ]
 
 

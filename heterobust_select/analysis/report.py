@@ -70,6 +70,7 @@ def build_report(
         shortlist=ranking.shortlist_rows(outcome, holdout),
         over_top_k=ranking.lead_over_top_k(outcome, holdout),
         cv=cv,
+        precisions=breakdown.by_precision(outcome, holdout),
     )
     report.verdict.extend(verdict(report, holdout.why_no_interval))
     return report

@@ -248,6 +248,22 @@ class MemberLoss(Struct, frozen=True, kw_only=True):
     cost: float | None
 
 
+class AtPrecision(Struct, frozen=True, kw_only=True):
+    """A team's threshold for a precision, and what it gives: on the held-out images, if there are any."""
+
+    threshold: float
+    precision: float | None
+    recall: float | None
+
+
+class PrecisionRow(Struct, frozen=True, kw_only=True):
+    """The recommended team and the best single model. None for one that never reached what is ``asked``."""
+
+    asked: float
+    team: AtPrecision | None
+    single: AtPrecision | None
+
+
 class TeamVotes(VoteMeasures, frozen=True):
     members: list[str]
     shares: list[float]
@@ -364,6 +380,7 @@ class Report(Provenance, frozen=True, kw_only=True):
     shortlist: list[ShortlistedTeam] = []
     over_top_k: Lead | None = None
     cv: CrossValidatedGain | None = None
+    precisions: list[PrecisionRow] = []
 
 
 class DroppedModel(Struct, frozen=True, kw_only=True):

@@ -4,13 +4,23 @@ import os
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
+from ..data.errors import InputError
 from ..data.keywords import checked
 from ..data.progress import Progress
 from ..files.arguments import ImageIds, TableLike, as_path
 from ..files.guard import Inputs
 from ..files.paths import PathLike
 from ..report.progress import reporting
-from ..teams.files import FuseOptions, FuseResult, MemberFiles, paths_by_member, write_ids
+from ..teams.files import (
+    FuseOptions,
+    FuseResult,
+    MemberFiles,
+    asked_cut,
+    doubts_path,
+    paths_by_member,
+    write_doubts,
+    write_ids,
+)
 from ..teams.team import Threshold
 from .team import Team
 
@@ -26,7 +36,10 @@ def fuse_files(
     filler: str | None = None,
     ids: ImageIds = None,
     sizes: TableLike | None = None,
+    images: PathLike | None = None,
     threshold: Threshold = None,
+    precision: float | None = None,
+    doubts: PathLike | None = None,
     allow_missing: bool = False,
     needs: bool = False,
     progress: bool | Progress = False,
@@ -37,12 +50,17 @@ def fuse_files(
         team: A team, or its file.
         inputs: Each member's file, by its name. Several files are folds, and are fused first.
         format: ``coco``, ``table``, ``kaggle``, or for rotated boxes ``dota``, whose files go into the folder
-            ``out``. By default ``out``'s extension decides.
+            ``out``. Or a training set: ``yolo``, ``coco-dataset``, or for classifiers ``folders``. By default
+            ``out``'s extension decides.
         fields: The order of a Kaggle ``PredictionString``, such as ``score x y w h``.
         filler: The ``PredictionString`` of an image without detections. Empty by default.
         ids: The images that must each have a row: a list, a file of ids or a sample submission.
         sizes: The images or a list of their sizes: for inputs in 0-1, and for a row for every image.
-        threshold: Leave out fused boxes below this score. ``"auto"`` is the operating threshold.
+        images: The folder of the images, which a training set links to. It also gives their ``sizes``.
+        threshold: Leave out fused boxes below this score. ``"auto"`` is the operating threshold, and the
+            default for a training set.
+        precision: In place of ``threshold``, the share of the output that should be right, such as 0.9.
+        doubts: Where to write a table of the mistakes to expect on each image, the most first.
         needs: From the files of a cascade's first stage, write the ids of the images that go on.
 
     Example:
@@ -51,21 +69,46 @@ def fuse_files(
     """
     files = paths_by_member(inputs)
     loaded = team if isinstance(team, Team) else Team.load(as_path("team", team))
-    Inputs(loaded._file, ids, *chain(*files.values()), images=sizes).refuse_overwriting([as_path("out", out)])
-    deployed = loaded._deployed
-    options = FuseOptions(format, fields, filler, ids, sizes, threshold, allow_missing, needs)
+    deployed, target = loaded._deployed, as_path("out", out)
+    ranking = doubts_path(deployed, doubts, [target])
+    folder = None if images is None else as_path("images", images)
+    for pictures in (sizes, folder):
+        read = Inputs(loaded._file, ids, *chain(*files.values()), images=pictures)
+        read.refuse_overwriting(filter(None, [target, ranking]))
+    options = FuseOptions(
+        format, fields, filler, ids, sizes, folder, threshold, precision, ranking, allow_missing, needs
+    )
     job: MemberFiles = deployed.task.load("member files")(deployed, out, options)
-    lowest = deployed.resolve_threshold(threshold, files)
     with reporting(progress) as shown:
-        members, outputs, images, ids_going_on = job.read(files, shown)
+        cut = asked_cut(deployed, precision, threshold is not None, shown)
+        wanted = "auto" if threshold is None and job.format in job.training_sets else threshold
+        lowest = cut.threshold if cut else deployed.resolve_threshold(wanted, files)
+        members, outputs, image_ids, ids_going_on = job.read(files, shown)
         going_on = None if ids_going_on is None else len(ids_going_on)
         if needs:
             write_ids(out, ids_going_on or [])
             first_stage = deployed.stages[0]
-            return FuseResult(os.fspath(out), job.format, first_stage, len(images), None, None, going_on)
+            return FuseResult(os.fspath(out), job.format, first_stage, len(image_ids), None, None, going_on)
         shown.start("Fusing")
         fused = deployed.combine(outputs, allow_missing)
         if members != deployed.members and going_on != 0:
+            if cut:
+                raise InputError("--precision is known only for the whole team. Give --threshold instead.")
             shown.notice(deployed.without_members_notice(members))
-    detections = job.write(fused, images, lowest)
-    return FuseResult(os.fspath(out), job.format, members, len(images), detections, lowest, going_on)
+    if ranking:
+        mistakes = deployed.expected_mistakes(fused, image_ids, lowest)
+        write_doubts(ranking, dict(zip(image_ids, mistakes.tolist(), strict=True)))
+    detections, left_out = job.write(fused, image_ids, lowest)
+    return FuseResult(
+        out=os.fspath(out),
+        format=job.format,
+        members=members,
+        images=len(image_ids),
+        detections=detections,
+        threshold=lowest,
+        going_on=going_on,
+        precision=cut.precision if cut else None,
+        recall=cut.recall if cut else None,
+        left_out=left_out,
+        doubts=os.fspath(doubts) if doubts else None,
+    )

@@ -131,6 +131,11 @@ class Team:
         """The operating threshold: the fused score with the best F score where the team was chosen."""
         return self._deployed.threshold
 
+    @checked
+    def threshold_for(self, precision: float) -> float:
+        """The lowest score from which this share of the output was right where the team was chosen."""
+        return self._deployed.cut_for(precision).threshold
+
     def needs(self, outputs: Mapping[str, Any]) -> list[str]:
         """The members still to run on an image that has these outputs so far: none when it can be fused."""
         return self._deployed.needs(outputs)
@@ -175,19 +180,22 @@ class Team:
         threshold: Threshold = "auto",
         batch_size: int | None = None,
         exif: str | None = None,
+        step: int = 1,
         progress: bool | Progress = False,
     ) -> "FusedBoxes | FusedClasses | list[FusedBoxes] | list[FusedClasses]":
         """Run the members and fuse them. One image gives what ``fuse`` gives, and several a list of that.
 
         Args:
-            images: A path, a PIL image or an (H, W, 3) uint8 RGB array; a list of those; a folder; a video.
+            images: A path, a file's bytes, an open file, a PIL image or an (H, W, 3) uint8 RGB array; any
+                iterable of those; a folder; a video.
             threshold: As for ``fuse``, but ``"auto"`` by default. 0 keeps every box.
             batch_size: Images at a time, halved when memory runs out. By default 1 on a CPU, else 8.
             exif: ``apply`` or ``ignore`` EXIF orientation. By default as ``run`` was told, else apply.
+            step: Take only every so many frames or images, from the first on.
         """
         from ..inference.sources import open_images
 
-        source, is_single = open_images(images, self._runner.turns_upright(exif))
+        source, is_single = open_images(images, self._runner.turns_upright(exif), step)
         lowest = self._runner.lowest_score(threshold)
         results = [fused for _, fused in self._fused(source, lowest, batch_size, progress)]
         return results[0] if is_single else results
@@ -200,12 +208,17 @@ class Team:
         threshold: Threshold = "auto",
         batch_size: int | None = None,
         exif: str | None = None,
+        step: int = 1,
         progress: bool | Progress = False,
     ) -> "Iterator[tuple[str | int, FusedBoxes | FusedClasses]]":
-        """``predict``, one result at a time, each with its file's name, frame number or list index."""
+        """``predict``, one result at a time, each with its file's name, frame number or list index.
+
+        A generator is asked for a frame only once the result of the one before has been taken, unless a
+        ``batch_size`` is given.
+        """
         from ..inference.sources import open_images
 
-        source, _ = open_images(images, self._runner.turns_upright(exif))
+        source, _ = open_images(images, self._runner.turns_upright(exif), step)
         results = self._fused(source, self._runner.lowest_score(threshold), batch_size, progress)
         return ((picture.file.name if picture.file else int(picture.id), fused) for picture, fused in results)
 
@@ -216,8 +229,8 @@ class Team:
 
         runner = self._runner
         with reporting(progress) as shown, closing(runner.run(source, lowest, batch_size, shown)) as results:
-            for picture, _, fused in results:
-                yield picture, fused
+            for result in results:
+                yield result.picture, result.fused
 
     @property
     def _file(self) -> str | None:

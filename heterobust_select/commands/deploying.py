@@ -17,6 +17,9 @@ _FIELDS = (
     "A PredictionString's fields, from label, name, score, x1, y1, x2, y2, x, y, w and h. "
     "Default: 'label score x1 y1 x2 y2'."
 )
+_PRECISION = Flag("precision", float, "In place of --threshold: the share that should be right, as 0.9.", "P")
+_DOUBTS = Flag("doubts", str, "Also write a table of the images, the most doubtful first.", "FILE")
+_TRAINING_SETS = "yolo or coco-dataset; for classifiers, folders"
 _SIZES = "The images, a COCO file or a table of sizes: for inputs in 0-1, and a row for every image."
 
 
@@ -29,19 +32,16 @@ _SIZES = "The images, a COCO file or a table of sizes: for inputs in 0-1, and a 
         default=REQUIRED,
     ),
     _TEAM,
-    Flag(
-        "out",
-        str,
-        "Where to write: .json, .csv, .tsv, .parquet, or a folder for dota.",
-        "FILE",
-        default=REQUIRED,
-    ),
-    Flag("format", str, "coco, table, kaggle or dota. Default: by --out's extension.", "NAME"),
+    Flag("out", str, "Where to write: .json, .csv, .tsv, .parquet, or a folder.", "PATH", default=REQUIRED),
+    Flag("format", str, f"coco, table, kaggle or dota. Or a training set: {_TRAINING_SETS}.", "NAME"),
     Flag("fields", str, _FIELDS, "ORDER"),
     Flag("filler", str, "The PredictionString of an image without detections.", "TEXT"),
     Flag("ids", str, "Images that must have a row: a list or a sample submission.", "FILE"),
     Flag("sizes", str, _SIZES, "DIR|FILE"),
+    Flag("images", str, "The images that a training set links to. They also give the sizes.", "DIR"),
     Flag("threshold", str, "Leave out lower scores. auto is the team's operating threshold.", "T|auto"),
+    _PRECISION,
+    _DOUBTS,
     switch("allow_missing", "Fuse even if some members' files are not given."),
     switch("needs", "For a cascade: write the ids of the images that go on."),
 )
@@ -60,17 +60,22 @@ def fuse(team: str, inputs: list[str], threshold: str | None, as_json: bool, **o
 @with_flags(
     Argument("source", str, "An image, a folder of images or a video.", "SOURCE", default=REQUIRED),
     _TEAM,
-    Flag("out", str, "Where to write: .json, .jsonl, .csv, .tsv or .parquet.", "FILE", default=REQUIRED),
+    Flag("out", str, "A .json, .jsonl, .csv, .tsv or .parquet file, or a folder.", "PATH", default=REQUIRED),
+    Flag("format", str, f"Write a training set: {_TRAINING_SETS}.", "NAME"),
     Flag("draw", str, "Draw the boxes: an image, a folder or a video.", "PATH"),
     replace(NAMED_MODELS, help="How to run a member. May be repeated."),
     Flag(
         "threshold", str, "Leave out lower scores. auto is the team's own, and 0 keeps every box.", "T|auto"
     ),
+    _PRECISION,
+    _DOUBTS,
+    Flag("step", int, "Take only every Nth frame or image.", "N"),
     DEVICE,
     BATCH_SIZE,
     Flag("exif", str, "apply or ignore EXIF orientation. Default: apply, unless run ignored it."),
     switch("trust_code", "Run the factories and checkpoints that the team file names."),
     threshold="auto",
+    step=1,
 )
 def predict(models: list[str] | None, threshold: str, as_json: bool, **options: Any) -> None:
     """Run a team on an image, a folder or a video. Needs no pool and no truth."""

@@ -1,6 +1,5 @@
 """The JSON files that this package writes itself. Each states its ``format_version``."""
 
-from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -14,12 +13,6 @@ T = TypeVar("T")
 
 class _Version(msgspec.Struct):
     format_version: int
-
-
-def has_later_fields(reading: object, runner: Container[str] | None) -> bool:
-    """Whether a model's record needs pool version 3, or team file version 4."""
-    is_told = any(getattr(reading, name, None) for name in ("columns", "of_first"))
-    return is_told or "view" in (runner or ())
 
 
 class VersionedFormat(NamedTuple):

@@ -8,19 +8,19 @@ import re
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..data.errors import InputError
 from .paths import PathLike, suffix
 
 TEMPORARY_SUFFIX = ".partial"
-_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
-    ".bz2": bz2.compress,
-    ".xz": lzma.compress,
+_COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": partial(gzip.GzipFile, "", "wb", 6, mtime=0),
+    ".bz2": partial(bz2.BZ2File, mode="wb"),
+    ".xz": partial(lzma.LZMAFile, mode="wb"),
 }
 _ARCHIVES = (".7z", ".br", ".gzip", ".lz4", ".lzma", ".rar", ".tar", ".tgz", ".zip", ".zst", ".zstd")
 
@@ -95,10 +95,18 @@ def check_compression(path: PathLike) -> None:
         )
 
 
-def write_bytes(path: PathLike, content: bytes) -> None:
+@contextmanager
+def compressing(path: PathLike) -> Iterator[BinaryIO]:
+    """``replacing``, through the compression that the name asks for, if any."""
     check_compression(path)
-    compress = _COMPRESSORS.get(Path(path).suffix.lower())
-    write_file(Path(path), compress(content) if compress else content)
+    compressor = _COMPRESSORS.get(Path(path).suffix.lower(), nullcontext)
+    with replacing(Path(path)) as file, compressor(file) as stream:
+        yield stream
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with compressing(path) as stream:
+        stream.write(content)
 
 
 def prepare_folder(folder: Path) -> Path:

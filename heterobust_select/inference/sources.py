@@ -1,11 +1,17 @@
-"""What a team is run on: an image, a list or a folder of them, or a video, decoded one at a time."""
+"""What a team is run on: an image, any iterable or a folder of them, or a video, decoded one at a time.
 
+Each source takes a ``step``, and gives only every so many of its images, which keep their numbers.
+"""
+
+import io
+import math
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +21,7 @@ from PIL import Image
 from ..data.errors import InputError, count, some
 from ..data.names import image_key, image_order, image_suffix
 from ..data.progress import Progress
+from ..files.arguments import require_at_least
 from ..files.images import UnreadableImageError, is_drawing, upright
 from ..files.paths import walk
 from .devices import require, require_recent
@@ -30,6 +37,7 @@ _SLACK_FRAMES = 2.5
 #: These kinds of file time their packets only, which H.264 stores in another order than it shows.
 _WITHOUT_FRAME_TIMES = ("avi", "asf")
 _REMEDY = "Copy or export it again."
+_ENCODED = bytes | bytearray | memoryview
 
 
 @dataclass(frozen=True)
@@ -59,23 +67,32 @@ class Picture:
 
 
 class ImageList:
-    """Paths, PIL images and arrays. One that cannot be read is an error, since results go by position."""
+    """What Python callers give. One that cannot be read is an error, since results go by position.
 
-    def __init__(self, images: Sequence[Any], turn_upright: bool) -> None:
-        self._images, self._upright, self.length = images, turn_upright, len(images)
+    Attributes:
+        is_live: Whether the images are made only when asked for, as a camera's are.
+    """
+
+    def __init__(self, images: Iterable[Any], turn_upright: bool, step: int = 1) -> None:
+        self._images, self._upright, self._step = images, turn_upright, step
+        self.is_live = not isinstance(images, list | tuple | np.ndarray)
+        self.length = math.ceil(len(images) / step) if isinstance(images, Sized) else None
 
     def pictures(self, _progress: Progress) -> Iterator[Picture]:
-        for i, image in enumerate(self._images):
-            if isinstance(image, str | os.PathLike):
-                file = ImageFile(str(i), os.fspath(image), os.fspath(image), upright=self._upright)
-                yield Picture(file.id, file.path, decode_image(file))
+        for i, image in islice(enumerate(self._images), 0, None, self._step):
+            is_path = isinstance(image, str | os.PathLike)
+            location = os.fspath(image) if is_path else f"image {i + 1}"
+            if is_path or _is_encoded(image):
+                file = ImageFile(str(i), location, location, upright=self._upright)
+                pixels = decode_image(file, None if is_path else _content(image, location))
             else:
-                yield Picture(str(i), f"image {i + 1}", self._pixels(image))
+                pixels = self._pixels(image)
+            yield Picture(str(i), location, pixels)
 
     def _pixels(self, image: Any) -> np.ndarray:
         if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size and image.ndim > 1:
             if image.shape[2:] == (3,):
-                return image
+                return image.copy() if self.is_live else image  # A camera may fill the same array again.
             if image.shape[2:] in ((), (4,)):
                 return rgb_pixels(Image.fromarray(image))
         if isinstance(image, Image.Image):
@@ -84,7 +101,27 @@ class ImageList:
             except (OSError, ValueError) as error:
                 raise InputError(f"The image cannot be decoded ({error}). Open it again.") from error
         kind = f"{image.dtype} of shape {image.shape}" if isinstance(image, np.ndarray) else f"{image!r:.60}"
-        raise InputError(f"An image is {kind}. Give a path, a PIL image or an (H, W, 3) uint8 RGB array.")
+        raise InputError(
+            f"An image is {kind}. Give a path, a file's bytes, an open file, a PIL image or an (H, W, 3) "
+            "uint8 RGB array."
+        )
+
+
+def _is_encoded(image: Any) -> bool:
+    return isinstance(image, _ENCODED) or hasattr(image, "read")
+
+
+def _content(image: Any, location: str) -> bytes:
+    """An open file is read from where it stands, and stays open."""
+    is_readable = not (isinstance(image, io.TextIOBase) or getattr(image, "closed", False))
+    content = image.read() if hasattr(image, "read") and is_readable else image
+    if not isinstance(content, _ENCODED):
+        raise InputError(
+            f"Reading {location} gives no bytes. Give a file that is open with 'rb', or its bytes."
+        )
+    if not len(content):
+        raise InputError(f"There are no bytes in {location}. If it is a file that was read before, seek(0).")
+    return bytes(content)
 
 
 class ImageFiles:
@@ -92,8 +129,9 @@ class ImageFiles:
 
     #: The heading of the column that holds each ``Picture.place``.
     place_column = "file_name"
+    is_live = False
 
-    def __init__(self, path: Path, turn_upright: bool, leave_out: Path | None) -> None:
+    def __init__(self, path: Path, turn_upright: bool, leave_out: Path | None = None, step: int = 1) -> None:
         self.path, self.is_folder = path, path.is_dir()
         found = [file for file in walk(path) if image_suffix(file.name)] if self.is_folder else [path]
         if leave_out and path.resolve() in leave_out.resolve().parents:
@@ -101,7 +139,7 @@ class ImageFiles:
             found = [file for file in found if not (file.is_relative_to(inside) and is_drawing(str(file)))]
         if not found:
             raise InputError(f"{path} holds no images. Give an image, a folder of images or one video.")
-        self.files = _files(found, path if self.is_folder else path.parent, turn_upright)
+        self.files = _files(found, path if self.is_folder else path.parent, turn_upright)[::step]
         self.length = len(self.files)
         self.skipped: dict[str, str] = {}
 
@@ -135,18 +173,19 @@ class VideoFrames:
 
     Attributes:
         rate: Frames per second.
-        length: The number of frames, if the file states it.
+        length: The number of frames to give, if the file states how many it has.
     """
 
     place_column = "time"
+    is_live = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, step: int = 1) -> None:
         require(f"Reading {path}", "av")
         require_recent(f"Reading {path}", "av")
-        self.path, self._decoded = path, 0
+        self.path, self.step, self._decoded = path, step, 0
         with self._opened() as (_, stream):
             self.rate: Fraction = stream.guessed_rate or stream.average_rate or _DEFAULT_RATE
-            self.length: int | None = stream.frames or None
+            self.length: int | None = math.ceil(stream.frames / step) or None
 
     def pictures(self, progress: Progress) -> Iterator[Picture]:
         """Each frame, turned as a player shows it, in RGB, with its seconds from the first."""
@@ -170,12 +209,13 @@ class VideoFrames:
                 for frame in frames:
                     ticks = frame.dts if kind in _WITHOUT_FRAME_TIMES else frame.pts
                     seconds = clock.advance(None if ticks is None else ticks * stream.time_base)
+                    number, self._decoded = self._decoded, self._decoded + 1
+                    if number % self.step:
+                        continue
                     pixels, is_on_its_side = _upright(frame)
-                    number = str(self._decoded)
-                    self._decoded += 1
                     location = f"frame {number} of {self.path}"
                     shown_aspect = 1 / aspect if is_on_its_side else aspect
-                    yield Picture(number, location, pixels, seconds=seconds, pixel_aspect=shown_aspect)
+                    yield Picture(str(number), location, pixels, seconds=seconds, pixel_aspect=shown_aspect)
             stated = _stated_seconds(container, stream)
         if not self._decoded:
             raise self._damaged("it has no frames")
@@ -283,20 +323,25 @@ def _stated_seconds(container: Any, stream: Any) -> float:
 ImageSource = ImageList | ImageFiles | VideoFrames
 
 
-def open_path(path: Path, turn_upright: bool, leave_out: Path | None = None) -> ImageFiles | VideoFrames:
+def open_path(
+    path: Path, turn_upright: bool, step: int, leave_out: Path | None = None
+) -> ImageFiles | VideoFrames:
     """``leave_out`` is a subfolder whose drawings, from an earlier run, are not read."""
+    require_at_least(1, step=step)
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist. Give an image, a folder of images or a video.")
     if path.is_file() and path.suffix.lower() in _VIDEO_SUFFIXES:
-        return VideoFrames(path)
-    return ImageFiles(path, turn_upright, leave_out)
+        return VideoFrames(path, step)
+    return ImageFiles(path, turn_upright, leave_out, step)
 
 
-def open_images(given: Any, turn_upright: bool) -> tuple[ImageSource, bool]:
+def open_images(given: Any, turn_upright: bool, step: int) -> tuple[ImageSource, bool]:
     """What Python callers give, and whether that is one image."""
     if isinstance(given, str | os.PathLike):
-        source = open_path(Path(given), turn_upright)
+        source = open_path(Path(given), turn_upright, step)
         return source, isinstance(source, ImageFiles) and not source.is_folder
-    if isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim == 4):
-        return ImageList(list(given), turn_upright), False
-    return ImageList([given], turn_upright), True
+    require_at_least(1, step=step)
+    is_one = _is_encoded(given) or isinstance(given, Mapping) or getattr(given, "ndim", 4) != 4
+    if is_one or not isinstance(given, Iterable):
+        return ImageList([given], turn_upright), True
+    return ImageList(given, turn_upright, step), False

@@ -1,27 +1,25 @@
-"""Running a deployed team on images: loading its members, batching their work, and writing what they find."""
+"""Running a deployed team on images: loading its members, and batching their work."""
 
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from msgspec.structs import replace
 
-from ..data.display import summary_html
-from ..data.errors import InputError, count, some, unknown
+from ..data.errors import InputError, unknown, warn
 from ..data.options import BOXES, Shape
 from ..data.progress import DeferredProgress, Progress
 from ..data.views import PLAIN, Pass, View
 from ..files.arguments import require_at_least
 from ..tasks import TASKS, of_every_task
-from ..teams.files import written
 from ..teams.team import BaseTeam, HowToRun, Outputs, Threshold
 from .devices import choose_device, reraising
 from .model import (
@@ -57,6 +55,19 @@ class OutputFile(Protocol):
     def opened(self) -> AbstractContextManager[Write]: ...
 
 
+class Prediction(NamedTuple):
+    """One image, with the outputs of the members that it needed.
+
+    Attributes:
+        combined, fused: What ``BaseTeam.combine`` makes of those, and what ``Team.fuse`` does.
+    """
+
+    picture: Picture
+    outputs: Outputs
+    combined: Any
+    fused: Any
+
+
 class TeamRunner(ABC):
     """Runs a team, whose members it loads when they are first needed. Safe to share between threads."""
 
@@ -78,8 +89,9 @@ class TeamRunner(ABC):
 
     @abstractmethod
     def output_files(
-        self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
-    ) -> list[OutputFile]: ...
+        self, out: Path, format: str | None, draw: Path | None, source: ImageFiles | VideoFrames, is_cut: bool
+    ) -> list[OutputFile]:
+        """``is_cut`` says whether a threshold applies."""
 
     @staticmethod
     @abstractmethod
@@ -95,8 +107,12 @@ class TeamRunner(ABC):
         """A member whose outputs are as ``fuse`` wants them. By default they are already."""
         return member
 
-    def fuse(self, picture: Picture, outputs: Outputs, threshold: float | None) -> Any:
-        return self.team.fuse(outputs, threshold=threshold)
+    def as_result(self, picture: Picture, combined: Any, threshold: float | None) -> Any:
+        return self.team.as_result(combined, threshold)
+
+    def is_left_out(self, fused: Any, threshold: float | None) -> bool:
+        """Whether the threshold leaves an image without a label, and so out of the files."""
+        return False
 
     def count_detections(self, fused: Any) -> int | None:
         """Those of one image. None in a task that has none."""
@@ -113,18 +129,19 @@ class TeamRunner(ABC):
 
     def run(
         self, source: ImageSource, threshold: float | None, batch_size: int | None, progress: Progress
-    ) -> Generator[tuple[Picture, Outputs, Any], None, None]:
-        """Each image, with the outputs of the members that it needs, and those fused."""
+    ) -> Generator[Prediction, None, None]:
         require_at_least(1, batch_size=batch_size)
         with self._loading:
             self._loaded = members = self._loaded or self._load(progress)
         progress.start("Predicting", source.length)
         # Images are decoded in another thread, from which a warning could not point at the caller.
         decoding = DeferredProgress(progress)
+        pictures, team = source.pictures(decoding), self.team
         try:
-            for picture, outputs in members.run(source.pictures(decoding), self.team.needs, batch_size):
+            for picture, outputs in members.run(pictures, team.needs, batch_size, source.is_live):
                 decoding.flush()
-                yield picture, outputs, self.fuse(picture, outputs, threshold)
+                combined = team.combine(outputs, notice=warn)
+                yield Prediction(picture, outputs, combined, self.as_result(picture, combined, threshold))
                 progress.advance()
         finally:
             decoding.flush()
@@ -223,18 +240,23 @@ class Members:
         self._lock = threading.Lock()
 
     def run(
-        self, pictures: Iterator[Picture], needs: Needs, batch_size: int | None
+        self, pictures: Iterator[Picture], needs: Needs, batch_size: int | None, is_live: bool = False
     ) -> Iterator[tuple[Picture, Outputs]]:
-        """Each picture, in order, with the outputs of the members that it needed."""
+        """Each picture, in order, with the outputs of the members that it needed.
+
+        Of live ones, the next may be long in coming, or wait for this result. So no result waits for them.
+        """
         batches = {
             name: Batches(own.predict, own.device, batch_size, own.view, own.gather)
             for name, own in self._loaded.items()
         }
         size = max(own.size for own in batches.values())
         waiting = deque[_Image]()
-        for group, is_last in _read_ahead(pictures, size):
+        for group, can_wait in (
+            _as_they_come(pictures, batch_size) if is_live else _read_ahead(pictures, size)
+        ):
             waiting.extend(_Image(picture, {}, needs({})) for picture in group)
-            wait_for_full_batches = not is_last and len(waiting) < _MOST_BATCHES_WAITING * size
+            wait_for_full_batches = can_wait and len(waiting) < _MOST_BATCHES_WAITING * size
             with self._lock:
                 _run_needed(waiting, self._loaded, batches, needs, wait_for_full_batches)
             while waiting and not waiting[0].needed:
@@ -274,8 +296,13 @@ def _run_needed(
             image.needed = needs(image.outputs)
 
 
+def _as_they_come(pictures: Iterator[Picture], size: int | None) -> Iterator[tuple[list[Picture], bool]]:
+    while group := list(islice(pictures, size or 1)):
+        yield group, False
+
+
 def _read_ahead(pictures: Iterator[Picture], size: int) -> Iterator[tuple[list[Picture], bool]]:
-    """Groups of pictures, each with whether it is the last. A thread decodes the next group meanwhile.
+    """Groups of pictures, each with whether another follows. A thread decodes that one meanwhile.
 
     An error comes after all the pictures before it.
     """
@@ -293,73 +320,8 @@ def _read_ahead(pictures: Iterator[Picture], size: int) -> Iterator[tuple[list[P
         group, error = take()
         while len(group) == size:
             following = decoder.submit(take)
-            yield group, False
+            yield group, True
             group, error = following.result()
-    yield group, True
+    yield group, False
     if error:
         raise error
-
-
-def write_predictions(
-    runner: TeamRunner,
-    results: Generator[tuple[Picture, Outputs, Any], None, None],
-    files: list[OutputFile],
-    progress: Progress,
-) -> tuple[int, int | None, dict[str, int]]:
-    """Returns the number of images, detections and each member's calls. A failure keeps what is done."""
-    done = 0
-    detections: int | None = None
-    calls = dict.fromkeys(runner.team.members, 0)
-    writers: list[Write] = []
-    try:
-        with closing(results), ExitStack() as opened:
-            for picture, outputs, fused in results:
-                # Opened only now, so that a run which fails at once leaves no file.
-                writers = writers or [opened.enter_context(file.opened()) for file in files]
-                for write in writers:
-                    write(picture, fused)
-                done += 1
-                if (found := runner.count_detections(fused)) is not None:
-                    detections = (detections or 0) + found
-                calls.update({name: calls[name] + 1 for name in outputs})
-    except (InputError, KeyboardInterrupt) as error:
-        where = some(file.kept_in for file in files if file.kept_in)
-        if not (done and where):
-            raise
-        kept = f"The {runner.team.task.gives} of the first {count(done, 'image')} are in {where}."
-        if isinstance(error, InputError):
-            raise InputError(f"{error} {kept}") from error
-        progress.notice(kept)
-        raise
-    return done, detections, calls
-
-
-@dataclass(frozen=True)
-class PredictResult:
-    """What ``predict_files`` wrote to ``out`` and ``draw``.
-
-    Attributes:
-        images: The images or frames that the team ran on, with those that gave no detections.
-        detections: None for a team of classifiers.
-        calls: On how many of them each member ran.
-        skipped: Why each unreadable image could not be read, by its name.
-    """
-
-    out: str
-    draw: str | None
-    images: int
-    detections: int | None
-    calls: dict[str, int]
-    threshold: float | None
-    skipped: dict[str, str]
-
-    def summary(self) -> str:
-        what, scores = written(self.images, self.detections, self.threshold)
-        drawn = f" They are drawn in {self.draw}." if self.draw else ""
-        skipped = f" Skipped {count(len(self.skipped), 'unreadable file')}." if self.skipped else ""
-        second = [name for name, calls in self.calls.items() if calls < self.images]
-        saved = f" {self.calls[second[0]]:,} of the images went on to {', '.join(second)}." if second else ""
-        return f"Wrote {what} to {self.out}{scores}.{drawn}{saved}{skipped}"
-
-    def _repr_html_(self) -> str:
-        return summary_html("Predictions", [self.summary()])

@@ -1,6 +1,5 @@
 """The manifest: the one file of a pool that is ever replaced. It lists all the others."""
 
-from itertools import starmap
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from ..data.errors import InputError
 from ..data.options import Shape
-from ..files.versioned import VersionedFormat, has_later_fields
+from ..files.versioned import VersionedFormat
 from ..tasks import DEFAULT_TASK, TASKS
 from .location import MANIFEST
 
@@ -153,9 +152,12 @@ class Manifest(msgspec.Struct, Generic[Run], frozen=True, kw_only=True):
         }
 
     def encode(self) -> bytes:
-        runs = ((run.own_reading, one.runner) for one in self.models.values() for run in one.runs.values())
-        is_later = any(starmap(has_later_fields, runs))
-        stated = replace(self, format_version=COLUMNS_AND_VIEWS_VERSION) if is_later else self
+        readings = [run.own_reading for model in self.models.values() for run in model.runs.values()]
+        is_told = any(
+            getattr(reading, name, None) for reading in readings for name in ("columns", "of_first")
+        )
+        has_views = any("view" in (model.runner or ()) for model in self.models.values())
+        stated = replace(self, format_version=COLUMNS_AND_VIEWS_VERSION) if is_told or has_views else self
         return msgspec.json.format(msgspec.json.encode(stated, order="deterministic"), indent=1) + b"\n"
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ..data.options import FusionOptions
 from ..data.progress import SILENT, Progress
 from ..pool.stored import StoredPool
+from ..teams.precision import Outcomes, PrecisionCurve
 from ..teams.team import BaseTeam, Fusion
 from .bootstrap import Bootstrap
 from .candidate import Candidate, ModelIndices
@@ -158,6 +159,13 @@ class Task(ABC):
     def operating_point(self, candidate: Candidate, held_out: np.ndarray | None) -> OperatingPoint | None:
         """Chosen on the selection images. None if this kind of output is never cut."""
         return None
+
+    @abstractmethod
+    def outcomes(self, candidate: Candidate, images: np.ndarray) -> Outcomes | None:
+        """Under the first condition, with the scores of the deployed team. None if it gives no scores."""
+
+    def precision_curve(self, candidate: Candidate) -> PrecisionCurve | None:
+        return PrecisionCurve.of(self.outcomes(candidate, self.split.selection))
 
     @abstractmethod
     def simple_alternative(self, candidate: Candidate) -> Candidate:

@@ -3,15 +3,18 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
+
+import numpy as np
 
 from ..data.display import summary_html
 from ..data.errors import InputError, count, some, warn
 from ..data.options import LEARNED, Shape
 from ..data.views import views_among
 from ..tasks import DEFAULT_TASK, TASKS, TaskEntry
+from .precision import Cut
 from .teamfile import TeamRecord
 
 Threshold = float | Literal["auto"] | None
@@ -93,6 +96,31 @@ class BaseTeam(ABC):
     @abstractmethod
     def as_result(self, fused: Any, threshold: float | None) -> Any:
         """What ``Team.fuse`` returns."""
+
+    @abstractmethod
+    def expected_mistakes(self, fused: Any, images: Sequence[str], threshold: float | None) -> np.ndarray:
+        """(images,) in what ``combine`` gave for these images, once it is cut at the threshold."""
+
+    def require_scores(self, option: str) -> None:
+        """Refuse an option if the team's output has no scores."""
+
+    def cut_for(self, precision: float) -> Cut:
+        if not 0 < precision <= 1:
+            raise InputError(f"--precision is {precision:g}. Give a share above 0 and up to 1, such as 0.9.")
+        self.require_scores("--precision")
+        if (curve := self.record.precision) is None:
+            raise InputError(
+                "This team file does not say which score gives which precision: those of release 0.3.0 and "
+                "earlier do not. Search its pool again for a new one."
+            )
+        if (cut := curve.cut_for(precision)) is None:
+            best = curve.cuts[-1]
+            raise InputError(
+                f"No threshold gave this team a precision of {precision:g} where it was chosen. The highest "
+                f"was {math.floor(1000 * (best.precision or 0)) / 1000:g}, at a recall of {best.recall:.1%}. "
+                "Ask for that or less."
+            )
+        return cut
 
     @abstractmethod
     def member_columns(self, member: Any) -> dict[str, str]:

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from ..data.errors import some
 from ..data.truth import Truth
-from ..files.versioned import VersionedFormat, has_later_fields
+from ..files.versioned import VersionedFormat
 from ..tasks import DEFAULT_TASK, TASKS
+from .precision import PrecisionCurve
 
-#: A file takes the lowest version that can hold it, so that it opens in as many releases as it can.
+#: The version that brought each part. A new file has the latest, and one that was read keeps its own.
 FIRST_VERSION, LEARNED_VERSION, CASCADE_VERSION, MISSING_MEMBERS_VERSION = 1, 2, 3, 4
 SHAPE_VERSION = MISSING_MEMBERS_VERSION
 FORMAT_VERSION = MISSING_MEMBERS_VERSION
@@ -31,7 +32,7 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     """The content of a team file. Every member has a ``name``, ``weight``, ``calibration`` and ``runner``."""
 
     #: The fields that are left out where they are None: earlier releases refuse one that they do not know.
-    optional_sections: ClassVar[tuple[str, ...]] = ("cascade",)
+    optional_sections: ClassVar[tuple[str, ...]] = ("cascade", "precision")
 
     if TYPE_CHECKING:  # Each task declares these fields itself, in the order of its file.
         format_version: int
@@ -39,6 +40,7 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         members: Sequence[Any]
         classes: Sequence[ClassRecord]
         cascade: Any
+        precision: PrecisionCurve | None
 
     def __post_init__(self) -> None:
         if len({member.name for member in self.members}) < len(self.members):
@@ -75,8 +77,6 @@ class TeamRecord(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
 
     def encode(self) -> bytes:
         content = msgspec.to_builtins(self)
-        if any(has_later_fields(m.reading, m.runner) or getattr(m, "in_shares", False) for m in self.members):
-            content["format_version"] = max(self.format_version, MISSING_MEMBERS_VERSION)
         for section in self.optional_sections:
             if content[section] is None:
                 del content[section]

@@ -34,20 +34,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 #: Options whose text names no file.
 WORDS = {
-    *("angle", "shape"),
+    *("angle", "shape", "views", "format", "fusion"),
     *("background", "box_format", "classes", "columns", "condition", "corrupt", "cost_rule", "cost_unit"),
-    *(
-        "device",
-        "epsilon",
-        "exclude",
-        "exif",
-        "fields",
-        "filler",
-        "floors",
-        "focal_weights",
-        "format",
-        "fusion",
-    ),
+    *("device", "epsilon", "exclude", "exif", "fields", "filler", "floors", "focal_weights"),
     *("kind", "knows", "labels", "metric", "names", "require", "resized", "robust", "scheduler", "search"),
     *("size", "target", "task", "threshold", "url", "victim"),
 }
@@ -101,8 +90,9 @@ COMMANDS = {
             "inputs": ("a=a.json a=fold* b=folder", ["a.json", "fold1.json", "folder/b.json"]),
             "ids": file("--ids", "ids.csv"),
             "sizes": ("--sizes images", ["images/0001.png"]),
+            "images": ("--images more", ["more/0001.png"]),
         },
-        {"out": file("--out", "out.csv")},
+        {"out": file("--out", "out.csv"), "doubts": file("--doubts", "doubts.csv")},
     ),
     "predict": Command(
         {
@@ -110,7 +100,11 @@ COMMANDS = {
             "source": ("images", ["images/0001.png"]),
             "models": ("--model b=other.py:Shaky", ["other.py"]),
         },
-        {"out": file("--out", "out.json"), "draw": ("--draw out", ["out/0002.png"])},
+        {
+            "out": file("--out", "out.json"),
+            "draw": ("--draw out", ["out/0002.png"]),
+            "doubts": file("--doubts", "doubts.csv"),
+        },
     ),
     "import": Command(
         {
@@ -171,6 +165,7 @@ def prepared(tmp_path_factory):
         )
         run_models("./pool", "b=cells.py:Shaky", images="images")
         select_team("./pool", require=["a", "b"], tune=False).team.save("team.json")
+        shutil.copytree("images", "more")
         Path("folder").mkdir()
         names = {entry["id"]: entry["name"] for entry in written("truth.json")["categories"]}
         for path in ("a.json", "fold1.json", "folder/b.json"):
@@ -199,7 +194,7 @@ def work(prepared, cli, monkeypatch):
 def typed(name, option, output=None):
     """The command with all that it reads and must write. ``output`` replaces the value of ``option``."""
     command = COMMANDS[name]
-    required = {"out": command.writes["out"]} if name == "predict" else {}
+    required = {"out": command.writes["out"]} if name in ("predict", "fuse") else {}
     parts = {key: text.split() for key, (text, _) in (command.reads | required).items()}
     flag, usual = command.writes[option][0].split()
     parts[option] = [flag, output or usual]

@@ -223,3 +223,20 @@ def test_ten_times_the_frames_need_no_more_memory(team_file, frames):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+
+
+def test_a_step_thins_the_frames_and_a_training_set_gets_those(cli, team_file, frames):
+    write_video("clip.mkv", frames)
+    assert predict(cli, "clip.mkv", "--trust-code").code == 0
+    every = written("boxes.json")
+    assert predict(cli, "clip.mkv", "--trust-code", "--step", 7, "--json").json["images"] == 3
+    assert written("boxes.json") == [row for row in every if row["image_id"] % 7 == 0] != []
+    assert "at least 1" in predict(cli, "clip.mkv", "--trust-code", "--step", 0).err
+    arguments = ("predict", "--team", team_file, "clip.mkv", "--trust-code", "--step", 7, "--format")
+    for form, out, folder in (("yolo", "set", "set/images"), ("coco-dataset", "set.json", "set-frames")):
+        assert cli(*arguments, form, "--out", out).code == 0
+        assert sorted(path.name for path in Path(folder).iterdir()) == [
+            "000000.jpg",
+            "000007.jpg",
+            "000014.jpg",
+        ]

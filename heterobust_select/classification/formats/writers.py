@@ -2,8 +2,11 @@
 
 import io
 import os
+import shutil
+import zipfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from types import SimpleNamespace
+from typing import IO, Any
 
 import numpy as np
 
@@ -11,7 +14,7 @@ from ...data.errors import InputError
 from ...files.json import write_json_rows
 from ...files.paths import ARRAY_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES, PathLike, suffix
 from ...files.table import write_columns
-from ...files.writing import check_compression, write_bytes
+from ...files.writing import check_compression, compressing
 from ..data import ClassOutputs
 
 _WRITTEN_AS = {
@@ -34,20 +37,39 @@ def class_format(out: PathLike, has_probabilities: bool) -> str:
     return _WRITTEN_AS[ending]
 
 
+def write_arrays(out: PathLike, arrays: Mapping[str, Any], probs: IO[bytes], kind: np.dtype) -> None:
+    """``probs`` holds the numbers of an (ids, classes) table, or nothing. A ``.npy`` file gets only that."""
+
+    def write_probs(file: IO[bytes]) -> None:
+        shape = len(arrays["ids"]), len(arrays["classes"])
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": kind.str, "fortran_order": False, "shape": shape}
+        )
+        probs.seek(0)
+        shutil.copyfileobj(probs, file)
+
+    with compressing(out) as stream:
+        if suffix(out) == ".npy":
+            return write_probs(stream)
+        # Python's compressed files claim that they can go back, and then cannot.
+        with zipfile.ZipFile(SimpleNamespace(write=stream.write, flush=stream.flush), "w") as archive:
+            for name, values in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    np.save(file, values)
+            if probs.seek(0, os.SEEK_END):
+                with archive.open("probs.npy", "w", force_zip64=True) as file:
+                    write_probs(file)
+
+
 def write_classes(out: PathLike, ids: Sequence[str], fused: ClassOutputs, classes: Mapping[int, str]) -> None:
     """``classes`` are the names by id, in the order of ``fused``."""
     names = list(classes.values())
     class_id = np.array(list(classes), np.int64)[fused.label]
     confidence: dict[str, Any] = {} if fused.confidence is None else {"confidence": fused.confidence}
     if suffix(out) in ARRAY_SUFFIXES:
-        stream = io.BytesIO()
-        if suffix(out) == ".npy":
-            np.save(stream, np.ascontiguousarray(fused.probabilities))
-        else:
-            probs: dict[str, Any] = {} if fused.probabilities is None else {"probs": fused.probabilities}
-            np.savez(stream, ids=ids, classes=names, pred=class_id, **confidence, **probs)
-        write_bytes(out, stream.getvalue())
-        return
+        probs = np.empty(0) if fused.probabilities is None else fused.probabilities
+        arrays = {"ids": ids, "classes": names, "pred": class_id, **confidence}
+        return write_arrays(out, arrays, io.BytesIO(probs.tobytes()), probs.dtype)
     columns: dict[str, Sequence[Any]] = {
         "image_id": ids,
         "label": [names[i] for i in fused.label.tolist()],

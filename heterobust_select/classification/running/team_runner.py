@@ -1,5 +1,6 @@
 """Running a team of classifiers, so that each member gives what it gave when the team was chosen."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.errors import InputError, some
+from ...data.errors import InputError, some, unknown
 from ...data.names import distinct_names, match_names
 from ...files.growing import GrowingRows, Row, columns_of
 from ...inference.model import Model, Predict, label_names
@@ -15,10 +16,11 @@ from ...inference.sources import ImageFiles, Picture, VideoFrames
 from ...inference.team_runner import FUNCTION_REMEDY, OutputFile, TeamRunner, Write
 from ...inference.team_specs import MemberSource
 from ..data import ClassOutputs, among_classes, from_matrix
-from ..formats.writers import write_classes
+from ..formats.training_sets import TRAINING_SETS, ClassFolders
+from ..formats.writers import write_arrays
 from ..team.files import output_format
 from ..team.members import ClassifierMember
-from ..team.team import ClassifierTeam, FusedClasses
+from ..team.team import ClassifierTeam, FusedClasses, is_confident
 from .models import ClassifierModel
 
 
@@ -68,19 +70,28 @@ class ClassifierTeamRunner(TeamRunner):
             )
         return outputs
 
+    def is_left_out(self, fused: FusedClasses, threshold: float | None) -> bool:
+        return threshold is not None and not is_confident(fused.confidence, threshold).item()
+
     def output_files(
-        self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
+        self, out: Path, format: str | None, draw: Path | None, source: ImageFiles | VideoFrames, is_cut: bool
     ) -> list[OutputFile]:
         if draw is not None:
             raise InputError("--draw does not apply to classifiers, which give no boxes. Leave it out.")
-        return [ClassesFile(out, source, self.team)]
+        if format not in (None, *TRAINING_SETS):
+            raise unknown("--format for classifiers:", str(format), TRAINING_SETS)
+        return [
+            ClassFolders(out, self.team.classes) if format else ClassesFile(out, source, self.team, is_cut)
+        ]
 
 
 class ClassesFile(GrowingRows):
     """Each image's class, and for a file of arrays its probabilities."""
 
-    def __init__(self, path: Path, source: ImageFiles | VideoFrames, team: ClassifierTeam) -> None:
-        self._as_arrays = output_format(team, path) == "arrays"
+    def __init__(
+        self, path: Path, source: ImageFiles | VideoFrames, team: ClassifierTeam, is_cut: bool
+    ) -> None:
+        self._as_arrays = output_format(team, path, None, is_cut) == "arrays"
         super().__init__(path)
         self._classes = team.classes
         self._place = source.place_column
@@ -103,14 +114,16 @@ class ClassesFile(GrowingRows):
     def write_whole(self, path: Path, rows: Iterator[Row]) -> None:
         if not self._as_arrays:
             return super().write_whole(path, rows)
-        # As arrays row by row, since lists of floats take several times the memory.
-        columns = columns_of(
-            row | {"probs": np.array(row["probs"], self._precision)} if "probs" in row else row
-            for row in rows
-        )
-        position = {number: i for i, number in enumerate(self._classes)}
-        label = np.array([position[number] for number in columns["class_id"]])
-        rest = (
-            np.array(columns[heading]) if heading in columns else None for heading in ("confidence", "probs")
-        )
-        write_classes(path, columns["image_id"], ClassOutputs(label, *rest), self._classes)
+        # The probabilities of many images and classes would fill the memory, so they wait in a file.
+        with tempfile.TemporaryFile(dir=path.parent) as probs:
+
+            def without_probs(row: Row) -> Row:
+                probs.write(np.array(row.pop("probs", ()), self._precision).tobytes())
+                return row
+
+            columns = columns_of(map(without_probs, rows))
+            arrays = {"ids": columns["image_id"], "classes": list(self._classes.values())}
+            arrays |= {"pred": columns["class_id"]} | {
+                key: columns[key] for key in columns.keys() & {"confidence"}
+            }
+            write_arrays(path, arrays, probs, self._precision)

@@ -17,7 +17,7 @@ from ...scoring.deployed import Changes, Deployed
 from ...scoring.task import Measurement
 from ...teams.cascade import Cascade
 from ...teams.team import Fusion
-from ...teams.teamfile import CASCADE_VERSION, class_records, with_each, without_home
+from ...teams.teamfile import FORMAT_VERSION, class_records, with_each, without_home
 from ..data import ClassOutputs, ClassTruth, among_classes
 from ..formats.writers import class_format, write_classes
 from ..fusion.averaging import AVERAGE, FIXED_FUSIONS, VOTE
@@ -52,8 +52,15 @@ def build_classifier_team(
     order = [*sorted(range(len(names)), key=names.__getitem__), len(names)]
     coefficients = None if pooling is None else [float(pooling[i]) for i in order]
     classes = class_records(pool.truth)
-    record = ClassifierTeamRecord(fusion=fusion, pooling=coefficients, members=members, classes=classes)
-    return ClassifierTeam(record)
+    return ClassifierTeam(
+        ClassifierTeamRecord(
+            format_version=FORMAT_VERSION,
+            fusion=fusion,
+            pooling=coefficients,
+            members=members,
+            classes=classes,
+        )
+    )
 
 
 def as_cascade(full: ClassifierTeam, first: ClassifierTeam, stage: FirstStage) -> ClassifierTeam:
@@ -64,7 +71,7 @@ def as_cascade(full: ClassifierTeam, first: ClassifierTeam, stage: FirstStage) -
         cut=stage.cut,
         share=stage.share,
     )
-    return ClassifierTeam.of(replace(full.record, format_version=CASCADE_VERSION, cascade=section))
+    return ClassifierTeam.of(replace(full.record, cascade=section))
 
 
 def _team_classes(team: ClassifierTeam, pool: ClassifierPool) -> np.ndarray:
@@ -164,14 +171,15 @@ class DeployedClassifiers(Deployed):
         members = record.members if weights is None else with_each(record.members, "weight", weights)
         if options.calibrate is False:
             members = [replace(member, calibration=None) for member in members]
-        return ClassifierTeam(replace(record, members=members))
+        changed = replace(record, members=members)
+        return ClassifierTeam(changed if changed == team.record else replace(changed, precision=None))
 
     def calibrated(self) -> ClassifierTeam:
         team, pool, rows = self.team, self.pool, self._rows
         truth = pool.truth.by_image[rows]
         fitted = {name: ClassCalibration.fit(pool.outputs(name).take(rows), truth) for name in team.members}
         members = [replace(member, calibration=fitted.get(member.name)) for member in team.record.members]
-        return ClassifierTeam(replace(team.record, members=members))
+        return ClassifierTeam(replace(team.record, members=members, precision=None))
 
     @property
     def scored_images(self) -> int:

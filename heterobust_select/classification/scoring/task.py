@@ -6,6 +6,7 @@ from functools import cache
 from typing import cast
 
 import numpy as np
+from msgspec import structs
 
 from ...data.options import LEARNED
 from ...data.progress import Progress
@@ -15,6 +16,7 @@ from ...scoring.candidate import Candidate
 from ...scoring.learning import Learner
 from ...scoring.routing import goes_on
 from ...scoring.task import Measurement, Task, model_names
+from ...teams.precision import Outcomes
 from ...teams.team import Fusion
 from ..data import ClassOutputs
 from ..fusion.averaging import AVERAGE, VOTE, stack_probabilities
@@ -27,6 +29,8 @@ from .stack import StackedClassifiers, learn_pooling
 
 #: Positions among the truth's images, and each condition's results on them.
 ResultsOnImages = tuple[np.ndarray, list[ImageResults]]
+#: Taken off each confidence. Many can be tied, as votes are, and must reach their threshold once deployed.
+_ROUNDING = 1e-6
 
 
 class ClassificationTask(Task):
@@ -48,6 +52,8 @@ class ClassificationTask(Task):
         self._calibrations: dict[str, ClassCalibration] = {}
         #: Per condition and model, its results when it is on its own, and so uncalibrated.
         self._singles: list[list[ImageResults]] = []
+        #: Per model, its own confidence under the first condition.
+        self._confidences: dict[str, np.ndarray | None] = {}
 
         def load(condition: str) -> Iterator[tuple[ClassOutputs, ClassCalibration | None]]:
             self._singles.append([])
@@ -57,6 +63,7 @@ class ClassificationTask(Task):
                     clean = outputs if condition == CLEAN else pool.outputs(name, CLEAN).take(image)
                     self._calibrations[name] = ClassCalibration.fit(clean.take(fitted_on), truth[fitted_on])
                 self._singles[-1].append(ImageResults.of(outputs, truth, classes))
+                self._confidences.setdefault(name, outputs.confidence)
                 yield outputs, self._calibrations.get(name)
                 progress.advance()
 
@@ -117,12 +124,33 @@ class ClassificationTask(Task):
         ]
         return measurement(joined, self.pool.truth, np.concatenate(images), self._metric, bootstrap)
 
+    def outcomes(self, candidate: Candidate, images: np.ndarray) -> Outcomes | None:
+        columns = self._stacked.columns(images)
+        if first := candidate.first_stage:
+            going_on = goes_on(self, first, images)[0, self._stacked.image[columns]]
+            stages = (
+                self._stacked.confidence(team, 0, columns) for team in (candidate.full_team, first.team)
+            )
+            confidence = np.where(going_on, *stages)
+        elif candidate.is_fused:
+            confidence = self._stacked.confidence(candidate, 0, columns)
+        elif (own := self._confidences[self.comparison.models[candidate.members[0]]]) is not None:
+            confidence = own[columns]
+        else:
+            return None
+        is_right = self._results(candidate, images)[0].label == self._stacked.truth[columns]
+        return Outcomes(confidence.astype(np.float64) - _ROUNDING, is_right, len(columns))
+
     def simple_alternative(self, candidate: Candidate) -> Candidate:
         return Candidate(candidate.members, Fusion(VOTE), candidate.calibrated)
 
     def build_team(self, candidate: Candidate) -> ClassifierTeam:
+        record = self._team(candidate).record
+        return ClassifierTeam.of(structs.replace(record, precision=self.precision_curve(candidate)))
+
+    def _team(self, candidate: Candidate) -> ClassifierTeam:
         if first := candidate.first_stage:
-            return as_cascade(self.build_team(candidate.full_team), self.build_team(first.team), first)
+            return as_cascade(self._team(candidate.full_team), self._team(first.team), first)
         names = model_names(self, candidate.members)
         calibrations = [self._calibrations.get(name) if candidate.is_fused else None for name in names]
         pooling = candidate.learned.record if candidate.learned else None

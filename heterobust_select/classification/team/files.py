@@ -12,25 +12,36 @@ from ...data.progress import Progress
 from ...files.arguments import as_image_ids, is_table
 from ...files.paths import PathLike, suffix
 from ...files.roles import ColumnRoles
-from ...teams.files import FuseOptions, MemberFiles, MemberOutputs
+from ...labelling import SetImage, find_files
+from ...teams.files import FuseOptions, MemberFiles, MemberOutputs, none_confident
 from ..data import ClassOutputs, refuse_box_options
 from ..formats.columns import is_row_count
 from ..formats.outputs import named_outputs, refuse_repeats
 from ..formats.submission import SampleSubmission, read_sample_submission, write_submission
 from ..formats.table import Evidence, RawOutputs
+from ..formats.training_sets import TRAINING_SETS, ClassFolders
 from ..formats.writers import class_format, write_classes
-from .team import ClassifierCascade, ClassifierTeam
+from .team import ClassifierCascade, ClassifierTeam, is_confident
 
 
 class ClassifierFiles(MemberFiles):
     team: ClassifierTeam
+    training_sets = TRAINING_SETS
 
     def __init__(self, team: ClassifierTeam, out: PathLike, options: FuseOptions) -> None:
         refuse_box_options(fields=options.fields, filler=options.filler, sizes=options.sizes is not None)
         super().__init__(team, out, options)
 
     def output_format(self) -> str:
-        return output_format(self.team, self.out, self.options.format)
+        options = self.options
+        if options.format not in TRAINING_SETS:
+            if options.images:
+                raise InputError("--images is for a training set. Pass --format folders, or leave it out.")
+            return output_format(self.team, self.out, options.format, options.precision is not None)
+        if options.images is None:
+            raise InputError("A folder for each class needs the images. Pass --images with their folder.")
+        self._folders = ClassFolders(self.out, self.team.classes)
+        return str(options.format)
 
     def read(self, files: Mapping[str, Sequence[str]], progress: Progress) -> MemberOutputs:
         self._sample = self._read_sample(progress)
@@ -49,11 +60,24 @@ class ClassifierFiles(MemberFiles):
         images, outputs = _read_aligned(team, {name: raws[name] for name in members}, listed)
         return MemberOutputs(members, outputs, images, None)
 
-    def write(self, fused: ClassOutputs, images: list[str], threshold: float | None) -> None:
-        if self.format == "kaggle":
+    def write(self, fused: ClassOutputs, images: list[str], threshold: float | None) -> tuple[None, int]:
+        given = len(images)
+        if threshold is not None:
+            kept = is_confident(fused.confidence, threshold)
+            fused, images = fused.take(kept), list(compress(images, kept))
+            if not images:
+                raise none_confident(given)
+        if self.options.images:
+            files = find_files(self.options.images, images)
+            with self._folders.adding() as add:
+                for row, file in enumerate(files):
+                    labels = self.team.as_result(fused.take(np.array([row])), None)
+                    add(SetImage(file.id, file.name, (0, 0), file), labels)
+        elif self.format == "kaggle":
             write_submission(self.out, images, fused, self.team.classes, self._sample)
         else:
             write_classes(self.out, images, fused, self.team.classes)
+        return None, given - len(images)
 
     def _read_sample(self, progress: Progress) -> SampleSubmission:
         ids = self.options.ids
@@ -63,8 +87,12 @@ class ClassifierFiles(MemberFiles):
         return SampleSubmission(listed and list(dict.fromkeys(listed)))
 
 
-def output_format(team: ClassifierTeam, out: PathLike, chosen: str | None = None) -> str:
-    """Refuses a file that this team cannot write, before any work is done."""
+def output_format(team: ClassifierTeam, out: PathLike, chosen: str | None, is_cut: bool) -> str:
+    """Refuses a file that this team cannot write, before any work is done. ``is_cut``, it may lack images."""
+    if is_cut and (chosen == "kaggle" or suffix(out) == ".npy"):
+        raise InputError("--precision leaves images out, and this file needs a row for each. Write a table.")
+    if chosen == "coco-dataset":
+        raise InputError("--format coco-dataset does not apply to classifiers. Give --format folders.")
     has_probabilities = len(team.members) > 1 or team.member(team.members[0]).reading.has_probabilities
     own = class_format(out, has_probabilities)
     if chosen in (None, own) or (chosen == "kaggle" and suffix(os.fspath(out)) in (".csv", ".tsv")):

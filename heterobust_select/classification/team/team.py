@@ -75,7 +75,7 @@ class ClassifierTeam(BaseTeam):
         if not (threshold is None or (isinstance(threshold, str | int | float) and threshold in ("auto", 0))):
             raise InputError(
                 "--threshold does not apply to classifiers, which give every image a class. Leave it out, "
-                "and filter by the confidence."
+                "and give --precision or filter by the confidence."
             )
         return None
 
@@ -86,6 +86,18 @@ class ClassifierTeam(BaseTeam):
     def as_result(self, fused: ClassOutputs, threshold: float | None) -> FusedClasses:
         names = [self._names[i] for i in fused.label.tolist()]
         return FusedClasses(self._ids[fused.label], names, fused.confidence, fused.probabilities)
+
+    def expected_mistakes(
+        self, fused: ClassOutputs, images: Sequence[str], threshold: float | None
+    ) -> np.ndarray:
+        if fused.confidence is None:
+            raise _no_confidence("--doubts")
+        return np.maximum(1 - fused.confidence.astype(np.float64), 0)
+
+    def require_scores(self, option: str) -> None:
+        reading = self._members[self.members[0]].reading
+        if len(self.members) == 1 and not (reading.has_probabilities or reading.form == "top-1"):
+            raise _no_confidence(option)
 
     def _read(self, outputs: Outputs) -> dict[str, ClassOutputs]:
         read = {
@@ -147,6 +159,16 @@ class ClassifierCascade(Cascade, ClassifierTeam):
             assert column is not None
             column[going_on] = late
         return early
+
+
+def is_confident(confidence: np.ndarray | None, threshold: float) -> np.ndarray:
+    if confidence is None:
+        raise _no_confidence("--precision")
+    return confidence >= threshold
+
+
+def _no_confidence(option: str) -> InputError:
+    return InputError(f"{option} needs a confidence, and this team's one member gives only labels.")
 
 
 def _rows_going_on(name: str, outputs: ClassOutputs, going_on: np.ndarray) -> ClassOutputs:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ...data.errors import InputError, some, unknown
 from ...data.limits import MAX_TEAM_SIZE
 from ...data.options import LEARNED
+from ...teams.precision import PrecisionCurve
 from ...teams.teamfile import ClassRecord, Share, TeamRecord
 from ..data import ClassReading
 from ..fusion.averaging import FIXED_FUSIONS
@@ -64,6 +65,7 @@ class ClassifierTeamRecord(TeamRecord, frozen=True, kw_only=True):
     members: Annotated[list[ClassifierRecord], msgspec.Meta(min_length=1, max_length=MAX_TEAM_SIZE)]
     classes: Annotated[list[ClassRecord], msgspec.Meta(min_length=2)]
     cascade: ClassifierCascadeSection | None = None
+    precision: PrecisionCurve | None = None
 
     def __post_init__(self) -> None:
         if self.fusion not in (*FIXED_FUSIONS, LEARNED):

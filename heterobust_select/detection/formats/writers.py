@@ -64,13 +64,13 @@ def _ids(detections: Detections, class_ids: Mapping[str, int]) -> list[int]:
     return np.array([class_ids.get(name, 0) for name in names], np.int64)[detections.label].tolist()
 
 
-def _coco_image_id(image_id: str) -> int | str:
+def coco_image_id(image_id: str) -> int | str:
     return int(image_id) if _INTEGER.fullmatch(image_id) else image_id
 
 
 def write_coco_results(path: PathLike, detections: Detections, class_ids: Mapping[str, int]) -> None:
     """A JSON list, or JSON Lines for ``.jsonl``. An image id that is a plain integer becomes a number."""
-    images = list(map(_coco_image_id, detections.image_ids))
+    images = list(map(coco_image_id, detections.image_ids))
     boxes = np.hstack([detections.boxes[:, :2], detections.sizes]).tolist()
     columns = (detections.image.tolist(), _ids(detections, class_ids), boxes, detections.scores.tolist())
     rows = [
@@ -187,7 +187,7 @@ def coco_rows(image_id: str, found: ImageBoxes) -> list[dict[str, Any]]:
     boxes, scores, labels, outlines = found
     sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     rows = [
-        {"image_id": _coco_image_id(image_id), "category_id": label, "bbox": box, "score": score}
+        {"image_id": coco_image_id(image_id), "category_id": label, "bbox": box, "score": score}
         for box, score, label in zip(sized.tolist(), scores.tolist(), labels.tolist(), strict=True)
     ]
     return _with_outlines(rows, outlines)

@@ -7,6 +7,7 @@ from operator import sub
 import numpy as np
 
 from ...scoring.bootstrap import Bootstrap, unbiased_errors
+from ...teams.precision import Outcomes
 from ._precision import ap_workspace, average_precision, new_ranking, weighted_average_precision
 from .metric import BoxMetric
 
@@ -121,13 +122,15 @@ class Matches:
         f_scores = f_score(hits.cumsum(axis=0), kept.cumsum(axis=0), len(self.object_label), beta or 1)
         return float(cuts[::-1][np.argmax(f_scores)])
 
+    def outcomes(self) -> Outcomes:
+        """At the metric's lowest IoU."""
+        counted = self.ignored & 1 == 0
+        return Outcomes(self.scores[counted], self.hit[counted] & 1 == 1, len(self.object_label))
+
     def precision_recall(self, threshold: float) -> tuple[float | None, float | None]:
-        """At the metric's lowest IoU, of the detections that score at least ``threshold``."""
-        kept = (self.scores >= threshold) & (self.ignored & 1 == 0)
-        hits = int((self.hit[kept] & 1).sum())
-        total = int(kept.sum())
-        objects = len(self.object_label)
-        return hits / total if total else None, hits / objects if objects else None
+        """Of the ``outcomes`` that score at least ``threshold``."""
+        cut = self.outcomes().cut_at(threshold)
+        return cut.precision, cut.recall
 
 
 def join_matches(parts: Sequence[Matches], own_objects: bool = False) -> Matches:

@@ -87,7 +87,7 @@ class Tog:
     ) -> tuple[np.ndarray, np.ndarray]:
         import torch
 
-        boxes, scores, labels = victim.predict([image], [location])[0]
+        boxes, scores, labels, _ = victim.predict([image], [location])[0]
         boxes, labels = boxes[scores >= TARGET_SCORE], labels[scores >= TARGET_SCORE]
         if len(boxes) and victim.offers("class_scores"):
             with torch.no_grad():

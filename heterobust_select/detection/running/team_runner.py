@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image, ImageChops, ImageDraw, ImageFont
 
-from ...data.errors import InputError
+from ...data.errors import InputError, unknown
 from ...data.options import BOXES
 from ...data.views import Pass
 from ...files.growing import GrowingFile, GrowingRows
@@ -27,11 +27,11 @@ from ...inference.sources import ImageFiles, Picture, VideoFrames
 from ...inference.spec import Spec
 from ...inference.team_runner import LoadedMember, OutputFile, TeamRunner, Write, is_ultralytics
 from ...inference.team_specs import MemberSource
-from ...teams.team import Outputs
+from ..formats.training_sets import TRAINING_SETS, training_set
 from ..formats.writers import check_format, coco_rows, table_rows, table_schema
 from ..shapes.outlines import Outlines, check_size
 from ..team.outputs import FusedBoxes, ModelOutput, as_image_boxes, read_folds, scale_in_place, with_classes
-from ..team.team import DetectorTeam
+from ..team.team import DetectorTeam, FusedImage
 from ..team.units import LARGEST_SHARE, in_shares, needs_shares
 from .models import BoxModel, SegmenterModel, background_label
 from .views import gather
@@ -128,17 +128,24 @@ class DetectorTeamRunner(TeamRunner):
 
         return replace(member, finished=finished) if needs_shares(self.team) else member
 
-    def fuse(self, picture: Picture, outputs: Outputs, threshold: float | None) -> FusedBoxes:
-        fused = super().fuse(picture, outputs, threshold)
+    def as_result(self, picture: Picture, combined: FusedImage, threshold: float | None) -> FusedBoxes:
+        fused = super().as_result(picture, combined, threshold)
         check_size(as_image_boxes(fused).outlines, picture.pixels.shape[1::-1], picture.location)
         if self._has_scaled:
             scale_in_place(fused, _extent(picture.pixels)[:2])
         return fused
 
     def output_files(
-        self, out: Path, draw: Path | None, source: ImageFiles | VideoFrames
+        self, out: Path, format: str | None, draw: Path | None, source: ImageFiles | VideoFrames, is_cut: bool
     ) -> list[OutputFile]:
-        files: list[OutputFile] = [DetectionsFile(out, source, self.team)]
+        if format not in (None, *TRAINING_SETS):
+            raise unknown("--format of a training set:", str(format), TRAINING_SETS)
+        ids = [file.id for file in source.files] if isinstance(source, ImageFiles) else None
+        files: list[OutputFile] = [
+            training_set(format, out, self.team.classes, ids)
+            if format
+            else DetectionsFile(out, source, self.team)
+        ]
         if draw:
             drawn = DrawnVideo(draw, source) if isinstance(source, VideoFrames) else DrawnImages(draw, source)
             files.append(drawn)
@@ -183,7 +190,7 @@ class DrawnVideo(GrowingFile):
     def __init__(self, path: Path, source: VideoFrames) -> None:
         self.suffix = _suffix_among(_CODECS, path, "--draw")
         super().__init__(path)
-        self._rate = source.rate
+        self._rate = source.rate / source.step
 
     @contextmanager
     def opened(self) -> Iterator[Write]:

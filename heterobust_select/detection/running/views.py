@@ -100,7 +100,7 @@ def _without_repeats(found: Found, tile: np.ndarray, windows: np.ndarray) -> np.
     settled: set[int] = set()
     for row in np.argsort(-scores, kind="stable").tolist():
         if row not in settled:
-            closest_last = [other for _, other in sorted(matches.get(row, ())) if other not in settled]
+            closest_last: list[int] = [i for _, i in sorted(matches.get(row, ())) if i not in settled]
             settled.update([row, *{tile[other]: other for other in closest_last}.values()])
             kept.append(row)
     return np.array(kept, np.intp)

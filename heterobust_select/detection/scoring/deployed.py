@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ...data.errors import InputError
 from ...data.names import lookup
-from ...data.options import DEFAULT_FUSION, LEARNED
+from ...data.options import BOXES, DEFAULT_FUSION, LEARNED
 from ...files.paths import TABLE_SUFFIXES, suffix
 from ...pool.manifest import CLEAN
 from ...scoring.bootstrap import Bootstrap
@@ -20,7 +20,7 @@ from ...scoring.deployed import Changes, Deployed
 from ...scoring.task import Measurement, OperatingPoint
 from ...teams.cascade import Cascade
 from ...teams.team import BaseTeam
-from ...teams.teamfile import class_records, with_each, without_home
+from ...teams.teamfile import FORMAT_VERSION, class_records, with_each, without_home
 from ..data import Detections
 from ..fusion.calibration import Calibration
 from ..fusion.methods import box_fusion
@@ -30,7 +30,7 @@ from ..metrics.metric import BoxMetric
 from ..shapes.kinds import plural
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
-from ..team.teamfile import DetectorRecord, DetectorTeamRecord, shape_fields
+from ..team.teamfile import DetectorRecord, DetectorTeamRecord
 from ..team.units import combine_on_truth
 
 
@@ -67,6 +67,18 @@ def member_record(pool: DetectorPool, name: str) -> DetectorRecord:
         reading=record.own_run.reading,
         runner=msgspec.UNSET if record.runner is None else without_home(record.runner),
         in_shares=pool.truth.is_normalized or msgspec.UNSET,
+    )
+
+
+def plain_record(pool: DetectorPool, names: Sequence[str]) -> DetectorTeamRecord:
+    """Under the default rule, with nothing fitted."""
+    return DetectorTeamRecord(
+        format_version=FORMAT_VERSION,
+        shape=None if pool.truth.shape == BOXES else pool.truth.shape,
+        fusion=DEFAULT_FUSION,
+        iou=box_fusion(DEFAULT_FUSION).iou,
+        members=[member_record(pool, name) for name in names],
+        classes=class_records(pool.truth),
     )
 
 
@@ -132,14 +144,7 @@ class DeployedDetectors(Deployed):
 
     @staticmethod
     def plain_team(pool: DetectorPool, names: Sequence[str]) -> DetectorTeam:
-        record = DetectorTeamRecord(
-            fusion=DEFAULT_FUSION,
-            iou=box_fusion(DEFAULT_FUSION).iou,
-            members=[member_record(pool, name) for name in names],
-            classes=class_records(pool.truth),
-            **shape_fields(pool.truth.shape),
-        )
-        return DetectorTeam(record)
+        return DetectorTeam(plain_record(pool, names))
 
     @staticmethod
     def changed(team: DetectorTeam, pool: DetectorPool, changes: Changes) -> DetectorTeam:
@@ -149,7 +154,7 @@ class DeployedDetectors(Deployed):
         given = (name, options.iou, quorum, weights, options.floors)
         if all(setting is None for setting in given) and options.calibrate is not False:
             return team
-        record = team.record.with_fixed_rule()
+        record = replace(team.record.with_fixed_rule(), threshold=None, precision=None)
         members = record.members if weights is None else with_each(record.members, "weight", weights)
         if options.floors is not None:
             members = with_floors(members, floors_of(pool, [m.name for m in members], options.floors))
@@ -161,9 +166,7 @@ class DeployedDetectors(Deployed):
         iou = rule.iou if options.iou is None else options.iou
         rule = box_fusion(rule.name, iou, rule.quorum if quorum is None else quorum, team.shape)
         return DetectorTeam(
-            replace(
-                record, members=members, fusion=rule.name, iou=rule.iou, quorum=rule.quorum, threshold=None
-            )
+            replace(record, members=members, fusion=rule.name, iou=rule.iou, quorum=rule.quorum)
         )
 
     def calibrated(self) -> DetectorTeam:
@@ -173,7 +176,7 @@ class DeployedDetectors(Deployed):
             for name in self.team.members
         }
         members = [replace(m, calibration=fitted.get(m.name)) for m in record.members]
-        return DetectorTeam(replace(record, members=members, threshold=None))
+        return DetectorTeam(replace(record, members=members, threshold=None, precision=None))
 
     @property
     def metric_threshold(self) -> float | None:

@@ -19,14 +19,9 @@ from ...scoring.comparison import Comparison
 from ...scoring.learning import Learner
 from ...scoring.routing import goes_on
 from ...scoring.task import Measurement, OperatingPoint, Task, model_names
+from ...teams.precision import Outcomes
 from ...teams.team import Fusion
-from ...teams.teamfile import (
-    CASCADE_VERSION,
-    LEARNED_VERSION,
-    MISSING_MEMBERS_VERSION,
-    class_records,
-    with_each,
-)
+from ...teams.teamfile import with_each
 from ..fusion.calibration import Calibration
 from ..fusion.methods import box_fusion, fixed_rule, screening_rule
 from ..metrics.matches import Matches, join_matches
@@ -34,14 +29,14 @@ from ..metrics.metric import BoxMetric
 from ..shapes.kinds import bulk
 from ..storage import DetectorPool
 from ..team.team import DetectorTeam
-from ..team.teamfile import CascadeSection, DetectorTeamRecord, LearnedSection, StageMember, shape_fields
+from ..team.teamfile import CascadeSection, DetectorTeamRecord, LearnedSection, StageMember
 from .deployed import (
     evaluator_of,
     fit_calibration,
     floors_of,
     measurement,
-    member_record,
     operating_point_of,
+    plain_record,
     with_floors,
     with_held_out,
 )
@@ -180,17 +175,22 @@ class DetectionTask(Task):
         point = self._point(candidate)
         return point if held_out is None else with_held_out(point, self.match(candidate, held_out))
 
+    def outcomes(self, candidate: Candidate, images: np.ndarray) -> Outcomes:
+        return self.match(candidate, images).outcomes()
+
     def simple_alternative(self, candidate: Candidate) -> Candidate:
         calibrated = any(name in self.need_calibration for name in model_names(self, candidate.members))
         return Candidate(candidate.members, box_fusion("nms"), calibrated)
 
     def build_team(self, candidate: Candidate) -> DetectorTeam:
         stage = candidate.first_stage
-        return DetectorTeam.of(self._cascade_record(candidate, stage) if stage else self._record(candidate))
+        record = self._cascade_record(candidate, stage) if stage else self._record(candidate)
+        return DetectorTeam.of(structs.replace(record, precision=self.precision_curve(candidate)))
 
     def _record(self, team: Candidate) -> DetectorTeamRecord:
         names, models = model_names(self, team.members), list(team.members)
-        members = [member_record(self.pool, name) for name in names]
+        plain = plain_record(self.pool, names)
+        members = plain.members
         if team.is_fused:
             members = with_floors(members, self._floors[models])
             if team.weights:
@@ -198,23 +198,20 @@ class DetectionTask(Task):
             if team.calibrated:
                 members = with_each(members, "calibration", (self._calibrations[m] for m in models))
         truth, counted = self.pool.truth, self._evaluator.classes
-        record = DetectorTeamRecord(
+        record = structs.replace(
+            plain,
             fusion=team.fusion.name,
             iou=team.fusion.iou,
             quorum=team.fusion.quorum,
             threshold=self._point(team).threshold,
             members=members,
-            classes=class_records(truth),
             only=None if counted.all() else list(compress(truth.class_names, counted)),
-            **shape_fields(truth.shape),
         )
         if not team.learned:
             return record
         fallback_threshold = self._point(replace(team, learned=None)).threshold
         learned = LearnedSection(names, fallback_threshold, team.learned.record)
-        version = MISSING_MEMBERS_VERSION if learned.fit.can_lose_members else LEARNED_VERSION
-        version = max(version, record.format_version)
-        return structs.replace(record, format_version=version, fusion=LEARNED, learned=learned)
+        return structs.replace(record, fusion=LEARNED, learned=learned)
 
     def _cascade_record(self, cascade: Candidate, stage: FirstStage) -> DetectorTeamRecord:
         first, full = self._record(stage.team), self._record(cascade.full_team)
@@ -232,9 +229,7 @@ class DetectionTask(Task):
             cut=stage.cut,
             share=stage.share,
         )
-        threshold = self._point(cascade).threshold
-        version = max(CASCADE_VERSION, first.format_version, full.format_version)
-        return structs.replace(full, format_version=version, threshold=threshold, cascade=section)
+        return structs.replace(full, threshold=self._point(cascade).threshold, cascade=section)
 
 
 def found_objects(

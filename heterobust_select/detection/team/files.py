@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import chain, groupby
+from itertools import chain, compress, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,15 @@ from ...files.arguments import as_names, is_table
 from ...files.guard import Inputs
 from ...files.paths import JSON_SUFFIXES, TABLE_SUFFIXES, suffix
 from ...files.writing import check_compression
+from ...inference.images import ImageFile
+from ...labelling import SetImage, find_files
 from ...teams.files import MemberFiles, MemberOutputs
-from ..data import Detections, Reading
+from ..data import Detections, ImageBoxes, Reading
 from ..formats.dota import task1_paths, write_task1
 from ..formats.image_sizes import read_image_sizes
 from ..formats.layouts import looks_normalized
 from ..formats.raw import ImageSizes, RawBoxes
+from ..formats.training_sets import TRAINING_SETS, YOLO, training_set
 from ..formats.writers import (
     KAGGLE_DEFAULT,
     Submission,
@@ -50,7 +53,7 @@ _FEWEST_MISSES = 5
 #: they hold this share of the sure images: in a video, a model can miss one object for many frames.
 _GAP_CHANCE, _GAP_SHARE = 1e-4, 0.02
 _GIVE_SIZES = "Pass --sizes with the folder of images, a COCO file or a table."
-OUT_FORMATS = ("coco", "table", "kaggle", "dota")
+OUT_FORMATS = ("coco", "table", "kaggle", "dota", *TRAINING_SETS)
 _BY_SUFFIX = dict.fromkeys(JSON_SUFFIXES, "coco") | dict.fromkeys(TABLE_SUFFIXES, "table")
 
 
@@ -66,6 +69,7 @@ class _File(NamedTuple):
 
 class DetectorFiles(MemberFiles):
     team: DetectorTeam
+    training_sets = TRAINING_SETS
 
     def output_format(self) -> str:
         check_compression(self.out)
@@ -79,6 +83,8 @@ class DetectorFiles(MemberFiles):
         if chosen not in OUT_FORMATS:
             raise unknown("--format", chosen, OUT_FORMATS)
         check_format(chosen, self.team.shape)
+        if chosen in TRAINING_SETS:
+            training_set(chosen, self.out, self.team.classes, [])  # Refuses a place that cannot take it.
         if fields is not None:
             kaggle_fields(fields)
             if chosen != "kaggle":
@@ -89,6 +95,7 @@ class DetectorFiles(MemberFiles):
 
     def read(self, files: Mapping[str, Sequence[str]], progress: Progress) -> MemberOutputs:
         team, ids, sizes = self.team, self.options.ids, self.options.sizes
+        sizes = self.options.images if sizes is None else sizes
         if self.format == "dota":
             Inputs(ids, *chain(*files.values())).refuse_overwriting(
                 task1_paths(self.out, list(team.classes.values()))
@@ -109,13 +116,48 @@ class DetectorFiles(MemberFiles):
                 progress.notice(text)
         used = {name: paths for name, paths in files.items() if name in members}
         outputs, self._sizes = _read_members(team, used, listing, required, progress)
+        if self.format in TRAINING_SETS:
+            self._set_images = self._images_of_set(outputs, listing, progress)
         return outputs
 
-    def write(self, fused: Detections, images: list[str], threshold: float | None) -> int:
+    def _images_of_set(self, read: MemberOutputs, listing: ImageSizes, progress: Progress) -> list[SetImage]:
+        options, ids = self.options, read.images
+        is_folder = isinstance(options.sizes, str | os.PathLike) and os.path.isdir(options.sizes)
+        folder = options.images or (options.sizes if is_folder else None)
+        names = [listing.file_names.get(image) or image for image in ids]
+        files = find_files(folder, names) if folder else None
+        sizes = listing.sizes_of(
+            ids, np.array([self._sizes.get(image, (0, 0)) for image in ids], float).reshape(-1, 2)
+        )
+        # Boxes that stay in 0-1 are on images of 1 x 1, which is all that YOLO's labels need.
+        if unsized := list(compress(ids, sizes.min(axis=1) <= (0 if self.format == YOLO else 1))):
+            raise InputError(
+                f"A training set needs each image's size, and that of {some(unsized, 3)} is unknown. Pass "
+                "--images with the folder of the images."
+            )
+        mentioned = {image for found in read.outputs.values() for image in found.image_ids}
+        if options.ids is None and len(silent := set(ids) - mentioned) > _TOLERATED * len(ids):
+            progress.notice(
+                f"No member's file mentions {len(silent):,} of the {count(len(ids), 'image')}, so they count "
+                "as having no objects. If the members did not run on them, list the others in --ids."
+            )
+        if files is None and self.format == YOLO:
+            progress.notice(
+                f"Without --images, only labels are written. Put the images in {self.out}/images."
+            )
+        sources: Sequence[ImageFile | None] = [None] * len(ids) if files is None else files
+        rows = zip(ids, names, sizes.tolist(), sources, strict=True)
+        return [SetImage(image, file.name if file else name, size, file) for image, name, size, file in rows]
+
+    def write(self, fused: Detections, images: list[str], threshold: float | None) -> tuple[int, int]:
         fused = fused if threshold is None else fused.take(fused.scores >= threshold)
         fused = to_pixels(fused, self._sizes) if needs_shares(self.team) else fused
         class_ids = {name: number for number, name in self.team.classes.items()}
-        if self.format == "coco":
+        if self.format in TRAINING_SETS:
+            with training_set(self.format, self.out, self.team.classes, images).adding() as add:
+                for image, found in zip(self._set_images, _by_image(fused, images, class_ids), strict=True):
+                    add(image, found)
+        elif self.format == "coco":
             write_coco_results(self.out, fused, class_ids)
         elif self.format == "dota":
             write_task1(self.out, fused, list(class_ids))
@@ -124,7 +166,7 @@ class DetectorFiles(MemberFiles):
         else:
             fields, filler = self.options.fields or KAGGLE_DEFAULT, self.options.filler or ""
             write_kaggle(self.out, fused, class_ids, images, fields, filler, self._sample.header)
-        return len(fused)
+        return len(fused), 0
 
     @cached_property
     def _sample(self) -> Submission:
@@ -132,6 +174,16 @@ class DetectorFiles(MemberFiles):
         return (
             read_submission(ids) if is_table(ids) else Submission(list(dict.fromkeys(as_names("ids", ids))))
         )
+
+
+def _by_image(fused: Detections, images: Sequence[str], class_ids: Mapping[str, int]) -> Iterator[ImageBoxes]:
+    """Strongest first, with class ids as labels."""
+    labels = np.array([class_ids[name] for name in fused.class_names], np.int64)[fused.label]
+    order = np.lexsort((-fused.scores, fused.image))
+    rows = np.split(order, np.searchsorted(fused.image[order], np.arange(1, len(fused.image_ids))))
+    rows_of = dict(zip(fused.image_ids, rows, strict=False))
+    whole = ImageBoxes(fused.boxes, fused.scores, labels, fused.outlines)
+    return (whole.take(rows_of.get(image, order[:0])) for image in images)
 
 
 def _read_members(

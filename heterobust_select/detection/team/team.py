@@ -1,7 +1,7 @@
 """A team of detectors, ready to fuse one image as its members gave it, or many as ``Detections``."""
 
 import math
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -118,6 +118,22 @@ class DetectorTeam(BaseTeam):
             )
         trace = partial(self._sources, fused)
         return strongest_first(fused.fused, threshold, self._class_ids, self._class_names, trace)
+
+    def expected_mistakes(
+        self, fused: FusedImage | Detections, images: Sequence[str], threshold: float | None
+    ) -> np.ndarray:
+        """A box that is kept may be a false alarm, and one that is cut may be an object that is missed.
+
+        An older file has no curve, so there a score stands for the chance that its box is right.
+        """
+        if isinstance(fused, Detections):
+            position = {image: i for i, image in enumerate(images)}
+            scores, image = fused.scores, np.array([position[i] for i in fused.image_ids], int)[fused.image]
+        else:
+            scores, image = fused.fused.scores, np.zeros(len(fused.fused.scores), int)
+        curve, lowest = self.record.precision, threshold or self.threshold or 0
+        chance = curve.chance(scores) if curve else scores.clip(0, 1)
+        return np.bincount(image, np.where(scores >= lowest, 1 - chance, chance), len(images)).astype(float)
 
     def _read(self, outputs: Outputs) -> dict[DetectorMember, list[ImageBoxes]]:
         return {self._members[name]: self._members[name].read(output) for name, output in outputs.items()}

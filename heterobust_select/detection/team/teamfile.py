@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from ...data.errors import InputError, some, unknown, warn
 from ...data.limits import MAX_TEAM_SIZE
 from ...data.names import ClassIndex
 from ...data.options import BOXES, DEFAULT_FUSION, LEARNED, Shape
+from ...teams.precision import PrecisionCurve
 from ...teams.team import Fusion
 from ...teams.teamfile import (
     FIRST_VERSION,
@@ -104,7 +105,7 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
         shape: None for upright boxes.
     """
 
-    optional_sections = ("shape", "learned", "cascade")
+    optional_sections = ("shape", "learned", "cascade", "precision")
 
     format_version: Annotated[int, msgspec.Meta(ge=1)] = FIRST_VERSION
     shape: Shape | None = None
@@ -117,6 +118,7 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
     only: list[str] | None = None
     learned: LearnedSection | None = None
     cascade: CascadeSection | None = None
+    precision: PrecisionCurve | None = None
 
     def __post_init__(self) -> None:
         self.fixed_rule()
@@ -190,8 +192,7 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
         if self.learned is None:
             return self
         threshold = self.learned.fallback_threshold
-        version = SHAPE_VERSION if self.shape else FIRST_VERSION
-        return replace(self, format_version=version, fusion=DEFAULT_FUSION, threshold=threshold, learned=None)
+        return replace(self, fusion=DEFAULT_FUSION, threshold=threshold, learned=None, precision=None)
 
     def encode(self) -> bytes:
         # After a pool's truth was replaced, a model's labels can look like a class renamed by hand. The team
@@ -209,11 +210,6 @@ class DetectorTeamRecord(TeamRecord, frozen=True, kw_only=True):
                 )
         for text in _misspelt_class_warnings(self):
             warn(f"{path}: {text}")
-
-
-def shape_fields(shape: Shape) -> dict[str, Any]:
-    """Those of a record. A team of upright boxes has none, so that earlier releases open it."""
-    return {} if shape == BOXES else {"shape": shape, "format_version": SHAPE_VERSION}
 
 
 def _unmatched(member: DetectorRecord, classes: list[ClassRecord]) -> tuple[list[str], list[str]]:

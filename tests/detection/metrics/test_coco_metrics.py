@@ -122,7 +122,8 @@ def test_whole_number_weights_equal_repeating_the_images(metric):
 def test_images_of_a_group_are_resampled_together():
     truth, results = generated("plain", 0)
     matches, images = match(truth, results, "coco")[0], np.ones(40, bool)
-    assert resampling_errors(Bootstrap.draw(images, np.zeros(40), 0), matches) == pytest.approx(0, abs=1e-6)
+    aps, _ = resampled_aps(Bootstrap.draw(images, np.zeros(40), 0), matches)
+    assert aps.std(axis=1) == pytest.approx(0, abs=1e-6)
     assert resampling_errors(Bootstrap.draw(images, np.arange(40), 0), matches).std() > 1
 
 

@@ -75,7 +75,7 @@ def tensor(image):
 
 
 def predict(model, *images):
-    return model.predict(images, ["an image"] * len(images))
+    return [found[:3] for found in model.predict(images, ["an image"] * len(images))]
 
 
 @pytest.mark.parametrize("name", [*DETECTORS, *SEGMENTERS, "factory:attackable", "factory:segmenter"])

@@ -51,7 +51,7 @@ def loaded(path, **options):
 
 
 def detect(model, image=IMAGE):
-    return model.predict([image], ["an image"])[0]
+    return model.predict([image], ["an image"])[0][:3]
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,7 @@ def test_it_gives_the_librarys_boxes_in_any_batch_and_has_a_gradient(ultralytics
         Image.fromarray(IMAGE), conf=0.01, imgsz=96, verbose=False, **limits
     )
     torch.set_num_threads(threads)
-    boxes, scores, _ = model.predict([IMAGE, IMAGE.transpose(1, 0, 2)], ["wide", "high"])[0]
+    boxes, scores, _ = model.predict([IMAGE, IMAGE.transpose(1, 0, 2)], ["wide", "high"])[0][:3]
     assert len(scores) > 0
     np.testing.assert_allclose(np.column_stack([boxes, scores]), theirs[0].boxes.data[:, :5], atol=1e-4)
     assert np.abs(gradient(model, IMAGE, "an image", np.empty((0, 4)), np.empty(0, np.int64))).max() > 0

@@ -130,9 +130,7 @@ def test_mask_rcnn_keeps_its_mask_head(scene, tmp_path):
     small = {"weights": None, "weights_backbone": None, "num_classes": 2}
     torch.save(get_model("maskrcnn_resnet50_fpn", **small).state_dict(), "weights.pt")
     options = scene | {"shape": "masks", "weights": "weights.pt", "class_names": ["__background__", "car"]}
-    result = run_model(
-        "./pool", "m", "torchvision:maskrcnn_resnet50_fpn", min_size=3, max_size=32, limit=1, **options
-    )
+    result = run_model("./pool", "m", "torchvision:maskrcnn_resnet50_fpn", size="64", limit=1, **options)
     score_team("./pool", ["m"], save="m.json")
     rows = json.loads((tmp_path / "m.json").read_text())
     assert result.detections == len(rows) > 0 and rows[0]["segmentation"]["size"] == [HEIGHT, WIDTH]

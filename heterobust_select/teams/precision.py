@@ -1,0 +1,93 @@
+"""From the share of a team's output that must be right, to the score from which to keep it."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+#: A curve has the exact threshold for each of these precisions. One between them gets that of the next.
+_LEVELS = np.append(np.arange(1, 200) / 200, [0.999, 1])
+# 0.95 * 20 must not come out above 19.
+_SLACK = 1 - 1e-12
+
+
+class Cut(NamedTuple):
+    """What is ``kept`` from a threshold on. A share of nothing is None."""
+
+    threshold: float
+    precision: float | None
+    recall: float | None
+    kept: int
+
+    @classmethod
+    def of(cls, threshold: float, kept: int, right: int, objects: int) -> "Cut":
+        return cls(threshold, right / kept if kept else None, right / objects if objects else None, kept)
+
+
+class Outcomes(NamedTuple):
+    """A team's detections or labels on some images, and the number of ``objects`` that there are to find."""
+
+    scores: np.ndarray
+    is_right: np.ndarray
+    objects: int
+
+    def cut_at(self, threshold: float) -> Cut:
+        kept = self.scores >= threshold
+        return Cut.of(threshold, int(kept.sum()), int(self.is_right[kept].sum()), self.objects)
+
+
+class PrecisionCurve(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    """At rising thresholds, how much of the output was ``kept`` where the team was chosen, and how much of
+    that was ``right``."""
+
+    thresholds: list[float]
+    kept: list[int]
+    right: list[int]
+    objects: int
+
+    def __post_init__(self) -> None:
+        if not len(self.thresholds) == len(self.kept) == len(self.right) > 0:
+            raise ValueError("'precision' needs as many thresholds as counts, and at least one")
+        points = list(zip(self.thresholds, self.kept, self.right, strict=True))
+        if not all(a[0] < b[0] and a[1] > b[1] and a[2] >= b[2] for a, b in pairwise(points)):
+            raise ValueError("the thresholds of 'precision' must rise, and its counts fall")
+        if not all(0 <= right <= min(kept, self.objects) and kept > 0 for _, kept, right in points):
+            raise ValueError("'precision' has more that is right than is kept, or than there are objects")
+        if self.objects < 1:
+            raise ValueError("'precision' needs at least one object")
+
+    @classmethod
+    def of(cls, outcomes: Outcomes | None) -> "PrecisionCurve | None":
+        if outcomes is None or not (len(outcomes.scores) and outcomes.objects):
+            return None
+        scores, of_right = np.sort(outcomes.scores), np.sort(outcomes.scores[outcomes.is_right])
+        firsts = np.flatnonzero(np.diff(scores, prepend=-np.inf))
+        thresholds, kept = scores[firsts], len(scores) - firsts
+        right = len(of_right) - np.searchsorted(of_right, thresholds)
+        best_so_far = np.maximum.accumulate(right / kept)
+        at = np.unique(np.searchsorted(best_so_far, [0, *np.minimum(_LEVELS * _SLACK, best_so_far[-1])]))
+        return cls(thresholds[at].tolist(), kept[at].tolist(), right[at].tolist(), outcomes.objects)
+
+    @property
+    def cuts(self) -> list[Cut]:
+        points = zip(self.thresholds, self.kept, self.right, strict=True)
+        return [Cut.of(*point, self.objects) for point in points]
+
+    def cut_for(self, precision: float) -> Cut | None:
+        """That of the lowest threshold which reaches it, if any does."""
+        return next((cut for cut in self.cuts if (cut.precision or 0) >= precision * _SLACK), None)
+
+    def chance(self, scores: np.ndarray) -> np.ndarray:
+        """That output with each of these scores is right."""
+        return np.interp(scores, *self._chances)
+
+    @cached_property
+    def _chances(self) -> tuple[np.ndarray, np.ndarray]:
+        """The share that is right between each threshold and the next, made to rise."""
+        from scipy.optimize import isotonic_regression
+
+        kept, right = (-np.diff(counts, append=0) for counts in (self.kept, self.right))
+        middles = np.add(self.thresholds, [*self.thresholds[1:], self.thresholds[-1]]) / 2
+        return middles, isotonic_regression(right / kept, weights=kept).x
