@@ -106,17 +106,22 @@ def mistakes(scenario, path, images):
         if scenario.task == "classification":
             yield int(len(rows) and rows[0, 0] == scenario._true[image]), len(rows), 1
             continue
-        objects = [one for one in scenario.truth["annotations"] if one["image_id"] == image]
-        free, right = list(objects), 0
-        for x1, y1, x2, y2, label, _ in sorted(rows.tolist(), key=lambda row: -row[5]):
-            fits = [
-                coco_mask.iou([[x1, y1, x2 - x1, y2 - y1]], [one["bbox"]], [0]).item()
-                * (one["category_id"] == label)
-                for one in free
-            ]
+        own = [one for one in scenario.truth["annotations"] if one["image_id"] == image]
+        crowds, objects = ([one for one in own if one["iscrowd"] == crowd] for crowd in (1, 0))
+        free, right, on_crowds = list(objects), 0, 0
+        for row in sorted(rows.tolist(), key=lambda row: -row[5]):
+            fits = [fit(row, one) for one in free]
             if max(fits, default=0) >= 0.5:
                 right += bool(free.pop(int(np.argmax(fits))))
-        yield right, len(rows), len(objects)
+            else:
+                on_crowds += any(fit(row, one) >= 0.5 for one in crowds)
+        yield right, len(rows) - on_crowds, len(objects)
+
+
+def fit(row, annotation):
+    x1, y1, x2, y2, label, _ = row
+    iou = coco_mask.iou([[x1, y1, x2 - x1, y2 - y1]], [annotation["bbox"]], [annotation["iscrowd"]])
+    return iou.item() * (annotation["category_id"] == label)
 
 
 class TestPrecision:
@@ -128,7 +133,7 @@ class TestPrecision:
         curve = PrecisionCurve.of(Outcomes(scores, is_right, 400))
         for percent in (1, 50, 70, 80, 90, 95, 100):
             reach = [t for t in scores if 100 * is_right[scores >= t].sum() >= percent * (scores >= t).sum()]
-            cut = curve.cut_for(percent / 100)
+            cut = curve.at_precision(percent / 100)
             assert (cut and cut.threshold) == min(reach, default=None)
             assert not cut or cut.recall == is_right[scores >= cut.threshold].sum() / 400
 
@@ -213,7 +218,7 @@ def test_the_most_doubtful_images_have_more_mistakes(chosen, task, kind):
     assert list(doubts) == ["image_id", "doubt"] and doubts.doubt.is_monotonic_decreasing
     right, given, objects = np.array(list(mistakes(own.scenario, out, doubts.image_id))).T
     wrong = 1 - right if task == "classification" else given + objects - 2 * right
-    assert len(doubts) > 230 and wrong[:60].mean() > 1.3 * wrong[60:].mean()
+    assert len(doubts) > 230 and wrong[:120].mean() > 1.3 * wrong[120:].mean()
 
 
 class TestTrainingSets:

@@ -24,6 +24,7 @@ HOW_TOS = {
     "how-to-competition.md": "competition",
     "how-to-classifiers.md": "classifiers",
     "how-to-views.md": "one-model",
+    "how-to-labels.md": "one-model",
 }
 #: These need trained models or the network.
 NEVER_RUN = {"attack", "vulnerability", "download"}
@@ -165,6 +166,9 @@ def test_a_how_to_works_as_written(cli, sample, tmp_path, name):
         for program, *arguments in map(as_the_shell_splits, block.splitlines()):
             if [program, arguments[0]] == ["cp", "-r"]:
                 shutil.copytree(*arguments[1:])
+                continue
+            if program == "yolo":  # benchmarks/labelling.py trains on such a set
+                assert Path(arguments[1].removeprefix("data=")).exists()
                 continue
             assert program == "select-team" and arguments[0] not in NEVER_RUN
             done = cli(*arguments)

@@ -122,9 +122,11 @@ def by_precision(outcome: SearchOutcome, holdout: HoldoutEvaluator) -> list[Prec
     def at_each(team: Candidate) -> Iterator[AtPrecision | None]:
         curve, shown = outcome.task.precision_curve(team), outcome.task.outcomes(team, holdout.images)
         for asked in _PRECISIONS:
-            chosen = curve.cut_for(asked) if curve else None
-            cut = shown.cut_at(chosen.threshold) if chosen and shown else None
-            yield cut and AtPrecision(threshold=cut.threshold, precision=cut.precision, recall=cut.recall)
+            chosen = curve.at_precision(asked) if curve else None
+            point = shown.at_threshold(chosen.threshold) if chosen and shown else None
+            yield point and AtPrecision(
+                threshold=point.threshold, precision=point.precision, recall=point.recall
+            )
 
     teams = map(at_each, (outcome.recommended, outcome.baselines["best_single"]))
     rows = zip(_PRECISIONS, *teams, strict=True)

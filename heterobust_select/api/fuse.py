@@ -15,7 +15,7 @@ from ..teams.files import (
     FuseOptions,
     FuseResult,
     MemberFiles,
-    asked_cut,
+    asked_precision,
     doubts_path,
     paths_by_member,
     write_doubts,
@@ -80,9 +80,9 @@ def fuse_files(
     )
     job: MemberFiles = deployed.task.load("member files")(deployed, out, options)
     with reporting(progress) as shown:
-        cut = asked_cut(deployed, precision, threshold is not None, shown)
+        point = asked_precision(deployed, precision, threshold is not None, shown)
         wanted = "auto" if threshold is None and job.format in job.training_sets else threshold
-        lowest = cut.threshold if cut else deployed.resolve_threshold(wanted, files)
+        lowest = point.threshold if point else deployed.resolve_threshold(wanted, files)
         members, outputs, image_ids, ids_going_on = job.read(files, shown)
         going_on = None if ids_going_on is None else len(ids_going_on)
         if needs:
@@ -92,7 +92,7 @@ def fuse_files(
         shown.start("Fusing")
         fused = deployed.combine(outputs, allow_missing)
         if members != deployed.members and going_on != 0:
-            if cut:
+            if point:
                 raise InputError("--precision is known only for the whole team. Give --threshold instead.")
             shown.notice(deployed.without_members_notice(members))
     if ranking:
@@ -107,8 +107,8 @@ def fuse_files(
         detections=detections,
         threshold=lowest,
         going_on=going_on,
-        precision=cut.precision if cut else None,
-        recall=cut.recall if cut else None,
+        precision=point.precision if point else None,
+        recall=point.recall if point else None,
         left_out=left_out,
         doubts=os.fspath(doubts) if doubts else None,
     )

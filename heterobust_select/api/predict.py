@@ -12,7 +12,7 @@ from ..files.paths import PathLike
 from ..inference.predictions import PredictResult, Tally, write_predictions
 from ..inference.sources import ImageFiles, open_path
 from ..report.progress import reporting
-from ..teams.files import asked_cut, doubts_path, write_doubts
+from ..teams.files import asked_precision, doubts_path, write_doubts
 from ..teams.team import Threshold
 from .team import Team
 
@@ -58,8 +58,10 @@ def predict_files(
     runner = loaded.with_models(models, device=device, trust_code=trust_code)._runner
     drawn = None if draw is None else as_path("draw", draw)
     with reporting(progress) as shown:
-        cut = asked_cut(runner.team, precision, not (threshold is None or str(threshold) == "auto"), shown)
-        lowest = cut.threshold if cut else runner.lowest_score(threshold)
+        point = asked_precision(
+            runner.team, precision, not (threshold is None or str(threshold) == "auto"), shown
+        )
+        lowest = point.threshold if point else runner.lowest_score(threshold)
         images = open_path(as_path("source", source), runner.turns_upright(exif), step, leave_out=drawn)
         files = runner.output_files(as_path("out", out), format, drawn, images, is_cut=lowest is not None)
         targets = [path for file in files for path in file.targets]
@@ -83,8 +85,8 @@ def predict_files(
         calls=tally.calls,
         threshold=lowest,
         skipped=images.skipped if isinstance(images, ImageFiles) else {},
-        precision=cut.precision if cut else None,
-        recall=cut.recall if cut else None,
+        precision=point.precision if point else None,
+        recall=point.recall if point else None,
         left_out=tally.left_out,
         doubts=os.fspath(doubts) if doubts else None,
     )

@@ -82,7 +82,7 @@ def score_team(
         )
     warnings += fitting_warnings
     if deployed.metric_threshold is not None and scored.threshold is None:
-        warnings.append("The cut was chosen on the scored images, so this figure is in-sample.")
+        warnings.append("The threshold was chosen on the scored images, so this figure is in-sample.")
     sign = comparison.metric.sign
     is_fused = len(scored.members) > 1
     by_class = zip(stored.truth.class_names, per_class[0].tolist(), strict=True)

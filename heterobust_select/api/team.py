@@ -134,7 +134,7 @@ class Team:
     @checked
     def threshold_for(self, precision: float) -> float:
         """The lowest score from which this share of the output was right where the team was chosen."""
-        return self._deployed.cut_for(precision).threshold
+        return self._deployed.at_precision(precision).threshold
 
     def needs(self, outputs: Mapping[str, Any]) -> list[str]:
         """The members still to run on an image that has these outputs so far: none when it can be fused."""

@@ -117,7 +117,7 @@ def _scores(name: str, scores: np.ndarray, segmenter: bool) -> Iterator[Problem]
         )
     elif low >= HIGH_CUT and not segmenter:
         effect = (
-            "The cut handicaps the model, alone and in a team: export it again with a cut of 0.01 or lower."
+            "That handicaps a model, alone and in a team: export it again with a threshold of 0.01 or lower."
         )
         text = f"its scores are cut at {low:.2f}. {effect}"
         yield Problem(name, text, f"their scores are cut. {effect}", f"at {low:.2f}")

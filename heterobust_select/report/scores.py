@@ -55,7 +55,7 @@ def _headline(score: TeamScore) -> str:
 
 def _method(score: TeamScore) -> str:
     fusion = wording.fusion(score.fusion, score.iou, score.calibrated, score.weights)
-    cut = "" if score.threshold is None else f" at a cut of {score.threshold:.3g}"
+    cut = "" if score.threshold is None else f" at a threshold of {score.threshold:.3g}"
     return f"Metric {score.metric}{cut} on {count(score.images, 'image')} ({score.condition}); {fusion}."
 
 

@@ -14,7 +14,7 @@ from ..files.arguments import as_path
 from ..files.paths import TABLE_SUFFIXES, PathLike, suffix
 from ..files.table import write_columns
 from ..files.writing import check_compression, prepare_folder, write_bytes
-from .precision import Cut
+from .precision import AtThreshold
 from .team import BaseTeam, Threshold
 
 #: The format that ``needs`` writes: one image id to a line.
@@ -107,18 +107,20 @@ def write_ids(out: PathLike, ids: Sequence[str]) -> None:
     write_bytes(out, "".join(f"{image}\n" for image in ids).encode())
 
 
-def asked_cut(team: BaseTeam, precision: float | None, has_threshold: bool, progress: Progress) -> Cut | None:
+def asked_precision(
+    team: BaseTeam, precision: float | None, has_threshold: bool, progress: Progress
+) -> AtThreshold | None:
     if precision is None:
         return None
     if has_threshold:
         raise InputError("--precision takes the place of --threshold. Give one of the two.")
-    cut = team.cut_for(precision)
-    if cut.kept < _FEW_KEPT:
+    point = team.at_precision(precision)
+    if point.kept < _FEW_KEPT:
         progress.notice(
-            f"The threshold for a precision of {precision:g} rests on only {cut.kept:,} of the team's "
+            f"The threshold for a precision of {precision:g} rests on only {point.kept:,} of the team's "
             f"{team.task.gives}, so on new images it may be well off. Check a sample of the labels."
         )
-    return cut
+    return point
 
 
 def doubts_path(team: BaseTeam, doubts: PathLike | None, others: Iterable[Path]) -> Path | None:

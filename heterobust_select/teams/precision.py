@@ -13,7 +13,7 @@ _LEVELS = np.append(np.arange(1, 200) / 200, [0.999, 1])
 _SLACK = 1 - 1e-12
 
 
-class Cut(NamedTuple):
+class AtThreshold(NamedTuple):
     """What is ``kept`` from a threshold on. A share of nothing is None."""
 
     threshold: float
@@ -22,7 +22,7 @@ class Cut(NamedTuple):
     kept: int
 
     @classmethod
-    def of(cls, threshold: float, kept: int, right: int, objects: int) -> "Cut":
+    def of(cls, threshold: float, kept: int, right: int, objects: int) -> "AtThreshold":
         return cls(threshold, right / kept if kept else None, right / objects if objects else None, kept)
 
 
@@ -33,9 +33,9 @@ class Outcomes(NamedTuple):
     is_right: np.ndarray
     objects: int
 
-    def cut_at(self, threshold: float) -> Cut:
+    def at_threshold(self, threshold: float) -> AtThreshold:
         kept = self.scores >= threshold
-        return Cut.of(threshold, int(kept.sum()), int(self.is_right[kept].sum()), self.objects)
+        return AtThreshold.of(threshold, int(kept.sum()), int(self.is_right[kept].sum()), self.objects)
 
 
 class PrecisionCurve(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
@@ -71,13 +71,13 @@ class PrecisionCurve(msgspec.Struct, frozen=True, forbid_unknown_fields=True, di
         return cls(thresholds[at].tolist(), kept[at].tolist(), right[at].tolist(), outcomes.objects)
 
     @property
-    def cuts(self) -> list[Cut]:
+    def points(self) -> list[AtThreshold]:
         points = zip(self.thresholds, self.kept, self.right, strict=True)
-        return [Cut.of(*point, self.objects) for point in points]
+        return [AtThreshold.of(*point, self.objects) for point in points]
 
-    def cut_for(self, precision: float) -> Cut | None:
+    def at_precision(self, precision: float) -> AtThreshold | None:
         """That of the lowest threshold which reaches it, if any does."""
-        return next((cut for cut in self.cuts if (cut.precision or 0) >= precision * _SLACK), None)
+        return next((point for point in self.points if (point.precision or 0) >= precision * _SLACK), None)
 
     def chance(self, scores: np.ndarray) -> np.ndarray:
         """That output with each of these scores is right."""

@@ -14,7 +14,7 @@ from ..data.errors import InputError, count, some, warn
 from ..data.options import LEARNED, Shape
 from ..data.views import views_among
 from ..tasks import DEFAULT_TASK, TASKS, TaskEntry
-from .precision import Cut
+from .precision import AtThreshold
 from .teamfile import TeamRecord
 
 Threshold = float | Literal["auto"] | None
@@ -54,7 +54,7 @@ class BaseTeam(ABC):
         members: The names of those with a weight, sorted. ``weights`` go in this order.
         classes: The name of each label that ``fuse`` returns.
         fixed_rule: Its fusion, or under a learned one, the rule to fall back on.
-        threshold: The operating threshold, if its output is ever cut.
+        threshold: The operating threshold, if one applies to its output.
         only: The classes that it was chosen for, or None for all.
         floors: The raw score below which a member's output is not fused, if any has one.
         shape: That of its detections, if it has any.
@@ -99,12 +99,12 @@ class BaseTeam(ABC):
 
     @abstractmethod
     def expected_mistakes(self, fused: Any, images: Sequence[str], threshold: float | None) -> np.ndarray:
-        """(images,) in what ``combine`` gave for these images, once it is cut at the threshold."""
+        """(images,) in what ``combine`` gave for these images, at this threshold."""
 
     def require_scores(self, option: str) -> None:
         """Refuse an option if the team's output has no scores."""
 
-    def cut_for(self, precision: float) -> Cut:
+    def at_precision(self, precision: float) -> AtThreshold:
         if not 0 < precision <= 1:
             raise InputError(f"--precision is {precision:g}. Give a share above 0 and up to 1, such as 0.9.")
         self.require_scores("--precision")
@@ -113,14 +113,14 @@ class BaseTeam(ABC):
                 "This team file does not say which score gives which precision: those of release 0.3.0 and "
                 "earlier do not. Search its pool again for a new one."
             )
-        if (cut := curve.cut_for(precision)) is None:
-            best = curve.cuts[-1]
+        if (point := curve.at_precision(precision)) is None:
+            best = curve.points[-1]
             raise InputError(
                 f"No threshold gave this team a precision of {precision:g} where it was chosen. The highest "
                 f"was {math.floor(1000 * (best.precision or 0)) / 1000:g}, at a recall of {best.recall:.1%}. "
                 "Ask for that or less."
             )
-        return cut
+        return point
 
     @abstractmethod
     def member_columns(self, member: Any) -> dict[str, str]:

@@ -65,7 +65,7 @@ class ReadOptions:
     """What the user says about a file. None leaves it to be detected.
 
     Attributes:
-        labels: The key of a ``LabelMap``.
+        labels: The key of a ``Numbering``.
         class_names: The model's own class names, by number.
         background: A segmenter's background class: a name, a number or ``none``.
         shape: That of the pool or the team.

@@ -17,7 +17,7 @@ from .apply import detections_from, refuse_unsized, unsized_images
 from .image_ids import refuse_collisions
 from .infer_angles import infer_angles
 from .infer_boxes import BY_FILE_NAME, BY_ID, better_resizing, infer_box_format
-from .infer_labels import infer_label_map
+from .infer_labels import infer_numbering
 
 #: Scores from 0 up to a highest one in this range are percentages. Margins and logits stay below it.
 _PERCENT = (20, 100)
@@ -72,7 +72,7 @@ def infer_reading(rows: RawBoxes, context: Context) -> ReadResult:
     _refuse_track_ids(boxes_read.rows, options, prior)
     for text in boxes_read.rows.notes.notices:
         notice(text)
-    labels_read = infer_label_map(boxes_read, context)
+    labels_read = infer_numbering(boxes_read, context)
     rows, found, scale = boxes_read.rows, boxes_read.found, boxes_read.scale
     spellings = rows.named_images if boxes_read.matching == BY_FILE_NAME else rows.images
     refuse_collisions(rows.location, spellings, found)

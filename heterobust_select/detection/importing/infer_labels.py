@@ -32,16 +32,16 @@ _VOC = (
 # fmt: on
 _COCO_IDS = [i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 COCO_CLASSES = dict(zip(_COCO_IDS, _COCO, strict=True))
-#: The key of the label map that the same model was read with earlier.
+#: The key of the numbering that the same model was read with earlier.
 _AS_BEFORE = "as before"
-#: The share of objects whose class a label map must get right to overrule the ids, or an earlier reading.
+#: The share of objects whose class a numbering must get right to overrule the ids, or an earlier reading.
 _FLOOR, _FLOOR_OVER_PRIOR = 0.25, 0.6
 #: A label is confused if this many, and this share, of its boxes lie on one other class. That is
 #: reported once confused labels concern the last share of all objects found.
 _FEWEST_CONFUSED, _CONFUSED_SHARE, _AFFECTED_SHARE = 4, 0.8, 0.05
 
 
-class LabelMap(NamedTuple):
+class Numbering(NamedTuple):
     """One numbering, with its ``key`` for ``--labels``. ``own`` says that the names are the model's."""
 
     key: str
@@ -54,24 +54,24 @@ def _shifted(names: dict[int, str], by: int) -> dict[int, str]:
     return {number + by: name for number, name in names.items() if number + by >= 0}
 
 
-def _counted(key: str, whose: str, names: Iterable[str], own: bool = False) -> list[LabelMap]:
+def _counted(key: str, whose: str, names: Iterable[str], own: bool = False) -> list[Numbering]:
     table = dict(enumerate(names))
     return [
-        LabelMap(f"{key}0", f"{whose} numbered 0-{len(table) - 1}", table, own),
-        LabelMap(f"{key}1", f"{whose} numbered 1-{len(table)}", _shifted(table, 1), own),
+        Numbering(f"{key}0", f"{whose} numbered 0-{len(table) - 1}", table, own),
+        Numbering(f"{key}1", f"{whose} numbered 1-{len(table)}", _shifted(table, 1), own),
     ]
 
 
-def _variants(whose: str, names: dict[int, str], own: bool) -> list[LabelMap]:
+def _variants(whose: str, names: dict[int, str], own: bool) -> list[Numbering]:
     return [
-        LabelMap("ids", f"{whose} class ids", names, own),
+        Numbering("ids", f"{whose} class ids", names, own),
         *_counted("from", f"{whose} classes", (names[number] for number in sorted(names)), own),
-        LabelMap("ids-1", f"{whose} class ids minus 1", _shifted(names, -1), own),
-        LabelMap("ids+1", f"{whose} class ids plus 1", _shifted(names, 1), own),
+        Numbering("ids-1", f"{whose} class ids minus 1", _shifted(names, -1), own),
+        Numbering("ids+1", f"{whose} class ids plus 1", _shifted(names, 1), own),
     ]
 
 
-def _label_maps(truth: BoxTruth, own: dict[int, str] | None) -> list[LabelMap]:
+def _numberings(truth: BoxTruth, own: dict[int, str] | None) -> list[Numbering]:
     """Every numbering that a model might use, the class ids first. ``own`` is its own list of classes."""
     if own:
         return _variants("the model's", own, True)
@@ -79,9 +79,9 @@ def _label_maps(truth: BoxTruth, own: dict[int, str] | None) -> list[LabelMap]:
     digits = {number: name for name in names if (number := whole_number(name)) is not None}
     return [
         *_variants("the truth's", dict(zip(truth.class_ids.tolist(), names, strict=True)), False),
-        LabelMap("names", "names", digits),
-        LabelMap("coco91", "COCO's class ids 1-90", COCO_CLASSES, True),
-        LabelMap("coco91-1", "COCO's class ids minus 1", _shifted(COCO_CLASSES, -1), True),
+        Numbering("names", "names", digits),
+        Numbering("coco91", "COCO's class ids 1-90", COCO_CLASSES, True),
+        Numbering("coco91-1", "COCO's class ids minus 1", _shifted(COCO_CLASSES, -1), True),
         *_counted("coco80-from", "COCO's classes", _COCO, True),
         *_counted("voc20-from", "VOC's classes", _VOC, True),
         *_counted("listed-from", "the truth's classes in file order,", names),
@@ -108,7 +108,7 @@ def _shares_a_class(names: dict[int, str], truth: BoxTruth) -> bool:
     return bool((truth.classes.find_all(names.values()) >= 0).any())
 
 
-def _fitting_maps(rows: RawBoxes, context: Context) -> list[LabelMap]:
+def _fitting_numberings(rows: RawBoxes, context: Context) -> list[Numbering]:
     truth, options, _, prior, _ = context
     own = options.class_names or rows.class_names
     if own and all(name == str(number) for number, name in own.items()):
@@ -118,17 +118,17 @@ def _fitting_maps(rows: RawBoxes, context: Context) -> list[LabelMap]:
             own = None
         elif options.labels in (None, "auto"):
             # Each row names its class, so no other numbering is tried. The model may know more classes.
-            return [LabelMap("ids", "named in each row", own)]
-    every = _label_maps(truth, own)
+            return [Numbering("ids", "named in each row", own)]
+    every = _numberings(truth, own)
     if options.labels not in (None, "auto"):
         keys = (options.labels, f"{options.labels}-from0")
-        if chosen := [label_map for label_map in every if label_map.key in keys]:
+        if chosen := [numbering for numbering in every if numbering.key in keys]:
             return chosen
-        raise unknown("--labels", str(options.labels), (label_map.key for label_map in every))
+        raise unknown("--labels", str(options.labels), (numbering.key for numbering in every))
     if prior and not own:
         numbered = ((whole_number(text), name) for text, name in prior.labels.items())
         if table := {number: name for number, name in numbered if name and number is not None}:
-            every.insert(0, LabelMap(_AS_BEFORE, prior.numbering, table, own=True))
+            every.insert(0, Numbering(_AS_BEFORE, prior.numbering, table, own=True))
     return [every[0], *(n for n in every[1:] if _shares_a_class(n.names, truth))]
 
 
@@ -143,8 +143,8 @@ def _label_pairs(boxes_read: BoxReading, truth: BoxTruth) -> tuple[np.ndarray, n
 
 
 def _choose(
-    candidates: list[LabelMap], rows: RawBoxes, pairs: tuple[np.ndarray, np.ndarray], context: Context
-) -> LabelMap:
+    candidates: list[Numbering], rows: RawBoxes, pairs: tuple[np.ndarray, np.ndarray], context: Context
+) -> Numbering:
     numbers = [whole_number(text) for text in rows.labels]
     uses = np.bincount(rows.label, minlength=len(numbers))
     uses[[number is None for number in numbers]] = 0
@@ -158,7 +158,7 @@ def _choose(
         scored.append(int(uses[classes >= 0].sum()))
     # The most right classes win. Ties go to a map that loses no boxes, names the most, and comes first.
     best = max(range(len(candidates)), key=lambda i: (hits[i].sum(), scored[i] >= scored[0], named[i], -i))
-    # With no evidence against it, a label map that has all the labels beats one that lacks some.
+    # With no evidence against it, a numbering that has all the labels beats one that lacks some.
     if named[best] == uses.sum() and named[0] < uses.sum() and scored[best] >= scored[0]:
         return candidates[best]
     earlier = candidates[0].key == _AS_BEFORE
@@ -199,7 +199,7 @@ def _as_in_truth(name: str, truth: BoxTruth, location: str) -> str:
     return truth.class_names[position] if position >= 0 else name
 
 
-def infer_label_map(boxes_read: BoxReading, context: Context) -> LabelReading:
+def infer_numbering(boxes_read: BoxReading, context: Context) -> LabelReading:
     """The truth's class ids, unless another gives clearly more objects' best boxes the right class."""
     truth, options, _, prior, notice = context
     rows = boxes_read.rows
@@ -212,8 +212,8 @@ def infer_label_map(boxes_read: BoxReading, context: Context) -> LabelReading:
     numbers = [whole_number(text) for text in rows.labels]
     texts = [text for text, number in zip(rows.labels, numbers, strict=True) if number is None]
     foreign = [text for text in texts if truth.classes.find(text) < 0]
-    candidates = _fitting_maps(rows, context)
-    label_map = candidates[0]
+    candidates = _fitting_numberings(rows, context)
+    numbering = candidates[0]
     pairs = _label_pairs(boxes_read, truth)
     if len(texts) < len(numbers):
         if foreign and len(foreign) == len(texts) and options.labels != "names":
@@ -222,15 +222,15 @@ def infer_label_map(boxes_read: BoxReading, context: Context) -> LabelReading:
                 f"{rows.location}, row {row}: labels are numbers, except for {some(map(repr, foreign))}. "
                 "Mend those, or pass --labels names if all of them are names."
             )
-        label_map = _choose(candidates, rows, pairs, context)
-        if label_map.key not in ("ids", _AS_BEFORE) and options.labels in (None, "auto"):
-            notice(f"labels are read as {label_map.words}. --labels or --class-names overrides this.")
+        numbering = _choose(candidates, rows, pairs, context)
+        if numbering.key not in ("ids", _AS_BEFORE) and options.labels in (None, "auto"):
+            notice(f"labels are read as {numbering.words}. --labels or --class-names overrides this.")
     elif texts and not (options.class_names or options.labels):
-        label_map = LabelMap("names", "names", {})
+        numbering = Numbering("names", "names", {})
 
     classes = {
         number: _as_in_truth(name, truth, rows.location)
-        for number, name in label_map.names.items()
+        for number, name in numbering.names.items()
         if number != rows.background and (rows.channels is None or number < rows.channels)
     }
     table: dict[str, str | None] = {str(number): name for number, name in classes.items()}
@@ -246,5 +246,5 @@ def infer_label_map(boxes_read: BoxReading, context: Context) -> LabelReading:
             "Pass --class-names with the model's list."
         )
     known = list(dict.fromkeys([*classes.values(), *names]))
-    partial = (label_map.own or rows.from_masks) and not set(truth.class_names) <= set(known)
-    return LabelReading(label_map.words, table, names, known if partial else None)
+    partial = (numbering.own or rows.from_masks) and not set(truth.class_names) <= set(known)
+    return LabelReading(numbering.words, table, names, known if partial else None)

@@ -129,8 +129,8 @@ class Matches:
 
     def precision_recall(self, threshold: float) -> tuple[float | None, float | None]:
         """Of the ``outcomes`` that score at least ``threshold``."""
-        cut = self.outcomes().cut_at(threshold)
-        return cut.precision, cut.recall
+        point = self.outcomes().at_threshold(threshold)
+        return point.precision, point.recall
 
 
 def join_matches(parts: Sequence[Matches], own_objects: bool = False) -> Matches:

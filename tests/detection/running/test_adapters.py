@@ -75,7 +75,8 @@ def tensor(image):
 
 
 def predict(model, *images):
-    return [found[:3] for found in model.predict(images, ["an image"] * len(images))]
+    outputs = model.predict(images, ["an image"] * len(images))
+    return outputs if model.kind == "segmentation" else [found[:3] for found in outputs]
 
 
 @pytest.mark.parametrize("name", [*DETECTORS, *SEGMENTERS, "factory:attackable", "factory:segmenter"])

@@ -165,7 +165,7 @@ def test_a_team_file_hides_the_home_folder_and_finds_files_that_moved(cli, scene
     spec = scenes.factory("def load(weights): return Shaky()")
     run_models("p", {"a": spec}, images=scenes.images, truth=scenes.truth, weights=weights, flip=True)
     select_team("p").team.save("team.json")
-    assert str(tmp_path) not in Path("team.json").read_text() and written("team.json")["format_version"] == 1
+    assert str(tmp_path) not in Path("team.json").read_text()
 
     def outcome(team):
         done = predict(cli, scenes.images, "--trust-code", team=team)

@@ -51,7 +51,7 @@ def loaded(path, **options):
 
 
 def detect(model, image=IMAGE):
-    return model.predict([image], ["an image"])[0][:3]
+    return model.predict([image], ["an image"])[0]
 
 
 @pytest.fixture(scope="module")
@@ -300,7 +300,7 @@ def test_a_model_with_a_vocabulary_can_be_attacked(tmp_path, config, kind):
 
 def test_rt_detr_is_attacked_as_it_predicts_and_without_box_terms(rt_detr):
     model, pixels = loaded(rt_detr), torch.tensor(IMAGE).permute(2, 0, 1) / 255
-    boxes, scores, labels = detect(model)
+    boxes, scores, labels = detect(model)[:3]
     raw = model.inner.raw_predictions(pixels)
     assert float(raw.logits.sigmoid().max()) == pytest.approx(scores[0], rel=0.02)
     assert raw.boxes[raw.logits.amax(1).argmax()].numpy() * [90, 60, 90, 60] == pytest.approx(

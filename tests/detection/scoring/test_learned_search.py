@@ -158,7 +158,7 @@ def test_each_members_loss_is_that_of_the_team_file_without_it_and_of_the_shortl
 def test_too_few_objects_leave_the_rule_that_learning_starts_from(biased):
     ids = [image["id"] for image in biased[0]["images"]]
     team = select_team(biased[2], fusion="learned", holdout_ids=ids[4:], **OPTIONS).team._deployed.record
-    assert team.format_version == 2 and not (team.learned.fit.refinement or team.learned.fit.rescoring)
+    assert not (team.learned.fit.refinement or team.learned.fit.rescoring)
 
 
 @pytest.mark.slow

@@ -160,7 +160,7 @@ def test_an_angle_that_the_truth_cannot_settle_is_asked_for(read):
 
 def test_a_named_angle_that_fits_worse_gets_a_notice(read):
     imported = read(angle_table(ROWS, 1), "rotated", angle="degrees-counterclockwise")
-    assert any("better with angle degrees-clockwise" in text for text in imported.notices)
+    assert any("better with --angle degrees-clockwise" in text for text in imported.notices)
 
 
 def test_the_truths_own_angle_is_asked_for(read):

@@ -115,6 +115,8 @@ def test_ultralytics_gives_its_own_outlines(ultralytics, shape, task, other):
         level[-1].bias.data[0] = 0.0
     for level in yolo.model.model[-1].cv4:
         level[-1].bias.data[:] = 1.0
+    if shape == "masks":  # Ultralytics drops a box whose mask is empty.
+        yolo.model.model[-1].proto.cv3.bn.bias.data[:] = 1.0
     ((outlines, scores, _),) = Detector(yolo, spec, "cpu").detect([np.zeros((HEIGHT, WIDTH, 3), np.uint8)])
     assert len(scores) and outlines.shape == (len(scores), *((HEIGHT, WIDTH) if shape == "masks" else (4, 2)))
     with pytest.raises(InputError, match="gives no"):

@@ -342,10 +342,9 @@ def test_a_damaged_cascade_is_refused(plain, tmp_path, change, cause):
         Team.load(cases.write_json(tmp_path / "team.json", content))
 
 
-def test_only_a_cascade_takes_the_new_format(zoo, plain):
+def test_a_fixed_team_has_no_cascade(zoo):
     fixed = select_team(zoo[2], tune=False, budget=3).team
     assert "cascade" not in json.loads(fixed._deployed.record.encode())
-    assert (fixed._deployed.record.format_version, plain.team._deployed.record.format_version) == (1, 3)
     with pytest.raises(InputError, match="no cascade"):
         fixed.goes_on({})
 
