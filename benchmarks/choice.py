@@ -4,7 +4,6 @@ HETEROBUST_RELEASED_PYTHON names the Python of a release to compare with. Its re
 """
 
 import json
-import os
 import subprocess
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 import classifiers
 import numpy as np
-from common import REAL_POOLS, SEEDS, WORK, command, options_for, real_pool, run_parts, search_on, show
+from common import REAL_POOLS, SEEDS, WORK, options_for, real_pool, release_python, run_parts, search_on, show
 from gains import peer_figures
 from simulate import noisy_zoo
 
@@ -34,12 +33,6 @@ result = select_team(sys.argv[1], **json.loads(sys.argv[2]))
 result.team.save(sys.argv[3])
 print(json.dumps(result.recommended.holdout_value))
 """
-
-
-def release_python() -> str:
-    if not os.environ.get("HETEROBUST_RELEASED_PYTHON"):
-        raise SystemExit("Set HETEROBUST_RELEASED_PYTHON to the Python of an installed release.")
-    return os.environ["HETEROBUST_RELEASED_PYTHON"]
 
 
 def released(pool: StoredPool, seed: int, **options: Any) -> tuple[Path, float | None]:
@@ -205,17 +198,6 @@ def one_yardstick() -> None:
     show("Differences from the report", ["", "figures", "largest"], table)
 
 
-def speed() -> None:
-    """The two sides take turns, after one run each that may compile."""
-    rows = []
-    for name, pool in (("COCO", WORK / real_pool("coco").name), ("bundled", "coco")):
-        sides = ({}, {"python": release_python()})
-        turns = [[command("--pool", pool, **side) for side in sides] for _ in range(6)]
-        wall, cpu = np.median([[run[:2] for run in turn] for turn in turns[1:]], axis=0).T
-        rows.append([name, wall[0], wall[0] / wall[1], cpu[0] / cpu[1]])
-    show("The default run", ["pool", "seconds", "over the release's", "CPU time over the release's"], rows)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    run_parts([full_pools, few_images, noisy, cross_validation, bundled, one_yardstick, speed])
+    run_parts([full_pools, few_images, noisy, cross_validation, bundled, one_yardstick])

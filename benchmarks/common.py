@@ -1,6 +1,7 @@
 """What the benchmarks share: the real pools, timing of whole commands, and tables."""
 
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -41,6 +42,12 @@ def data() -> Path:
     if not folder:
         raise SystemExit("Set HETEROBUST_TEST_DATA to the folder of real data: see docs/benchmarks.md.")
     return Path(folder)
+
+
+def release_python() -> str:
+    if not os.environ.get("HETEROBUST_RELEASED_PYTHON"):
+        raise SystemExit("Set HETEROBUST_RELEASED_PYTHON to the Python of an installed release.")
+    return os.environ["HETEROBUST_RELEASED_PYTHON"]
 
 
 def real_pool(name: str) -> DetectorPool:
@@ -104,7 +111,8 @@ def command(*arguments: object, python: str = sys.executable, first: str = "", *
         done = subprocess.run(
             [python, *isolated, "-c", first + _LAUNCHER, *map(str, arguments)],
             cwd=folder,
-            env=os.environ | environment,
+            # Without bytecode, a checkout would take seconds longer to start than an installed release.
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment,
             capture_output=True,
             text=True,
         )
@@ -139,5 +147,7 @@ def run_parts(parts: Sequence[Callable[[], None]]) -> None:
     by_name = {part.__name__: part for part in parts}
     if not set(sys.argv[1:]) <= set(by_name):
         raise SystemExit(f"Choose from: {' '.join(by_name)}")
+    if (cpus := Path("/proc/cpuinfo")).exists():
+        print(*re.findall(r"model name\s*: (.*)", cpus.read_text())[:1], f"with {os.cpu_count()} cores")
     for name in sys.argv[1:] or by_name:
         by_name[name]()

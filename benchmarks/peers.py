@@ -56,12 +56,32 @@ def _supervision(inputs: today.Inputs) -> Callable[[], list[Fused]]:
     return lambda: [(one.xyxy, one.confidence, one.class_id) for one in fused()]
 
 
+def _libreyolo(inputs: today.Inputs) -> Callable[[], list[Fused]]:
+    import torch
+    from libreyolo.ops import wbf_seeded
+
+    torch.set_num_threads(1)
+
+    def stacked(boxes: list[np.ndarray], scores: list[np.ndarray], labels: list[np.ndarray]) -> list[Any]:
+        member = np.arange(len(boxes)).repeat(list(map(len, boxes)))
+        numbers = (torch.tensor(np.concatenate(own), dtype=torch.float32) for own in (boxes, scores))
+        return [*numbers, torch.tensor(np.concatenate(labels), dtype=torch.int64), torch.tensor(member)]
+
+    images = [(stacked(*columns), len(columns[0])) for columns in inputs.values()]
+    return lambda: [
+        tuple(own.numpy() for own in wbf_seeded(*tensors, num_models=members, iou_thr=_WBF_IOU))
+        for tensors, members in images
+    ]
+
+
 #: ``speed.py per_team`` checks this.
-FASTEST_FUSER = "ensemble-boxes' weighted_boxes_fusion_experimental"
+FASTEST_FUSER = "LibreYOLO's wbf_seeded"
+EXPERIMENTAL = "ensemble-boxes' weighted_boxes_fusion_experimental"
 #: Each takes the inputs, converts them to its library's form, and returns the job to time.
 FUSERS = {
     "ensemble-boxes' weighted_boxes_fusion": partial(_ensemble_boxes, weighted_boxes_fusion),
-    FASTEST_FUSER: partial(_ensemble_boxes, partial(weighted_boxes_fusion_experimental, skip_checks=True)),
+    FASTEST_FUSER: _libreyolo,
+    EXPERIMENTAL: partial(_ensemble_boxes, partial(weighted_boxes_fusion_experimental, skip_checks=True)),
     "supervision's Detections.fuse": _supervision,
 }
 

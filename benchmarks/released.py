@@ -1,4 +1,4 @@
-"""This checkout beside an installed earlier release: is the output the same, and is it as fast?
+"""This checkout beside an installed earlier release: is the output the same?
 
     python benchmarks/released.py OLD_VENV/bin/select-team [PART ...] [--keep FOLDER]
 
@@ -10,17 +10,14 @@ import argparse
 import difflib
 import json
 import os
-import platform
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -252,65 +249,18 @@ def same_output(name: str, release: Side, keep: Path | None) -> bool:
         return compare(title, old, reopened, files_in(reopened)) and is_equal
 
 
-def processor() -> str:
-    description = Path("/proc/cpuinfo")
-    named = description.exists() and re.search(r"model name\s*: (.*)", description.read_text())
-    return f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores"
-
-
-def timed(side: Side, arguments: Sequence[object]) -> tuple[float, float]:
-    """Wall and CPU seconds, in an empty folder, so that no journal is resumed."""
-    with tempfile.TemporaryDirectory() as folder:
-        start, before = time.perf_counter(), os.times()
-        side.run(Path(folder), *arguments)
-        seconds, after = time.perf_counter() - start, os.times()
-    return (
-        seconds,
-        after.children_user + after.children_system - before.children_user - before.children_system,
-    )
-
-
-def time_in_turns(release: Side, job: str, turns: int, *arguments: object) -> None:
-    times: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
-    for turn in range(turns + 1):
-        for is_new in (False, True) if turn % 2 else (True, False):
-            times[is_new].append(timed(THIS_CHECKOUT if is_new else release, arguments))
-    # The first turn writes the bytecode and compiles the kernels.
-    old, new = np.array(times[False][1:]), np.array(times[True][1:])
-    for column, clock in enumerate(("wall", "CPU")):
-        ratios = new[:, column] / old[:, column]
-        figures = [f"{median(values):.2f}" for values in (old[:, column], new[:, column], ratios)]
-        spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
-        print(f"| {job}", clock, turns, *figures, f"{spread} |", sep=" | ", flush=True)
-
-
-def speed(release: Side, turns: int) -> None:
-    print(f"Median seconds of whole commands, taking turns, on {processor()}\n")
-    print("| job | clock | turns | the release | this checkout | ratio | range |")
-    print("|" + " --- |" * 7)
-    time_in_turns(release, "--help", 7 * turns, "--help")
-    time_in_turns(release, "the bundled run", 2 * turns, "--pool", "coco", "--max-size", 4)
-    with tempfile.TemporaryDirectory() as folder:
-        release.run(Path(folder), "import", "--pool", "./pool", *COCO.import_arguments())
-        time_in_turns(release, "the default run on COCO", turns, "--pool", Path(folder, "pool"))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parts = [*COMPARISONS, "speed"]
+    parts = list(COMPARISONS)
     parser.add_argument("release", type=Path, help="The select-team of the earlier release.")
-    parser.add_argument("parts", nargs="*", help=f"Of {', '.join(parts)}. By default all but speed.")
+    parser.add_argument("parts", nargs="*", help=f"Of {', '.join(parts)}. By default all.")
     parser.add_argument("--keep", type=Path, help="Keep the release's outputs here, and use those it has.")
-    parser.add_argument("--turns", type=int, default=3, help="Of the longest job of speed.")
     options = parser.parse_intermixed_args()
     if not set(options.parts) <= set(parts):
         parser.error(f"Choose from: {' '.join(parts)}")
     release, all_equal = Side([str(options.release.absolute())]), True
     for part in options.parts or COMPARISONS:
-        if part == "speed":
-            speed(release, options.turns)
-        else:
-            all_equal &= same_output(part, release, options.keep)
+        all_equal &= same_output(part, release, options.keep)
     sys.exit(0 if all_equal else 1)
 
 

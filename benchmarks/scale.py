@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
-from common import best_time, command, run_parts, search_on, show
-from simulate import zoo
+from common import best_time, command, real_pool, run_parts, search_on, show
+from simulate import with_views, zoo
 
 from heterobust_select.detection.fusion import pair_cache
 from heterobust_select.detection.fusion.methods import METHODS, box_fusion
@@ -28,6 +28,17 @@ def images() -> None:
     show(
         "50 models, 100 boxes an image: the default run", ["images", "CPU seconds", "ratio", "peak MB"], rows
     )
+
+
+def many_views() -> None:
+    """In turns, after one run that may compile."""
+    coco = real_pool("coco")
+    jobs = (("--pool", coco.path), ("--pool", with_views(coco).path, "--max-size", 6))
+    command(*jobs[0])
+    turns = [[command(*job) for job in jobs] for _ in range(3)]
+    ratios = [median(many[clock] / few[clock] for few, many in turns) for clock in (0, 1)]
+    headers = ["seconds over the default run's", "CPU time over it", "peak MB"]
+    show("12 models with four views each, --max-size 6", headers, [[*ratios, turns[0][1].megabytes]])
 
 
 def memory() -> None:
@@ -64,4 +75,4 @@ def crowds() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([images, memory, crowds])
+    run_parts([images, many_views, memory, crowds])

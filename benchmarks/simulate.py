@@ -1,5 +1,7 @@
 """Simulated zoos. Models come in families, which share misses, box errors and false alarms."""
 
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ from common import WORK
 
 from heterobust_select import import_files
 from heterobust_select.detection.data import BoxTruth, Detections, Reading, from_xywh
-from heterobust_select.detection.storage import NewDetections
+from heterobust_select.detection.storage import DetectorPool, NewDetections
 from heterobust_select.pool.location import is_pool
 from heterobust_select.pool.stored import StoredPool
 from heterobust_select.pool.writing import changing
@@ -88,6 +90,32 @@ def zoo(
                 cost=cost,
             )
             change.add(run)
+    return StoredPool.open(folder)
+
+
+def with_views(pool: DetectorPool) -> StoredPool:
+    """Each model and three stand-ins for its views, whose boxes and scores are its own with noise."""
+    folder, random = WORK / f"{pool.name}-views", np.random.default_rng(0)
+    if not is_pool(folder):
+        with changing(folder) as change:
+            change.set_truth(pool.truth, pool.name)
+            for model, (view, noise) in product(pool.models, enumerate((0, 0.02, 0.03, 0.04))):
+                found = pool.detections(model)
+                error = random.normal(0, noise, (len(found), 5))
+                xywh = np.hstack([found.boxes[:, :2], found.sizes]) + error[:, :4] * np.tile(found.sizes, 2)
+                boxes, sizes = from_xywh(xywh)
+                scores = found.scores ** np.exp(8 * error[:, 4])
+                run = NewDetections(
+                    model=f"{model}-view{view}",
+                    detections=replace(found, boxes=boxes, sizes=sizes, scores=scores),
+                    coverage=pool.truth.image_ids,
+                    exact=True,
+                    source="simulated",
+                    reading=Reading(),
+                    cost=pool.record(model).cost,
+                    classes=pool.record(model).classes,
+                )
+                change.add(run)
     return StoredPool.open(folder)
 
 

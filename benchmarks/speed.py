@@ -1,6 +1,7 @@
 """Speed on the 1,000-image COCO pool, side by side with today's tools."""
 
 import json
+import tempfile
 import time
 from collections.abc import Sequence
 from statistics import mean, median
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import peers
 import today
-from common import best_time, command, real_pool, run_parts, show
+from common import best_time, command, real_pool, release_python, run_parts, show
 
 from heterobust_select import fuse_boxes, select_team
 from heterobust_select.diversity.focal import FocalDiversity
@@ -67,6 +68,7 @@ def per_team() -> None:
     sample = _sample(teams)
     inputs = [peers.cleaned(today.prepare(pool, team["members"])) for team in sample]
     fuser, fusing, gaps = _fastest_fuser(inputs), [], []
+    assert fuser == peers.FASTEST_FUSER
     evaluators = {name: peers.timed(load)[1] for name, load in peers.EVALUATORS.items()}
     evaluating = dict.fromkeys(evaluators, 0.0)
     for i, (team, own) in enumerate(zip(sample, inputs, strict=True)):
@@ -95,19 +97,41 @@ def per_team() -> None:
     )
 
 
-def _peer_fuses_four() -> float:
-    """CPU seconds for the fastest peer to fuse one team of four."""
+def _peer_fuses_four(fuser: str = peers.FASTEST_FUSER) -> float:
+    """CPU seconds to fuse one team of four."""
     inputs = peers.cleaned(today.prepare(real_pool("coco"), FOUR))
-    return peers.timed(peers.FUSERS[peers.FASTEST_FUSER](inputs))[0]
+    return peers.timed(peers.FUSERS[fuser](inputs))[0]
 
 
 def whole_run() -> None:
     _warm()
-    rows = [[f"{peers.FASTEST_FUSER}, fusing one team", "-", _peer_fuses_four(), "-"]]
+    fusers = (peers.FASTEST_FUSER, peers.EXPERIMENTAL)
+    rows = [[f"{name}, fusing one team", "-", _peer_fuses_four(name), "-"] for name in fusers]
     for jobs in (1, 2):
         run = command("--pool", real_pool("coco").path, "--max-size", 4, "--jobs", jobs)
         rows.append([f"the default run, --jobs {jobs}", run.seconds, run.cpu_seconds, f"{run.megabytes:.0f}"])
     show("Whole runs", ["", "seconds", "CPU seconds", "peak MB"], rows)
+
+
+def against_release(turns: int = 5) -> None:
+    """Whole commands, in turns with those of HETEROBUST_RELEASED_PYTHON. The first turn only warms up."""
+    coco, rows = ("--pool", real_pool("coco").path, "--jobs", 1), []
+    jobs = {
+        "COCO, one thread": coco,
+        "all 781 teams, one thread": (*coco, *PLAIN),
+        "bundled": ("--pool", "coco"),
+        "bundled, compiling": ("--pool", "coco"),
+    }
+    for job, arguments in jobs.items():
+        runs = []
+        for side in [{}, {"python": release_python()}] * (turns + 1):
+            with tempfile.TemporaryDirectory() as empty:
+                cache = {"NUMBA_CACHE_DIR": empty} if job.endswith("compiling") else {}
+                runs.append(command(*arguments, **side, **cache)[:2])
+        ours, theirs = np.array(runs[2::2]), np.array(runs[3::2])
+        rows.append([job, *np.median(ours, axis=0), *np.median(ours / theirs, axis=0)])
+    headers = ["job", "seconds", "CPU seconds", "seconds over the release's", "CPU time over the release's"]
+    show("Against the release", headers, rows)
 
 
 def shortcuts() -> None:
@@ -175,4 +199,4 @@ def deployment() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([per_team, whole_run, shortcuts, diversity, deployment])
+    run_parts([per_team, whole_run, against_release, shortcuts, diversity, deployment])

@@ -76,7 +76,7 @@ def _pool(*names: str) -> StoredPool:
     """One pool, to which each model and its views are added when they are first needed."""
     folder = WORK / "views"
     for name in names:
-        if not (is_pool(folder) and f"{name}-tiles2" in StoredPool.open(folder).models):
+        if not (is_pool(folder) and f"{name}-flip+tiles3" in StoredPool.open(folder).models):
             spec = f"ultralytics:{_weights(name)}"
             run_models(folder, spec, images=_images(), truth=_truth(), views="auto", progress=True)
     return StoredPool.open(folder)

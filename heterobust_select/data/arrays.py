@@ -57,3 +57,15 @@ def positions(values: np.ndarray, length: int, choices: int, name: str) -> np.nd
     if length and not 0 <= array.min() <= array.max() < choices:
         raise InputError(f"{name} points outside its list of {choices}.")
     return array
+
+
+def isotonic_levels(sums: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The isotonic regression of ``sums / weights``: where each of its levels starts, and its value.
+
+    scipy has one too, but importing that takes a fifth of a short search.
+    """
+    starts = np.arange(len(sums))
+    while not (rises := np.diff(sums / weights, prepend=-np.inf) > 0).all():
+        kept = np.flatnonzero(rises)
+        starts, sums, weights = starts[kept], np.add.reduceat(sums, kept), np.add.reduceat(weights, kept)
+    return starts, sums / weights

@@ -20,6 +20,8 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.cpu import CPUTargetOptions
 
 T = TypeVar("T")
@@ -105,9 +107,33 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
+class _HelperLibrary(JITCodeLibrary):
+    """A helper is optimised within its callers, and never runs alone. numba would also optimise it on its own
+    and make machine code of it, which takes a third of the time to compile. Both methods are private."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # what callers link
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+
+
+class _HelperCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, _library: None, *others: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *others)
+
+
 def helper(function: F) -> F:
     """Compile a function that only kernels call. It becomes part of its caller."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+    return cast(F, numba.njit(**options, **_OPTIONS)(function))
 
 
 def aligned(dtype: type, *shape: int) -> np.ndarray:

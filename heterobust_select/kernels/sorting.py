@@ -106,6 +106,29 @@ def sort_falling(keys: np.ndarray, items: np.ndarray, n: int) -> None:
         _insertion_sort(keys, items, n)
 
 
+@kernel
+def _sort_groups(
+    groups: np.ndarray, values: np.ndarray, order: np.ndarray, keys: np.ndarray, items: np.ndarray
+) -> None:
+    start = 0
+    for end in range(1, len(order) + 1):
+        if end == len(order) or groups[order[end]] != groups[order[start]]:
+            for k in range(end - start):
+                keys[k], items[k] = values[order[start + k]], order[start + k]
+            sort_falling(keys, items, end - start)
+            for k in range(end - start):
+                order[start + k] = items[k]
+            start = end
+
+
+def by_group_then_falling(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """``np.lexsort((-values, groups))``, but several times faster where the groups are small."""
+    order = np.argsort(groups, kind="stable")
+    workspace = sorting_workspace(len(order))
+    _sort_groups(np.require(groups, np.int64, "CW"), np.require(values, np.float64, "CW"), order, *workspace)
+    return order
+
+
 @helper
 def _count_from(values: np.ndarray, start: int, end: int, least: float) -> int:
     """How many of ``values[start:end]`` are at least ``least``."""

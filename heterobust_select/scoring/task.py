@@ -102,6 +102,10 @@ class Task(ABC):
     def load(self, threads: int, progress: Progress) -> None:
         """Read and calibrate the models, and set the attributes above. Each model and condition is a step."""
 
+    def on_split(self, split: Split, threads: int) -> "Task":
+        """The same models, fitted on other selection images."""
+        return type(self)(self.comparison, split, self.options, threads)
+
     @property
     def full_rule(self) -> Fusion:
         """The rule that ``fusion`` stands in for, where a quicker one screens. The shortlist tries both."""

@@ -142,7 +142,7 @@ class Search:
         this one fits, however few images are left, since it is to stand for this one."""
         scorer, threads = self.scores.scorer, self.settings.compute.threads
         split = self.scores.split._replace(selection=self.scores.split.selection & ~images, holdout=images)
-        task = type(scorer.task)(scorer.task.comparison, split, self.settings.fusion, threads)
+        task = scorer.task.on_split(split, threads)
         space = _search_space(task, self.space.constraints, self.settings)
         scorer = replace(scorer, task=task, backend=ThreadBackend(task.scorable, scorer.executor, threads))
         return replace(self, space=space, scores=SelectionScores(scorer, split), progress=SILENT)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ..data.arrays import isotonic_levels
+
 #: A curve has the exact threshold for each of these precisions. One between them gets that of the next.
 _LEVELS = np.append(np.arange(1, 200) / 200, [0.999, 1])
 # 0.95 * 20 must not come out above 19.
@@ -86,8 +88,7 @@ class PrecisionCurve(msgspec.Struct, frozen=True, forbid_unknown_fields=True, di
     @cached_property
     def _chances(self) -> tuple[np.ndarray, np.ndarray]:
         """The share that is right between each threshold and the next, made to rise."""
-        from scipy.optimize import isotonic_regression
-
         kept, right = (-np.diff(counts, append=0) for counts in (self.kept, self.right))
         middles = np.add(self.thresholds, [*self.thresholds[1:], self.thresholds[-1]]) / 2
-        return middles, isotonic_regression(right / kept, weights=kept).x
+        starts, levels = isotonic_levels(right, kept)
+        return middles, levels.repeat(np.diff(starts, append=len(kept)))

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from heterobust_select import InputError, import_files, score_team, select_team
-from heterobust_select.data.options import SplitOptions
+from heterobust_select.data.options import ComparisonOptions, FusionOptions, SplitOptions
+from heterobust_select.detection.scoring.task import DetectionTask
 from heterobust_select.pool.stored import StoredPool
+from heterobust_select.scoring.candidate import Candidate
+from heterobust_select.scoring.comparison import compare
 from heterobust_select.scoring.split import deal_folds, split_images
 from tests.helpers import cases, zoo
 
@@ -65,3 +68,16 @@ def test_too_few_held_out_groups_name_the_way_to_an_interval(world):
     groups = {image: i % 8 for i, image in enumerate(world.pool.truth.image_ids)}
     assert "--cv 5 --holdout 0" in " ".join(select_team(world.pool, groups=groups, **QUICK).details.verdict)
     assert select_team(world.pool, groups=groups, cv=5, holdout=0, **QUICK).details.cv.gain_low > 0
+
+
+def test_a_folds_models_are_calibrated_as_a_search_of_its_own_would(small):
+    comparison = compare(small, ComparisonOptions(), ())
+    first, second = (
+        split_images(small.truth, comparison.images, SplitOptions(holdout=0.5), seed) for seed in (0, 1)
+    )
+    before, fresh = (DetectionTask(comparison, split, FusionOptions()) for split in (first, second))
+    team = Candidate((0, 2, 4), fresh.fusion, calibrated=True)
+    moved, wanted, old = (
+        task.match(team, comparison.images).scores for task in (before.on_split(second, 1), fresh, before)
+    )
+    assert np.array_equal(moved, wanted) and not np.array_equal(moved, old)

@@ -149,10 +149,14 @@ def test_a_grid_that_would_be_read_as_tiny_tiles_is_refused():
 
 @pytest.mark.parametrize(
     ("side", "views"),
-    [(640, "flip+zoom:0.75 tiles:2"), (1920, "tiles:2 tiles:640"), (10_000, "tiles:2560 tiles:640")],
+    [
+        (640, "flip+zoom:0.75 tiles:2 flip+tiles:3"),
+        (1920, "flip tiles:2 tiles:640"),
+        (10_000, "flip tiles:2560 tiles:640"),
+    ],
 )
 def test_auto_follows_the_size_of_the_images(side, views):
-    assert DetectorRunner.auto_views(side, 640) == ["flip", *views.split()]
+    assert DetectorRunner.auto_views(side, 640) == views.split()
 
 
 COUNTED = """
@@ -173,8 +177,9 @@ def viewed(cli, scenes, tmp_path, monkeypatch):
 
 
 def test_views_are_models_of_one_load_and_run_again_as_they_were(cli, scenes, viewed):
-    assert [row["name"] for row in viewed.json["models"]] == ["a", "a-flip", "a-flip+zoom0.75", "a-tiles2"]
-    assert "'a' takes 64" in viewed.err and "7 passes an image, and 140 in all" in " ".join(
+    names = [row["name"] for row in viewed.json["models"]]
+    assert names == ["a", "a-flip+zoom0.75", "a-tiles2", "a-flip+tiles3"]
+    assert "'a' takes 64" in viewed.err and "15 passes an image, and 300 in all" in " ".join(
         viewed.err.split()
     )
     assert Path("loads").read_text() == "."

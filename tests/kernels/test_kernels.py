@@ -8,10 +8,12 @@ import threading
 import numba
 import numpy as np
 import pytest
+from scipy.optimize import isotonic_regression
 
+from heterobust_select.data.arrays import isotonic_levels
 from heterobust_select.kernels.compiling import aligned, forget_scratch, scratch
 from heterobust_select.kernels.intrinsics import TILE, multiply
-from heterobust_select.kernels.sorting import cut_for
+from heterobust_select.kernels.sorting import by_group_then_falling, cut_for
 from heterobust_select.kernels.threads import Workers, in_parallel
 
 
@@ -24,6 +26,25 @@ def test_the_cut_keeps_the_highest_values(seed):
             cut, ties = _cut_for(values, most)
             kept = [*values[values > cut], *values[values == cut][:ties]]
             assert sorted(kept) == sorted(values)[-most:]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sorting_by_group_equals_lexsort(seed):
+    random = np.random.default_rng(seed)
+    size = [0, 1, 3000][min(seed, 2)]
+    groups = random.integers(0, 1 + seed**3, size, np.int32)
+    values = random.normal(size=size).round(seed % 4)
+    assert np.array_equal(by_group_then_falling(groups, values), np.lexsort((-values, groups)))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_isotonic_levels_equal_scipys(seed):
+    random = np.random.default_rng(seed)
+    weights = random.integers(1, 9, 1 + seed**3)
+    sums = random.binomial(weights, np.linspace(0.1, 0.9, len(weights)))
+    starts, levels = isotonic_levels(sums, weights)
+    wanted = isotonic_regression(sums / weights, weights=weights).x
+    assert np.allclose(levels.repeat(np.diff(starts, append=len(sums))), wanted) and all(np.diff(levels) > 0)
 
 
 @numba.njit

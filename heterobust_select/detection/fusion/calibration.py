@@ -6,6 +6,7 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from ...data.arrays import isotonic_levels
 from ...teams.teamfile import Share
 from ..metrics.matches import Matches
 
@@ -48,24 +49,21 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=
     @classmethod
     def fit(cls, matches: Matches) -> "Calibration":
         """Isotonic regression of the share of IoU thresholds at which a detection is a true positive."""
-        from scipy.optimize import isotonic_regression
-
         counted = matches.ignored != matches.metric.everywhere
         if not counted.any():
             return cls([0.0, 1.0], [_TILT, 1 - _TILT])
         shares = np.bitwise_count(matches.hit[counted]) / len(matches.metric.thresholds)
         distinct, which, repeats = np.unique(matches.scores[counted], return_inverse=True, return_counts=True)
-        fit = isotonic_regression(np.bincount(which, shares) / repeats, weights=repeats)
-        starts = fit.blocks[:-1]
-        centres = np.add.reduceat(distinct * repeats, starts) / fit.weights
-        centres = np.clip(centres, distinct[starts], distinct[fit.blocks[1:] - 1])
+        starts, levels = isotonic_levels(np.bincount(which, shares), repeats)
+        centres = np.add.reduceat(distinct * repeats, starts) / np.add.reduceat(repeats, starts)
+        centres = np.clip(centres, distinct[starts], distinct[np.append(starts[1:], len(distinct)) - 1])
         # One knot in the middle of each level, instead of a step: steps would tie scores that differ.
         first, last = distinct[0], distinct[-1]
         if first == last:
             first -= max(abs(first), 1.0)
         knots = np.unique([first, *centres, last])
         tilt = 0.01 + (knots - first) / (last - first)
-        values = (1 - 2 * _TILT) * np.interp(knots, centres, fit.x[starts]) + _TILT * tilt
+        values = (1 - 2 * _TILT) * np.interp(knots, centres, levels) + _TILT * tilt
         return cls(knots.tolist(), values.tolist())
 
 

@@ -9,7 +9,7 @@ from ...data.errors import InputError, some, unknown
 from ...data.limits import OVERLAPS
 from ...data.options import BOXES, DEFAULT_FUSION, LEARNED, STRONGEST, FusionOptions
 from ...kernels.compiling import scratch
-from ...kernels.sorting import sorting_workspace
+from ...kernels.sorting import by_group_then_falling, sorting_workspace
 from ...teams.team import Fusion
 from ..data import Detections, ImageBoxes, from_xyxy, is_solid
 from ..metrics.overlap import new_box_index
@@ -194,7 +194,7 @@ class CellBoxes(NamedTuple):
     def as_detections(self, image_ids: Sequence[str], class_names: Sequence[str]) -> Detections:
         """Image by image, strongest first."""
         image, label = np.divmod(self.cell, max(len(class_names), 1))
-        order = np.lexsort((-self.scores, image))
+        order = by_group_then_falling(image, self.scores)
         boxes, sizes = from_xyxy(self.boxes[order])
         scores, outlines = self.scores[order], self.outlines and self.outlines.take(order)
         return Detections(image_ids, class_names, image[order], label[order], boxes, sizes, scores, outlines)

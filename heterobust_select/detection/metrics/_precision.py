@@ -203,7 +203,8 @@ def weighted_average_precision(
     running: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add one class's AP to ``out[b]``, with image i counted ``weights[i, b]`` times.
+    """Add one class's precision at all thresholds and recall points to ``out[b]``, with image i counted
+    ``weights[i, b]`` times.
 
     ``objects[b]`` is the weight of the class's objects, and ``points`` the number of evenly spaced
     recall points (0 to integrate). Walking up from the last detection keeps the precision envelope
@@ -221,8 +222,10 @@ def weighted_average_precision(
             for b in range(resamples):
                 gap[b] += weight[b]
 
-    found, seen, best = running[0], running[1], running[2]
-    steps = points - 1.0
+    # Recall is counted in steps between the points, or if there are none, in one step.
+    found, seen, best, step = running[0], running[1], running[2], running[3]
+    for b in range(resamples):
+        step[b] = max(points - 1, 1) / objects[b]
     for t in range(thresholds):
         for b in range(resamples):
             found[b] = seen[b] = best[b] = 0.0
@@ -238,13 +241,13 @@ def weighted_average_precision(
                 for b in range(resamples):
                     precision = found[b] / seen[b]
                     best[b] = precision if precision > best[b] else best[b]
-                    after, before = found[b] / objects[b], (found[b] - weight[b]) / objects[b]
-                    passed = np.floor(after * steps + 1e-9) - np.floor(before * steps + 1e-9)
-                    out[b] += best[b] * (passed / points if points else after - before) / thresholds
+                    after, before = found[b] * step[b], (found[b] - weight[b]) * step[b]
+                    passed = np.floor(after + 1e-9) - np.floor(before + 1e-9)
+                    out[b] += best[b] * (passed if points else after - before)
                     found[b] -= weight[b]
             counts = 1.0 - (ignored[rows[k]] >> t & 1)
             for b in range(resamples):
                 seen[b] -= gap[b] + counts * weight[b]
         if points:
             for b in range(resamples):
-                out[b] += best[b] / points / thresholds  # the point at recall 0
+                out[b] += best[b]  # the point at recall 0

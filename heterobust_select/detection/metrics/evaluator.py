@@ -10,7 +10,7 @@ from ...data.errors import InputError
 from ...data.names import lookup
 from ...data.truth import Correctness
 from ...kernels.compiling import scratch
-from ...kernels.sorting import sorting_workspace
+from ...kernels.sorting import by_group_then_falling, sorting_workspace
 from ..data import BoxTruth, Detections
 from ..shapes.outlines import Outlines
 from .known import Known, overlaps_with
@@ -68,7 +68,7 @@ class Evaluator:
         image, label = self.truth.locate(detections)
         rows = np.flatnonzero((image >= 0) & lookup(self.classes, label, False))
         cells = label[rows].astype(np.int64) * self.images + image[rows]
-        order = np.lexsort((-detections.scores[rows], cells))
+        order = by_group_then_falling(cells, detections.scores[rows])
         return Ranked(rows[order], cells[order])
 
     def spans(self, cells: np.ndarray) -> np.ndarray:

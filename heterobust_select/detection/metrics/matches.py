@@ -57,7 +57,7 @@ class Matches:
         metric, offsets = self.metric, self.offsets.tolist()
         largest, out = max(map(sub, offsets[1:], offsets), default=0), np.empty(len(offsets) - 1)
         average_precision(
-            self.scores, self.hit, self.ignored, self.offsets, self.object_label,
+            self.scores, self.hit, self.ignored, self.offsets, np.ascontiguousarray(self.object_label),
             len(metric.thresholds), metric.recalls, ap_workspace(largest, len(metric.recalls)), out,
         )  # fmt: skip
         return out
@@ -188,10 +188,10 @@ def resampled_aps(bootstrap: Bootstrap, matches: Matches) -> tuple[np.ndarray, n
             len(metric.recalls),
             new_ranking(len(hit)),
             np.empty((marked + 1, resamples)),
-            np.empty((3, resamples)),
+            np.empty((4, resamples)),
             aps[c],
         )
-    return 100 * aps, held_by
+    return 100 * aps / len(metric.thresholds) / max(len(metric.recalls), 1), held_by
 
 
 def resampled_f_scores(bootstrap: Bootstrap, matches: Matches, beta: float, cut: float | None) -> np.ndarray:

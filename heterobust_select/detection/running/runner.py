@@ -72,7 +72,7 @@ class DetectorRunner(ModelRunner):
     def auto_views(image_side: int, input_side: int) -> list[str]:
         """Scales a few steps apart. A large image is seen too small already, so all its steps are closer."""
         if image_side < _PHOTO * input_side:
-            return ["flip", "flip+zoom:0.75", "tiles:2"]
+            return ["flip+zoom:0.75", "tiles:2", "flip+tiles:3"]
         if image_side < _FAR_LARGER * input_side:
             return ["flip", "tiles:2", f"tiles:{input_side}"]
         between = input_side * round(math.sqrt(image_side / input_side))

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -38,6 +39,14 @@ class LoadedModels(NamedTuple):
     calibrations: list[Calibration | None]
     off_scale: list[str]  # the models with scores outside 0-1
 
+    def recalibrated(self, calibrator: Calibrator) -> "LoadedModels":
+        calibrations = [calibrator(*model) for model in enumerate(self.single_matches)]
+        stack, cells = self.packed.stack, len(self.packed.image)
+        by_model = np.split(stack.raw, stack.starts[cells * np.arange(1, len(calibrations))])
+        scores = [fit(raw) if fit else raw for fit, raw in zip(calibrations, by_model, strict=True)]
+        packed = replace(self.packed, stack=stack._replace(scores=np.concatenate(scores)))
+        return self._replace(packed=packed, calibrations=calibrations)
+
 
 class _Model(NamedTuple):
     matches: Matches
@@ -65,11 +74,11 @@ def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
 def load_detections(
     comparison: Comparison,
     evaluator: Evaluator,
-    condition: str,
     floors: np.ndarray,
-    calibrator: Calibrator,
     threads: int,
     progress: Progress,
+    condition: str,
+    calibrator: Calibrator,
 ) -> LoadedModels:
     pool, names = DetectorPool.require(comparison.pool), comparison.models
 

@@ -1,6 +1,7 @@
 """Object detection as a ``Task``."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 from itertools import compress
@@ -18,6 +19,7 @@ from ...scoring.candidate import Candidate, FirstStage
 from ...scoring.comparison import Comparison
 from ...scoring.learning import Learner
 from ...scoring.routing import goes_on
+from ...scoring.split import Split
 from ...scoring.task import Measurement, OperatingPoint, Task, model_names
 from ...teams.precision import Outcomes
 from ...teams.team import Fusion
@@ -41,7 +43,7 @@ from .deployed import (
     with_held_out,
 )
 from .learned import LearnedTeams
-from .loading import LoadedModels, load_detections
+from .loading import Calibrator, LoadedModels, load_detections
 from .packed import PackedConditions, terms_of
 from .stages import DetectionStages
 
@@ -79,9 +81,20 @@ class DetectionTask(Task):
     def load(self, threads: int, progress: Progress) -> None:
         comparison, options, names = self.comparison, self.options, self.comparison.models
         self.fusion = screening_rule(options, self.pool.truth.shape)
-        selection = self.split.selection
         self._evaluator = evaluator_of(comparison)
         self._floors = floors_of(self.pool, names, options.floors)
+        self._fit(partial(load_detections, comparison, self._evaluator, self._floors, threads, progress))
+
+    def on_split(self, split: Split, threads: int) -> Task:
+        task = copy(self)
+        task.split = split
+        task._fit(lambda condition, calibrator: self._loaded[condition].recalibrated(calibrator))
+        return task
+
+    def _fit(self, load: Callable[[str, Calibrator], LoadedModels]) -> None:
+        """Set all that depends on the split. ``load`` gives the models under a condition."""
+        comparison, options, names = self.comparison, self.options, self.comparison.models
+        selection = self.split.selection
         self._loaded: dict[str, LoadedModels] = {}
         first = comparison.conditions[0]  # clean, if it is among them
 
@@ -95,9 +108,7 @@ class DetectionTask(Task):
             return fit_calibration(self.pool, names[model], self._evaluator, selection)
 
         for condition in comparison.conditions:
-            self._loaded[condition] = load_detections(
-                comparison, self._evaluator, condition, self._floors, calibrator, threads, progress
-            )
+            self._loaded[condition] = load(condition, calibrator)
         self._calibrations = self._loaded[first].calibrations
 
         self.scorable = PackedConditions([loaded.packed for loaded in self._loaded.values()])

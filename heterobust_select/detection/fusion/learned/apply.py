@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ....data.arrays import LARGEST_COORDINATE
+from ....kernels.sorting import by_group_then_falling
 from ...data import is_solid
 from ...metrics.known import Known, overlaps_within
 from ...metrics.overlap import new_box_index
@@ -75,7 +76,7 @@ class Block:
         weight = weights[label, member]
         boxes = np.minimum(np.maximum(boxes, -LARGEST_COORDINATE), LARGEST_COORDINATE)
         used = (weight > 0) & (raw >= floors[member]) & is_solid(boxes)
-        order = np.lexsort((-weight * scores, cell))
+        order = by_group_then_falling(cell, weight * scores)
         self.source = order = order[used[order]]
         self.inputs = Inputs(
             *(values.take(order, axis=0) for values in (image, label, member, boxes, raw, scores, weight))
