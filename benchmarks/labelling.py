@@ -102,7 +102,7 @@ def doubts() -> None:
 
 
 def training() -> None:
-    """Three exports label 100 COCO images."""
+    """Three of the bundled models label 100 COCO images."""
     import supervision
     from ultralytics import YOLO
 
@@ -110,11 +110,15 @@ def training() -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     team = select_team(real_pool("coco"), require=["yolo11n", "yolo26n", "yolov8n"], max_size=3).team
-    files = {name: data() / f"coco/zoo/{name}.json.gz" for name in team.members}
-    own = {"ids": [str(int(file.stem)) for file in images.iterdir()], "precision": 0.9}
-    fuse_files(team, files, folder / "output.json", **own)
-    fuse_files(team, files, folder / "set", format="yolo", images=images, **own)
-    fuse_files(team, files, folder / "set.json", format="coco-dataset", images=images, **own)
+    files = {name: folder / f"{name}.json" for name in team.members}
+    for name, path in files.items():
+        found = pd.read_json(data() / f"coco/zoo/{name}.json.gz")
+        found[found.image_id.isin(int(file.stem) for file in images.iterdir())].to_json(
+            path, orient="records"
+        )
+    fuse_files(team, files, folder / "output.json", precision=0.9)
+    fuse_files(team, files, folder / "set", format="yolo", images=images, precision=0.9)
+    fuse_files(team, files, folder / "set.json", format="coco-dataset", images=images, precision=0.9)
     rows = [
         [truth, import_files(folder / f"pool{i}", folder / truth, [folder / "output.json"]).models[0].map]
         for i, truth in enumerate(["set/data.yaml", "set.json"])
