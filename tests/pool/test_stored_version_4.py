@@ -22,6 +22,11 @@ def test_the_team_fuses_as_when_it_was_written_with_and_without_a_member():
             np.testing.assert_allclose(column, wanted, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize(("task", "threshold"), [("detector", 0.2300324), ("classifier", 0.4348265)])
+def test_a_team_keeps_its_threshold_for_a_precision(task, threshold):
+    assert Team.load(FOLDER / f"{task}-precision-team.json").threshold_for(0.9) == pytest.approx(threshold)
+
+
 def test_the_pool_opens_whole_and_its_team_remembers_the_columns(tmp_path):
     assert [score_team(FOLDER / "pool", [name]).value for name in "ab"] == [EXPECTED["a"], EXPECTED["b"]]
     select_team(FOLDER / "pool", cv=0).team.save(tmp_path / "team.json")
