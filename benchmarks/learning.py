@@ -18,36 +18,6 @@ _SCORE_BINS = 10
 _LOWEST_JUDGED = 0.05
 
 
-def few_images() -> None:
-    """The default job against --fusion consensus."""
-    rows = []
-    for name in ("coco", "kaist"):
-        pool = real_pool(name)
-        for images in (60, 200):
-            holdout, leads, kept = 1 - images / len(pool.truth.image_ids), [], 0
-            for seed in SEEDS:
-                ours, fixed = (
-                    select_team(pool, holdout=holdout, seed=seed, fusion=f) for f in (None, "consensus")
-                )
-                assert ours.details.selection_images == images
-                leads.append(ours.recommended.holdout_value - fixed.recommended.holdout_value)
-                kept += ours.recommended.fusion == "learned"
-            rows.append(
-                [
-                    name.upper(),
-                    images,
-                    f"{np.mean(leads):+.2f}",
-                    f"{min(leads):+.2f}",
-                    f"{kept} of {len(SEEDS)}",
-                ]
-            )
-    show(
-        "Over --fusion consensus",
-        ["pool", "selection images", "mean", "worst seed", "learned was kept"],
-        rows,
-    )
-
-
 def weak_members() -> None:
     pool, pair, rows = real_pool("coco"), ["yolo11n", "yolo26n"], []
 
@@ -153,4 +123,4 @@ def graded_diversity() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([few_images, weak_members, scores, graded_diversity])
+    run_parts([weak_members, scores, graded_diversity])

@@ -125,7 +125,7 @@ def _sliced(name: str) -> dict[str, dict[str, Any]]:
             row = {"image_id": int(file.stem), "category_name": box.category.name, "score": box.score.value}
             setting["detections"].append(row | {"bbox": list(map(float, box.bbox.to_xywh()))})
     path.write_text(json.dumps(settings, default=float))
-    return settings
+    return _sliced(name)
 
 
 def _passes(pool: StoredPool) -> dict[str, float]:
