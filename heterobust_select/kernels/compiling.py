@@ -109,7 +109,7 @@ def kernel(function: F) -> F:
 
 class _HelperLibrary(JITCodeLibrary):
     """A helper is optimised within its callers, and never runs alone. numba would also optimise it on its own
-    and make machine code of it, which takes a third of the time to compile. Both methods are private."""
+    and make machine code of it, which takes a quarter of the time to compile. Both methods are private."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout

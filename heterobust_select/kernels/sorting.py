@@ -6,7 +6,7 @@ from .compiling import helper, kernel, scratch, unsigned
 
 #: Sorting n keys needs arrays of this many times n entries.
 SORT_WORKSPACE = 4
-_FEW = 10
+_FEW, _WORTH_COMPILING = 10, 10_000
 _ALL_BUT_SIGN, _INFINITY_PLACE = 0x7FFF_FFFF_FFFF_FFFF, 0x7FF0_0000_0000_0000
 
 
@@ -123,6 +123,8 @@ def _sort_groups(
 
 def by_group_then_falling(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """``np.lexsort((-values, groups))``, but several times faster where the groups are small."""
+    if len(groups) < _WORTH_COMPILING:
+        return np.lexsort((-values, groups))
     order = np.argsort(groups, kind="stable")
     workspace = sorting_workspace(len(order))
     _sort_groups(np.require(groups, np.int64, "CW"), np.require(values, np.float64, "CW"), order, *workspace)

@@ -31,7 +31,7 @@ def test_the_cut_keeps_the_highest_values(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_sorting_by_group_equals_lexsort(seed):
     random = np.random.default_rng(seed)
-    size = [0, 1, 3000][min(seed, 2)]
+    size = [0, 1, 30_000][min(seed, 2)]
     groups = random.integers(0, 1 + seed**3, size, np.int32)
     values = random.normal(size=size).round(seed % 4)
     assert np.array_equal(by_group_then_falling(groups, values), np.lexsort((-values, groups)))
