@@ -126,13 +126,17 @@ def fit(row, annotation):
 
 class TestPrecision:
     @pytest.mark.parametrize("seed", range(20))
-    def test_the_cut_is_the_lowest_that_reaches_it(self, seed):
+    def test_the_threshold_is_the_lowest_right_score_that_reaches_it(self, seed):
         random = np.random.default_rng(seed)
         scores = random.normal(size=random.integers(1, 300)).round(seed % 3)
         is_right = random.normal(size=len(scores)) < scores
         curve = PrecisionCurve.of(Outcomes(scores, is_right, 400))
         for percent in (1, 50, 70, 80, 90, 95, 100):
-            reach = [t for t in scores if 100 * is_right[scores >= t].sum() >= percent * (scores >= t).sum()]
+            reach = [
+                t
+                for t in scores[is_right]
+                if 100 * is_right[scores >= t].sum() >= percent * (scores >= t).sum()
+            ]
             cut = curve.at_precision(percent / 100)
             assert (cut and cut.threshold) == min(reach, default=None)
             assert not cut or cut.recall == is_right[scores >= cut.threshold].sum() / 400

@@ -68,8 +68,12 @@ class PrecisionCurve(msgspec.Struct, frozen=True, forbid_unknown_fields=True, di
         firsts = np.flatnonzero(np.diff(scores, prepend=-np.inf))
         thresholds, kept = scores[firsts], len(scores) - firsts
         right = len(of_right) - np.searchsorted(of_right, thresholds)
+        # A threshold at a wrong output's score only lets that in. The lowest is kept for ``chance``.
+        useful = np.append(True, np.diff(right, append=0)[1:] < 0)
+        thresholds, kept, right = thresholds[useful], kept[useful], right[useful]
         best_so_far = np.maximum.accumulate(right / kept)
-        at = np.unique(np.searchsorted(best_so_far, [0, *np.minimum(_LEVELS * _SLACK, best_so_far[-1])]))
+        at = np.searchsorted(best_so_far, np.minimum(_LEVELS * _SLACK, best_so_far[-1]))
+        at = np.unique([0, min(1, len(kept) - 1), *at])
         return cls(thresholds[at].tolist(), kept[at].tolist(), right[at].tolist(), outcomes.objects)
 
     @property
@@ -78,8 +82,9 @@ class PrecisionCurve(msgspec.Struct, frozen=True, forbid_unknown_fields=True, di
         return [AtThreshold.of(*point, self.objects) for point in points]
 
     def at_precision(self, precision: float) -> AtThreshold | None:
-        """That of the lowest threshold which reaches it, if any does."""
-        return next((point for point in self.points if (point.precision or 0) >= precision * _SLACK), None)
+        """Of the points that reach it, if any do, the most precise of those with the highest recall."""
+        reaching = (point for point in self.points if (point.precision or 0) >= precision * _SLACK)
+        return max(reaching, key=lambda point: (point.recall, point.threshold), default=None)
 
     def chance(self, scores: np.ndarray) -> np.ndarray:
         """That output with each of these scores is right."""

@@ -22,7 +22,7 @@ def test_the_team_fuses_as_when_it_was_written_with_and_without_a_member():
             np.testing.assert_allclose(column, wanted, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize(("task", "threshold"), [("detector", 0.2300324), ("classifier", 0.4348265)])
+@pytest.mark.parametrize(("task", "threshold"), [("detector", 0.2489761), ("classifier", 0.4420301)])
 def test_a_team_keeps_its_threshold_for_a_precision(task, threshold):
     assert Team.load(FOLDER / f"{task}-precision-team.json").threshold_for(0.9) == pytest.approx(threshold)
 
