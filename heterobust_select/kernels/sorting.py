@@ -126,8 +126,7 @@ def by_group_then_falling(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     if len(groups) < _WORTH_COMPILING:
         return np.lexsort((-values, groups))
     order = np.argsort(groups, kind="stable")
-    workspace = sorting_workspace(len(order))
-    _sort_groups(np.require(groups, np.int64, "CW"), np.require(values, np.float64, "CW"), order, *workspace)
+    _sort_groups(groups.astype(np.int64), values.astype(np.float64), order, *sorting_workspace(len(order)))
     return order
 
 
