@@ -133,7 +133,7 @@ class Team:
 
     @checked
     def threshold_for(self, precision: float) -> float:
-        """The lowest score from which this share of the output was right where the team was chosen."""
+        """The score from which at least this share of the output was right where the team was chosen."""
         return self._deployed.at_precision(precision).threshold
 
     def needs(self, outputs: Mapping[str, Any]) -> list[str]:
