@@ -15,7 +15,7 @@ from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-from common import best_time, command, data, run_parts, show
+from common import best_time, command, data, release_python, run_parts, show
 from pycocotools.coco import COCO
 
 from heterobust_select.api.importing import import_files
@@ -120,10 +120,7 @@ def _timed_import(python: str, arguments: list[Path]) -> tuple[float, list[float
 
 def against_release() -> None:
     """The command here and in the release whose interpreter is $HETEROBUST_RELEASED_PYTHON, in turns."""
-    released = os.environ.get("HETEROBUST_RELEASED_PYTHON")
-    if not released:
-        print("Set HETEROBUST_RELEASED_PYTHON to the interpreter of another release, to compare with it.")
-        return
+    released = release_python()
     coco, voc, table = data().resolve() / "coco", data().resolve() / "voc", []
     truth = coco / "truth-5000.json.gz"
     results = json.loads(gzip.decompress((coco / "published/frcnn_r50_fpn.json.gz").read_bytes()))

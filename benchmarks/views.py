@@ -15,16 +15,15 @@ from statistics import mean, median
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from common import SEEDS, WORK, best_time, command, data, run_parts, show
 from PIL import Image
 from regret import Searches
+from simulate import viewed_zoo
 
 from heterobust_select import (
     Pool,
     Team,
     apply_view,
-    import_files,
     predict_files,
     run_models,
     score_team,
@@ -335,46 +334,11 @@ def huge() -> None:
     show("10,000 x 10,000 pixels", ["model", "peak MB", "boxes", "largest error", "names --max-dets"], table)
 
 
-def _simulated(models: int, images: int = 120, objects: int = 6) -> StoredPool:
-    """Each model has the four views of ``auto``. They share its misses and errors in part. Tiles see only
-    small objects, and see them better."""
-    folder = WORK / f"viewed-zoo-{models}"
-    if is_pool(folder):
-        return StoredPool.open(folder)
-    random, n = np.random.default_rng(0), images * objects
-    sides = np.exp(random.uniform(np.log(15), np.log(300), (n, 1))) * random.uniform(0.8, 1.2, (n, 2))
-    xywh = np.hstack([100 + random.random((n, 2)) * 600, sides])
-    where = {"image_id": np.arange(n) // objects, "label": random.choice(list("abcd"), n)}
-    scale = np.log(sides[:, 0] / 70)
-    ease, zoo = random.normal(size=n), {}
-    for model in range(models):
-        skill = random.uniform(0, 0.6)
-        shared_ease, shared_error = random.normal(size=n), random.normal(size=(n, 4))
-        for view, bonus in {
-            "": 0,
-            "-flip": 0,
-            "-zoom": 0.3 * scale - 0.1,
-            "-tiles": 0.3 - 0.7 * scale,
-        }.items():
-            seen = ease + 0.6 * scale + 0.6 * shared_ease + 0.5 * random.normal(size=n) + skill + bonus
-            spread = (0.08 - 0.03 * skill) * np.exp(-0.4 * np.reshape(bonus, (-1, 1)))
-            error = spread * (0.7 * shared_error + 0.7 * random.normal(size=(n, 4)))
-            found = np.hstack([xywh[:, :2] + error[:, :2] * sides, sides * np.exp(error[:, 2:])])
-            hits = pd.DataFrame(found, columns=list("xywh")).assign(**where, score=seen)
-            alarms = hits.assign(
-                image_id=random.permutation(where["image_id"]), score=random.normal(-1.5, 1, n)
-            )
-            rows = pd.concat([hits[(seen > -0.5) & ((view != "-tiles") | (scale < 0.5))], alarms])
-            zoo[f"m{model}{view}"] = rows.assign(score=1 / (1 + np.exp(-1.5 * rows.score)))
-    import_files(folder, pd.DataFrame(xywh, columns=list("xywh")).assign(**where), zoo)
-    return StoredPool.open(folder)
-
-
 def search() -> None:
     """What the default search's best team lacks to the best that is known, under the fixed rule."""
     rows = []
     for models, (strategy, budget) in {6: ("exhaustive", 100), 20: ("optuna", 1500)}.items():
-        searches = Searches(_simulated(models), holdout=0, cv=0, calibrate=False, max_size=4)
+        searches = Searches(viewed_zoo(models), holdout=0, cv=0, calibrate=False, max_size=4)
         known = searches.run(strategy, budget=budget)
         found = [searches.run("optuna", seed=seed) for seed in SEEDS]
         best = max(max(table.values()) for table in (known, *found))

@@ -1,14 +1,9 @@
-"""A team as a teacher: training sets, thresholds by precision, doubts, and a service's inputs."""
+"""A team as a teacher: training sets, thresholds by precision, and doubts."""
 
-import io
 import json
 import os
-import threading
 import tracemalloc
-from functools import cache
-from itertools import count, islice
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,36 +16,17 @@ from pycocotools.coco import COCO
 from heterobust_select import InputError, Pool, Team, fuse_files, import_files, predict_files, select_team
 from heterobust_select.teams.precision import Outcomes, PrecisionCurve
 from tests.helpers import shapes
+from tests.helpers.chosen_teams import TEAMS, team_chooser
 from tests.helpers.paths import STORED
-from tests.helpers.scenarios import COSTS, KINDS, MEMBERS, SCENARIOS, SIDE
+from tests.helpers.scenarios import SCENARIOS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ODD_NAMES = ["a b", 'it\'s "x"', "../../up", "a/b", "a_b", "A_B", "yes", "1", "- x: [#", "=1+1", "é\\", ".."]
-TEAMS = KINDS | {
-    "unlearned": {"require": MEMBERS, "max_size": 3, "calibrate": False},
-    "one model": {"require": ["large"], "min_size": 1, "max_size": 1},
-}
 
 
 @pytest.fixture(scope="module")
 def chosen(tmp_path_factory):
-    @cache
-    def zoo(task):
-        scenario, folder = SCENARIOS[task](), tmp_path_factory.mktemp(task)
-        files = scenario.write_files(folder, COSTS)
-        import_files(folder / "pool", scenario.write_truth(folder), files, costs=COSTS)
-        return scenario, folder, files, scenario.write_pictures(folder / "images", scenario.images[:40])
-
-    @cache
-    def search(task, kind="fixed", **options):
-        scenario, folder, files, images = zoo(task)
-        result = select_team(folder / "pool", holdout=0.4, tune=False, **TEAMS[kind] | options)
-        members = result.team.members
-        team = result.team.with_models(scenario.functions(members))
-        files = {name: files[name] for name in members}
-        return SimpleNamespace(scenario=scenario, result=result, team=team, files=files, images=images)
-
-    return search
+    return team_chooser(tmp_path_factory)
 
 
 @pytest.fixture(autouse=True)
@@ -222,7 +198,9 @@ def test_the_most_doubtful_images_have_more_mistakes(chosen, task, kind):
     assert list(doubts) == ["image_id", "doubt"] and doubts.doubt.is_monotonic_decreasing
     right, given, objects = np.array(list(mistakes(own.scenario, out, doubts.image_id))).T
     wrong = 1 - right if task == "classification" else given + objects - 2 * right
-    assert len(doubts) > 230 and wrong[:120].mean() > 1.3 * wrong[120:].mean()
+    # The average of these classifiers is too unsure, so its images outrank the first stage's errors.
+    first = 120 if (task, kind) == ("classification", "cascade") else 60
+    assert len(doubts) > 230 and wrong[:first].mean() > 1.3 * wrong[first:].mean()
 
 
 class TestTrainingSets:
@@ -376,47 +354,6 @@ class TestTrainingSets:
         (_, _, empty), (_, _, found) = supervision.DetectionDataset.from_coco("in", "set.json")
         assert len(empty) == 0 and np.allclose(found.xyxy, team.predict("in/b.png").boxes)
         assert shape != "masks" or np.array_equal(found.mask[0], given)
-
-
-class TestService:
-    def test_bytes_and_open_files_are_images(self, chosen):
-        own = chosen("detection")
-        path = own.images / f"{own.scenario.images[3]}.png"
-        content, wanted = path.read_bytes(), own.team.predict(path, threshold=0).boxes
-        with path.open("rb") as file:
-            for given in (content, bytearray(content), memoryview(content), io.BytesIO(content), file):
-                assert len(wanted) and np.array_equal(own.team.predict(given, threshold=0).boxes, wanted)
-            with pytest.raises(InputError, match=r"seek\(0\)"):
-                own.team.predict(file)
-        with path.open() as text:
-            for given, words in (
-                (text, "'rb'"),
-                (file, "'rb'"),
-                (b"<html>", "not an image"),
-                (content[:60], "damaged"),
-            ):
-                with pytest.raises(InputError, match=words):
-                    own.team.predict(given)
-        assert len(own.team.predict([content, path])) == 2
-
-    @pytest.mark.parametrize("kind", KINDS)
-    @pytest.mark.parametrize("task", SCENARIOS)
-    def test_an_endless_camera_is_asked_for_one_frame_at_a_time(self, chosen, task, kind):
-        own, asked, frame = chosen(task, kind), [], np.zeros((SIDE, SIDE, 3), np.uint8)
-
-        def camera():
-            for number in count():
-                asked.append(threading.get_ident())
-                frame[..., 0] = number
-                yield frame
-
-        wanted = own.team.predict([own.images / f"{image}.png" for image in own.scenario.images[:12]])
-        for number, fused in islice(own.team.predict_each(camera()), 12):
-            assert asked == [threading.get_ident()] * (number + 1) and fused.names == wanted[number].names
-        thinned = list(islice(own.team.predict_each(camera(), step=3, batch_size=2), 4))
-        assert [(number, fused.names) for number, fused in thinned] == [
-            (i, wanted[i].names) for i in (0, 3, 6, 9)
-        ]
 
     @pytest.mark.slow
     @pytest.mark.parametrize(("out", "form"), [("out.npz", None), ("out.npy", None), ("set", "folders")])

@@ -122,7 +122,7 @@ def _sort_groups(
 
 
 def by_group_then_falling(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """``np.lexsort((-values, groups))``, but several times faster where the groups are small."""
+    """``np.lexsort((-values, groups))``, but faster on many rows in small groups."""
     if len(groups) < _WORTH_COMPILING:
         return np.lexsort((-values, groups))
     order = np.argsort(groups, kind="stable")

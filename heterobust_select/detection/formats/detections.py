@@ -15,17 +15,14 @@ from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, is_text
 from ...files.text import normalize_heading
 from .coco import read_results
+from .json_rows import as_frame, is_for_one_image, read_image_json, unknown_json
 from .outlined import RawOutlines, lacks_outlines
 from .polygon_lines import read_polygon_text
 from .raw import FORMATS, RawBoxes, ReadOptions, unknown_format
 from .table import (
     ANGLE,
-    as_frame,
     has_header,
-    is_for_one_image,
     read_box_table,
-    read_image_json,
-    unknown_json,
 )
 from .text import NO_BOXES, box_files, read_text, split_lines
 from .voc import is_xml

@@ -1,10 +1,8 @@
-"""Tables with one box to a row, Kaggle submissions with one image to a row, and JSON rows as tables."""
+"""Tables with one box to a row, and Kaggle submissions with one image to a row."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +13,6 @@ from ...files.archives import File
 from ...files.delimited import find_header
 from ...files.headings import (
     FRAME,
-    IMAGE,
     PREDICTIONS,
     SCORES,
     BoxColumns,
@@ -27,11 +24,10 @@ from ...files.headings import (
     varies_within,
 )
 from ...files.images import Size
-from ...files.json import JsonFile
 from ...files.notes import Notes
 from ...files.roles import NO_ROLES, ColumnRoles
 from ...files.table import Frame, Table, drop_totals, load_table
-from ...files.text import normalize_heading, parse_numbers, whole_number
+from ...files.text import parse_numbers, whole_number
 from .layouts import UPRIGHT_HULL, in_stated_layout, rotated_boxes
 from .outlined import RawOutlines, refuse_angles
 from .raw import (
@@ -45,7 +41,7 @@ from .raw import (
     in_unit_range,
     unknown_format,
 )
-from .text import NUMERIC_FIELD, image_names
+from .text import NUMERIC_FIELD
 
 _LABELS = ("classname", "categoryname", "labelname", "label", "name", "class", "category", "labels", "cls")
 _LABEL_IDS = ("categoryid", "classid", "labelid", "catid", "classindex", "classidx", "class", "cls", "label")
@@ -75,18 +71,18 @@ _ORDERS = (
 )
 
 
-def _is_box_header(keys: list[str]) -> bool:
+def is_box_header(keys: list[str]) -> bool:
     return PREDICTIONS in keys or box_columns(keys) is not None
 
 
 def has_header(file: File, roles: ColumnRoles = NO_ROLES) -> bool:
-    return find_header(file, lambda keys: _is_box_header(roles.keys(keys))) is not None
+    return find_header(file, lambda keys: is_box_header(roles.keys(keys))) is not None
 
 
 def _open_table(source: File | Frame, roles: ColumnRoles) -> Table:
     needed = "the box (x1,y1,x2,y2 or x,y,w,h or bbox)"
     advice = f" {NAME_COLUMNS} Its format is not known otherwise. {WAY_IN}"
-    return load_table(source, _is_box_header, needed, advice=advice, roles=roles)
+    return load_table(source, is_box_header, needed, advice=advice, roles=roles)
 
 
 def read_box_table(source: File | Frame, roles: ColumnRoles, shape: str = BOXES) -> RawBoxes:
@@ -372,64 +368,3 @@ def _split_strings(table: Table, column: int, strings: list[list[str]], order: s
     numeric = cells[:, [fields.index("score"), *(i for i, name in enumerate(fields) if name == "box")]]
     numbers = parse_numbers(numeric.ravel().tolist(), lambda i: table.where(row[i // 5], column))
     return _Split(order, row, labels, numbers.reshape(-1, 5))
-
-
-def as_frame(rows: Any, location: str, roles: ColumnRoles) -> Frame:
-    import pandas as pd
-
-    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise unknown_json(rows, location)
-    nested = any(isinstance(value, dict) for row in rows[:1] for value in row.values())
-    frame = pd.json_normalize(rows) if nested else pd.DataFrame(rows)
-    if not _is_box_header(roles.keys(frame.columns)):
-        raise unknown_json(rows, location)
-    return Frame(frame, location)
-
-
-def unknown_json(document: Any, location: str) -> InputError:
-    first = document[0] if isinstance(document, list) and document else document
-    found = f"JSON with the keys {some(first)}" if isinstance(first, dict) else "JSON"
-    return InputError(f"{unknown_format(location, found)} {NAME_COLUMNS}")
-
-
-def is_for_one_image(document: JsonFile, roles: ColumnRoles = NO_ROLES) -> bool:
-    """Whether it has scores, and leaves it to its file name to say which image they are of."""
-    if document.is_list:
-        keys = set(roles.keys(document.first_row()))
-        return bool(keys & set(SCORES)) and not keys & set(IMAGE[:-1])
-    return '"annotations"' not in document.text and bool(_parallel_lists(document.plain()))
-
-
-def _parallel_lists(fields: Any) -> dict[str, list[Any]]:
-    """The fields that have one entry for each score, as in ``{"labels": [], "scores": [], "bboxes": []}``."""
-    lists = {k: v for k, v in fields.items() if isinstance(v, list)} if isinstance(fields, dict) else {}
-    return lists if any(normalize_heading(key) in SCORES for key in lists) else {}
-
-
-def read_image_json(files: Iterable[File], location: str, roles: ColumnRoles, shape: str = BOXES) -> RawBoxes:
-    """One file to an image: a list of detections, or lists side by side as mmdetection writes them."""
-    counts, rows = {}, []
-    for file in files:
-        found = JsonFile(file).plain()
-        if lists := _parallel_lists(found):
-            lists.pop("masks", None)
-            if len(set(map(len, lists.values()))) > 1:
-                raise InputError(f"{file.location}: {some(lists)} differ in length. Export it again.")
-            found = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-        if not isinstance(found, list) or not all(isinstance(row, dict) for row in found):
-            raise unknown_json(found, file.location)
-        rows += found
-        counts[file.name] = len(found)
-    images = image_names(list(counts))
-    frame = as_frame(rows or [dict.fromkeys(("bbox", "score"))], location, roles).data[: len(rows)]
-    if set(IMAGE[:-1]) & set(roles.keys(frame.columns)):
-        return read_box_table(Frame(frame, location), roles, shape)
-    owners = [image for image, count in zip(images, counts.values(), strict=True) for _ in range(count)]
-    read = read_box_table(Frame(frame.assign(image_id=owners), location), roles, shape)
-    read.notes.used["image"] = "the file's name"
-    # mmdetection and torchvision write corners.
-    layout = (
-        "xyxy" if read.notes.used["box"] in ("bboxes", "boxes") and not read.outlines else read.box_format
-    )
-    images, position = factorize(read.images, images)
-    return replace(read, format="image-json", images=images, image=position[read.image], box_format=layout)

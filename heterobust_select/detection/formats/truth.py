@@ -18,10 +18,11 @@ from ...files.text import normalize_heading, whole_number
 from ..data import BoxTruth, from_xyxy, is_solid
 from ..shapes.outlines import Outlines
 from .coco import read_coco_truth
+from .json_rows import as_frame, unknown_json
 from .layouts import LAYOUT_WORDS, looks_normalized, to_boxes
 from .outlined import ASK_FOR_ANGLE, lacks_outlines
 from .raw import ImageSizes, RawBoxes, RawTruth, unknown_format
-from .table import as_frame, has_header, read_table_truth, unknown_json
+from .table import has_header, read_table_truth
 from .text import box_files
 from .voc import is_xml, read_voc_truth
 from .yolo import YAML, read_yolo_config, read_yolo_truth
